@@ -1,0 +1,1 @@
+//! Typed primitives on the Kubernetes API.

@@ -1,0 +1,105 @@
+//! The one error type: a kind that scripts can match on, a cause, evidence and a fix.
+
+use std::fmt::{self, Display};
+
+use serde::{Deserialize, Serialize};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    /// A flag, file, option or script that is wrong as written.
+    Input,
+    NotFound,
+    /// Credentials, RBAC or admission said no.
+    Forbidden,
+    /// The thing belongs to, or is held by, somebody else.
+    Conflict,
+    /// No answer, or the connection ended before the outcome was known.
+    Unreachable,
+    Timeout,
+    Interrupted,
+    /// The work was tried and went wrong.
+    Failed,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Error {
+    pub kind: Kind,
+    /// One line that names the cause.
+    pub message: String,
+    /// Evidence on any number of lines: log tails, events, a source excerpt.
+    pub detail: Option<String>,
+    /// What to do about it.
+    pub hint: Option<String>,
+}
+
+impl Error {
+    pub fn new(kind: Kind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), detail: None, hint: None }
+    }
+
+    pub fn input(message: impl Into<String>) -> Self {
+        Self::new(Kind::Input, message)
+    }
+
+    pub fn failed(message: impl Into<String>) -> Self {
+        Self::new(Kind::Failed, message)
+    }
+
+    /// Joins a library's error with its sources, since the outermost rarely names the cause.
+    pub fn from_chain(kind: Kind, error: &(dyn std::error::Error + 'static)) -> Self {
+        let mut message = error.to_string();
+        for source in std::iter::successors(error.source(), |cause| cause.source()) {
+            let cause = source.to_string();
+            if !message.contains(&cause) {
+                message = format!("{message}: {cause}");
+            }
+        }
+        Self::new(kind, message)
+    }
+
+    pub fn hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: Some(hint.into()), ..self }
+    }
+
+    pub fn detail(self, detail: impl Into<String>) -> Self {
+        Self { detail: Some(detail.into()), ..self }
+    }
+
+    /// Says what was being done, in front of the cause.
+    pub fn during(self, action: impl Display) -> Self {
+        Self { message: format!("{action}: {}", self.message), ..self }
+    }
+
+    /// Hints at the candidate nearest to a misspelt name or, if none is near, lists them.
+    pub fn suggest<S: AsRef<str>>(self, name: &str, candidates: impl IntoIterator<Item = S>) -> Self {
+        let candidates: Vec<S> = candidates.into_iter().collect();
+        let names: Vec<&str> = candidates.iter().map(AsRef::as_ref).collect();
+        match crate::text::nearest(name, names.iter().copied()) {
+            Some(nearest) => self.hint(format!("did you mean `{nearest}`?")),
+            None if names.is_empty() || names.len() > 30 => self,
+            None => self.hint(format!("choose from: {}", names.join(", "))),
+        }
+    }
+}
+
+impl Display for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Turns a library's error into ours.
+pub trait Context<T> {
+    fn context(self, kind: Kind, action: impl Display) -> Result<T>;
+}
+
+impl<T, E: std::error::Error + 'static> Context<T> for Result<T, E> {
+    fn context(self, kind: Kind, action: impl Display) -> Result<T> {
+        self.map_err(|error| Error::from_chain(kind, &error).during(action))
+    }
+}

@@ -1,0 +1,21 @@
+//! Stands up an LLM serving stack on Kubernetes, benchmarks it and tears it down.
+//!
+//! Modules import only from those listed after them; see `docs/architecture.md`.
+
+pub mod cli;
+
+pub mod script;
+
+pub mod cluster;
+
+pub mod load;
+pub mod sim;
+
+pub mod spec;
+
+pub mod builtin;
+pub mod error;
+pub mod progress;
+pub mod secret;
+pub mod text;
+pub mod yaml;

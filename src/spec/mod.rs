@@ -1,0 +1,1 @@
+//! Specs: finding, merging and checking them.

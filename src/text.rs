@@ -1,0 +1,47 @@
+//! Reading what people type: text files, durations and near misses.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+use std::time::Duration;
+
+use crate::error::{Context, Error, Kind, Result};
+
+/// The largest spec, profile, manifest or script that is read whole.
+pub const MAX_FILE_BYTES: u64 = 16 << 20;
+
+/// Reads a UTF-8 file as if it had been saved with no byte order mark and with Unix line ends.
+pub fn read(path: &Path) -> Result<String> {
+    let mut text = String::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text))
+        .context(Kind::Input, format_args!("cannot read {}", path.display()))?;
+    if text.len() as u64 > MAX_FILE_BYTES {
+        return Err(Error::input(format!("{} is over the limit of 16 MiB", path.display())));
+    }
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+}
+
+/// Parses `90s`, `2m 30s` or a bare number of seconds.
+pub fn duration(text: &str) -> Result<Duration> {
+    let parsed = match text.trim().parse::<f64>() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => humantime::parse_duration(text).ok(),
+    };
+    // The cap keeps `Instant + duration` from overflowing.
+    parsed.filter(|duration| duration.as_secs() <= u32::MAX.into()).ok_or_else(|| {
+        Error::input(format!("`{text}` is not a duration"))
+            .hint("write seconds, or units as in 500ms, 90s, 2m")
+    })
+}
+
+/// The candidate that `name` is most likely a misspelling of.
+pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let name = name.to_lowercase();
+    candidates
+        .into_iter()
+        .map(|candidate| (strsim::damerau_levenshtein(&name, &candidate.to_lowercase()), candidate))
+        .filter(|(distance, _)| *distance <= name.len().div_ceil(3))
+        .min()
+        .map(|(_, candidate)| candidate)
+}

@@ -1,0 +1,96 @@
+//! A namespace of its own for each test, with kubectl as the independent witness.
+
+use std::env;
+use std::io::Write;
+use std::process::{Command, Stdio};
+
+use serde_json::Value;
+
+use crate::support::{Outcome, Running, Sandbox};
+
+pub fn kubeconfig() -> String {
+    env::var("LLMD_TEST_KUBECONFIG").expect("set LLMD_TEST_KUBECONFIG, or run tests/run")
+}
+
+pub fn busybox_image() -> String {
+    env::var("LLMD_TEST_BUSYBOX_IMAGE").unwrap_or_else(|_| "test.local/busybox:1".into())
+}
+
+/// Busybox with llmd on the path, which serves as `llmd sim`.
+pub fn llmd_image() -> String {
+    env::var("LLMD_TEST_LLMD_IMAGE").unwrap_or_else(|_| "test.local/llmd:1".into())
+}
+
+pub struct Namespace {
+    pub name: String,
+    pub sandbox: Sandbox,
+}
+
+impl Namespace {
+    /// A name that no namespace has yet.
+    pub fn unmade() -> Self {
+        Self { name: format!("llmd-test-{:08x}", rand::random::<u32>()), sandbox: Sandbox::new() }
+    }
+
+    pub fn new() -> Self {
+        let namespace = Self::unmade();
+        namespace.kubectl(&["create", "namespace", &namespace.name]).succeeds();
+        // Pods are refused until the controller has made the default account.
+        namespace.kubectl(&["wait", "--for=create", "serviceaccount/default"]).succeeds();
+        namespace
+    }
+
+    fn kubectl_command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new("kubectl");
+        command.args(["--kubeconfig", &kubeconfig(), "--namespace", &self.name]).args(arguments);
+        command
+    }
+
+    pub fn kubectl(&self, arguments: &[&str]) -> Outcome {
+        self.kubectl_command(arguments).output().expect("kubectl is on the path").into()
+    }
+
+    #[track_caller]
+    pub fn get(&self, target: &str) -> Value {
+        self.kubectl(&["get", target, "--output=json"]).succeeds().json()
+    }
+
+    /// Creates objects as a colleague would.
+    #[track_caller]
+    pub fn create(&self, manifest: &str) {
+        let mut command = self.kubectl_command(&["create", "--filename=-"]);
+        let mut child =
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        child.stdin.take().unwrap().write_all(manifest.as_bytes()).unwrap();
+        Outcome::from(child.wait_with_output().unwrap()).succeeds();
+    }
+
+    /// Every object, as `kind/name`, that Kubernetes did not put there itself.
+    pub fn contents(&self) -> Vec<String> {
+        let listed = self.kubectl(&["get", "all,configmaps,secrets,pvc", "--output=name"]).succeeds();
+        listed.stdout.lines().filter(|name| *name != "configmap/kube-root-ca.crt").map(String::from).collect()
+    }
+
+    fn with_cluster_flags(&self, arguments: &[&str]) -> Vec<String> {
+        let flags = ["--kubeconfig", &kubeconfig(), "-p", &self.name];
+        arguments.iter().chain(&flags).map(ToString::to_string).collect()
+    }
+
+    pub fn run(&self, arguments: &[&str]) -> Outcome {
+        self.sandbox.run(self.with_cluster_flags(arguments))
+    }
+
+    pub fn start(&self, arguments: &[&str]) -> Running {
+        self.sandbox.start(self.with_cluster_flags(arguments))
+    }
+
+    pub fn eval(&self, code: &str) -> Outcome {
+        self.run(&["eval", code])
+    }
+}
+
+impl Drop for Namespace {
+    fn drop(&mut self) {
+        self.kubectl(&["delete", "namespace", &self.name, "--wait=false", "--ignore-not-found"]);
+    }
+}

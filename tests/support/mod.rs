@@ -1,0 +1,182 @@
+//! Runs the binary as a user would, in a folder and an environment of its own.
+
+// Each test binary uses its own part of this module.
+#![allow(dead_code)]
+
+use std::ffi::OsStr;
+use std::io::{BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+use std::process::{Child, ChildStderr, Command, Output, Stdio};
+use std::{env, fs};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use serde_json::Value;
+use tempfile::TempDir;
+
+/// The binary under test: the one just built, unless `LLMD_TEST_BINARY` names another.
+pub fn binary() -> PathBuf {
+    env::var_os("LLMD_TEST_BINARY").map_or_else(|| env!("CARGO_BIN_EXE_llmd").into(), PathBuf::from)
+}
+
+/// An empty folder that is both working directory and home, so no test sees the caller's kubeconfig.
+pub struct Sandbox {
+    folder: TempDir,
+    variables: Vec<(String, String)>,
+}
+
+impl Sandbox {
+    pub fn new() -> Self {
+        Self { folder: TempDir::new().unwrap(), variables: vec![("HF_HUB_OFFLINE".into(), "1".into())] }
+    }
+
+    pub fn env(mut self, name: &str, value: &str) -> Self {
+        self.variables.push((name.into(), value.into()));
+        self
+    }
+
+    pub fn path(&self, relative: impl AsRef<Path>) -> PathBuf {
+        self.folder.path().join(relative)
+    }
+
+    pub fn write(&self, relative: &str, content: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.path(relative);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, content).unwrap();
+        path
+    }
+
+    #[track_caller]
+    pub fn read(&self, relative: impl AsRef<Path>) -> String {
+        let path = self.path(relative);
+        fs::read_to_string(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display()))
+    }
+
+    #[track_caller]
+    pub fn read_json(&self, relative: impl AsRef<Path>) -> Value {
+        serde_json::from_str(&self.read(relative)).unwrap()
+    }
+
+    pub fn command<S: AsRef<OsStr>>(&self, arguments: impl IntoIterator<Item = S>) -> Command {
+        let mut command = Command::new(binary());
+        command.args(arguments).current_dir(self.folder.path()).stdin(Stdio::null()).env_clear();
+        command.env("PATH", env::var_os("PATH").unwrap()).env("HOME", self.folder.path());
+        command.envs(self.variables.iter().cloned());
+        command
+    }
+
+    pub fn run<S: AsRef<OsStr>>(&self, arguments: impl IntoIterator<Item = S>) -> Outcome {
+        self.command(arguments).output().unwrap().into()
+    }
+
+    pub fn eval(&self, code: &str) -> Outcome {
+        self.run(["eval", code])
+    }
+
+    pub fn start<S: AsRef<OsStr>>(&self, arguments: impl IntoIterator<Item = S>) -> Running {
+        let mut child =
+            self.command(arguments).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let stderr = BufReader::new(child.stderr.take().unwrap());
+        Running { child, stderr, seen: String::new() }
+    }
+}
+
+/// A process that is killed when dropped.
+pub struct Running {
+    child: Child,
+    stderr: BufReader<ChildStderr>,
+    seen: String,
+}
+
+impl Running {
+    /// Reads standard error up to a line that holds `text`, and returns that line.
+    #[track_caller]
+    pub fn until(&mut self, text: &str) -> String {
+        loop {
+            let mut line = String::new();
+            assert!(self.stderr.read_line(&mut line).unwrap() > 0, "ended without `{text}`:\n{}", self.seen);
+            self.seen += &line;
+            if line.contains(text) {
+                return line;
+            }
+        }
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill(Pid::from_raw(self.child.id() as i32), signal).unwrap();
+    }
+
+    pub fn finish(mut self) -> Outcome {
+        let mut pipe = self.child.stdout.take().unwrap();
+        let stdout = std::thread::spawn(move || std::io::read_to_string(&mut pipe).unwrap());
+        self.stderr.read_to_string(&mut self.seen).unwrap();
+        let code = self.child.wait().unwrap().code();
+        Outcome { code, stdout: stdout.join().unwrap(), stderr: self.seen.clone() }
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+pub struct Outcome {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl From<Output> for Outcome {
+    fn from(output: Output) -> Self {
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        Self { code: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+    }
+}
+
+impl Outcome {
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, Some(code), "stdout:\n{}\nstderr:\n{}", self.stdout, self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn succeeds(self) -> Self {
+        self.exits(0)
+    }
+
+    /// Asserts on standard error.
+    #[track_caller]
+    pub fn says(self, text: &str) -> Self {
+        assert!(self.stderr.contains(text), "`{text}` is not in stderr:\n{}", self.stderr);
+        self
+    }
+
+    /// Asserts on standard output.
+    #[track_caller]
+    pub fn prints(self, text: &str) -> Self {
+        assert!(
+            self.stdout.contains(text),
+            "`{text}` is not in stdout:\n{}\nstderr:\n{}",
+            self.stdout,
+            self.stderr
+        );
+        self
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}:\n{}", self.stdout))
+    }
+}
+
+/// Other projects' files, which the repository does not hold. `None`, with a notice, when absent.
+pub fn conformance_dir() -> Option<PathBuf> {
+    let folder = env::var_os("LLMD_CONFORMANCE_DIR").map(PathBuf::from);
+    if folder.is_none() {
+        eprintln!("left out: LLMD_CONFORMANCE_DIR is not set");
+    }
+    folder
+}
