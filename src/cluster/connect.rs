@@ -1,0 +1,113 @@
+//! A connection to one cluster, seen from one namespace.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use kube::Client;
+use tokio::time::{sleep, timeout};
+
+use super::credentials::Credentials;
+use super::request::{is_passing, to_error};
+use crate::error::{Context, Error, Kind, Result};
+
+/// The first contact is impatient: a wrong address should not look like a hang.
+const FIRST_CONTACT: Duration = Duration::from_secs(5);
+const FIRST_CONTACT_PAUSES: [Duration; 3] =
+    [Duration::from_millis(100), Duration::from_millis(300), Duration::from_millis(600)];
+
+/// Cheap to clone. Clones share their connections.
+#[derive(Clone)]
+pub struct Cluster {
+    shared: Arc<Shared>,
+    namespace: Arc<str>,
+}
+
+struct Shared {
+    credentials: Credentials,
+    client: Mutex<Client>,
+    version: String,
+}
+
+impl Cluster {
+    /// Proves that the cluster answers. The namespace is the context's.
+    pub async fn connect(credentials: Credentials) -> Result<Self> {
+        let client = log_in(&credentials).await?;
+        let version = first_contact(&client).await.map_err(|error| explain(error, &credentials))?;
+        let namespace = credentials.config.default_namespace.as_str().into();
+        Ok(Self { shared: Arc::new(Shared { credentials, client: Mutex::new(client), version }), namespace })
+    }
+
+    pub fn in_namespace(&self, namespace: &str) -> Self {
+        Self { shared: self.shared.clone(), namespace: namespace.into() }
+    }
+
+    /// For streams. Single requests go through [`Cluster::retry`].
+    pub fn client(&self) -> Client {
+        self.shared.client.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub fn namespace(&self) -> &str {
+        &self.namespace
+    }
+
+    pub fn credentials(&self) -> &Credentials {
+        &self.shared.credentials
+    }
+
+    /// The API server's version, such as `v1.34.3`.
+    pub fn version(&self) -> &str {
+        &self.shared.version
+    }
+
+    /// Asks the credential plugin again. kube renews a token that expires, but neither one that
+    /// was revoked nor a certificate.
+    pub(super) async fn log_in_again(&self) -> Result<()> {
+        let client = log_in(self.credentials()).await?;
+        *self.shared.client.lock().unwrap_or_else(PoisonError::into_inner) = client;
+        Ok(())
+    }
+}
+
+async fn log_in(credentials: &Credentials) -> Result<Client> {
+    let mut config = credentials.config.clone();
+    config.default_retry = false;
+    config.connect_timeout = Some(Duration::from_secs(10));
+    // Building a client runs the credential plugin and waits for it.
+    tokio::task::spawn_blocking(|| Client::try_from(config))
+        .await
+        .context(Kind::Failed, "cannot log in")?
+        .map_err(|error| to_error(error).during(format_args!("cannot log in as `{}`", credentials.user)))
+}
+
+async fn first_contact(client: &Client) -> Result<String> {
+    let attempts = async {
+        let mut pauses = FIRST_CONTACT_PAUSES.into_iter();
+        loop {
+            match (client.apiserver_version().await, pauses.next()) {
+                (Ok(version), _) => return Ok(version.git_version),
+                (Err(error), Some(pause)) if is_passing(&error) => sleep(pause).await,
+                (Err(error), _) => return Err(to_error(error)),
+            }
+        }
+    };
+    timeout(FIRST_CONTACT, attempts)
+        .await
+        .unwrap_or_else(|_| Err(Error::new(Kind::Unreachable, format!("no answer in {FIRST_CONTACT:?}"))))
+}
+
+fn explain(error: Error, credentials: &Credentials) -> Error {
+    let through = credentials.proxy().map(|proxy| format!(" through the proxy {proxy}")).unwrap_or_default();
+    let hint = if let Some(hint) = &error.hint {
+        hint.clone()
+    } else if error.message.contains("certificate") {
+        "give the cluster's own certificate authority, or fetch a fresh kubeconfig".into()
+    } else if through.is_empty() {
+        "check that the cluster is up and on your network or VPN, or choose another with --context".into()
+    } else {
+        "check the proxy, or list the cluster's host in NO_PROXY".into()
+    };
+    let (server, context) = (credentials.server(), &credentials.context);
+    error
+        .during(format_args!("cannot reach the cluster at {server} (context `{context}`){through}"))
+        .hint(hint)
+}
