@@ -73,6 +73,13 @@ impl Error {
         Self { message: format!("{action}: {}", self.message), ..self }
     }
 
+    /// The message, the detail and the hint, as a user reads them.
+    pub fn report(&self) -> String {
+        let hint = self.hint.as_ref().map(|hint| format!("hint: {hint}"));
+        let parts = [Some(&self.message), self.detail.as_ref(), hint.as_ref()];
+        parts.into_iter().flatten().map(|part| part.trim_end()).collect::<Vec<_>>().join("\n")
+    }
+
     /// Hints at the candidate nearest to a misspelt name or, if none is near, lists them.
     pub fn suggest<S: AsRef<str>>(self, name: &str, candidates: impl IntoIterator<Item = S>) -> Self {
         let candidates: Vec<S> = candidates.into_iter().collect();

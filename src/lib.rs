@@ -3,6 +3,7 @@
 //! Modules import only from those listed after them; see `docs/architecture.md`.
 
 pub mod cli;
+mod repl;
 
 pub mod script;
 
@@ -15,6 +16,7 @@ pub mod spec;
 
 pub mod builtin;
 pub mod error;
+pub mod files;
 pub mod progress;
 pub mod secret;
 pub mod text;

@@ -13,6 +13,11 @@ pub fn status(text: impl Display) {
     tracing::info!(target: STATUS, "{text}");
 }
 
+/// Takes the status away.
+pub fn idle() {
+    status("");
+}
+
 /// Opens a phase.
 pub fn heading(text: impl Display) {
     tracing::info!(target: HEADING, "{text}");

@@ -1,1 +1,102 @@
-//! The command line.
+//! The command line: one file per command, and the terminal they write to.
+
+mod script;
+mod signals;
+mod terminal;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::builder::FalseyValueParser;
+use clap::{Parser, Subcommand};
+
+use crate::error::{Context, Error, Kind, Result};
+use crate::script::{Flags, Source};
+
+/// Stands up an LLM serving stack on Kubernetes, benchmarks it and tears it down.
+///
+/// With a script, runs it: `llmd scripts/nightly.rhai`. With no script and no command, opens a REPL.
+#[derive(Parser)]
+#[command(version, args_override_self = true, subcommand_precedence_over_arg = false)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+
+    /// A Rhai script to run
+    script: Option<PathBuf>,
+
+    #[command(flatten)]
+    flags: Flags,
+
+    /// Show each step in detail
+    #[arg(short, long, global = true, env = "LLMDBENCH_VERBOSE", value_parser = FalseyValueParser::new())]
+    verbose: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Print the objects that standup would create
+    Plan(Flags),
+    /// Deploy the stack and smoke-test it
+    Standup(Flags),
+    /// Check that the stack serves its model
+    Smoketest(Flags),
+    /// Send load to the stack and collect the results
+    Run(Flags),
+    /// Delete what llmd created for the stack
+    Teardown(Flags),
+    /// Run one line of Rhai and print its value
+    Eval {
+        #[arg(allow_hyphen_values = true)]
+        code: String,
+        #[command(flatten)]
+        flags: Flags,
+    },
+    /// Print the script reference as Markdown
+    Reference,
+}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse_from(script::command_first(std::env::args_os().collect()));
+    terminal::install(cli.verbose);
+    let outcome = dispatch(cli).and_then(|code| terminal::finish().map(|()| code));
+    ExitCode::from(outcome.unwrap_or_else(|error| {
+        tracing::error!("{}", error.report());
+        exit_code(&error)
+    }))
+}
+
+fn dispatch(cli: Cli) -> Result<u8> {
+    match (cli.command, cli.script) {
+        (None, None) => script::repl(cli.flags),
+        (None, Some(path)) => script::file(&path, cli.flags),
+        (Some(_), Some(path)) => {
+            Err(Error::input(format!("give a command or the script {}, not both", path.display())))
+        }
+        (Some(command), None) => match command {
+            Command::Plan(flags) => script::phase("plan", flags),
+            Command::Standup(flags) => script::phase("standup", flags),
+            Command::Smoketest(flags) => script::phase("smoketest", flags),
+            Command::Run(flags) => script::phase("run", flags),
+            Command::Teardown(flags) => script::phase("teardown", flags),
+            Command::Eval { code, flags } => {
+                script::eval(Source { name: "<eval>".into(), text: code }, flags)
+            }
+            Command::Reference => script::reference(),
+        },
+    }
+}
+
+fn exit_code(error: &Error) -> u8 {
+    match error.kind {
+        Kind::Input => 2,
+        Kind::Interrupted => signals::exit_code(),
+        _ => 1,
+    }
+}
+
+fn runtime() -> Result<tokio::runtime::Runtime> {
+    // Two workers keep a lease renewed beside a busy copy, whatever the machine's size.
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
+    runtime.context(Kind::Failed, "cannot start the async runtime")
+}

@@ -1,1 +1,18 @@
-//! The script host.
+//! The script host: a Rhai engine with llmd's primitives, modules, cleanups and error reports.
+
+mod api;
+mod cleanup;
+mod engine;
+mod failure;
+mod flags;
+mod host;
+mod modules;
+mod primitive;
+mod session;
+mod source;
+mod value;
+
+pub use flags::Flags;
+pub use host::Host;
+pub use session::{Ending, Session};
+pub use source::Source;

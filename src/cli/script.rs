@@ -1,0 +1,101 @@
+//! The commands that run Rhai: a script, a phase, one line, the REPL.
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::sync::Arc;
+
+use clap::CommandFactory;
+
+use super::{Cli, signals};
+use crate::error::{Context, Error, Kind, Result};
+use crate::script::{Ending, Flags, Host, Session, Source};
+use crate::{progress, repl};
+
+/// Room for the engine's deepest call chain. Only the pages in use become memory.
+const SCRIPT_STACK_BYTES: usize = 256 << 20;
+
+/// Moves the command in front of any flags, so that flags mean the same on either side of it.
+pub fn command_first(mut arguments: Vec<OsString>) -> Vec<OsString> {
+    let cli = Cli::command();
+    let takes_value = |word: &str| {
+        cli.get_arguments().filter(|argument| argument.get_action().takes_values()).any(|argument| {
+            let mut longs =
+                argument.get_long().into_iter().chain(argument.get_all_aliases().unwrap_or_default());
+            longs.any(|long| word == format!("--{long}"))
+                || argument.get_short().is_some_and(|c| word == format!("-{c}"))
+        })
+    };
+    let mut index = 1;
+    while let Some(flag) =
+        arguments.get(index).and_then(|word| word.to_str()).filter(|word| word.starts_with('-'))
+    {
+        index += 1 + usize::from(takes_value(flag));
+    }
+    if arguments.get(index).is_some_and(|word| cli.find_subcommand(word).is_some()) {
+        arguments[1..=index].rotate_right(1);
+    }
+    arguments
+}
+
+pub fn file(path: &Path, flags: Flags) -> Result<u8> {
+    if path.extension().is_none() && !path.is_file() {
+        let (word, cli) = (path.display().to_string(), Cli::command());
+        let commands = cli.get_subcommands().map(clap::Command::get_name);
+        return Err(
+            Error::input(format!("`{word}` is neither a command nor a script")).suggest(&word, commands)
+        );
+    }
+    let source = Source::script(path)?;
+    with_host(flags, Signals::End, move |host| match Session::new(host).run(&source)? {
+        Ending::Value(_) => Ok(0),
+        Ending::Exit(code) => Ok(code),
+    })
+}
+
+pub fn phase(name: &str, flags: Flags) -> Result<u8> {
+    file(Path::new(&format!("scripts/{name}.rhai")), flags)
+}
+
+pub fn eval(source: Source, flags: Flags) -> Result<u8> {
+    with_host(flags, Signals::End, move |host| match Session::new(host).run(&source)? {
+        Ending::Value(value) => {
+            value.into_iter().for_each(progress::data);
+            Ok(0)
+        }
+        Ending::Exit(code) => Ok(code),
+    })
+}
+
+pub fn repl(flags: Flags) -> Result<u8> {
+    with_host(flags, Signals::StopTheEntry, repl::run)
+}
+
+pub fn reference() -> Result<u8> {
+    with_host(Flags::default(), Signals::End, |host| {
+        progress::data(Session::new(host).reference().trim_end());
+        Ok(0)
+    })
+}
+
+#[derive(PartialEq)]
+enum Signals {
+    End,
+    StopTheEntry,
+}
+
+fn with_host(
+    flags: Flags,
+    signals: Signals,
+    work: impl FnOnce(Arc<Host>) -> Result<u8> + Send + 'static,
+) -> Result<u8> {
+    let runtime = super::runtime()?;
+    let host = Host::new(flags, runtime.handle().clone());
+    signals::interrupt_scripts(&host, signals == Signals::StopTheEntry)?;
+    let thread = std::thread::Builder::new().stack_size(SCRIPT_STACK_BYTES).spawn(move || work(host));
+    let outcome = thread.context(Kind::Failed, "cannot start the script's thread")?.join();
+    // A name lookup that was given up on must not hold the exit.
+    runtime.shutdown_background();
+    outcome.unwrap_or_else(|_| {
+        Err(Error::failed("llmd crashed").hint("`llmd teardown` removes what was created"))
+    })
+}

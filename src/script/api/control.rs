@@ -1,0 +1,116 @@
+//! Scopes, cleanups, failing and pausing.
+
+use std::time::Duration;
+
+use rhai::{Dynamic, EvalAltResult, FnPtr, Position};
+
+use crate::error::{Context, Error, Kind};
+use crate::script::cleanup::{self, When};
+use crate::script::modules;
+use crate::script::primitive::{Api, Call, Outcome};
+use crate::script::value::data;
+
+pub fn declare(api: &mut Api) {
+    api.topic("Control");
+
+    api.declare(
+        "scope(body)",
+        "Calls `body`, then the cleanups it registered, newest first. Returns its value.",
+    )
+    .example(r#"scope(|| { defer(|| print("second")); print("first"); })"#)
+    .bind(|call: &Call, body: FnPtr| {
+        cleanup::scope(call.host, call.context.engine(), || call.invoke(&body, ()))
+    });
+
+    api.declare(
+        "defer(cleanup)",
+        "Calls `cleanup` when the scope, or else the script, ends in any way. What it captures is copied now.",
+    )
+    .example(r#"defer(|| print("done"))"#)
+    .bind(register(When::Always));
+
+    api.declare(
+        "on_failure(cleanup)",
+        "Like `defer`, but only after an error or an interrupt, which it is given.",
+    )
+    .example("on_failure(|error| warn(error.message))")
+    .bind(register(When::OnFailure));
+
+    api.declare(
+        "on_success(cleanup)",
+        "Like `defer`, but only if nothing has failed, newer cleanups included.",
+    )
+    .example(r#"on_success(|| print("all is well"))"#)
+    .bind(register(When::OnSuccess));
+
+    api.declare(
+        "if_abandoned(advice)",
+        "Sets what is shown if a second Ctrl-C ends llmd before its cleanups have run.",
+    )
+    .example(r#"if_abandoned("finish with: llmd teardown --spec local")"#)
+    .bind(|call: &Call, advice: String| {
+        *call.host.parting_advice() = Some(advice);
+        Ok(())
+    });
+
+    api.declare("fail(message)", "Throws an error: a map of `kind`, `message`, `detail` and `hint`.")
+        .option("kind", "`input` (exit code 2), `not_found`, `forbidden`, `conflict`, `unreachable`, `timeout` or, by default, `failed`.")
+        .option("detail", "Evidence, on any number of lines.")
+        .option("hint", "What to do about it.")
+        .example(r#"try { fail("no GPUs", #{ hint: "ask for some" }); } catch (error) { print(error.hint); }"#)
+        .bind(fail);
+
+    api.declare("exit()", "Ends the script with code 0, after its cleanups.")
+        .example("exit()")
+        .bind(|_: &Call| exit(0));
+
+    api.declare("exit(code)", "Ends the script with that code, after its cleanups. Any but 0 is a failure.")
+        .example("exit(0)")
+        .bind(|_: &Call, code: i64| {
+            exit(u8::try_from(code).map_err(|_| Error::input("an exit code is 0 to 255"))?)
+        });
+
+    api.declare("sleep(duration)", "Pauses. A duration is a number of seconds, or text such as \"2m\".")
+        .example(r#"sleep("10ms")"#)
+        .bind(|call: &Call, duration: Duration| {
+            Ok(call.block_on(async {
+                tokio::time::sleep(duration).await;
+                Ok(())
+            })?)
+        });
+
+    api.declare(
+        "flags()",
+        "The command line's flags, by their long names with `_` for `-`. One not given is `()`.",
+    )
+    .example("flags().dry_run")
+    .bind(|call: &Call| Ok(data(&call.host.flags)?));
+
+    api.declare("module_path(folder, name)", "The path to import for a named module in a stdlib folder. Throws, with the nearest name, if there is none.")
+        .example(r#"import module_path("methods", "local") as method;"#)
+        .bind(|_: &Call, folder: String, name: String| {
+            let names = modules::names_in(&folder);
+            if !names.contains(&name) {
+                return Err(Error::input(format!("`{name}` is not one of the {folder}")).suggest(&name, names).into());
+            }
+            Ok(format!("{folder}/{name}"))
+        });
+}
+
+fn register(when: When) -> impl Fn(&Call, FnPtr) -> Outcome<()> {
+    move |call, closure| {
+        cleanup::register(&call.context, when, closure);
+        Ok(())
+    }
+}
+
+fn fail(call: &Call, message: String) -> Outcome<()> {
+    let kind = call.option("kind")?.map(serde_json::from_value).transpose();
+    let kind = kind.context(Kind::Input, "fail: option `kind`")?.unwrap_or(Kind::Failed);
+    Err(Error { kind, message, detail: call.option("detail")?, hint: call.option("hint")? }.into())
+}
+
+/// Rhai's own `exit(1)` would end the process with code 0.
+fn exit(code: u8) -> Outcome<()> {
+    Err(EvalAltResult::ErrorTerminated(Dynamic::from(code), Position::NONE).into())
+}

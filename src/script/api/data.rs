@@ -1,0 +1,79 @@
+//! Plain data: YAML, JSON, merging, quoting, time and secrets.
+
+use std::time::Duration;
+
+use rhai::{Dynamic, Map};
+
+use crate::error::{Context, Kind, Result};
+use crate::script::primitive::{Api, Call};
+use crate::script::value::{Word, to_masked_json};
+use crate::secret::Secret;
+use crate::yaml;
+
+pub fn declare(api: &mut Api) {
+    api.topic("Data");
+    api.handle::<Secret>();
+
+    api.declare("to_yaml(value)", "Writes a value as YAML, with secrets masked.")
+        .example("to_yaml(#{ replicas: 2 })")
+        .bind(|_: &Call, value: Dynamic| Ok(yaml::to_string(&to_masked_json(value)?)?));
+
+    api.declare("from_yaml(text)", "Reads one YAML document.")
+        .example(r#"from_yaml("replicas: 2").replicas"#)
+        .bind(|_: &Call, text: String| Ok(yaml::parse(&text, "from_yaml")?));
+
+    api.declare("json_text(value)", "Writes a value as JSON on one line, with secrets masked.")
+        .example("json_text([1, 2])")
+        .bind(|_: &Call, value: Dynamic| Ok(to_masked_json(value)?.to_string()));
+
+    api.declare("from_json(text)", "Reads JSON.").example(r#"from_json("[1, 2]")"#).bind(
+        |_: &Call, text: String| {
+            Ok(serde_json::from_str::<serde_json::Value>(&text).context(Kind::Input, "from_json")?)
+        },
+    );
+
+    api.declare(
+        "merge(base, over)",
+        "Lays one map over another. Maps merge at every depth; anything else replaces.",
+    )
+    .example("merge(#{ a: #{ b: 1 } }, #{ a: #{ c: 2 } })")
+    .bind(|_: &Call, base: Map, over: Map| Ok(merge(base, over)));
+
+    api.declare("shell_quote(word)", "Quotes text so that a shell reads it as one word, and never as code.")
+        .example(r#"shell_quote("two words")"#)
+        .bind(|_: &Call, word: Word| Ok(shell_quote(&word.0)?));
+
+    api.declare("seconds(duration)", "A duration as whole seconds, rounded up.")
+        .example(r#"seconds("2m")"#)
+        .bind(|_: &Call, duration: Duration| Ok(duration.as_secs_f64().ceil() as i64));
+
+    api.declare("now()", "The time, as `text` in RFC 3339 and as `unix_ms`.").example("now().text").bind(
+        |_: &Call| {
+            let now = jiff::Timestamp::now();
+            Ok(serde_json::json!({ "text": format!("{now:.3}"), "unix_ms": now.as_millisecond() }))
+        },
+    );
+
+    api.declare(
+        "secret(text)",
+        "Wraps a token. It goes into manifests and headers as it is, and prints masked everywhere.",
+    )
+    .example(r#"print(secret("hf_example"))"#)
+    .bind(|_: &Call, text: String| Ok(Secret::new(&text)));
+}
+
+fn merge(mut base: Map, over: Map) -> Map {
+    for (key, value) in over {
+        let below = base.remove(&key).and_then(Dynamic::try_cast::<Map>);
+        let merged = match (below, value.try_cast_result::<Map>()) {
+            (below, Ok(above)) => merge(below.unwrap_or_default(), above).into(),
+            (_, Err(other)) => other,
+        };
+        base.insert(key, merged);
+    }
+    base
+}
+
+fn shell_quote(word: &str) -> Result<String> {
+    Ok(shlex::try_quote(word).context(Kind::Input, "shell_quote")?.into_owned())
+}

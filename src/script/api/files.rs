@@ -1,0 +1,56 @@
+//! Files on this machine.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use rhai::Dynamic;
+
+use crate::error::{Context, Kind};
+use crate::script::primitive::{Api, Call, Outcome};
+use crate::script::value::to_masked_json;
+use crate::{files, secret, text};
+
+pub fn declare(api: &mut Api) {
+    api.topic("Files");
+
+    api.declare("read_text(path)", "Reads a UTF-8 file of at most 16 MiB.")
+        .example(r#"write_text("note.txt", "hello"); read_text("note.txt")"#)
+        .bind(|_: &Call, path: PathBuf| Ok(text::read(&path)?));
+
+    api.declare(
+        "write_text(path, text)",
+        "Writes a file whole or not at all, making its folders, with secrets masked.",
+    )
+    .example(r#"write_text("out/note.txt", "hello")"#)
+    .bind(|call: &Call, path: PathBuf, text: String| write(call, &path, &text));
+
+    api.declare("write_json(path, value)", "Like `write_text`, for a value as indented JSON.")
+        .example(r#"write_json("out/facts.json", #{ gpus: 8 })"#)
+        .bind(|call: &Call, path: PathBuf, value: Dynamic| {
+            write(call, &path, &format!("{:#}\n", to_masked_json(value)?))
+        });
+
+    api.declare("path_exists(path)", "Whether there is a file or folder at the path.")
+        .example(r#"path_exists("stdlib")"#)
+        .bind(|_: &Call, path: PathBuf| Ok(path.try_exists().context(Kind::Failed, path.display())?));
+
+    api.declare("remove_path(path)", "Removes a file, or a folder with all in it. Absent is fine.")
+        .example(r#"remove_path("out")"#)
+        .bind(remove);
+}
+
+fn write(call: &Call, path: &Path, text: &str) -> Outcome<()> {
+    if !call.dry_run(format_args!("write {}", path.display())) {
+        files::write_whole(path, secret::mask(text).as_bytes())?;
+    }
+    Ok(())
+}
+
+fn remove(call: &Call, path: PathBuf) -> Outcome<()> {
+    let Ok(found) = path.symlink_metadata() else { return Ok(()) };
+    if call.dry_run(format_args!("remove {}", path.display())) {
+        return Ok(());
+    }
+    let removed = if found.is_dir() { fs::remove_dir_all(&path) } else { fs::remove_file(&path) };
+    Ok(removed.context(Kind::Failed, format_args!("cannot remove {}", path.display()))?)
+}

@@ -1,0 +1,91 @@
+//! The stack of cleanups. It lives in Rust because Rhai has no `finally`, and an interrupt skips `catch`.
+
+use std::cell::RefCell;
+
+use rhai::{Dynamic, Engine, EvalAltResult, FnPtr, NativeCallContext, Position};
+
+use super::primitive::Outcome;
+use super::value::IntoScript;
+use super::{Host, failure};
+
+// Rhai marks its stored context as unstable, but nothing else can call a closure after its script ends.
+#[allow(deprecated)]
+type StoredContext = rhai::NativeCallContextStore;
+
+#[derive(Clone, Copy)]
+pub enum When {
+    Always,
+    OnFailure,
+    OnSuccess,
+}
+
+struct Cleanup {
+    when: When,
+    closure: FnPtr,
+    context: StoredContext,
+}
+
+thread_local! {
+    static PENDING: RefCell<Vec<Cleanup>> = const { RefCell::new(Vec::new()) };
+}
+
+#[allow(deprecated)]
+pub fn register(context: &NativeCallContext, when: When, mut closure: FnPtr) {
+    closure.iter_curry_mut().for_each(detach);
+    let cleanup = Cleanup { when, closure, context: context.store_data() };
+    PENDING.with_borrow_mut(|pending| pending.push(cleanup));
+}
+
+/// Replaces a captured variable with a copy of its value now. Closures made in a loop share the
+/// loop's variable, so without this each would clean up the last item.
+fn detach(captured: &mut Dynamic) {
+    captured.deep_scan(|value| {
+        if value.is_shared() {
+            *value = value.flatten_clone();
+        }
+    });
+}
+
+/// Runs `body`, and then the cleanups that it registered.
+pub fn scope(host: &Host, engine: &Engine, body: impl FnOnce() -> Outcome<Dynamic>) -> Outcome<Dynamic> {
+    let outer = PENDING.with_borrow(Vec::len);
+    let outcome = body();
+    unwind(host, engine, outer, outcome)
+}
+
+/// Runs every cleanup above `depth`, newest first. One that fails neither stops the rest nor hides
+/// an earlier error.
+pub fn unwind(host: &Host, engine: &Engine, depth: usize, mut outcome: Outcome<Dynamic>) -> Outcome<Dynamic> {
+    while let Some(cleanup) =
+        PENDING.with_borrow_mut(|pending| if pending.len() > depth { pending.pop() } else { None })
+    {
+        let failed = outcome.as_ref().err().filter(|thrown| failure::exit_code(thrown) != Some(0));
+        let arguments = match (cleanup.when, failed) {
+            (When::Always, _) | (When::OnSuccess, None) => vec![],
+            (When::OnFailure, Some(thrown)) => vec![failure::cause(host, thrown).into_script()],
+            _ => continue,
+        };
+        match (host.shielded(|| scope(host, engine, || cleanup.call(engine, arguments))), failed) {
+            (Ok(_), _) => {}
+            (Err(thrown), None) => outcome = Err(thrown),
+            (Err(thrown), Some(_)) => report_secondary(host, &thrown),
+        }
+    }
+    outcome
+}
+
+impl Cleanup {
+    #[allow(deprecated)]
+    fn call(&self, engine: &Engine, arguments: Vec<Dynamic>) -> Outcome<Dynamic> {
+        self.closure.call_raw(&self.context.create_context(engine), None, arguments).map_err(|mut thrown| {
+            // That position is in the file that registered the cleanup, not the one now unwinding.
+            thrown.set_position(Position::NONE);
+            thrown
+        })
+    }
+}
+
+fn report_secondary(host: &Host, thrown: &EvalAltResult) {
+    let error = failure::explain(host, thrown, "").during("a cleanup failed too");
+    tracing::error!("{}", error.report());
+}

@@ -1,0 +1,50 @@
+//! Sets up the Rhai engine: strictness, limits, interruption and the primitives.
+
+use std::sync::{Arc, OnceLock};
+
+use rhai::{Dynamic, Engine, OptimizationLevel};
+
+use super::modules::Resolver;
+use super::primitive::{Api, Catalog};
+use super::{Host, api};
+use crate::progress;
+
+/// Rhai's own limits differ between debug and release, and refuse an ordinary Deployment literal.
+const MAX_CALL_DEPTH: usize = 200;
+const MAX_EXPRESSION_DEPTH: usize = 256;
+
+pub fn build(host: &Arc<Host>) -> Engine {
+    let mut engine = Engine::new();
+    engine
+        .set_strict_variables(true)
+        .set_fail_on_invalid_map_property(true)
+        // The optimiser folds a missing key of a literal map to `()`, despite the setting above.
+        .set_optimization_level(OptimizationLevel::None)
+        .set_max_call_levels(MAX_CALL_DEPTH)
+        .set_max_expr_depths(MAX_EXPRESSION_DEPTH, MAX_EXPRESSION_DEPTH)
+        .set_module_resolver(Resolver::new(host.clone()))
+        .on_print(|text| progress::data(text))
+        .on_debug(|text, _, _| tracing::info!("{text}"));
+
+    let watched = host.clone();
+    engine.on_progress(move |_| watched.is_interrupted().then_some(Dynamic::UNIT));
+
+    let mut declarations = Api::new(&mut engine, host.clone());
+    api::declare_all(&mut declarations);
+    let catalog = declarations.finish();
+    copy_captured_handles(&mut engine, &catalog);
+    host.state::<OnceLock<Catalog>>().get_or_init(|| catalog);
+    engine
+}
+
+/// Rhai locks a captured variable for the length of a method call on it, so the closure in
+/// `k.wait_for(target, |o| k.get(other))` could not use `k`. A handle's copy is as good, and needs no lock.
+#[allow(deprecated)]
+fn copy_captured_handles(engine: &mut Engine, catalog: &Catalog) {
+    let handles = catalog.handles.clone();
+    engine.on_var(move |name, _, context| {
+        let captured = context.scope().get(name).filter(|value| value.is_shared());
+        let value = captured.and_then(Dynamic::read_lock::<Dynamic>);
+        Ok(value.filter(|value| handles.contains(&Dynamic::type_id(value))).map(|value| value.clone()))
+    });
+}

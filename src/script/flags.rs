@@ -1,0 +1,70 @@
+//! The flags that every script, phase command and the REPL share.
+
+use std::path::PathBuf;
+
+use clap::builder::FalseyValueParser;
+use serde::Serialize;
+
+#[derive(Clone, Debug, Default, clap::Args, Serialize)]
+pub struct Flags {
+    /// The spec: a path, or a name such as cicd/gke
+    #[arg(long, env = "LLMDBENCH_SPEC")]
+    pub spec: Option<String>,
+
+    /// The Kubernetes namespace to work in
+    #[arg(short = 'p', long, env = "LLMDBENCH_NAMESPACE")]
+    pub namespace: Option<String>,
+
+    /// How to deploy: a file name under stdlib/methods
+    #[arg(short = 't', long, alias = "methods", env = "LLMDBENCH_METHODS")]
+    pub method: Option<String>,
+
+    /// The model to serve or to ask for
+    #[arg(short = 'm', long, alias = "models", env = "LLMDBENCH_MODEL")]
+    pub model: Option<String>,
+
+    /// The load generator: a file name under stdlib/harnesses
+    #[arg(short = 'l', long, env = "LLMDBENCH_HARNESS")]
+    pub harness: Option<String>,
+
+    /// The workload profile: a name or a path
+    #[arg(short = 'w', long, env = "LLMDBENCH_WORKLOAD")]
+    pub workload: Option<String>,
+
+    /// Benchmark a server that is already there
+    #[arg(short = 'U', long, env = "LLMDBENCH_ENDPOINT_URL", value_name = "URL")]
+    pub endpoint_url: Option<String>,
+
+    /// Change keys of the spec: a.b=value,c.d=value
+    #[arg(long, env = "LLMDBENCH_SET", hide_env_values = true, value_name = "KEY=VALUE")]
+    #[serde(skip)]
+    pub set: Vec<String>,
+
+    /// A file of spec keys that describe this cluster
+    #[arg(long, alias = "cc", value_name = "FILE")]
+    pub cluster_config: Option<PathBuf>,
+
+    /// Work on these stacks of the spec only
+    #[arg(long, env = "LLMDBENCH_STACK", value_delimiter = ',', value_name = "NAMES")]
+    pub stack: Vec<String>,
+
+    /// Where results folders go [default: the spec's workDir, else ./llmd-results]
+    #[arg(long, alias = "ws", env = "LLMDBENCH_WORKSPACE", value_name = "DIR")]
+    pub workspace: Option<PathBuf>,
+
+    /// The kubeconfig to use [default: $KUBECONFIG, else ~/.kube/config]
+    #[arg(short = 'k', long, env = "LLMDBENCH_KUBECONFIG", value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+
+    /// The kubeconfig context to use
+    #[arg(long)]
+    pub context: Option<String>,
+
+    /// Print what would be created, and change nothing
+    #[arg(short = 'n', long, env = "LLMDBENCH_DRY_RUN", value_parser = FalseyValueParser::new())]
+    pub dry_run: bool,
+
+    /// In teardown, also delete the stack's own claims
+    #[arg(long, env = "LLMDBENCH_DEEP_CLEAN", value_parser = FalseyValueParser::new())]
+    pub deep: bool,
+}

@@ -1,0 +1,107 @@
+//! What all primitives of one process share: flags, the async runtime, interruption and state.
+
+use std::any::{Any, TypeId};
+use std::cell::Cell;
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use futures::FutureExt;
+use futures::future::{BoxFuture, join_all};
+use tokio::runtime::Handle;
+use tokio_util::sync::CancellationToken;
+
+use super::Flags;
+use crate::error::{Error, Kind, Result};
+
+thread_local! {
+    static SHIELDED: Cell<bool> = const { Cell::new(false) };
+}
+
+pub struct Host {
+    pub flags: Flags,
+    pub runtime: Handle,
+    /// Mirrors the token, because the engine asks at every step of a script.
+    interrupted: AtomicBool,
+    token: Mutex<CancellationToken>,
+    state: Mutex<HashMap<TypeId, Arc<dyn Any + Send + Sync>>>,
+    at_exit: Mutex<Vec<BoxFuture<'static, ()>>>,
+    parting_advice: Mutex<Option<String>>,
+}
+
+impl Host {
+    pub fn new(flags: Flags, runtime: Handle) -> Arc<Self> {
+        Arc::new(Self {
+            flags,
+            runtime,
+            interrupted: AtomicBool::new(false),
+            token: Mutex::default(),
+            state: Mutex::default(),
+            at_exit: Mutex::default(),
+            parting_advice: Mutex::default(),
+        })
+    }
+
+    /// Stops the script at its next step or inside the current primitive. Cleanups still run.
+    pub fn interrupt(&self) {
+        self.interrupted.store(true, Ordering::SeqCst);
+        lock(&self.token).cancel();
+    }
+
+    /// Lets the next script run after an interrupt.
+    pub fn resume(&self) {
+        *lock(&self.token) = CancellationToken::new();
+        self.interrupted.store(false, Ordering::SeqCst);
+    }
+
+    pub fn is_interrupted(&self) -> bool {
+        self.interrupted.load(Ordering::Relaxed) && !SHIELDED.get()
+    }
+
+    /// For work that must wind down by itself when interrupted, rather than be dropped.
+    pub fn cancellation(&self) -> CancellationToken {
+        if SHIELDED.get() { CancellationToken::new() } else { lock(&self.token).child_token() }
+    }
+
+    /// Runs `work` out of reach of interrupts, as cleanups need.
+    pub(super) fn shielded<T>(&self, work: impl FnOnce() -> T) -> T {
+        let before = SHIELDED.replace(true);
+        let outcome = work();
+        SHIELDED.set(before);
+        outcome
+    }
+
+    /// Waits on the script's thread, and drops the future on an interrupt.
+    pub fn block_on<T>(&self, future: impl Future<Output = Result<T>>) -> Result<T> {
+        let token = self.cancellation();
+        let outcome = self.runtime.block_on(token.run_until_cancelled(future));
+        outcome.unwrap_or_else(|| Err(Error::new(Kind::Interrupted, "interrupted")))
+    }
+
+    /// The process's one value of a type, for a topic that keeps something between calls.
+    pub fn state<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
+        let mut state = lock(&self.state);
+        let value = state.entry(TypeId::of::<T>()).or_insert_with(|| Arc::new(T::default()));
+        Arc::clone(value).downcast().unwrap_or_default()
+    }
+
+    /// Runs after the last cleanup. The future must bound its own time.
+    pub fn at_exit(&self, work: impl Future<Output = ()> + Send + 'static) {
+        lock(&self.at_exit).push(work.boxed());
+    }
+
+    pub(super) fn exit(&self) {
+        let work = std::mem::take(&mut *lock(&self.at_exit));
+        self.runtime.block_on(join_all(work));
+    }
+
+    /// What to tell a user who leaves before the cleanups have run.
+    pub fn parting_advice(&self) -> MutexGuard<'_, Option<String>> {
+        lock(&self.parting_advice)
+    }
+}
+
+/// Cleanups must run even after a panic elsewhere, so a poisoned lock is still used.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,131 @@
+//! Runs a script, or one entry after another, and then the cleanups.
+
+use std::sync::{Arc, OnceLock};
+
+use rhai::{AST, Dynamic, Engine, EvalAltResult, Expr, LexError, ParseErrorType, Position, Scope, Stmt};
+
+use super::primitive::{Catalog, Outcome};
+use super::source::Sources;
+use super::value::to_masked_json;
+use super::{Host, Source, cleanup, engine, failure};
+use crate::error::{Error, Result};
+use crate::yaml;
+
+const REPL: &str = "<repl>";
+
+/// How a script or an entry ended, when it did not fail.
+pub enum Ending {
+    /// It ran to its end, with this value as text unless there was none.
+    Value(Option<String>),
+    /// It called `exit`.
+    Exit(u8),
+}
+
+/// Stays on the thread that made it, where its cleanups are kept.
+pub struct Session {
+    host: Arc<Host>,
+    engine: Engine,
+    scope: Scope<'static>,
+    functions: AST,
+    transcript: String,
+}
+
+impl Session {
+    pub fn new(host: Arc<Host>) -> Self {
+        Self {
+            engine: engine::build(&host),
+            host,
+            scope: Scope::new(),
+            functions: AST::empty(),
+            transcript: String::new(),
+        }
+    }
+
+    /// Runs a whole script and its cleanups.
+    pub fn run(mut self, source: &Source) -> Result<Ending> {
+        let ast = self.host.state::<Sources>().compile(&self.engine, &self.scope, source)?;
+        let outcome = self.engine.eval_ast_with_scope(&mut self.scope, &ast);
+        self.end(outcome, &source.name)
+    }
+
+    /// Runs one entry, whose variables, functions, imports and cleanups stay for the next.
+    pub fn enter(&mut self, entry: &str) -> Result<Ending> {
+        let sources = self.host.state::<Sources>();
+        // Entries number their lines as one file, so an error can quote a function entered earlier.
+        let text = "\n".repeat(self.transcript.lines().count()) + entry;
+        self.transcript += &format!("{entry}\n");
+        let ast = sources.compile(&self.engine, &self.scope, &Source { name: REPL.into(), text });
+        sources.keep(Source { name: REPL.into(), text: self.transcript.clone() });
+
+        let mut ast = self.functions.merge(&ast?);
+        ast.set_source(REPL);
+        self.functions = ast.clone_functions_only();
+        let outcome = self.engine.eval_ast_with_scope(&mut self.scope, &ast);
+        self.keep_imports(&ast);
+        self.ending(outcome, REPL)
+    }
+
+    /// Runs the cleanups that entries registered.
+    pub fn close(self) -> Result<Ending> {
+        self.end(Ok(Dynamic::UNIT), REPL)
+    }
+
+    /// Whether `entry` stops in the middle of a block, a list or a string.
+    pub fn is_unfinished(&self, entry: &str) -> bool {
+        self.engine.compile_with_scope(&self.scope, format!("{entry}\n")).is_err_and(|error| {
+            matches!(error.err_type(), ParseErrorType::BadInput(LexError::UnterminatedString) if entry.contains('`'))
+                || error.position().line() > Some(entry.lines().count())
+        })
+    }
+
+    /// The reference of every primitive, as Markdown.
+    pub fn reference(&self) -> String {
+        self.host.state::<OnceLock<Catalog>>().get().map(super::api::help::reference).unwrap_or_default()
+    }
+
+    fn keep_imports(&mut self, ast: &AST) {
+        for statement in ast.statements() {
+            if let Stmt::Import(import, _) = statement
+                && let (Expr::StringConstant(path, _), alias) = &**import
+                && let Ok(module) =
+                    self.engine.module_resolver().resolve(&self.engine, None, path, Position::NONE)
+            {
+                self.engine.register_static_module(alias.name.as_str(), module);
+            }
+        }
+    }
+
+    fn end(self, outcome: Outcome<Dynamic>, name: &str) -> Result<Ending> {
+        // An interrupt that a script's last step outran must not pass for success.
+        let outcome = outcome.and_then(|value| match self.host.is_interrupted() {
+            true => Err(EvalAltResult::ErrorTerminated(Dynamic::UNIT, Position::NONE).into()),
+            false => Ok(value),
+        });
+        let outcome = cleanup::unwind(&self.host, &self.engine, 0, outcome);
+        self.host.exit();
+        self.ending(outcome, name)
+    }
+
+    fn ending(&self, outcome: Outcome<Dynamic>, name: &str) -> Result<Ending, Error> {
+        match outcome {
+            Ok(value) => Ok(Ending::Value(self.show(value))),
+            Err(thrown) => failure::exit_code(&thrown)
+                .map(Ending::Exit)
+                .ok_or_else(|| failure::explain(&self.host, &thrown, name)),
+        }
+    }
+
+    fn show(&self, value: Dynamic) -> Option<String> {
+        if value.is_unit() {
+            return None;
+        }
+        let is_data = value.is_map() || value.is_array();
+        let as_yaml = is_data.then(|| yaml::to_string(&to_masked_json(value.clone())?));
+        let text = as_yaml.and_then(Result::ok).unwrap_or_else(|| {
+            let mut scope = Scope::new();
+            scope.push_dynamic("value", value.clone());
+            self.engine.eval_with_scope(&mut scope, "`${value}`").unwrap_or_else(|_| value.to_string())
+        });
+        Some(text.trim_end_matches('\n').into())
+    }
+}
