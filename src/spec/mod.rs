@@ -1,1 +1,148 @@
-//! Specs: finding, merging and checking them.
+//! Specs: finding one, and merging defaults, file and flags into the stacks that scripts read.
+
+mod find;
+mod layout;
+mod reference;
+mod schema;
+mod set;
+mod stack;
+mod tree;
+mod types;
+
+use std::collections::BTreeSet;
+use std::env;
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use self::find::Source;
+use self::layout::Layout;
+use self::schema::Schema;
+use self::set::Assignment;
+use self::stack::Layers;
+pub use self::stack::Stack;
+use crate::error::{Error, Result};
+use crate::secret::Secret;
+use crate::{text, yaml};
+
+/// What the command line says about the spec.
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    pub spec: Option<String>,
+    pub cluster_config: Option<PathBuf>,
+    pub set: Vec<String>,
+    /// The stacks to keep; all of them when empty.
+    pub stacks: Vec<String>,
+    pub namespace: Option<String>,
+    pub method: Option<String>,
+    pub model: Option<String>,
+    pub harness: Option<String>,
+    pub workload: Option<String>,
+    /// Whether `--kubeconfig` or `--context` was given.
+    pub names_cluster: bool,
+    /// Whether `-U` was given.
+    pub names_endpoint: bool,
+    /// For stacks that name no token; see [`token_from_environment`].
+    pub token: Option<Secret>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Spec {
+    pub name: String,
+    /// The file that it came from.
+    pub origin: String,
+    pub stacks: Vec<Stack>,
+    /// Keys that were set and that only llm-d-benchmark acts on.
+    pub unused: BTreeSet<String>,
+}
+
+pub fn token_from_environment() -> Option<Secret> {
+    let values = ["HF_TOKEN", "LLMDBENCH_HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"].map(env::var);
+    values.iter().flatten().map(|token| token.trim()).find(|token| !token.is_empty()).map(Secret::new)
+}
+
+/// Merges, weakest first: defaults, `shared`, the stack, `--cluster-config`, `--set`, dedicated flags.
+pub fn load(request: &Request) -> Result<Spec> {
+    let schema = Schema::builtin()?;
+    let Source { stem, origin, document } = request.source()?;
+    let layout = Layout::read(document, &stem, &schema).map_err(|error| error.during(&origin))?;
+    let cluster_config = request.cluster_layer(&schema)?;
+    let assignments = Assignment::parse_all(&request.set)?;
+    request.check_stack_names(&layout, &assignments)?;
+
+    let mut stacks: Vec<Stack> = Vec::new();
+    for (name, layer) in &layout.stacks {
+        if !request.stacks.is_empty() && !request.stacks.contains(name) {
+            continue;
+        }
+        let mut layers = Layers::new(&schema);
+        for layer in [&layout.shared, layer, &json!({ "name": name }), &cluster_config] {
+            layers.add(layer);
+        }
+        for assignment in assignments.iter().filter(|assignment| assignment.applies_to(name)) {
+            let layer = assignment.layer(&layers.config, &schema);
+            layer.and_then(|layer| layers.check_and_add(layer)).map_err(|error| error.during("--set"))?;
+        }
+        layers.add(&request.flag_layer());
+        let stack = layers.settle(request.token.as_ref()).map_err(|error| match layout.stacks.len() {
+            1 => error.during(&origin),
+            _ => error.during(format_args!("{origin}, stack `{name}`")),
+        })?;
+        if stacks.iter().any(|other| other.config["name"] == stack.config["name"]) {
+            return Err(Error::input(format!("two stacks end up with the name {}", stack.config["name"]))
+                .hint("rename one stack at a time: --set STACK:name=NEW"));
+        }
+        stacks.push(stack);
+    }
+    let unused = stacks.iter().flat_map(|stack| schema.unused_in(&stack.config)).cloned().collect();
+    Ok(Spec { name: stem, origin, stacks, unused })
+}
+
+impl Request {
+    fn source(&self) -> Result<Source> {
+        let base = Path::new(".");
+        match &self.spec {
+            Some(spec) => find::find(spec, base),
+            None if self.names_endpoint => find::fallback("endpoint.yaml", base),
+            // Whoever names a cluster must not be handed a simulator's figures.
+            None if self.names_cluster || self.namespace.is_some() || self.method.is_some() => {
+                Err(Error::input("-p, -t, --kubeconfig and --context need a spec")
+                    .hint("add --spec NAME_OR_FILE, as in --spec cicd/kind"))
+            }
+            None => find::fallback("local.yaml", base),
+        }
+    }
+
+    fn cluster_layer(&self, schema: &Schema) -> Result<Value> {
+        let Some(path) = &self.cluster_config else { return Ok(Value::Null) };
+        let origin = path.display().to_string();
+        layout::flatten(yaml::parse(&text::read(path)?, &origin)?, schema)
+            .map_err(|error| error.during(origin))
+    }
+
+    fn flag_layer(&self) -> Value {
+        json!({
+            "namespace": { "name": self.namespace },
+            // With no spec there is nothing to deploy, whatever -t says.
+            "method": self.spec.as_ref().and(self.method.as_ref()),
+            "model": {
+                "name": self.model,
+                "huggingfaceId": self.model,
+                "path": self.model.as_ref().map(|model| format!("models/{model}")),
+            },
+            "harness": { "name": self.harness, "profile": self.workload },
+        })
+    }
+
+    /// A name that matches no stack would otherwise be dropped without a word.
+    fn check_stack_names(&self, layout: &Layout, assignments: &[Assignment]) -> Result<()> {
+        let names = || layout.stacks.iter().map(|(name, _)| name);
+        let unknown = self.stacks.iter().find(|wanted| !names().any(|name| name == *wanted));
+        let unmatched =
+            assignments.iter().find(|assignment| !names().any(|name| assignment.applies_to(name)));
+        match unknown.or(unmatched.and_then(|assignment| assignment.scope.as_ref())) {
+            Some(name) => Err(Error::input(format!("the spec has no stack `{name}`")).suggest(name, names())),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! One stack's layers, merged over the defaults and settled into what scripts read.
+
+use serde_json::Value;
+
+use super::schema::Schema;
+use super::{layout, reference, tree, types};
+use crate::error::{Error, Result};
+use crate::secret::Secret;
+
+#[derive(Clone, Debug)]
+pub struct Stack {
+    /// Every key of the defaults, and whatever else the spec set. `huggingface.token` is null.
+    pub config: Value,
+    pub token: Option<Secret>,
+}
+
+pub struct Layers<'a> {
+    schema: &'a Schema,
+    pub config: Value,
+    /// The same layers without the defaults.
+    given: Value,
+}
+
+impl<'a> Layers<'a> {
+    pub fn new(schema: &'a Schema) -> Self {
+        Self { schema, config: schema.defaults.clone(), given: Value::Null }
+    }
+
+    pub fn add(&mut self, layer: &Value) {
+        tree::merge(&mut self.config, layer.clone());
+        tree::merge(&mut self.given, layer.clone());
+    }
+
+    pub fn check_and_add(&mut self, layer: Value) -> Result<()> {
+        self.add(&layout::flatten(layer, self.schema)?);
+        Ok(())
+    }
+
+    pub fn settle(mut self, ambient_token: Option<&Secret>) -> Result<Stack> {
+        // Taken out first, so that no reference can copy it into plain text.
+        let token = tree::take(&mut self.config, "huggingface.token");
+        let token = token.as_ref().and_then(Value::as_str).map(str::trim).filter(|token| !token.is_empty());
+        let token = token.map(Secret::new).or_else(|| ambient_token.cloned());
+        self.choose_method();
+        self.schema.refuse_unsupported(&self.config)?;
+        let mut config = reference::replace_all(&self.config, self.schema)?;
+        self.schema.conform(&mut config, "")?;
+        self.settle_switches(&mut config);
+        if config["namespace"]["name"] == "auto" {
+            config["namespace"]["name"] = "".into();
+        }
+        check_names(&config)?;
+        config["huggingface"]["token"] = Value::Null;
+        Ok(Stack { token: token.filter(|_| config["huggingface"]["enabled"] == true), config })
+    }
+
+    fn choose_method(&mut self) {
+        let methods = &self.schema.methods;
+        let is_enabled = |method: &&String| types::boolean(&self.config[method]["enabled"]) == Some(true);
+        let enabled: Vec<&String> = methods.order.iter().filter(is_enabled).collect();
+        if self.config["method"] == "" {
+            self.config["method"] = enabled.first().copied().unwrap_or(&methods.fallback).as_str().into();
+        }
+        for method in enabled {
+            self.config[method]["enabled"] = (self.config["method"] == **method).into();
+        }
+    }
+
+    fn settle_switches(&self, config: &mut Value) {
+        for (path, switch) in &self.schema.switches {
+            if tree::get(config, path).is_some_and(|value| value == "auto") {
+                let mut given = self.given.clone();
+                tree::take(&mut given, path);
+                let is_set =
+                    |key: &String| tree::get(&given, key).is_some_and(|value| !tree::is_blank(value));
+                let on = switch.set.iter().any(is_set) || self.mentions(&given, "", &switch.mentioned);
+                tree::put(config, path, on.into());
+            }
+        }
+    }
+
+    fn mentions(&self, value: &Value, path: &str, text: &str) -> bool {
+        match value {
+            _ if self.schema.is_foreign(path) => false,
+            Value::Object(map) => {
+                map.iter().any(|(key, item)| self.mentions(item, &tree::join(path, key), text))
+            }
+            _ => value.to_string().contains(text),
+        }
+    }
+}
+
+/// These become parts of file paths and object names.
+fn check_names(config: &Value) -> Result<()> {
+    let check = |path: &str, rule: &str, is_valid: fn(&str) -> bool| {
+        let name = tree::get(config, path).and_then(Value::as_str).unwrap_or_default();
+        if is_valid(name) {
+            return Ok(());
+        }
+        Err(Error::input(format!("`{path}` cannot be {name:?}")).hint(rule))
+    };
+    check("name", "use up to 100 characters, with no slash and no leading dot", |name| {
+        (1..=100).contains(&name.len())
+            && !name.starts_with('.')
+            && !name.contains(|c: char| c == '/' || c.is_control())
+    })?;
+    check(
+        "namespace.name",
+        "name one namespace: up to 63 lower-case letters, digits and inner dashes",
+        |name| {
+            let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+            name.len() <= 63 && name.chars().all(is_allowed) && name.trim_matches('-') == name
+        },
+    )?;
+    check("model.name", "name one model, as in facebook/opt-125m", |name| {
+        !name.is_empty() && !name.contains(',')
+    })?;
+    for path in ["method", "harness.name"] {
+        check(path, "give one name, of letters, digits, `-` and `_`", |name| {
+            !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+        })?;
+    }
+    Ok(())
+}
