@@ -1,4 +1,5 @@
 //! End-to-end tests that need no cluster.
 
+mod spec;
 #[path = "../support/mod.rs"]
 mod support;

@@ -5,6 +5,7 @@ mod data;
 mod files;
 pub mod help;
 mod output;
+mod spec;
 
 use super::primitive::Api;
 
@@ -13,5 +14,6 @@ pub fn declare_all(api: &mut Api) {
     output::declare(api);
     data::declare(api);
     files::declare(api);
+    spec::declare(api);
     help::declare(api);
 }

@@ -1,0 +1,65 @@
+//! The spec that the flags name.
+
+use std::sync::OnceLock;
+
+use rhai::{Dynamic, Map};
+
+use crate::error::Result;
+use crate::script::Flags;
+use crate::script::primitive::{Api, Call};
+use crate::script::value::IntoScript;
+use crate::spec::{self, Request, Stack};
+
+#[derive(Default)]
+struct Loaded(OnceLock<Result<Map>>);
+
+pub fn declare(api: &mut Api) {
+    api.topic("Specs");
+
+    api.declare(
+        "spec()",
+        "The spec that the flags name, as `name` and `stacks`. A stack has every key of specs/defaults.yaml; \
+         its `huggingface.token` is a secret, or `()`.",
+    )
+    .example("spec().stacks[0].model.name")
+    .bind(|call: &Call| Ok(call.host.state::<Loaded>().0.get_or_init(|| load(&call.host.flags)).clone()?));
+}
+
+fn load(flags: &Flags) -> Result<Map> {
+    let spec = spec::load(&request(flags))?;
+    if !spec.unused.is_empty() {
+        tracing::info!("unused keys in {}: {}", spec.origin, Vec::from_iter(spec.unused).join(", "));
+    }
+    let stacks: Vec<Dynamic> = spec.stacks.into_iter().map(for_scripts).collect();
+    Ok(Map::from([("name".into(), spec.name.into()), ("stacks".into(), stacks.into())]))
+}
+
+fn request(flags: &Flags) -> Request {
+    // CI systems export an unset variable as an empty one.
+    let given = |flag: &Option<String>| flag.clone().filter(|value| !value.is_empty());
+    let all_given = |flag: &[String]| flag.iter().filter(|value| !value.is_empty()).cloned().collect();
+    Request {
+        spec: given(&flags.spec),
+        cluster_config: flags.cluster_config.clone(),
+        set: all_given(&flags.set),
+        stacks: all_given(&flags.stack),
+        namespace: given(&flags.namespace),
+        method: given(&flags.method),
+        model: given(&flags.model),
+        harness: given(&flags.harness),
+        workload: given(&flags.workload),
+        names_cluster: flags.kubeconfig.is_some() || flags.context.is_some(),
+        names_endpoint: given(&flags.endpoint_url).is_some(),
+        token: spec::token_from_environment(),
+    }
+}
+
+fn for_scripts(stack: Stack) -> Dynamic {
+    let mut config = stack.config.into_script();
+    if let Some(mut keys) = config.write_lock::<Map>()
+        && let Some(mut hub) = keys.get_mut("huggingface").and_then(Dynamic::write_lock::<Map>)
+    {
+        hub.insert("token".into(), stack.token.into_script());
+    }
+    config
+}
