@@ -7,7 +7,10 @@ mod repl;
 
 pub mod script;
 
+pub mod results;
+
 pub mod cluster;
+pub mod local;
 
 pub mod load;
 pub mod sim;
@@ -17,6 +20,7 @@ pub mod spec;
 pub mod builtin;
 pub mod error;
 pub mod files;
+pub mod machine;
 pub mod progress;
 pub mod secret;
 pub mod text;

@@ -1,4 +1,4 @@
-//! Reading what people type: text files, durations and near misses.
+//! Text that people type and read: files, durations, near misses and tables.
 
 use std::fs::File;
 use std::io::Read;
@@ -44,4 +44,14 @@ pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) ->
         .filter(|(distance, _)| *distance <= name.len().div_ceil(3))
         .min()
         .map(|(_, candidate)| candidate)
+}
+
+/// Columns two spaces apart, with no rules between them.
+pub fn table(header: Vec<String>, rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let mut table = comfy_table::Table::new();
+    table.load_preset(comfy_table::presets::NOTHING).set_header(header).add_rows(rows);
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
+    table.trim_fmt()
 }

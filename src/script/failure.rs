@@ -89,11 +89,12 @@ pub fn explain(host: &Host, thrown: &EvalAltResult, entry: &str) -> Error {
         current = inner;
     }
     frames.retain(|(_, position)| !position.is_none());
+    frames.reverse();
     frames.dedup_by_key(|(source, position)| (*source, position.line()));
 
     let excerpt =
-        frames.pop().and_then(|(source, position)| host.state::<Sources>().excerpt(source, position));
-    let callers = frames.iter().rev().take(LONGEST_CHAIN);
+        frames.first().and_then(|&(source, position)| host.state::<Sources>().excerpt(source, position));
+    let callers = frames.iter().skip(1).take(LONGEST_CHAIN);
     let callers =
         callers.map(|(source, at)| format!("  called from {source}:{}", at.line().unwrap_or_default()));
     let lines: Vec<String> = error.detail.iter().cloned().chain(excerpt).chain(callers).collect();

@@ -72,7 +72,7 @@ impl Session {
 
     /// Whether `entry` stops in the middle of a block, a list or a string.
     pub fn is_unfinished(&self, entry: &str) -> bool {
-        self.engine.compile_with_scope(&self.scope, format!("{entry}\n")).is_err_and(|error| {
+        self.engine.compile_with_scope(&self.scope, format!("{entry}\n  ")).is_err_and(|error| {
             matches!(error.err_type(), ParseErrorType::BadInput(LexError::UnterminatedString) if entry.contains('`'))
                 || error.position().line() > Some(entry.lines().count())
         })

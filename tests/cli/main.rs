@@ -3,3 +3,6 @@
 mod spec;
 #[path = "../support/mod.rs"]
 mod support;
+
+mod nightly;
+mod scripts;

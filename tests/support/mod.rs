@@ -180,3 +180,13 @@ pub fn conformance_dir() -> Option<PathBuf> {
     }
     folder
 }
+
+/// A profile that is over in well under a second.
+pub const SHORT_WORKLOAD: &str = "
+load: { type: concurrent, stages: [{ concurrency_level: 2, num_requests: 8 }] }
+api: { type: completion, streaming: true }
+data:
+  type: random
+  input_distribution: { min: 16, max: 16, mean: 16, std_dev: 0 }
+  output_distribution: { min: 4, max: 4, mean: 4, std_dev: 0 }
+";

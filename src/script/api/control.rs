@@ -1,14 +1,15 @@
 //! Scopes, cleanups, failing and pausing.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rhai::{Dynamic, EvalAltResult, FnPtr, Position};
 
-use crate::error::{Context, Error, Kind};
+use crate::error::{Context, Error, Kind, Result};
+use crate::progress;
 use crate::script::cleanup::{self, When};
-use crate::script::modules;
 use crate::script::primitive::{Api, Call, Outcome};
-use crate::script::value::data;
+use crate::script::value::{FromScript, data};
+use crate::script::{failure, modules};
 
 pub fn declare(api: &mut Api) {
     api.topic("Control");
@@ -72,12 +73,16 @@ pub fn declare(api: &mut Api) {
 
     api.declare("sleep(duration)", "Pauses. A duration is a number of seconds, or text such as \"2m\".")
         .example(r#"sleep("10ms")"#)
-        .bind(|call: &Call, duration: Duration| {
-            Ok(call.block_on(async {
-                tokio::time::sleep(duration).await;
-                Ok(())
-            })?)
-        });
+        .bind(|call: &Call, duration: Duration| pause(call, duration));
+
+    api.declare(
+        "retry(attempt)",
+        "Calls `attempt` until it does not throw, and returns its value. Pauses grow from 20 ms to 2 s.",
+    )
+    .option("timeout", "When to give up, with the last error. Default: 1m.")
+    .option("kinds", "The kinds of error worth another attempt. Default: `[\"unreachable\"]`.")
+    .example(r#"retry(|| read_text("/dev/null"), #{ timeout: "5s", kinds: ["input"] })"#)
+    .bind(retry);
 
     api.declare(
         "flags()",
@@ -104,9 +109,49 @@ fn register(when: When) -> impl Fn(&Call, FnPtr) -> Outcome<()> {
     }
 }
 
+fn pause(call: &Call, duration: Duration) -> Outcome<()> {
+    Ok(call.block_on(async {
+        tokio::time::sleep(duration).await;
+        Ok(())
+    })?)
+}
+
+fn retry(call: &Call, attempt: FnPtr) -> Outcome<Dynamic> {
+    let timeout = call.option("timeout")?.unwrap_or(Duration::from_secs(60));
+    let kinds = call.option("kinds")?.unwrap_or_else(|| vec![Kind::Unreachable]);
+    let started = Instant::now();
+    loop {
+        let thrown = match call.invoke(&attempt, ()) {
+            Ok(value) => return Ok(value),
+            Err(thrown) => thrown,
+        };
+        let error = failure::cause(call.host, &thrown);
+        if !thrown.unwrap_inner().is_catchable() || !kinds.contains(&error.kind) {
+            return Err(thrown);
+        }
+        let waited = started.elapsed();
+        if waited >= timeout {
+            let gave_up = format!("gave up after {}", humantime::format_duration(timeout));
+            return Err(Error { kind: Kind::Timeout, ..error.during(gave_up) }.into());
+        }
+        if waited >= Duration::from_secs(1) {
+            progress::status(format_args!("trying again: {error}"));
+        }
+        pause(
+            call,
+            (waited / 4).clamp(Duration::from_millis(20), Duration::from_secs(2)).min(timeout - waited),
+        )?;
+    }
+}
+
+impl FromScript for Kind {
+    fn from_script(value: Dynamic) -> Result<Self> {
+        serde_json::from_value(String::from_script(value)?.into()).context(Kind::Input, "not a kind of error")
+    }
+}
+
 fn fail(call: &Call, message: String) -> Outcome<()> {
-    let kind = call.option("kind")?.map(serde_json::from_value).transpose();
-    let kind = kind.context(Kind::Input, "fail: option `kind`")?.unwrap_or(Kind::Failed);
+    let kind = call.option("kind")?.unwrap_or(Kind::Failed);
     Err(Error { kind, message, detail: call.option("detail")?, hint: call.option("hint")? }.into())
 }
 

@@ -8,7 +8,7 @@ use crate::error::{Context, Kind, Result};
 use crate::script::primitive::{Api, Call};
 use crate::script::value::{Word, to_masked_json};
 use crate::secret::Secret;
-use crate::yaml;
+use crate::{text, yaml};
 
 pub fn declare(api: &mut Api) {
     api.topic("Data");
@@ -38,6 +38,18 @@ pub fn declare(api: &mut Api) {
     )
     .example("merge(#{ a: #{ b: 1 } }, #{ a: #{ c: 2 } })")
     .bind(|_: &Call, base: Map, over: Map| Ok(merge(base, over)));
+
+    api.declare("items.join(separator)", "Joins strings and numbers into one string.")
+        .example(r#"["a", 1].join(", ")"#)
+        .bind(|_: &Call, items: Vec<Word>, separator: String| {
+            Ok(items.into_iter().map(|word| word.0).collect::<Vec<_>>().join(&separator))
+        });
+
+    api.declare("table(header, rows)", "Lays out rows of strings and numbers in columns.")
+        .example(r#"print(table(["pod", "restarts"], [["web", 0]]))"#)
+        .bind(|_: &Call, header: Vec<String>, rows: Vec<Vec<Word>>| {
+            Ok(text::table(header, rows.into_iter().map(|row| row.into_iter().map(|word| word.0).collect())))
+        });
 
     api.declare("shell_quote(word)", "Quotes text so that a shell reads it as one word, and never as code.")
         .example(r#"shell_quote("two words")"#)

@@ -4,7 +4,9 @@ mod control;
 mod data;
 mod files;
 pub mod help;
+mod local;
 mod output;
+mod results;
 mod spec;
 
 use super::primitive::Api;
@@ -15,5 +17,7 @@ pub fn declare_all(api: &mut Api) {
     data::declare(api);
     files::declare(api);
     spec::declare(api);
+    local::declare(api);
+    results::declare(api);
     help::declare(api);
 }

@@ -1,0 +1,23 @@
+// The whole job, for each stack of the spec. With no --spec it runs against the simulator.
+import "phases" as phases;
+import "results" as results;
+
+// A mistake in the last stack must not surface hours into the first.
+for stack in spec().stacks {
+    phases::check(stack);
+}
+
+for stack in spec().stacks {
+    scope(|| {
+        results::record(stack);
+        phases::teardown(stack); // whatever an earlier night left behind
+        phases::preflight(stack);
+
+        defer(|| phases::teardown(stack));
+        on_failure(|error| phases::diagnose(stack));
+
+        let endpoint = phases::standup(stack);
+        phases::smoketest(stack, endpoint);
+        phases::run(stack, endpoint);
+    });
+}

@@ -1,0 +1,7 @@
+// Prints the objects that standup would create. Needs no cluster.
+import "phases" as phases;
+
+for stack in spec().stacks {
+    phases::check(stack);
+    phases::plan(stack);
+}

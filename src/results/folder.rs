@@ -1,0 +1,38 @@
+//! One folder per run, named by user and time.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use crate::error::{Context, Kind, Result};
+use crate::machine;
+
+/// Makes a folder that no other run has, and points the workspace's `latest` link at it.
+pub fn create(workspace: &Path) -> Result<PathBuf> {
+    let cannot = format!("cannot make a results folder in {}", workspace.display());
+    let hint = |error: crate::error::Error| error.hint("name another folder with --workspace");
+    fs::create_dir_all(workspace).context(Kind::Input, &cannot).map_err(hint)?;
+    loop {
+        // UTC, so that names sort by time whatever the season or the machine.
+        let name = format!("{}-{}", machine::user(), jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S-%3f"));
+        let folder = workspace.join(&name);
+        match fs::create_dir(&folder) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => continue,
+            made => made.context(Kind::Input, &cannot).map_err(hint)?,
+        }
+        point_latest_at(workspace, &name);
+        return Ok(folder);
+    }
+}
+
+/// The link is a convenience: a file system without links, or a user's own `latest`, is left as it is.
+fn point_latest_at(workspace: &Path, name: &str) {
+    let latest = workspace.join("latest");
+    if latest.is_symlink() {
+        let _ = fs::remove_file(&latest);
+    }
+    if let Err(error) = symlink(name, &latest) {
+        tracing::warn!("{} does not lead to this run: {error}", latest.display());
+    }
+}

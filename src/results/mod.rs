@@ -1,0 +1,3 @@
+//! Results folders.
+
+pub mod folder;

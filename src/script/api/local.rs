@@ -1,0 +1,120 @@
+//! Servers on this machine.
+
+use std::collections::{BTreeMap, HashMap};
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use crate::error::{Context, Kind};
+use crate::local::{Launch, Slot};
+use crate::script::host::lock;
+use crate::script::primitive::{Api, Call, Outcome};
+use crate::script::value::{Handle, Word};
+use crate::secret;
+
+#[derive(Clone)]
+struct LocalServer(Arc<Slot>);
+
+impl Handle for LocalServer {
+    const NAME: &'static str = "LocalServer";
+
+    fn describe(&self) -> String {
+        format!("local server {}", self.0.name)
+    }
+}
+
+#[derive(Default)]
+struct Held(Mutex<HashMap<String, LocalServer>>);
+
+pub fn declare(api: &mut Api) {
+    api.topic("Local servers");
+    api.handle::<LocalServer>();
+
+    api.declare(
+        "local_server(name)",
+        "The place for a named server on this machine, running or not. Another llmd process is refused it until this one ends.",
+    )
+    .example(r#"local_server("demo").running"#)
+    .bind(local_server);
+
+    api.declare("server.start(command)", "Starts an argument list that runs until `stop`, even after llmd ends. A first word `llmd` is this program.")
+        .option("env", "A map of extra environment variables.")
+        .option("facts", "Any data, which `server.facts` gives back in any process.")
+        .example(r#"let server = local_server("demo"); server.start(["sleep", 60]); server.stop()"#)
+        .bind(start);
+
+    api.declare(
+        "server.stop()",
+        "Ends the server and its children, by force after 10 s. Returns whether it was running.",
+    )
+    .example(r#"local_server("demo").stop()"#)
+    .bind(|call: &Call, server: LocalServer| {
+        Ok(!call.dry_run(format_args!("stop the {}", server.describe())) && call.block_on(server.0.stop())?)
+    });
+
+    api.declare("server.running", "Whether the server is alive.")
+        .example(r#"local_server("demo").running"#)
+        .bind(|_: &Call, server: LocalServer| Ok(server.0.is_running()));
+
+    api.declare(
+        "server.facts",
+        "The `facts` it was started with, or `()` if it has not been started since its last `stop`.",
+    )
+    .example(r#"local_server("demo").facts"#)
+    .bind(|_: &Call, server: LocalServer| Ok(server.0.facts()?));
+
+    api.declare("server.save_log(path)", "Copies all that it has written to a file, with secrets masked.")
+        .example(
+            r#"let server = local_server("demo"); server.start(["echo", "hi"]); server.save_log("demo.log")"#,
+        )
+        .bind(|call: &Call, server: LocalServer, path: PathBuf| {
+            if !call.dry_run(format_args!("write {}", path.display())) {
+                crate::files::write_whole(&path, secret::mask(&log_text(&server)?).as_bytes())?;
+            }
+            Ok(())
+        });
+
+    api.declare("server.log_tail(lines)", "The last lines that it has written.")
+        .example(r#"let server = local_server("demo"); server.start(["echo", "hi"]); server.log_tail(5)"#)
+        .bind(|_: &Call, server: LocalServer, count: usize| {
+            let log = log_text(&server)?;
+            let lines: Vec<&str> = log.lines().collect();
+            Ok(lines[lines.len().saturating_sub(count)..].join("\n"))
+        });
+
+    api.declare("free_port()", "A TCP port that nothing listens on at loopback.")
+        .example("free_port()")
+        .bind(|_: &Call| {
+            let address =
+                TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).and_then(|listener| listener.local_addr());
+            Ok(i64::from(address.context(Kind::Failed, "cannot find a free port")?.port()))
+        });
+}
+
+fn local_server(call: &Call, name: String) -> Outcome<LocalServer> {
+    let held = call.host.state::<Held>();
+    let mut held = lock(&held.0);
+    if !held.contains_key(&name) {
+        held.insert(name.clone(), LocalServer(Arc::new(Slot::hold(&name)?)));
+    }
+    Ok(held[&name].clone())
+}
+
+fn start(call: &Call, server: LocalServer, command: Vec<Word>) -> Outcome<()> {
+    let command: Vec<String> = command.into_iter().map(|word| word.0).collect();
+    let variables: BTreeMap<String, Word> = call.option("env")?.unwrap_or_default();
+    let variables = variables.into_iter().map(|(name, word)| (name, word.0)).collect();
+    let facts = call.option("facts")?.unwrap_or_else(|| serde_json::json!({}));
+    if !call.dry_run(format_args!("start {}", command.join(" "))) {
+        server.0.start(Launch { command, variables, facts })?;
+    }
+    Ok(())
+}
+
+fn log_text(server: &LocalServer) -> Outcome<String> {
+    let bytes = std::fs::read(server.0.log_path());
+    Ok(String::from_utf8_lossy(
+        &bytes.context(Kind::NotFound, format_args!("the {} has no log", server.describe()))?,
+    )
+    .into_owned())
+}

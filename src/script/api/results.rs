@@ -1,0 +1,59 @@
+//! Where a run's results go.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use serde_json::Value;
+
+use crate::machine;
+use crate::results::folder;
+use crate::script::host::lock;
+use crate::script::primitive::{Api, Call, Outcome};
+
+const DEFAULT_WORKSPACE: &str = "llmd-results";
+
+#[derive(Default)]
+struct Folders(Mutex<HashMap<String, PathBuf>>);
+
+pub fn declare(api: &mut Api) {
+    api.topic("Results");
+
+    api.declare(
+        "results_folder(stack)",
+        "This run's folder for the stack, made on first use under `--workspace`, else `workDir`, else `./llmd-results`.",
+    )
+    .example("results_folder(spec().stacks[0])")
+    .bind(results_folder);
+
+    api.declare(
+        "host_platform()",
+        "llmd's version and this machine's user, name, system and processor count.",
+    )
+    .example("host_platform().os")
+    .bind(|_: &Call| Ok(machine::platform()));
+}
+
+fn results_folder(call: &Call, stack: Value) -> Outcome<PathBuf> {
+    let work_dir = stack["workDir"].as_str().filter(|path| !path.is_empty()).map(expand_home);
+    let workspace =
+        call.host.flags.workspace.clone().or(work_dir).unwrap_or_else(|| DEFAULT_WORKSPACE.into());
+    if call.host.flags.dry_run {
+        return Ok(workspace.join("dry-run"));
+    }
+    let key = format!("{} {} {}", stack["namespace"]["name"], stack["name"], stack["method"]);
+    let folders = call.host.state::<Folders>();
+    let mut folders = lock(&folders.0);
+    if !folders.contains_key(&key) {
+        folders.insert(key.clone(), folder::create(&workspace)?);
+    }
+    Ok(folders[&key].clone())
+}
+
+/// No shell has seen a path that was written in a spec.
+fn expand_home(path: &str) -> PathBuf {
+    match (Path::new(path).strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => path.into(),
+    }
+}

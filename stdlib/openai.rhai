@@ -1,0 +1,61 @@
+//! Requests to an OpenAI-compatible endpoint, made from this machine without starting a pod.
+
+/// Sends one request and returns the reply, whatever its status.
+fn request(stack, endpoint, path, options) {
+    options.check = false;
+    if "service" in endpoint {
+        cluster(stack).http(`svc/${endpoint.service}:${endpoint.port}`, path, options)
+    } else {
+        http(root(endpoint.url) + path, options)
+    }
+}
+
+/// The names in /v1/models.
+fn models(stack, endpoint) {
+    let reply = request(stack, endpoint, "/v1/models", #{ timeout: "10s" });
+    expect_success(reply, `${endpoint.url} did not list its models`);
+    if type_of(reply.json) != "map" || type_of(reply.json.get("data")) != "array" {
+        fail(`${endpoint.url} is not an OpenAI-compatible server`, #{ detail: excerpt(reply) });
+    }
+    reply.json.data.map(|model| model.id)
+}
+
+/// One short completion. Falls back to chat, which is all that some servers have.
+fn complete(stack, endpoint, prompt) {
+    let body = #{ model: endpoint.model, max_tokens: 5, temperature: 0 };
+    let post = |path, fields| request(stack, endpoint, path, #{ method: "POST", json: body + fields, timeout: "2m" });
+
+    let reply = post.call("/v1/completions", #{ prompt: prompt });
+    if reply.status in [400, 404, 405, 501] {
+        reply = post.call("/v1/chat/completions", #{ messages: [#{ role: "user", content: prompt }] });
+    }
+    expect_success(reply, `${endpoint.url} did not complete a prompt`);
+
+    let choice = reply.json?.get("choices")?.get(0) ?? #{};
+    let message = choice.get("message") ?? #{};
+    let channels = [choice.get("text")] + ["content", "reasoning", "reasoning_content"].map(|key| message.get(key));
+    let text = channels.find(|text| text != () && text != "");
+    text ?? fail(`${endpoint.url} answered a prompt with no token`, #{ detail: excerpt(reply) })
+}
+
+// A server that is still loading, or a gateway that has no route yet, is worth asking again.
+private fn expect_success(reply, problem) {
+    if reply.status >= 300 {
+        let kind = if reply.status in [429, 502, 503, 504] { "unreachable" } else { "failed" };
+        fail(`${problem}: HTTP ${reply.status}`, #{ kind: kind, detail: excerpt(reply) });
+    }
+}
+
+private fn excerpt(reply) {
+    reply.body.sub_string(0, 500)
+}
+
+// People write a server's address with and without /v1.
+private fn root(url) {
+    for suffix in ["/", "/v1"] {
+        if url.ends_with(suffix) {
+            url.truncate(url.len() - suffix.len());
+        }
+    }
+    url
+}

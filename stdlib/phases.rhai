@@ -1,0 +1,37 @@
+//! The phases that entry scripts call. Each is a file under phases/, which a team can replace alone.
+import "phases/check" as check;
+import "phases/diagnose" as diagnose;
+import "phases/endpoint" as endpoint;
+import "phases/plan" as plan;
+import "phases/preflight" as preflight;
+import "phases/run" as run;
+import "phases/smoketest" as smoketest;
+import "phases/standup" as standup;
+import "phases/teardown" as teardown;
+
+/// Refuses a stack whose method, harness or workload is wrong. Touches no cluster.
+fn check(stack) { check::phase(stack) }
+
+/// Prints the objects that standup would create.
+fn plan(stack) { plan::phase(stack) }
+
+/// Refuses a stack that this cluster cannot run. Creates nothing.
+fn preflight(stack) { preflight::phase(stack) }
+
+/// Deploys the stack, waits until it is ready, and returns its endpoint.
+fn standup(stack) { standup::phase(stack) }
+
+/// The endpoint given with -U, or else that of the stack as it is deployed now.
+fn endpoint(stack) { endpoint::phase(stack) }
+
+/// Finds the model in /v1/models and gets one token back.
+fn smoketest(stack, endpoint) { smoketest::phase(stack, endpoint) }
+
+/// Sends the load and collects the results. Returns `#{ dir, summary }`, or throws if the run failed.
+fn run(stack, endpoint) { run::phase(stack, endpoint) }
+
+/// Saves what an engineer would collect by hand, and says the likely cause.
+fn diagnose(stack) { diagnose::phase(stack) }
+
+/// Deletes what llmd created for the stack.
+fn teardown(stack) { teardown::phase(stack) }

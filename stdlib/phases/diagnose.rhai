@@ -1,0 +1,115 @@
+//! Saves what an engineer would collect by hand under diagnostics/, with the likely cause first in summary.txt.
+import "snapshot" as snapshot;
+import "stacks" as stacks;
+
+const RECENT_EVENTS = 60;
+const LOW_DISK = 0.1;
+
+fn phase(stack) {
+    if flags().dry_run {
+        return;
+    }
+    stacks::open_phase("Diagnose", stack);
+    let dir = `${results_folder(stack)}/diagnostics`;
+    let pods = snapshot::save(stack, dir);
+
+    if stacks::on_cluster(stack) {
+        let k = cluster(stack);
+        let sections = [
+            section("Pods", || pod_section(k, pods, dir)),
+            section("Claims", || claim_section(k)),
+            section("Nodes", || node_section(k, pods)),
+            section("Recent events", || event_section(k)),
+        ];
+        let causes = sections.reduce(|all, section| all + section.causes, []);
+        let likely = causes.get(0) ?? "none found in the pods, claims or nodes; see the model's log under logs/";
+        let parts = [`Likely cause: ${likely}`] + causes.extract(1).map(|cause| `Also: ${cause}`);
+        parts += sections.map(|section| `\n${section.title}\n${section.text}`);
+        write_text(`${dir}/summary.txt`, parts.join("\n") + "\n");
+        if !causes.is_empty() {
+            info(`likely cause: ${likely.split("\n")[0]}`);
+        }
+    }
+    info(`diagnostics: ${dir}`);
+}
+
+// Rights often stop at the namespace, and one section that cannot be read must not cost the others.
+private fn section(title, collect) {
+    try {
+        return collect.call() + #{ title: title };
+    } catch (error) {
+        return #{ title: title, text: `could not check: ${error.message}`, causes: [] };
+    }
+}
+
+private fn pod_section(k, pods, dir) {
+    let causes = [];
+    for pod in pods {
+        let name = pod.metadata.name;
+        let problem = pod_problem(pod);
+        if problem != () {
+            causes.push(if name in problem { problem } else { `pod ${name}: ${problem}` });
+        }
+        if problem != () || pod.status.phase !in ["Running", "Succeeded"] {
+            write_text(`${dir}/describe/${name}.yaml`, to_yaml(#{ pod: pod, events: k.events(`pod/${name}`) }));
+        }
+    }
+    #{ text: snapshot::pod_table(pods), causes: causes }
+}
+
+private fn claim_section(k) {
+    let claims = k.list("persistentvolumeclaims");
+    let rows = claims.map(|claim| [
+        claim.metadata.name,
+        claim.status.phase,
+        claim.spec.get("storageClassName") ?? "",
+        claim.spec.accessModes.join(","),
+        claim.spec.resources.requests.storage,
+    ]);
+    let unbound = claims.filter(|claim| claim.status.phase != "Bound" && `used-by.llmd/${k.stack_id}` in (claim.metadata.get("labels") ?? #{}));
+    #{
+        text: table(["claim", "phase", "class", "access", "size"], rows),
+        causes: unbound.map(|claim| `claim ${claim.metadata.name} is ${claim.status.phase}`),
+    }
+}
+
+private fn node_section(k, pods) {
+    let names = pods.map(|pod| pod.spec.get("nodeName")).filter(|name| name != ());
+    names.sort();
+    names.dedup();
+
+    let rows = [];
+    let causes = [];
+    for name in names {
+        // Every condition but Ready names a kind of trouble.
+        let troubles = k.get(`node/${name}`).status.conditions
+            .filter(|condition| condition.type in ["Ready", "DiskPressure", "MemoryPressure", "PIDPressure"])
+            .filter(|condition| (condition.type == "Ready") != (condition.status == "True"))
+            .map(|condition| `${condition.type}=${condition.status}`);
+        causes += troubles.map(|trouble| `node ${name} reports ${trouble}`);
+
+        let free = "could not check";
+        try {
+            let disk = k.get_raw(`/api/v1/nodes/${name}/proxy/stats/summary`).node.fs;
+            free = `${disk.availableBytes >> 30} of ${disk.capacityBytes >> 30} GiB`;
+            if disk.availableBytes < disk.capacityBytes * global::LOW_DISK {
+                causes.push(`node ${name} has only ${free} of disk free`);
+            }
+        } catch (error) {
+            free += `: ${error.message}`;
+        }
+        rows.push([name, if troubles.is_empty() { "healthy" } else { troubles.join(",") }, free]);
+    }
+    #{ text: table(["node", "state", "disk free"], rows), causes: causes }
+}
+
+private fn event_section(k) {
+    let rows = k.list("events").map(|event| [
+        event.get("lastTimestamp") ?? event.get("eventTime") ?? event.metadata.creationTimestamp,
+        event.get("type") ?? "",
+        `${event.involvedObject.get("kind")}/${event.involvedObject.get("name")}`,
+        `${event.get("reason")}: ${event.get("message")}`,
+    ]);
+    rows.sort(|a, b| if a[0] < b[0] { -1 } else if a[0] > b[0] { 1 } else { 0 });
+    #{ text: table(["time", "type", "object", "what"], rows.extract(-global::RECENT_EVENTS)), causes: [] }
+}

@@ -1,0 +1,15 @@
+import "stacks" as stacks;
+
+fn phase(stack) {
+    import stacks::method(stack) as method;
+    if flags().endpoint_url != () {
+        fail("-U names a server that is already there, so there is nothing to stand up", #{
+            kind: "input",
+            hint: "benchmark it with `llmd run -U URL`",
+        });
+    }
+    stacks::open_phase("Preflight", stack);
+    if !flags().dry_run {
+        method::preflight(stack);
+    }
+}

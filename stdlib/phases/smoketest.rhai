@@ -1,0 +1,28 @@
+//! Ready pods are not proof of a working stack, so this asks for a real token over the Service.
+import "openai" as openai;
+import "stacks" as stacks;
+
+fn phase(stack, endpoint) {
+    stacks::open_phase("Smoke test", stack, endpoint.model);
+    if flags().dry_run {
+        return;
+    }
+    let text = retry(|| first_token(stack, endpoint), #{
+        timeout: stack.harness.smoketest.modelReadyTimeout,
+        kinds: ["unreachable", "timeout"],
+    });
+    info(`${endpoint.model} answered: ${json_text(text)}`);
+}
+
+private fn first_token(stack, endpoint) {
+    let served = openai::models(stack, endpoint);
+    if served.is_empty() {
+        fail(`${endpoint.url} lists no model yet`, #{ kind: "unreachable" });
+    }
+    if endpoint.model !in served {
+        fail(`${endpoint.url} serves ${served.join(", ")}, not ${endpoint.model}`, #{
+            hint: "make model.name and the server's --served-model-name agree",
+        });
+    }
+    openai::complete(stack, endpoint, "The capital of France is")
+}

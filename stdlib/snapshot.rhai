@@ -1,0 +1,91 @@
+//! Saves the state of what served a run: pods.txt, pods.yaml and logs/ROLE-POD-CONTAINER.log.
+import "stacks" as stacks;
+
+// Routers may be shared with other stacks and far older than this run, so only their last lines are kept.
+const ROUTERS = [
+    #{ role: "epp", selector: "llm-d-router-gateway" },
+    #{ role: "epp", selector: "llm-d-router-standalone" },
+    #{ role: "epp", selector: "inferencepool" },
+    #{ role: "gateway", selector: "gateway.networking.k8s.io/gateway-name" },
+];
+const SHARED_LOG_LINES = 20000;
+
+/// Returns the stack's own pods. What cannot be saved is a warning: it takes nothing from the results.
+fn save(stack, dir) {
+    import stacks::method(stack) as method;
+    if !method::on_cluster() {
+        method::save_logs(stack, `${dir}/logs`);
+        return [];
+    }
+
+    let k = cluster(stack);
+    let groups = [#{ role: "load", selector: `llmd/stack=${k.stack_id},llmd/role=load` }] + method::pods(stack);
+    groups += #{ role: "setup", selector: `llmd/stack=${k.stack_id}` };
+    let shared = global::ROUTERS;
+    if flags().endpoint_url != () {
+        shared += #{ role: "model", selector: "llm-d.ai/inferenceServing=true" };
+    }
+
+    let own = save_groups(k, groups, [], dir, ());
+    let all = own + save_groups(k, shared, own, dir, global::SHARED_LOG_LINES);
+    write_text(`${dir}/pods.txt`, pod_table(all) + "\n");
+    write_text(`${dir}/pods.yaml`, to_yaml(all));
+    own
+}
+
+/// The statuses of a pod's init containers and containers.
+fn containers(pod) {
+    (pod.status.get("initContainerStatuses") ?? []) + (pod.status.get("containerStatuses") ?? [])
+}
+
+fn pod_table(pods) {
+    table(["pod", "phase", "ready", "restarts", "node"], pods.map(|pod| {
+        let statuses = pod.status.get("containerStatuses") ?? [];
+        [
+            pod.metadata.name,
+            pod.status.phase,
+            `${statuses.filter(|status| status.ready).len()}/${pod.spec.containers.len()}`,
+            containers(pod).reduce(|sum, status| sum + status.restartCount, 0),
+            pod.spec.get("nodeName") ?? "",
+        ]
+    }))
+}
+
+// A pod that several selectors match is saved once, under the first one's role.
+private fn save_groups(k, groups, saved, dir, tail) {
+    let names = saved.map(|pod| pod.metadata.name);
+    let pods = [];
+    for group in groups {
+        try {
+            for pod in k.list("pods", group.selector) {
+                if pod.metadata.name !in names {
+                    names += pod.metadata.name;
+                    pods.push(pod);
+                    save_logs(k, pod, `${dir}/logs/${group.role}-${pod.metadata.name}`, tail);
+                }
+            }
+        } catch (error) {
+            warn(`could not save the ${group.role} pods: ${error.message}`);
+            if error.get("kind") == "unreachable" {
+                break;
+            }
+        }
+    }
+    pods
+}
+
+private fn save_logs(k, pod, prefix, tail) {
+    for status in containers(pod) {
+        let container = k.pod(pod.metadata.name, #{ container: status.name });
+        try {
+            if "waiting" !in status.state {
+                container.save_logs(`${prefix}-${status.name}.log`, #{ tail: tail });
+            }
+            if "terminated" in (status.get("lastState") ?? #{}) {
+                container.save_logs(`${prefix}-${status.name}.previous.log`, #{ tail: tail, previous: true });
+            }
+        } catch (error) {
+            warn(`could not save the log of ${pod.metadata.name}: ${error.message}`);
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! What every phase needs to know about a stack.
+
+/// The module to import for the stack's method.
+fn method(stack) {
+    module_path("methods", stack.method)
+}
+
+/// The module to import for the stack's harness.
+fn harness(stack) {
+    module_path("harnesses", stack.harness.name)
+}
+
+fn on_cluster(stack) {
+    import method(stack) as method;
+    method::on_cluster()
+}
+
+/// Opens a phase by saying where it will act, so that a wrong context is seen at once.
+fn open_phase(title, stack, model) {
+    let place = if flags().dry_run {
+        "dry run"
+    } else if on_cluster(stack) {
+        let k = cluster(stack);
+        `cluster ${k.context}, user ${k.user}, namespace ${k.namespace}`
+    } else {
+        "this machine"
+    };
+    heading(`${title}: ${stack.name} (${stack.method}), ${model}, ${place}`);
+}
+
+fn open_phase(title, stack) {
+    open_phase(title, stack, stack.model.name)
+}
+
+/// The command that runs a phase on this very stack, from any folder and whatever the current context.
+fn command_for(phase, stack) {
+    let words = ["llmd", phase, "--spec", spec().path, "-t", stack.method];
+    words += if spec().stacks.len() > 1 || flags().stack.len() > 0 {
+        ["--stack", stack.name]
+    } else {
+        ["--set", `name=${stack.name}`]
+    };
+    if on_cluster(stack) {
+        let k = cluster(stack);
+        words += ["-p", k.namespace, "--context", k.context];
+        if flags().kubeconfig != () {
+            words += ["--kubeconfig", flags().kubeconfig];
+        }
+    }
+    words.map(|word| shell_quote(word)).join(" ")
+}
+
+fn advise_teardown(stack) {
+    if_abandoned(`finish the job with: ${command_for("teardown", stack)}`);
+}
