@@ -1,0 +1,154 @@
+//! HTTP from this machine: to a URL, or through a port-forward to a Service or pod.
+//!
+//! The API server's own proxy is not used: it drops `Authorization`, rewrites bodies, answers 503
+//! just as a server might, and cannot reach pods on many private clusters.
+
+mod forward;
+mod target;
+mod tunnel;
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::HOST;
+use http::uri::PathAndQuery;
+use http::{HeaderMap, HeaderValue, Method};
+use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
+use hyper::body::Body;
+use hyper_util::rt::TokioIo;
+use url::{Host, Url};
+
+pub use forward::Forward;
+pub use target::Target;
+use tunnel::Tunnel;
+
+use super::Cluster;
+use crate::error::{Context, Error, Kind, Result};
+
+const LARGEST_BODY: usize = 64 << 20;
+
+pub struct Request {
+    pub method: Method,
+    pub headers: HeaderMap,
+    pub body: Bytes,
+    pub timeout: Duration,
+}
+
+pub struct Response {
+    pub status: u16,
+    pub body: String,
+    description: String,
+}
+
+impl Response {
+    /// Turns a status of 400 and up into an error. Its kind is never `Unreachable`: somebody answered.
+    pub fn check(self) -> Result<Self> {
+        let kind = match self.status {
+            ..=399 => return Ok(self),
+            401 | 403 => Kind::Forbidden,
+            404 => Kind::NotFound,
+            _ => Kind::Failed,
+        };
+        let error = Error::new(kind, format!("{} answered HTTP {}", self.description, self.status));
+        let excerpt: String = crate::secret::mask(self.body.trim()).chars().take(2000).collect();
+        Err(if excerpt.is_empty() { error } else { error.detail(excerpt) })
+    }
+}
+
+impl Request {
+    /// Sends the request once, to a URL.
+    pub async fn to_url(self, url: &str) -> Result<Response> {
+        let url =
+            Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(|| {
+                Error::input(format!("`{url}` is not an HTTP URL"))
+                    .hint("write it as in http://host:8000/path")
+            })?;
+        // The query and the user's part may hold credentials.
+        let description = format!("{} {}{}", self.method, url.origin().ascii_serialization(), url.path());
+        let mut client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
+        if is_this_machine(&url) {
+            client = client.no_proxy();
+        }
+        if url.scheme() == "http" {
+            // Loading the trust store takes time, and fails where there is none.
+            client = client.tls_certs_only([]);
+        }
+        let client = client.build().context(Kind::Failed, &description)?;
+        let exchange = async {
+            let sent = client.request(self.method, url).headers(self.headers).body(self.body).send().await;
+            let response =
+                sent.map_err(|error| Error::from_chain(Kind::Unreachable, &error.without_url()))?;
+            read(http::Response::from(response)).await
+        };
+        finish(description, self.timeout, exchange).await
+    }
+
+    /// Sends the request once, to the pod or to one ready pod of the Service.
+    pub async fn to_cluster(self, cluster: &Cluster, target: &Target, path: &str) -> Result<Response> {
+        let path: PathAndQuery = format!("/{}", path.strip_prefix('/').unwrap_or(path))
+            .parse()
+            .context(Kind::Input, format_args!("`{path}` is not the path of a URL"))?;
+        let description = format!("{} {target}{}", self.method, path.path());
+        let mut request = http::Request::new(Full::new(self.body));
+        (*request.method_mut(), *request.uri_mut()) = (self.method, path.into());
+        *request.headers_mut() = self.headers;
+        let exchange = async {
+            let (tunnel, host) = Tunnel::open(cluster, target).await?;
+            let host = HeaderValue::try_from(host).context(Kind::Input, "bad host name")?;
+            request.headers_mut().entry(HOST).or_insert(host);
+            let (ours, theirs) = tokio::io::duplex(64 << 10);
+            let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(ours))
+                .await
+                .context(Kind::Unreachable, "no connection")?;
+            let answer = async {
+                read(sender.send_request(request).await.context(Kind::Unreachable, "no answer")?).await
+            };
+            // When either ends without an error of the tunnel's, the answer tells how it went.
+            let transport = async {
+                tokio::try_join!(tunnel.carry(theirs), async { Ok(connection.await.ok()) })?;
+                std::future::pending().await
+            };
+            tokio::select! {
+                biased;
+                answer = answer => answer,
+                failure = transport => failure,
+            }
+        };
+        finish(description, self.timeout, exchange).await
+    }
+}
+
+async fn finish(
+    description: String,
+    limit: Duration,
+    exchange: impl Future<Output = Result<(u16, String)>>,
+) -> Result<Response> {
+    let late =
+        |_| Err(Error::new(Kind::Timeout, format!("no answer in {}", humantime::format_duration(limit))));
+    let answer = tokio::time::timeout(limit, exchange).await.unwrap_or_else(late);
+    let (status, body) = answer.map_err(|error| error.during(&description))?;
+    Ok(Response { status, body, description })
+}
+
+async fn read<B>(response: http::Response<B>) -> Result<(u16, String)>
+where
+    B: Body<Error: std::error::Error + Send + Sync + 'static>,
+{
+    let status = response.status().as_u16();
+    match Limited::new(response.into_body(), LARGEST_BODY).collect().await {
+        Ok(body) => Ok((status, String::from_utf8_lossy(&body.to_bytes()).into_owned())),
+        Err(error) if error.is::<LengthLimitError>() => {
+            Err(Error::failed("the body is over the limit of 64 MiB"))
+        }
+        Err(error) => Err(Error::from_chain(Kind::Unreachable, &*error).during("the answer was cut short")),
+    }
+}
+
+fn is_this_machine(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Domain(name)) => name == "localhost" || name.ends_with(".localhost"),
+        Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
+        Some(Host::Ipv6(address)) => address.to_canonical().is_loopback() || address.is_unspecified(),
+        None => false,
+    }
+}
