@@ -1,12 +1,13 @@
 //! A connection to one cluster, seen from one namespace.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use kube::Client;
 use tokio::time::{sleep, timeout};
 
 use super::credentials::Credentials;
+use super::kinds::Catalogue;
 use super::request::{is_passing, to_error};
 use crate::error::{Context, Error, Kind, Result};
 
@@ -25,6 +26,7 @@ pub struct Cluster {
 struct Shared {
     credentials: Credentials,
     client: Mutex<Client>,
+    catalogue: Mutex<Catalogue>,
     version: String,
 }
 
@@ -34,7 +36,15 @@ impl Cluster {
         let client = log_in(&credentials).await?;
         let version = first_contact(&client).await.map_err(|error| explain(error, &credentials))?;
         let namespace = credentials.config.default_namespace.as_str().into();
-        Ok(Self { shared: Arc::new(Shared { credentials, client: Mutex::new(client), version }), namespace })
+        Ok(Self {
+            shared: Arc::new(Shared {
+                credentials,
+                client: Mutex::new(client),
+                catalogue: Mutex::default(),
+                version,
+            }),
+            namespace,
+        })
     }
 
     pub fn in_namespace(&self, namespace: &str) -> Self {
@@ -57,6 +67,10 @@ impl Cluster {
     /// The API server's version, such as `v1.34.3`.
     pub fn version(&self) -> &str {
         &self.shared.version
+    }
+
+    pub(super) fn catalogue(&self) -> MutexGuard<'_, Catalogue> {
+        self.shared.catalogue.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Asks the credential plugin again. kube renews a token that expires, but neither one that

@@ -4,6 +4,14 @@ pub mod connect;
 pub mod credentials;
 pub mod http;
 pub mod pod;
+pub mod fields;
+pub mod kinds;
+pub mod manifest;
+pub mod objects;
+mod platform;
 pub mod request;
+pub mod stack;
+pub mod wait;
+mod watch;
 
 pub use connect::Cluster;

@@ -1,0 +1,146 @@
+//! Applying an object as part of a stack, without ever taking over somebody else's.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::Stack;
+use super::identity::{Relation, STACK, Tenure};
+use crate::cluster::fields::Fields;
+use crate::cluster::kinds::Target;
+use crate::error::{Error, Kind, Result};
+
+/// How long a leftover that is already being deleted may take to go.
+const LEFTOVER: Duration = Duration::from_secs(300);
+/// How often to look again when somebody changes the object between our read and our write.
+pub(super) const RACES: usize = 8;
+/// No object has this version, so an apply that demands it can create but not update.
+const NOT_YET_CREATED: &str = "1";
+
+impl Stack {
+    pub async fn apply(&self, manifest: &Value, tenure: Tenure, server_dry_run: bool) -> Result<Value> {
+        let target = self.cluster.target_of(manifest).await?;
+        if target.resource.is("Namespace") {
+            return self.ensure_namespace(&target, manifest, server_dry_run).await;
+        }
+        let mut manifest = manifest.clone();
+        self.identity.mark(&mut manifest, &target.namespace, tenure)?;
+        let mut races = 0;
+        loop {
+            match self.try_apply(&target, manifest.clone(), tenure, server_dry_run).await {
+                Err(error) if is_race(&error) && races < RACES => races += 1,
+                applied => return applied,
+            }
+        }
+    }
+
+    async fn try_apply(
+        &self,
+        target: &Target,
+        mut manifest: Value,
+        tenure: Tenure,
+        dry_run: bool,
+    ) -> Result<Value> {
+        let mut live = self.cluster.find(target).await?;
+        if let Some(leftover) = &live
+            && leftover.is_terminating()
+            && (tenure.share || self.identity.relation(leftover) == Relation::Own)
+            && !dry_run
+        {
+            self.cluster.wait_gone(target, Some(leftover.uid()), LEFTOVER).await?;
+            live = self.cluster.find(target).await?;
+        }
+        let Some(live) = live else {
+            manifest["metadata"]["resourceVersion"] = NOT_YET_CREATED.into();
+            return self.record_and_apply(target, &manifest, dry_run).await;
+        };
+        let version = &live["metadata"]["resourceVersion"];
+        match self.identity.relation(&live) {
+            Relation::Own => manifest["metadata"]["uid"] = live.uid().into(),
+            Relation::Shared { used_by_others: false, .. } => {
+                manifest["metadata"]["resourceVersion"] = version.clone()
+            }
+            _ if !tenure.share => return Err(not_ours(target, &live)),
+            Relation::Shared { .. } if !dry_run => {
+                warn_if_different(target, &manifest, &live);
+                self.record(target).await?;
+                let labels = json!({self.identity.user_label(&target.namespace): "true"});
+                let patch = json!({"metadata": {"resourceVersion": version, "labels": labels}});
+                return self.cluster.patch(target, &patch).await;
+            }
+            // Another stack's own object would go with that stack, from under this one.
+            Relation::Foreign if live.label(STACK).is_some() => return Err(not_ours(target, &live)),
+            Relation::Shared { .. } | Relation::Foreign => {
+                warn_if_different(target, &manifest, &live);
+                return Ok(live);
+            }
+        }
+        self.record_and_apply(target, &manifest, dry_run).await
+    }
+
+    async fn record_and_apply(&self, target: &Target, manifest: &Value, dry_run: bool) -> Result<Value> {
+        if !dry_run {
+            self.record(target).await?;
+        }
+        self.cluster.apply(target, manifest, dry_run).await
+    }
+
+    /// Comes before the write, so that nothing exists unrecorded wherever the process dies.
+    async fn record(&self, target: &Target) -> Result<()> {
+        let mut ledger = self.ledger.lock().await;
+        ledger
+            .update(|record| {
+                if !record.objects.contains(target) {
+                    record.objects.push(target.clone());
+                }
+            })
+            .await
+    }
+
+    /// Namespaces belong to no stack: a missing one is created, and none is changed or deleted.
+    async fn ensure_namespace(&self, target: &Target, manifest: &Value, dry_run: bool) -> Result<Value> {
+        match self.cluster.find(target).await {
+            Ok(Some(namespace)) => Ok(namespace),
+            Ok(None) => self.cluster.apply(target, manifest, dry_run).await,
+            // If it is missing after all, the first write into it says so.
+            Err(error) if error.kind == Kind::Forbidden => Ok(manifest.clone()),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+/// Whether a precondition on the object's version or UID failed, rather than a field or the lease.
+pub(super) fn is_race(error: &Error) -> bool {
+    let signs =
+        ["has been modified", "Precondition failed", "does not match the", "uid mismatch", "already exists"];
+    error.kind == Kind::Conflict && signs.iter().any(|sign| error.message.contains(sign))
+}
+
+pub(super) fn not_ours(target: &Target, live: &Value) -> Error {
+    let whose = match live.label(STACK) {
+        Some(stack) => format!("belongs to another stack, {stack}"),
+        None => "already exists and is not this stack's".into(),
+    };
+    Error::new(Kind::Conflict, format!("{target} {whose}"))
+        .hint("llmd leaves it alone: remove it yourself, or use another name or namespace")
+}
+
+fn warn_if_different(target: &Target, manifest: &Value, live: &Value) {
+    let mut fields = manifest.as_object().into_iter().flatten().filter(|(key, _)| *key != "metadata");
+    if let Some((field, _)) = fields.find(|(key, wanted)| !is_within(wanted, &live[key])) {
+        tracing::warn!("{target} is already there and is used as it is, though its `{field}` differs");
+    }
+}
+
+/// Whether the live value has all that is wanted, besides what the server filled in.
+fn is_within(wanted: &Value, live: &Value) -> bool {
+    match (wanted, live) {
+        (Value::Null, _) => true,
+        (Value::Object(fields), _) => fields.iter().all(|(key, wanted)| is_within(wanted, &live[key])),
+        (Value::Array(wanted), Value::Array(live)) => {
+            wanted.len() == live.len()
+                && wanted.iter().zip(live).all(|(wanted, live)| is_within(wanted, live))
+        }
+        _ => wanted == live,
+    }
+}

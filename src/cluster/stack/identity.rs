@@ -1,0 +1,166 @@
+//! A stack's name in labels, and what those labels say about who owns an object.
+
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use crate::cluster::fields::Fields;
+use crate::cluster::manifest::add_labels;
+use crate::error::{Error, Result};
+
+pub const STACK: &str = "llmd/stack";
+pub const KEEP: &str = "llmd/keep";
+pub const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "llmd");
+/// The stack's namespace, on an object outside it.
+const HOME: &str = "llmd/namespace";
+const USED_BY: &str = "used-by.llmd/";
+
+/// A DNS label of at most 40 characters that starts with a letter.
+pub fn stack_id(name: &str, method: &str) -> String {
+    let lower = format!("{name} {method}").to_lowercase();
+    let words = lower.split(|letter: char| !letter.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    let mut readable = words.collect::<Vec<_>>().join("-");
+    if !readable.starts_with(|letter: char| letter.is_ascii_alphabetic()) {
+        readable.insert(0, 's');
+    }
+    readable.truncate(31);
+    format!("{}-{}", readable.trim_end_matches('-'), digest(&format!("{name}\0{method}")))
+}
+
+fn digest(text: &str) -> String {
+    Sha256::digest(text).iter().take(4).map(|byte| format!("{byte:02x}")).collect()
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tenure {
+    /// Outlives an ordinary teardown.
+    pub keep: bool,
+    /// May be used by several stacks, and goes with the last.
+    pub share: bool,
+}
+
+/// How an object stands to a stack.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Relation {
+    Own,
+    /// Made by llmd for sharing.
+    Shared {
+        used_by_us: bool,
+        used_by_others: bool,
+    },
+    Foreign,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Identity {
+    pub id: String,
+    pub namespace: String,
+}
+
+impl Identity {
+    /// Labels a manifest bound for `namespace`, which is empty for a kind that has none.
+    pub fn mark(&self, manifest: &mut Value, namespace: &str, tenure: Tenure) -> Result<()> {
+        if tenure.keep && manifest["kind"] != "PersistentVolumeClaim" {
+            return Err(Error::input(format!("`keep` is for claims, not for a {}", manifest.text("/kind")))
+                .hint("apply it with cluster() if it should outlive the stack"));
+        }
+        let own = (STACK, self.id.as_str());
+        let user = self.user_label(namespace);
+        let mut labels = vec![MANAGED_BY, if tenure.share { (user.as_str(), "true") } else { own }];
+        labels.extend(tenure.keep.then_some((KEEP, "true")));
+        if tenure.share {
+            return add_labels(manifest, &labels);
+        }
+        let home = (namespace != self.namespace).then_some((HOME, self.namespace.as_str()));
+        labels.extend(home);
+        add_labels(manifest, &labels)?;
+
+        let built_in = !manifest.text("/apiVersion").contains('.');
+        let inherited: Vec<_> = [own].into_iter().chain(home).collect();
+        // Kubernetes leaves a StatefulSet's claims behind, so they are kept claims.
+        if built_in && let Some(Value::Array(claims)) = manifest.pointer_mut("/spec/volumeClaimTemplates") {
+            let labels = [&inherited[..], &[(KEEP, "true")]].concat();
+            claims.iter_mut().try_for_each(|claim| add_labels(claim, &labels))?;
+        }
+        manifest.get_mut("spec").map_or(Ok(()), |spec| mark_pod_templates(spec, &inherited, built_in))
+    }
+
+    /// Stacks of one name in two namespaces can share an object that is in neither.
+    pub fn user_label(&self, namespace: &str) -> String {
+        match namespace == self.namespace {
+            true => format!("{USED_BY}{}", self.id),
+            false => format!("{USED_BY}{}.{}", self.id, digest(&self.namespace)),
+        }
+    }
+
+    pub fn relation(&self, object: &Value) -> Relation {
+        let namespace = object.text("/metadata/namespace");
+        if object.label(STACK) == Some(&self.id) && object.label(HOME).unwrap_or(namespace) == self.namespace
+        {
+            return Relation::Own;
+        }
+        let labels = object["metadata"]["labels"].as_object().into_iter().flat_map(|labels| labels.keys());
+        let users: Vec<&String> = labels.filter(|key| key.starts_with(USED_BY)).collect();
+        if users.is_empty() {
+            return Relation::Foreign;
+        }
+        let used_by_us = users.contains(&&self.user_label(namespace));
+        Relation::Shared { used_by_us, used_by_others: users.len() > usize::from(used_by_us) }
+    }
+}
+
+fn mark_pod_templates(value: &mut Value, labels: &[(&str, &str)], built_in: bool) -> Result<()> {
+    let Value::Object(fields) = value else { return Ok(()) };
+    for (key, child) in fields {
+        if !key.to_lowercase().ends_with("template") || !child["spec"]["containers"].is_array() {
+            mark_pod_templates(child, labels, built_in)?;
+        } else if built_in || child["metadata"]["labels"].is_object() {
+            // A custom kind's schema may have no room for labels, unless it is seen to hold some.
+            add_labels(child, labels)?;
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn ids_are_distinct_dns_labels() {
+        let long = "x".repeat(99);
+        let pairs = [
+            ("a-b", "c"),
+            ("a", "b-c"),
+            ("A_b", "c"),
+            ("8b", "c"),
+            ("", ""),
+            ("模型", ""),
+            (&long, "a"),
+            (&long, "b"),
+        ];
+        let ids: HashSet<String> = pairs.iter().map(|(name, method)| stack_id(name, method)).collect();
+        assert_eq!(ids.len(), pairs.len());
+        let label = regex::Regex::new("^[a-z][a-z0-9-]{0,38}[a-z0-9]$").unwrap();
+        assert!(ids.iter().all(|id| label.is_match(id)), "{ids:?}");
+    }
+
+    #[test]
+    fn a_namesake_in_another_namespace_is_a_stranger() {
+        let [here, there] =
+            ["here", "there"].map(|namespace| Identity { id: "s".into(), namespace: namespace.into() });
+        let marked = |tenure| {
+            let mut role = json!({"kind": "ClusterRole"});
+            here.mark(&mut role, "", tenure).unwrap();
+            [here.relation(&role), there.relation(&role)]
+        };
+        assert_eq!(marked(Tenure::default()), [Relation::Own, Relation::Foreign]);
+        assert_eq!(
+            marked(Tenure { share: true, keep: false })[1],
+            Relation::Shared { used_by_us: false, used_by_others: true }
+        );
+    }
+}

@@ -1,0 +1,233 @@
+//! Removing what a stack made, and nothing else.
+//!
+//! The record says where to look, and each object's own labels say whether it is still the stack's.
+
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::future::join_all;
+use serde::Serialize;
+use serde_json::{Value, json};
+use tokio::time::{Instant, timeout_at};
+
+use super::Stack;
+use super::apply::{RACES, is_race, not_ours};
+use super::identity::{KEEP, Relation, STACK};
+use crate::cluster::fields::Fields;
+use crate::cluster::kinds::Target;
+use crate::cluster::wait::{lingering, pods};
+use crate::error::{Error, Kind, Result};
+use crate::progress;
+
+/// What the remaining objects get after a stuck one has used up the time.
+const LAST_CHANCE: Duration = Duration::from_secs(3);
+
+/// Objects as `kind/name`, newest first.
+#[derive(Debug, Default, Serialize)]
+pub struct Inventory {
+    pub deleted: Vec<String>,
+    /// Claims, which only a deep teardown removes.
+    pub kept: Vec<String>,
+    /// Left to the other stacks that use them.
+    pub shared: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Fate {
+    Delete,
+    Keep,
+    LeaveToOthers,
+    NotOurs,
+}
+
+impl Inventory {
+    fn add(&mut self, target: &Target, fate: Fate) {
+        match fate {
+            Fate::Delete => self.deleted.push(target.to_string()),
+            Fate::Keep => self.kept.push(target.to_string()),
+            Fate::LeaveToOthers => self.shared.push(target.to_string()),
+            Fate::NotOurs => {}
+        }
+    }
+}
+
+impl Stack {
+    /// What [`Stack::teardown`] would do.
+    pub async fn inventory(&self, deep: bool) -> Result<Inventory> {
+        let (found, problems) = self.survey(deep).await?;
+        let mut inventory = Inventory::default();
+        for (target, object) in &found {
+            inventory.add(target, self.fate(object, deep));
+        }
+        problems.into_iter().next().map_or(Ok(inventory), Err)
+    }
+
+    /// On any failure the rest is still removed and the record stays, so that it can be repeated.
+    pub async fn teardown(&self, deep: bool, timeout: Duration) -> Result<Inventory> {
+        let deadline = Instant::now() + timeout;
+        let time_left = || deadline.saturating_duration_since(Instant::now()).max(LAST_CHANCE.min(timeout));
+        let (found, mut problems) = self.survey(deep).await?;
+        if found
+            .iter()
+            .any(|(_, object)| matches!(self.fate(object, deep), Fate::Delete | Fate::LeaveToOthers))
+        {
+            self.fence().await?;
+        }
+        let mut inventory = Inventory::default();
+        let mut going = Vec::new();
+        for (target, object) in &found {
+            match self.let_go(target, object.clone(), deep).await {
+                Ok((fate, lingering_uid)) => {
+                    inventory.add(target, fate);
+                    let Some(uid) = lingering_uid else { continue };
+                    if may_need_older_objects(target, object) {
+                        problems.extend(self.cluster.wait_gone(target, Some(&uid), time_left()).await.err());
+                    } else {
+                        going.push((target, uid));
+                    }
+                }
+                // Each further object would spend the whole retry policy finding out the same.
+                Err(error) if error.kind == Kind::Unreachable => return Err(self.unfinished(vec![error])),
+                Err(error) => problems.push(error),
+            }
+        }
+        let waits = going.iter().map(|(target, uid)| self.cluster.wait_gone(target, Some(uid), time_left()));
+        problems.extend(join_all(waits).await.into_iter().filter_map(Result::err));
+        problems.extend(
+            self.surviving_pods(if problems.is_empty() { time_left() } else { Duration::ZERO }).await,
+        );
+        if !problems.is_empty() {
+            return Err(self.unfinished(problems));
+        }
+        self.ledger.lock().await.remove().await?;
+        Ok(inventory)
+    }
+
+    /// Removes one of the stack's objects, kept or not, and waits until it and its pods are gone.
+    pub async fn delete(&self, target: &Target, timeout: Duration) -> Result<()> {
+        if let Some(object) = self.cluster.find(target).await? {
+            if self.fate(&object, true) == Fate::NotOurs {
+                return Err(not_ours(target, &object));
+            }
+            self.fence().await?;
+            if let (_, Some(uid)) = self.let_go(target, object, true).await? {
+                self.cluster.wait_gone(target, Some(&uid), timeout).await?;
+            }
+        }
+        let mut ledger = self.ledger.lock().await;
+        if ledger.open().await?.is_some_and(|record| record.objects.contains(target)) {
+            ledger.update(|record| record.objects.retain(|recorded| recorded != target)).await?;
+        }
+        Ok(())
+    }
+
+    /// The recorded objects that exist, newest first, then claims that earlier teardowns kept.
+    async fn survey(&self, deep: bool) -> Result<(Vec<(Target, Value)>, Vec<Error>)> {
+        let recorded = self.ledger.lock().await.open().await?.map(|record| record.objects.clone());
+        let recorded = recorded.unwrap_or_default();
+        let claims = self.cluster.query("pvc").await?.labels(KEEP);
+        let reads = join_all(recorded.iter().rev().map(|target| self.cluster.find(target)));
+        let (objects, claims) = tokio::join!(reads, self.cluster.list(&claims));
+        let (mut found, mut problems) = (Vec::new(), Vec::new());
+        for (target, object) in recorded.iter().rev().zip(objects) {
+            match object {
+                Ok(object) => found.extend(object.map(|object| (target.clone(), object))),
+                Err(error) => problems.push(error),
+            }
+        }
+        match claims {
+            Ok(claims) => {
+                for claim in claims {
+                    let target = self.cluster.target_of(&claim).await?;
+                    if !recorded.contains(&target) {
+                        found.push((target, claim));
+                    }
+                }
+            }
+            Err(error) if error.kind == Kind::Forbidden && !deep => {
+                tracing::warn!("could not check for claims kept earlier: {error}");
+            }
+            Err(error) => problems.push(error),
+        }
+        Ok((found, problems))
+    }
+
+    fn fate(&self, object: &Value, deep: bool) -> Fate {
+        match self.identity.relation(object) {
+            Relation::Foreign | Relation::Shared { used_by_us: false, .. } => Fate::NotOurs,
+            _ if object.label(KEEP).is_some() && !deep => Fate::Keep,
+            Relation::Shared { used_by_others: true, .. } => Fate::LeaveToOthers,
+            Relation::Own | Relation::Shared { .. } => Fate::Delete,
+        }
+    }
+
+    /// Carries out the fate of an object read before the last fence. Gives its UID if it is still going.
+    async fn let_go(&self, target: &Target, mut object: Value, deep: bool) -> Result<(Fate, Option<String>)> {
+        let mut races = 0;
+        loop {
+            let fate = self.fate(&object, deep);
+            let mut unchanged = json!({"uid": object.uid()});
+            if self.identity.relation(&object) != Relation::Own {
+                // Another stack may be joining or leaving at this moment.
+                unchanged["resourceVersion"] = object["metadata"]["resourceVersion"].clone();
+            }
+            let lingers = match fate {
+                Fate::Keep | Fate::NotOurs => Ok(false),
+                Fate::Delete => self.cluster.start_deleting(target, unchanged).await,
+                Fate::LeaveToOthers => {
+                    unchanged["labels"] = json!({self.identity.user_label(&target.namespace): null});
+                    self.cluster.patch(target, &json!({"metadata": unchanged})).await.map(|_| false)
+                }
+            };
+            match lingers {
+                Err(error) if is_race(&error) && races < RACES => races += 1,
+                lingers => return Ok((fate, lingers?.then(|| object.uid().into()))),
+            }
+            let Some(fresh) = self.cluster.find(target).await? else { return Ok((fate, None)) };
+            object = fresh;
+            self.fence().await?;
+        }
+    }
+
+    /// Pods hold the GPUs, so teardown ends by looking for them, whatever the record said.
+    async fn surviving_pods(&self, patience: Duration) -> Vec<Error> {
+        let deadline = Instant::now() + patience;
+        let survivors = async {
+            let query = self.cluster.query("pods").await?.labels(&format!("{STACK}={}", self.identity.id));
+            let mut changes = self.cluster.watch(query);
+            let mut pods = changes.next().await.transpose()?.unwrap_or_default();
+            loop {
+                pods.retain(|pod| self.identity.relation(pod) == Relation::Own);
+                let may_go = |pod: &&Value| pod.is_terminating() || pod.controller().is_some();
+                let Some(pod) = pods.iter().find(may_go) else { return Ok(pods) };
+                progress::status(pods::about(pod, "is still there"));
+                let Ok(Some(changed)) = timeout_at(deadline, changes.next()).await else { return Ok(pods) };
+                pods = changed?;
+            }
+        };
+        match survivors.await {
+            Ok(pods) => {
+                let left =
+                    |pod: &Value| Error::failed(format!("pod/{} is left: {}", pod.name(), lingering(pod)));
+                pods.iter().map(left).collect()
+            }
+            Err(error) => vec![error],
+        }
+    }
+
+    fn unfinished(&self, problems: Vec<Error>) -> Error {
+        let kind = problems.first().map_or(Kind::Failed, |first| first.kind);
+        let mut lines = problems.into_iter().map(|problem| problem.message);
+        let first = lines.next().unwrap_or_default();
+        let error = Error::new(kind, format!("stack {} is not fully removed: {first}", self.identity.id))
+            .hint("clear the cause and run `llmd teardown` again; llmd never strips a finalizer");
+        let others = lines.collect::<Vec<_>>().join("\n");
+        if others.is_empty() { error } else { error.detail(others) }
+    }
+}
+
+/// Whether an operator may have to finish with this object, and so must not be deleted before it is gone.
+fn may_need_older_objects(target: &Target, object: &Value) -> bool {
+    let is_kubernetes_own = |name: &&str| name.contains("kubernetes.io/") || *name == "foregroundDeletion";
+    !target.resource.is_common() || !object.finalizers().iter().all(is_kubernetes_own)
+}

@@ -1,0 +1,64 @@
+//! What an engineer would look at next, attached to a failed wait.
+
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::Pod;
+use kube::Api;
+use kube::api::LogParams;
+use serde_json::Value;
+use tokio::time::timeout;
+
+use super::pods;
+use crate::cluster::Cluster;
+use crate::cluster::fields::Fields;
+use crate::error::Error;
+
+const LOG_LINES: i64 = 20;
+const LOG_BYTES: i64 = 16 << 10;
+const EVENTS: usize = 8;
+/// Evidence is a courtesy, and must not hold up the error.
+const PATIENCE: Duration = Duration::from_secs(3);
+
+pub async fn attach(cluster: &Cluster, error: Error, object: Option<&Value>, pod: Option<&Value>) -> Error {
+    let object = object.filter(|object| pod.is_none_or(|pod| pod.uid() != object.uid()));
+    let (log, of_pod, of_object) = tokio::join!(
+        timeout(PATIENCE, log_tail(cluster, pod)),
+        timeout(PATIENCE, events(cluster, pod)),
+        timeout(PATIENCE, events(cluster, object)),
+    );
+    let sections: Vec<String> = [log, of_pod, of_object].into_iter().flatten().flatten().collect();
+    if sections.is_empty() { error } else { error.detail(sections.join("\n")) }
+}
+
+async fn log_tail(cluster: &Cluster, pod: Option<&Value>) -> Option<String> {
+    let pod = pod?;
+    let (container, previous) = match pods::fault(pod) {
+        Some(fault) => fault.log?,
+        None => (pod.text("/spec/containers/0/name").into(), false),
+    };
+    let options = &LogParams {
+        container: Some(container.clone()),
+        previous,
+        tail_lines: Some(LOG_LINES),
+        limit_bytes: Some(LOG_BYTES),
+        ..LogParams::default()
+    };
+    let fetch = |client| async move {
+        Api::<Pod>::namespaced(client, pod.text("/metadata/namespace")).logs(pod.name(), options).await
+    };
+    section(&format!("last log lines of `{container}`"), cluster.retry(fetch).await.ok()?.lines())
+}
+
+async fn events(cluster: &Cluster, object: Option<&Value>) -> Option<String> {
+    let object = object?;
+    let target = cluster.target_of(object).await.ok()?;
+    let mut events = cluster.events(&target).await.ok()?;
+    events.retain(|event| event["involvedObject"]["uid"] == object.uid());
+    let latest = &events[events.len().saturating_sub(EVENTS)..];
+    section(&format!("events of {target}"), latest.iter().map(pods::explained))
+}
+
+fn section(title: &str, lines: impl Iterator<Item = impl AsRef<str>>) -> Option<String> {
+    let body: String = lines.map(|line| format!("\n  {}", line.as_ref())).collect();
+    (!body.is_empty()).then(|| format!("{title}:{body}"))
+}

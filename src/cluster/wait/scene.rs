@@ -1,0 +1,109 @@
+//! What a wait has seen so far, and what in it bodes ill.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::pods::{self, SETTLE};
+use super::readiness;
+use crate::cluster::fields::Fields;
+use crate::cluster::objects::last_seen;
+use crate::error::Kind;
+
+/// A quota's count lags behind pods that have just gone.
+const QUOTA_GRACE: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+pub struct Scene {
+    pub object: Option<Value>,
+    /// Whether `pods` are the object's own, rather than a selector's that the caller gave.
+    pub follows_object: bool,
+    pub pods: Vec<Value>,
+    pub replica_sets: Vec<Value>,
+    /// `FailedCreate` events about the object.
+    pub refusals: Vec<Value>,
+}
+
+/// Something that ends the wait if it lasts.
+pub struct Omen<'a> {
+    /// Stays the same while it lasts.
+    pub key: &'a str,
+    pub kind: Kind,
+    pub sentence: String,
+    pub grace: Duration,
+    pub pod: Option<&'a Value>,
+}
+
+impl Scene {
+    fn workload(&self) -> Option<&Value> {
+        self.object.as_ref().filter(|_| self.follows_object)
+    }
+
+    /// The pods that count: not terminating, and not of an earlier revision.
+    pub fn current_pods(&self) -> Vec<&Value> {
+        let belongs = |pod: &Value| match self.workload() {
+            Some(workload) => {
+                !readiness::is_stale(workload, &workload["status"])
+                    && readiness::is_current(pod, workload, &self.replica_sets)
+            }
+            None => true,
+        };
+        if let Some(pod) = self.workload().filter(|object| object["kind"] == "Pod") {
+            return vec![pod];
+        }
+        let counts = |pod: &&Value| !pod.is_terminating() && !pods::is_superseded(pod, &self.replica_sets);
+        self.pods.iter().filter(counts).filter(|pod| belongs(pod)).collect()
+    }
+
+    /// The pod that says most about why the wait goes on.
+    pub fn worst_pod(&self) -> Option<&Value> {
+        let unready = self.current_pods().into_iter().filter(|pod| pods::problem(pod).is_some());
+        unready.max_by_key(|pod| (pods::fault(pod).is_some(), pod.text("/metadata/creationTimestamp")))
+    }
+
+    pub fn omens(&self) -> Vec<Omen<'_>> {
+        let current = self.current_pods();
+        let of_pods = current.iter().filter(|pod| !self.is_retried(pod, &current)).filter_map(|&pod| {
+            let fault = pods::fault(pod)?;
+            let sentence = pods::about(pod, &fault.sentence);
+            Some(Omen { key: pod.uid(), kind: Kind::Failed, sentence, grace: fault.grace, pod: Some(pod) })
+        });
+        of_pods.chain(self.refusal(&current)).collect()
+    }
+
+    /// A failed pod is history if its Job decides what follows, or if its controller has replaced it.
+    fn is_retried(&self, pod: &Value, current: &[&Value]) -> bool {
+        let is_sibling = |other: &&Value| other.controller() == pod.controller() && !pods::has_failed(other);
+        let in_job = self.workload().is_some_and(|workload| workload["kind"] == "Job");
+        pods::has_failed(pod) && pod.controller().is_some() && (in_job || current.iter().any(is_sibling))
+    }
+
+    /// Admission's reason for not letting a controller create its pods.
+    fn refusal(&self, current: &[&Value]) -> Option<Omen<'_>> {
+        let of_replica_set = self
+            .replica_sets
+            .iter()
+            .filter(|set| set.number("/spec/replicas") > set.number("/status/replicas"))
+            .filter(|set| !pods::has_successor(set, &self.replica_sets))
+            .filter(|set| self.workload().is_none_or(|workload| pods::is_controlled_by(set, workload)))
+            .chain(self.workload().filter(|_| self.replica_sets.is_empty()))
+            .find_map(|object| object.true_condition("ReplicaFailure"));
+        let newest_pod = current.iter().map(|pod| pod.text("/metadata/creationTimestamp")).max();
+        let lacks_pods =
+            self.workload().is_some_and(|workload| readiness::wanted_pods(workload) > current.len() as i64);
+        let of_event = (self.refusals.iter().max_by_key(|event| last_seen(event)))
+            .filter(|event| lacks_pods && Some(last_seen(event)) >= newest_pod);
+        let message = of_replica_set.or(of_event)?.text("/message");
+        let grace = if message.contains("quota") {
+            // Pods on their way out still count against it.
+            self.pods.iter().all(|pod| !pod.is_terminating()).then_some(QUOTA_GRACE)?
+        } else if message.contains(r#"serviceaccount "default" not found"#) {
+            // A new namespace gets its account a moment later.
+            return None;
+        } else {
+            SETTLE
+        };
+        let sentence = format!("its pods are refused: {message}");
+        Some(Omen { key: "refusal", kind: Kind::Forbidden, sentence, grace, pod: None })
+    }
+}

@@ -1,0 +1,201 @@
+//! The loop under every wait: watches in, and changes, doom or a time-out out.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use futures::stream::{BoxStream, SelectAll, StreamExt};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::core::Selector;
+use serde_json::Value;
+use tokio::time::{Instant, timeout_at};
+
+use super::scene::Scene;
+use super::{evidence, pods, readiness};
+use crate::cluster::Cluster;
+use crate::cluster::fields::Fields;
+use crate::cluster::kinds::Target;
+use crate::cluster::objects::Query;
+use crate::error::{Context, Error, Kind, Result};
+use crate::progress;
+
+/// How often graces are checked and the status line renewed. Changes arrive without it.
+const TICK: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Feed {
+    Object,
+    Pods,
+    ReplicaSets,
+    Refusals,
+}
+
+pub struct Watcher {
+    cluster: Cluster,
+    /// Completes "waiting for".
+    goal: String,
+    timeout: Duration,
+    deadline: Instant,
+    /// The feed without which the wait has no answer. The others only explain and warn.
+    main: Feed,
+    feeds: SelectAll<BoxStream<'static, (Feed, Result<Vec<Value>>)>>,
+    unheard: Vec<Feed>,
+    omens_since: HashMap<String, Instant>,
+    pub scene: Scene,
+    pub last_seen: String,
+}
+
+impl Watcher {
+    pub fn new(cluster: &Cluster, goal: String, main: Feed, timeout: Duration) -> Self {
+        Self {
+            cluster: cluster.clone(),
+            goal,
+            timeout,
+            deadline: Instant::now() + timeout,
+            main,
+            feeds: SelectAll::new(),
+            unheard: Vec::new(),
+            omens_since: HashMap::new(),
+            scene: Scene::default(),
+            last_seen: "the cluster has not answered".into(),
+        }
+    }
+
+    pub fn of_object(cluster: &Cluster, target: &Target, goal: &str, timeout: Duration) -> Self {
+        let mut watcher = Self::new(cluster, format!("{target} {goal}"), Feed::Object, timeout);
+        watcher.add(Feed::Object, Query::only(target));
+        watcher
+    }
+
+    fn add(&mut self, feed: Feed, query: Query) {
+        self.unheard.push(feed);
+        self.feeds.push(self.cluster.watch(query).map(move |objects| (feed, objects)).boxed());
+    }
+
+    pub async fn watch_pods(&mut self, selector: &str) -> Result<()> {
+        self.add(Feed::Pods, self.cluster.query("pods").await?.labels(selector));
+        self.add(Feed::ReplicaSets, self.cluster.query("replicasets").await?.labels(selector));
+        Ok(())
+    }
+
+    pub async fn watch_pods_of(&mut self, workload: &Value) -> Result<()> {
+        let selector = serde_json::from_value::<LabelSelector>(workload["spec"]["selector"].clone())
+            .context(Kind::Failed, "cannot read the selector")?;
+        let selector =
+            Selector::try_from(selector).context(Kind::Failed, "cannot read the selector")?.to_string();
+        if workload["kind"] == "Deployment" {
+            return self.watch_pods(&selector).await;
+        }
+        self.add(Feed::Pods, self.cluster.query("pods").await?.labels(&selector));
+        let refusals = format!("involvedObject.uid={},reason=FailedCreate", workload.uid());
+        self.add(Feed::Refusals, self.cluster.query("events").await?.fields(&refusals));
+        Ok(())
+    }
+
+    /// Whether every feed has answered once, so that the scene is whole.
+    pub fn has_heard_all(&self) -> bool {
+        self.unheard.is_empty()
+    }
+
+    /// Returns when the scene has changed, and says where.
+    pub async fn changed(&mut self) -> Result<Feed> {
+        loop {
+            if self.has_heard_all() {
+                self.heed_omens().await?;
+            }
+            if Instant::now() >= self.deadline {
+                let after =
+                    humantime::format_duration(Duration::from_millis(self.timeout.as_millis() as u64));
+                let message = format!("timed out after {after} waiting for {}: {}", self.goal, self.state());
+                return Err(self.with_evidence(Error::new(Kind::Timeout, message)).await);
+            }
+            let wake = self.deadline.min(Instant::now() + TICK);
+            let Ok(Some((feed, objects))) = timeout_at(wake, self.feeds.next()).await else {
+                progress::status(format_args!("waiting for {}: {}", self.goal, self.state()));
+                continue;
+            };
+            let objects = match objects {
+                Ok(objects) => objects,
+                Err(error) if matches!(error.kind, Kind::Unreachable | Kind::Failed) => {
+                    self.last_seen = error.message;
+                    continue;
+                }
+                Err(error) if feed == self.main || error.kind == Kind::Input => return Err(error),
+                Err(error) if self.unheard.contains(&feed) => {
+                    tracing::debug!("waiting for {} with less to go on: {error}", self.goal);
+                    Vec::new()
+                }
+                Err(_) => continue,
+            };
+            self.unheard.retain(|unheard| *unheard != feed);
+            match feed {
+                Feed::Object => self.scene.object = objects.into_iter().next(),
+                Feed::Pods => self.scene.pods = objects,
+                Feed::ReplicaSets => self.scene.replica_sets = objects,
+                Feed::Refusals => self.scene.refusals = objects,
+            }
+            return Ok(feed);
+        }
+    }
+
+    /// Returns at the next change while the object exists, and fails if it goes.
+    pub async fn changed_with_object(&mut self) -> Result<(Feed, Value)> {
+        loop {
+            let existed = self.scene.object.is_some();
+            let feed = self.changed().await?;
+            match &self.scene.object {
+                Some(object) => return Ok((feed, object.clone())),
+                None if existed => {
+                    let message = format!("it was deleted; before that, {}", self.last_seen);
+                    return Err(self.giving_up(Kind::NotFound, &message));
+                }
+                None if feed == Feed::Object => self.last_seen = "it does not exist".into(),
+                None => {}
+            }
+        }
+    }
+
+    /// The object, each time that it has changed. Its caller judges it.
+    pub async fn next_version(&mut self) -> Result<Value> {
+        loop {
+            if let (Feed::Object, object) = self.changed_with_object().await? {
+                self.last_seen = readiness::status_line(&object);
+                return Ok(object);
+            }
+        }
+    }
+
+    /// The error for an object that will never get there.
+    pub async fn fail(&mut self, reason: &str) -> Error {
+        // The object can be seen to fail before its pods have been listed.
+        while !self.has_heard_all() && self.changed().await.is_ok() {}
+        self.last_seen = reason.into();
+        self.with_evidence(self.giving_up(Kind::Failed, &self.state())).await
+    }
+
+    async fn heed_omens(&mut self) -> Result<()> {
+        let omens = self.scene.omens();
+        self.omens_since.retain(|key, _| omens.iter().any(|omen| omen.key == key));
+        for omen in omens {
+            if self.omens_since.entry(omen.key.into()).or_insert_with(Instant::now).elapsed() >= omen.grace {
+                let error = self.giving_up(omen.kind, &omen.sentence);
+                return Err(evidence::attach(&self.cluster, error, None, omen.pod).await);
+            }
+        }
+        Ok(())
+    }
+
+    fn giving_up(&self, kind: Kind, reason: &str) -> Error {
+        Error::new(kind, format!("gave up waiting for {}: {reason}", self.goal))
+    }
+
+    fn state(&self) -> String {
+        match self.scene.worst_pod().and_then(pods::problem) {
+            Some(problem) => format!("{}; {problem}", self.last_seen),
+            None => self.last_seen.clone(),
+        }
+    }
+
+    fn with_evidence(&self, error: Error) -> impl Future<Output = Error> {
+        evidence::attach(&self.cluster, error, self.scene.object.as_ref(), self.scene.worst_pod())
+    }
+}
