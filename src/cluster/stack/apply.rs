@@ -78,6 +78,19 @@ impl Stack {
         self.record_and_apply(target, &manifest, dry_run).await
     }
 
+    /// Patches an object that the stack owns or uses.
+    pub async fn patch(&self, target: &Target, changes: &Value) -> Result<Value> {
+        let live = self.cluster.get(target).await?;
+        if matches!(
+            self.identity.relation(&live),
+            Relation::Foreign | Relation::Shared { used_by_us: false, .. }
+        ) {
+            return Err(not_ours(target, &live));
+        }
+        self.fence().await?;
+        self.cluster.patch(target, changes).await
+    }
+
     async fn record_and_apply(&self, target: &Target, manifest: &Value, dry_run: bool) -> Result<Value> {
         if !dry_run {
             self.record(target).await?;

@@ -58,6 +58,11 @@ impl Ledger {
         Ok(self.hold(false).await?.map(|stored| &stored.record))
     }
 
+    /// The record, whoever holds it.
+    pub async fn peek(&self) -> Result<Option<Record>> {
+        Ok(self.read().await?.map(|stored| stored.record))
+    }
+
     /// Changes the record, creating it if need be. `change` may run more than once.
     pub async fn update(&mut self, change: impl Fn(&mut Record)) -> Result<()> {
         while let Some(Stored { mut record, version, .. }) = self.hold(true).await?.cloned() {

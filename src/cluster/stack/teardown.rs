@@ -54,7 +54,8 @@ impl Inventory {
 impl Stack {
     /// What [`Stack::teardown`] would do.
     pub async fn inventory(&self, deep: bool) -> Result<Inventory> {
-        let (found, problems) = self.survey(deep).await?;
+        let record = self.ledger.lock().await.peek().await?.unwrap_or_default();
+        let (found, problems) = self.survey(&record.objects, deep).await?;
         let mut inventory = Inventory::default();
         for (target, object) in &found {
             inventory.add(target, self.fate(object, deep));
@@ -66,7 +67,8 @@ impl Stack {
     pub async fn teardown(&self, deep: bool, timeout: Duration) -> Result<Inventory> {
         let deadline = Instant::now() + timeout;
         let time_left = || deadline.saturating_duration_since(Instant::now()).max(LAST_CHANCE.min(timeout));
-        let (found, mut problems) = self.survey(deep).await?;
+        let record = self.ledger.lock().await.open().await?.cloned().unwrap_or_default();
+        let (found, mut problems) = self.survey(&record.objects, deep).await?;
         if found
             .iter()
             .any(|(_, object)| matches!(self.fate(object, deep), Fate::Delete | Fate::LeaveToOthers))
@@ -122,9 +124,7 @@ impl Stack {
     }
 
     /// The recorded objects that exist, newest first, then claims that earlier teardowns kept.
-    async fn survey(&self, deep: bool) -> Result<(Vec<(Target, Value)>, Vec<Error>)> {
-        let recorded = self.ledger.lock().await.open().await?.map(|record| record.objects.clone());
-        let recorded = recorded.unwrap_or_default();
+    async fn survey(&self, recorded: &[Target], deep: bool) -> Result<(Vec<(Target, Value)>, Vec<Error>)> {
         let claims = self.cluster.query("pvc").await?.labels(KEEP);
         let reads = join_all(recorded.iter().rev().map(|target| self.cluster.find(target)));
         let (objects, claims) = tokio::join!(reads, self.cluster.list(&claims));

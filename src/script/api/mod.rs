@@ -1,5 +1,6 @@
 //! The primitives, one file per topic. Bindings convert and delegate; the work is done below `script`.
 
+mod cluster;
 mod control;
 mod data;
 mod files;
@@ -8,6 +9,10 @@ mod local;
 mod output;
 mod results;
 mod spec;
+mod objects;
+mod output;
+mod stack;
+mod wait;
 
 use super::primitive::Api;
 
@@ -19,5 +24,9 @@ pub fn declare_all(api: &mut Api) {
     spec::declare(api);
     local::declare(api);
     results::declare(api);
+    cluster::declare(api);
+    objects::declare(api);
+    wait::declare(api);
+    stack::declare(api);
     help::declare(api);
 }

@@ -1,0 +1,161 @@
+//! The cluster handle: where it points, and connecting on first use.
+
+use std::sync::{Arc, OnceLock};
+
+use tokio::sync::OnceCell;
+
+use super::stack::Bond;
+use crate::cluster::Cluster;
+use crate::cluster::credentials::{Credentials, Source};
+use crate::error::{Error, Result};
+use crate::script::primitive::{Api, Call, Outcome};
+use crate::script::value::{Handle, Word};
+use crate::secret::Secret;
+
+/// One source of credentials, read once and connected to once.
+pub struct Link {
+    source: Source,
+    credentials: OnceLock<Credentials>,
+    cluster: OnceCell<Cluster>,
+}
+
+impl Link {
+    fn new(source: Source) -> Arc<Self> {
+        Arc::new(Self { source, credentials: OnceLock::new(), cluster: OnceCell::new() })
+    }
+
+    /// The process's link to the cluster that the flags name.
+    pub fn of_flags(call: &Call) -> Arc<Self> {
+        let (kubeconfig, context) = (call.host.flags.kubeconfig.clone(), call.host.flags.context.clone());
+        let pinned = call.host.state::<OnceLock<Arc<Self>>>();
+        pinned.get_or_init(|| Self::new(Source { kubeconfig, context, ..Source::default() })).clone()
+    }
+
+    fn credentials(&self) -> Result<&Credentials> {
+        if let Some(credentials) = self.credentials.get() {
+            return Ok(credentials);
+        }
+        let loaded = Credentials::load(&self.source)?;
+        Ok(self.credentials.get_or_init(|| loaded))
+    }
+}
+
+#[derive(Clone)]
+pub struct ClusterHandle {
+    link: Arc<Link>,
+    /// `None` leaves it to the context.
+    pub named_namespace: Option<String>,
+    pub bond: Option<Arc<Bond>>,
+}
+
+impl Handle for ClusterHandle {
+    const NAME: &'static str = "Cluster";
+
+    fn describe(&self) -> String {
+        let stack = self.bond.as_ref().map(|bond| format!(", stack {}", bond.id)).unwrap_or_default();
+        format!("cluster({}{stack})", self.named_namespace.as_deref().unwrap_or("the context's namespace"))
+    }
+}
+
+impl ClusterHandle {
+    pub fn new(call: &Call, link: Arc<Link>, namespace: Option<String>) -> Result<Self> {
+        let named = |name: &String| !name.is_empty();
+        let named_namespace =
+            namespace.filter(named).or_else(|| call.host.flags.namespace.clone().filter(named));
+        if let Some(name) = named_namespace.as_ref().filter(|name| !is_dns_label(name)) {
+            return Err(Error::input(format!("`{name}` cannot be the name of a namespace"))
+                .hint("use at most 63 lower-case letters, digits and inner hyphens"));
+        }
+        Ok(Self { link, named_namespace, bond: None })
+    }
+
+    /// The connection, made on first use.
+    pub async fn connected(&self) -> Result<Cluster> {
+        let connect = || async { Cluster::connect(self.link.credentials()?.clone()).await };
+        let cluster = self.link.cluster.get_or_try_init(connect).await?;
+        Ok(self.named_namespace.as_ref().map_or_else(|| cluster.clone(), |name| cluster.in_namespace(name)))
+    }
+
+    pub fn namespace(&self, call: &Call) -> Result<String> {
+        if let Some(name) = &self.named_namespace {
+            return Ok(name.clone());
+        }
+        match self.link.credentials() {
+            Ok(credentials) => Ok(credentials.config.default_namespace.clone()),
+            // A dry run needs no kubeconfig.
+            Err(_) if call.host.flags.dry_run => Ok("default".into()),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+fn is_dns_label(name: &str) -> bool {
+    let allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
+    name.len() <= 63 && name.bytes().all(allowed) && name.trim_matches('-') == name
+}
+
+pub fn declare(api: &mut Api) {
+    api.topic("Cluster");
+    api.handle::<ClusterHandle>();
+
+    api.declare(
+        "cluster()",
+        "The cluster and namespace that the flags name. It connects on first use. What it applies outlives the script.",
+    )
+    .example("let k = cluster();")
+    .bind(|call: &Call| Ok(ClusterHandle::new(call, Link::of_flags(call), None)?));
+
+    api.declare("connect()", "Like `cluster()`, with options in place of the flags.")
+        .option("kubeconfig", "A kubeconfig file.")
+        .option("context", "A context in the kubeconfig.")
+        .option("namespace", "The namespace to work in.")
+        .option("server", "An API server's https URL, in place of a kubeconfig.")
+        .option("token", "The bearer token for `server`.")
+        .option("certificate_authority", "The CA file for `server`. Default: the system's roots.")
+        .example(r#"let gateways = connect(#{ namespace: "gateways" });"#)
+        .bind(connect);
+
+    api.declare("k.namespace", "The namespace that the handle works in.")
+        .example("cluster().namespace")
+        .bind(|call: &Call, k: ClusterHandle| Ok(k.namespace(call)?));
+
+    api.declare("k.context", "The kubeconfig context, which is fixed at first use.")
+        .example("cluster().context")
+        .bind(|_: &Call, k: ClusterHandle| Ok(k.link.credentials()?.context.clone()));
+
+    api.declare("k.server", "The API server's URL.")
+        .example("cluster().server")
+        .bind(|_: &Call, k: ClusterHandle| Ok(k.link.credentials()?.server()));
+
+    api.declare("k.user", "The context's user.")
+        .example("cluster().user")
+        .bind(|_: &Call, k: ClusterHandle| Ok(k.link.credentials()?.user.clone()));
+
+    api.declare("k.version", "The API server's version.")
+        .example("cluster().version")
+        .bind(|call: &Call, k: ClusterHandle| Ok(call.block_on(k.connected())?.version().to_string()));
+
+    api.declare("k.platform", "`openshift`, `gke`, `kind`, `minikube` or `kubernetes`.")
+        .example("cluster().platform")
+        .bind(|call: &Call, k: ClusterHandle| {
+            Ok(call.block_on(async { k.connected().await?.platform().await })?)
+        });
+}
+
+fn connect(call: &Call) -> Outcome<ClusterHandle> {
+    let mut source = Source {
+        kubeconfig: call.option("kubeconfig")?,
+        context: call.option("context")?,
+        server: call.option("server")?,
+        token: call.option::<Word>("token")?.map(|token| Secret::new(&token.0)),
+        certificate_authority: call.option("certificate_authority")?,
+    };
+    let by_kubeconfig = source.kubeconfig.is_some() || source.context.is_some();
+    let by_server =
+        source.server.is_some() || source.token.is_some() || source.certificate_authority.is_some();
+    if by_kubeconfig && source.kubeconfig.is_none() {
+        source.kubeconfig.clone_from(&call.host.flags.kubeconfig);
+    }
+    let link = if by_kubeconfig || by_server { Link::new(source) } else { Link::of_flags(call) };
+    Ok(ClusterHandle::new(call, link, call.option("namespace")?)?)
+}

@@ -1,0 +1,170 @@
+//! Applying, reading and deleting Kubernetes objects.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::cluster::ClusterHandle;
+use crate::cluster::Cluster;
+use crate::cluster::fields::Fields;
+use crate::cluster::kinds::Target;
+use crate::cluster::manifest;
+use crate::cluster::stack::{Identity, Tenure};
+use crate::error::Result;
+use crate::progress;
+use crate::script::primitive::{Api, Call, Outcome};
+
+pub const DELETE_TIMEOUT: (&str, &str) = ("timeout", "How long things may take to go. Default: 5m.");
+
+pub fn delete_timeout(call: &Call) -> Result<Duration> {
+    Ok(call.option("timeout")?.unwrap_or(Duration::from_secs(300)))
+}
+
+/// Connects, resolves `kind/name` and waits for `work` on it.
+pub fn on_target<T>(
+    call: &Call,
+    k: &ClusterHandle,
+    target: &str,
+    work: impl AsyncFnOnce(&Cluster, &Target) -> Result<T>,
+) -> Outcome<T> {
+    Ok(call.block_on(async {
+        let cluster = k.connected().await?;
+        work(&cluster, &cluster.target(target).await?).await
+    })?)
+}
+
+pub fn declare(api: &mut Api) {
+    api.topic("Objects");
+
+    api.declare(
+        "k.apply(manifest)",
+        "Applies a map, an array or YAML text on the server side, refusing unknown fields. Returns the object, or an array for an array or several documents.",
+    )
+    .option("keep", "On a stack handle: this claim outlives teardown, unless that is deep.")
+    .option("share", "On a stack handle: other stacks may use it too, and it goes with the last.")
+    .option("server_dry_run", "Have the server check it, admission included, and store nothing.")
+    .example(r#"cluster().apply(#{ apiVersion: "v1", kind: "ConfigMap", metadata: #{ name: "demo" } })"#)
+    .bind(apply);
+
+    api.declare("k.get(target)", "Reads the object `kind/name`, or throws `not_found`.")
+        .example(r#"cluster().get("deploy/web").spec.replicas"#)
+        .bind(|call: &Call, k: ClusterHandle, target: String| {
+            on_target(call, &k, &target, async |cluster, target| cluster.get(target).await)
+        });
+
+    api.declare("k.find(target)", "Like `get`, but gives `()` if the object does not exist.")
+        .example(r#"cluster().find("secret/hf-token") != ()"#)
+        .bind(|call: &Call, k: ClusterHandle, target: String| {
+            on_target(call, &k, &target, async |cluster, target| cluster.find(target).await)
+        });
+
+    api.declare("k.list(kind)", "Every object of a kind in the namespace.")
+        .example(r#"cluster().list("pods").len()"#)
+        .bind(|call: &Call, k: ClusterHandle, kind: String| list(call, k, kind, String::new()));
+
+    api.declare("k.list(kind, selector)", "The objects of a kind whose labels match.")
+        .example(r#"cluster().list("pods", "app=web")"#)
+        .bind(list);
+
+    api.declare(
+        "k.patch(target, changes)",
+        "Merges a map into an object, and returns it. `()` removes a key.",
+    )
+    .example(r#"cluster().patch("deploy/web", #{ spec: #{ replicas: 2 } })"#)
+    .bind(|call: &Call, k: ClusterHandle, target: String, changes: Value| {
+        if call.dry_run(format_args!("patch {target}")) {
+            return Ok(json!({}));
+        }
+        on_target(call, &k, &target, async |cluster, target| match k.bond {
+            Some(_) => k.stack().await?.patch(target, &changes).await,
+            None => cluster.patch(target, &changes).await,
+        })
+    });
+
+    api.declare(
+        "k.delete(target)",
+        "Deletes an object, if it exists, and waits until it and its pods are gone. A stack handle deletes only the stack's own.",
+    )
+    .options(&[DELETE_TIMEOUT])
+    .example(r#"cluster().delete("deploy/web")"#)
+    .bind(|call: &Call, k: ClusterHandle, target: String| {
+        let timeout = delete_timeout(call)?;
+        if call.dry_run(format_args!("delete {target}")) {
+            return Ok(());
+        }
+        on_target(call, &k, &target, async |cluster, target| match k.bond {
+            Some(_) => k.stack().await?.delete(target, timeout).await,
+            None => cluster.delete(target, timeout).await,
+        })
+    });
+
+    api.declare(
+        "k.serves(kind)",
+        "Whether the cluster has that kind, such as `gateways.gateway.networking.k8s.io`.",
+    )
+    .example(r#"cluster().serves("deployments.apps")"#)
+    .bind(|call: &Call, k: ClusterHandle, kind: String| {
+        Ok(call.block_on(async { k.connected().await?.serves(&kind).await })?)
+    });
+
+    api.declare("k.events(target)", "The events about an object, oldest first.")
+        .example(r#"cluster().events("deploy/web").map(|event| event.message)"#)
+        .bind(|call: &Call, k: ClusterHandle, target: String| {
+            on_target(call, &k, &target, async |cluster, target| cluster.events(target).await)
+        });
+}
+
+fn list(call: &Call, k: ClusterHandle, kind: String, selector: String) -> Outcome<Vec<Value>> {
+    Ok(call.block_on(async {
+        let cluster = k.connected().await?;
+        cluster.list(&cluster.query(&kind).await?.labels(&selector)).await
+    })?)
+}
+
+fn apply(call: &Call, k: ClusterHandle, manifest: Value) -> Outcome<Value> {
+    let flag = |name| call.option(name).map(|given| given.unwrap_or(false));
+    let (tenure, server_dry_run) =
+        (Tenure { keep: flag("keep")?, share: flag("share")? }, flag("server_dry_run")?);
+    if tenure.keep || tenure.share {
+        k.bound().map_err(|error| error.during("`keep` and `share` need a stack"))?;
+    }
+    let wants_array = manifest.is_array();
+    let mut objects = manifest::objects(manifest)?;
+    for object in &mut objects {
+        *object = if call.host.flags.dry_run {
+            let planned = plan(&k, object.take(), tenure)?;
+            if !server_dry_run {
+                progress::data(manifest::masked_document(&planned)?);
+            }
+            planned
+        } else {
+            call.block_on(send(&k, object, tenure, server_dry_run))?
+        };
+    }
+    Ok(if wants_array || objects.len() != 1 { objects.into() } else { objects.remove(0) })
+}
+
+async fn send(k: &ClusterHandle, object: &Value, tenure: Tenure, server_dry_run: bool) -> Result<Value> {
+    if k.bond.is_some() {
+        return k.stack().await?.apply(object, tenure, server_dry_run).await;
+    }
+    let cluster = k.connected().await?;
+    cluster.apply(&cluster.target_of(object).await?, object, server_dry_run).await
+}
+
+/// The object as it would be sent, as far as that can be known without a cluster.
+fn plan(k: &ClusterHandle, mut object: Value, tenure: Tenure) -> Result<Value> {
+    if object["kind"] == "Namespace" {
+        return Ok(object);
+    }
+    if let Some(home) = k.named_namespace.as_deref().filter(|_| object.text("/metadata/namespace").is_empty())
+    {
+        object["metadata"]["namespace"] = home.into();
+    }
+    if let Some(bond) = &k.bond {
+        let namespace = object.text("/metadata/namespace").to_string();
+        let home = k.named_namespace.clone().unwrap_or_else(|| namespace.clone());
+        Identity { id: bond.id.clone(), namespace: home }.mark(&mut object, &namespace, tenure)?;
+    }
+    Ok(object)
+}

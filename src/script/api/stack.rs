@@ -1,0 +1,146 @@
+//! Cluster handles bound to a stack: its record and its teardown.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use serde_json::Value;
+use tokio::sync::OnceCell;
+
+use super::cluster::{ClusterHandle, Link};
+use super::objects::{DELETE_TIMEOUT, delete_timeout};
+use crate::cluster::fields::Fields;
+use crate::cluster::stack::{Inventory, Stack, stack_id};
+use crate::error::{Error, Result};
+use crate::script::host::lock;
+use crate::script::primitive::{Api, Call, Outcome};
+use crate::script::value::data;
+
+const DEEP: (&str, &str) = ("deep", "Also remove the stack's kept claims. Default: false.");
+
+/// What all handles of one stack in this process share.
+#[derive(Default)]
+pub struct Bond {
+    pub id: String,
+    stack: OnceCell<Stack>,
+    dry_run_facts: Mutex<HashMap<String, Value>>,
+}
+
+/// By namespace and stack id.
+type Bonds = Mutex<HashMap<(String, String), Arc<Bond>>>;
+
+impl ClusterHandle {
+    pub fn bound(&self) -> Result<&Bond> {
+        self.bond.as_deref().ok_or_else(|| {
+            Error::input("this handle is bound to no stack")
+                .hint("get one with cluster(stack), not cluster()")
+        })
+    }
+
+    pub async fn stack(&self) -> Result<&Stack> {
+        let bond = self.bound()?;
+        bond.stack.get_or_try_init(|| async { Stack::new(&self.connected().await?, &bond.id).await }).await
+    }
+}
+
+pub fn declare(api: &mut Api) {
+    api.topic("Stacks");
+
+    api.declare(
+        "cluster(stack)",
+        "A handle whose `apply` labels and records objects as the stack's. It reads `name`, `method` and `namespace.name`, and throws `conflict` if another process is working on that stack.",
+    )
+    .example(r#"let k = cluster(#{ name: "demo", method: "standalone" });"#)
+    .bind(bind_to_stack);
+
+    api.declare(
+        "stack_id(stack)",
+        "The value of the stack's `llmd/stack` label: a DNS label of at most 40 characters.",
+    )
+    .example(r#"stack_id(#{ name: "demo", method: "standalone" })"#)
+    .bind(|_: &Call, stack: Value| Ok(id_of(&stack)?));
+
+    api.declare("k.stack_id", "The id of the stack that the handle is bound to.")
+        .example("cluster(stack).stack_id")
+        .bind(|_: &Call, k: ClusterHandle| Ok(k.bound()?.id.clone()));
+
+    api.declare(
+        "k.remember(key, value)",
+        "Keeps up to 16 KiB in the stack's record until teardown. `()` forgets it.",
+    )
+    .example(r#"cluster(stack).remember("port", 8000)"#)
+    .bind(|call: &Call, k: ClusterHandle, key: String, value: Value| {
+        if call.host.flags.dry_run {
+            lock(&k.bound()?.dry_run_facts).insert(key, value);
+            return Ok(());
+        }
+        Ok(call.block_on(async { k.stack().await?.remember(&key, value).await })?)
+    });
+
+    api.declare("k.recall(key)", "What this or an earlier process remembered, or `()`.")
+        .example(r#"cluster(stack).recall("port") ?? 8000"#)
+        .bind(|call: &Call, k: ClusterHandle, key: String| {
+            if call.host.flags.dry_run {
+                return Ok(lock(&k.bound()?.dry_run_facts).get(&key).cloned());
+            }
+            Ok(call.block_on(async { k.stack().await?.recall(&key).await })?)
+        });
+
+    api.declare(
+        "k.teardown()",
+        "Deletes what the stack made, newest first, and waits until its pods are gone. Returns `deleted`, `kept` (claims) and `shared` (left to other stacks), as arrays of `kind/name`.",
+    )
+    .options(&[DEEP, DELETE_TIMEOUT])
+    .example("cluster(stack).teardown(#{ deep: true }).deleted")
+    .bind(|call: &Call, k: ClusterHandle| {
+        let (deep, timeout) = (call.option("deep")?.unwrap_or(false), delete_timeout(call)?);
+        if call.dry_run(format_args!("tear down stack {}", k.bound()?.id)) {
+            return Ok(data(&Inventory::default())?);
+        }
+        Ok(data(&call.block_on(async { k.stack().await?.teardown(deep, timeout).await })?)?)
+    });
+
+    api.declare("k.inventory()", "What `teardown` would return, with nothing changed.")
+        .options(&[DEEP])
+        .example("cluster(stack).inventory().kept")
+        .bind(|call: &Call, k: ClusterHandle| {
+            let deep = call.option("deep")?.unwrap_or(false);
+            Ok(data(&call.block_on(async { k.stack().await?.inventory(deep).await })?)?)
+        });
+}
+
+fn id_of(stack: &Value) -> Result<String> {
+    match (stack.text("/name"), stack.text("/method")) {
+        ("", _) | (_, "") => Err(Error::input("a stack is a map with a `name` and a `method`")
+            .hint("pass one of spec().stacks; for another kubeconfig or namespace, use connect(#{ ... })")),
+        (name, method) => Ok(stack_id(name, method)),
+    }
+}
+
+fn namespace_of(stack: &Value) -> Result<Option<String>> {
+    match (&stack["namespace"], &stack["namespace"]["name"]) {
+        (_, Value::String(name)) => Ok(Some(name.clone())),
+        (Value::Null | Value::Object(_), Value::Null) => Ok(None),
+        _ => Err(Error::input("a stack's `namespace.name` must be a string")),
+    }
+}
+
+fn bind_to_stack(call: &Call, stack: Value) -> Outcome<ClusterHandle> {
+    let id = id_of(&stack)?;
+    let mut k = ClusterHandle::new(call, Link::of_flags(call), namespace_of(&stack)?)?;
+    let key = (k.namespace(call)?, id.clone());
+    let new_bond = || {
+        let bond = Arc::new(Bond { id, ..Bond::default() });
+        let at_exit = bond.clone();
+        call.host.at_exit(async move {
+            if let Some(stack) = at_exit.stack.get() {
+                stack.release().await;
+            }
+        });
+        bond
+    };
+    k.bond = Some(lock(&call.host.state::<Bonds>()).entry(key).or_insert_with(new_bond).clone());
+    if !call.host.flags.dry_run {
+        call.block_on(async { k.stack().await?.open().await })?;
+    }
+    Ok(k)
+}
