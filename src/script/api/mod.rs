@@ -6,11 +6,10 @@ mod data;
 mod files;
 pub mod help;
 mod local;
+mod objects;
 mod output;
 mod results;
 mod spec;
-mod objects;
-mod output;
 mod stack;
 mod wait;
 
