@@ -1,12 +1,12 @@
 //! From what follows `--spec` to a file's content.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::{Path, PathBuf, absolute};
 
 use serde_json::Value;
 
 use crate::builtin::SPECS;
-use crate::error::{Error, Result};
+use crate::error::{Context, Error, Kind, Result};
 use crate::{text, yaml};
 
 /// Searched in this order, and before the built-in specs.
@@ -19,6 +19,8 @@ pub struct Source {
     pub stem: String,
     /// What errors call it.
     pub origin: String,
+    /// What finds it again from any folder: an absolute path, or a built-in name.
+    pub path: String,
     pub document: Value,
 }
 
@@ -120,7 +122,11 @@ impl File {
         };
         let file_name = origin.rsplit('/').next().unwrap_or_default();
         let stem = without_suffix(file_name).unwrap_or(file_name).to_owned();
-        Ok(Source { stem, document: yaml::parse(&text, &origin)?, origin })
+        let path = match self {
+            Self::Disk(path) => absolute(path).context(Kind::Input, &origin)?.display().to_string(),
+            Self::Builtin(path) => without_suffix(path).unwrap_or(path).to_owned(),
+        };
+        Ok(Source { stem, path, document: yaml::parse(&text, &origin)?, origin })
     }
 }
 

@@ -51,6 +51,8 @@ pub struct Spec {
     pub name: String,
     /// The file that it came from.
     pub origin: String,
+    /// What to give `--spec` to find it again from any folder.
+    pub path: String,
     pub stacks: Vec<Stack>,
     /// Keys that were set and that only llm-d-benchmark acts on.
     pub unused: BTreeSet<String>,
@@ -64,7 +66,7 @@ pub fn token_from_environment() -> Option<Secret> {
 /// Merges, weakest first: defaults, `shared`, the stack, `--cluster-config`, `--set`, dedicated flags.
 pub fn load(request: &Request) -> Result<Spec> {
     let schema = Schema::builtin()?;
-    let Source { stem, origin, document } = request.source()?;
+    let Source { stem, origin, path, document } = request.source()?;
     let layout = Layout::read(document, &stem, &schema).map_err(|error| error.during(&origin))?;
     let cluster_config = request.cluster_layer(&schema)?;
     let assignments = Assignment::parse_all(&request.set)?;
@@ -95,7 +97,7 @@ pub fn load(request: &Request) -> Result<Spec> {
         stacks.push(stack);
     }
     let unused = stacks.iter().flat_map(|stack| schema.unused_in(&stack.config)).cloned().collect();
-    Ok(Spec { name: stem, origin, stacks, unused })
+    Ok(Spec { name: stem, origin, path, stacks, unused })
 }
 
 impl Request {

@@ -54,6 +54,8 @@ fn specs_are_found_by_name_and_the_users_own_win() {
 
     sandbox.write("specs/a/kind.yaml", "name: a");
     assert_eq!(first(load(&sandbox, &["--spec", "kind"]))["name"], "a");
+    let path = sandbox.run(["eval", "print(spec().path)", "--spec", "kind"]).succeeds().stdout;
+    assert!(path.starts_with('/') && path.ends_with("/specs/a/kind.yaml\n"), "{path}");
     sandbox.write("specs/b/kind.yaml", "name: b");
     load(&sandbox, &["--spec", "kind"]).exits(2).says("specs/a/kind.yaml, specs/b/kind.yaml");
 }

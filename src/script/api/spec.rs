@@ -18,7 +18,7 @@ pub fn declare(api: &mut Api) {
 
     api.declare(
         "spec()",
-        "The spec that the flags name, as `name` and `stacks`. A stack has every key of specs/defaults.yaml; \
+        "The spec that the flags name, as `name`, `path` (for `--spec`, from any folder) and `stacks`. A stack has every key of specs/defaults.yaml; \
          its `huggingface.token` is a secret, or `()`.",
     )
     .example("spec().stacks[0].model.name")
@@ -31,7 +31,11 @@ fn load(flags: &Flags) -> Result<Map> {
         tracing::info!("unused keys in {}: {}", spec.origin, Vec::from_iter(spec.unused).join(", "));
     }
     let stacks: Vec<Dynamic> = spec.stacks.into_iter().map(for_scripts).collect();
-    Ok(Map::from([("name".into(), spec.name.into()), ("stacks".into(), stacks.into())]))
+    Ok(Map::from([
+        ("name".into(), spec.name.into()),
+        ("path".into(), spec.path.into()),
+        ("stacks".into(), stacks.into()),
+    ]))
 }
 
 fn request(flags: &Flags) -> Request {
