@@ -21,13 +21,13 @@ fn save(stack, dir) {
     let k = cluster(stack);
     let groups = [#{ role: "load", selector: `llmd/stack=${k.stack_id},llmd/role=load` }] + method::pods(stack);
     groups += #{ role: "setup", selector: `llmd/stack=${k.stack_id}` };
-    let shared = global::ROUTERS;
+    let others = global::ROUTERS;
     if flags().endpoint_url != () {
-        shared += #{ role: "model", selector: "llm-d.ai/inferenceServing=true" };
+        others += #{ role: "model", selector: "llm-d.ai/inferenceServing=true" };
     }
 
     let own = save_groups(k, groups, [], dir, ());
-    let all = own + save_groups(k, shared, own, dir, global::SHARED_LOG_LINES);
+    let all = own + save_groups(k, others, own, dir, global::SHARED_LOG_LINES);
     write_text(`${dir}/pods.txt`, pod_table(all) + "\n");
     write_text(`${dir}/pods.yaml`, to_yaml(all));
     own

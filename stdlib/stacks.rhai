@@ -34,17 +34,18 @@ fn open_phase(title, stack) {
 
 /// The command that runs a phase on this very stack, from any folder and whatever the current context.
 fn command_for(phase, stack) {
-    let words = ["llmd", phase, "--spec", spec().path, "-t", stack.method];
-    words += if spec().stacks.len() > 1 || flags().stack.len() > 0 {
-        ["--stack", stack.name]
-    } else {
-        ["--set", `name=${stack.name}`]
-    };
+    let given = flags().spec ?? "local";
+    let words = ["llmd", phase, "--spec", if path_exists(given) { absolute_path(given) } else { given }, "-t", stack.method];
+    if spec().stacks.len() > 1 || !flags().stack.is_empty() {
+        words += ["--stack", stack.name];
+    } else if stack.name != spec().name {
+        words += ["--set", `name=${stack.name}`];
+    }
     if on_cluster(stack) {
         let k = cluster(stack);
         words += ["-p", k.namespace, "--context", k.context];
         if flags().kubeconfig != () {
-            words += ["--kubeconfig", flags().kubeconfig];
+            words += ["--kubeconfig", absolute_path(flags().kubeconfig)];
         }
     }
     words.map(|word| shell_quote(word)).join(" ")

@@ -27,7 +27,7 @@ pub fn build(host: &Arc<Host>) -> Engine {
         .on_debug(|text, _, _| tracing::info!("{text}"));
 
     let watched = host.clone();
-    engine.on_progress(move |_| watched.is_interrupted().then_some(Dynamic::UNIT));
+    engine.on_progress(move |_| watched.reason_to_stop());
 
     let mut declarations = Api::new(&mut engine, host.clone());
     api::declare_all(&mut declarations);

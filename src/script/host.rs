@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use futures::FutureExt;
 use futures::future::{BoxFuture, join_all};
+use rhai::Dynamic;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
@@ -16,6 +17,7 @@ use crate::error::{Error, Kind, Result};
 
 thread_local! {
     static SHIELDED: Cell<bool> = const { Cell::new(false) };
+    static EXITING: Cell<Option<u8>> = const { Cell::new(None) };
 }
 
 pub struct Host {
@@ -52,10 +54,21 @@ impl Host {
     pub fn resume(&self) {
         *lock(&self.token) = CancellationToken::new();
         self.interrupted.store(false, Ordering::SeqCst);
+        EXITING.set(None);
     }
 
     pub fn is_interrupted(&self) -> bool {
         self.interrupted.load(Ordering::Relaxed) && !SHIELDED.get()
+    }
+
+    /// Notes a call of `exit`. Rhai lets `catch` swallow one made inside `map` or `import`, so it is repeated.
+    pub(super) fn begin_exit(&self, code: u8) {
+        EXITING.set(Some(code));
+    }
+
+    /// Why the script must not take another step: an exit code, or `()` for an interrupt.
+    pub(super) fn reason_to_stop(&self) -> Option<Dynamic> {
+        EXITING.get().map(Dynamic::from).or_else(|| self.is_interrupted().then_some(Dynamic::UNIT))
     }
 
     /// For work that must wind down by itself when interrupted, rather than be dropped.
@@ -65,9 +78,10 @@ impl Host {
 
     /// Runs `work` out of reach of interrupts, as cleanups need.
     pub(super) fn shielded<T>(&self, work: impl FnOnce() -> T) -> T {
-        let before = SHIELDED.replace(true);
+        let (was_shielded, exiting) = (SHIELDED.replace(true), EXITING.take());
         let outcome = work();
-        SHIELDED.set(before);
+        SHIELDED.set(was_shielded);
+        EXITING.set(exiting);
         outcome
     }
 

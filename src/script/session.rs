@@ -72,10 +72,12 @@ impl Session {
 
     /// Whether `entry` stops in the middle of a block, a list or a string.
     pub fn is_unfinished(&self, entry: &str) -> bool {
-        self.engine.compile_with_scope(&self.scope, format!("{entry}\n  ")).is_err_and(|error| {
-            matches!(error.err_type(), ParseErrorType::BadInput(LexError::UnterminatedString) if entry.contains('`'))
-                || error.position().line() > Some(entry.lines().count())
-        })
+        let Err(error) = self.engine.compile_with_scope(&self.scope, entry) else { return false };
+        // If the parser gets as far as a stray mark on the next line, all before it was in order.
+        let continued = self.engine.compile_with_scope(&self.scope, format!("{entry}\n@"));
+        continued.is_err_and(|error| error.position().line() > Some(entry.split('\n').count()))
+            || (entry.contains('`')
+                && *error.err_type() == ParseErrorType::BadInput(LexError::UnterminatedString))
     }
 
     /// The reference of every primitive, as Markdown.
@@ -96,11 +98,10 @@ impl Session {
     }
 
     fn end(self, outcome: Outcome<Dynamic>, name: &str) -> Result<Ending> {
-        // An interrupt that a script's last step outran must not pass for success.
-        let outcome = outcome.and_then(|value| match self.host.is_interrupted() {
-            true => Err(EvalAltResult::ErrorTerminated(Dynamic::UNIT, Position::NONE).into()),
-            false => Ok(value),
-        });
+        // A stop that the script's last step outran, or caught, must not pass for success.
+        let stop =
+            self.host.reason_to_stop().map(|reason| EvalAltResult::ErrorTerminated(reason, Position::NONE));
+        let outcome = outcome.and_then(|value| stop.map_or(Ok(value), |stop| Err(stop.into())));
         let outcome = cleanup::unwind(&self.host, &self.engine, 0, outcome);
         self.host.exit();
         self.ending(outcome, name)

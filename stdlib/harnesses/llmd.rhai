@@ -50,12 +50,12 @@ private fn start(k, stack, endpoint, dir) {
         pod.carry_llmd(`${job::WORK}/program`)
     });
 
-    let shared = ["load", "--packed", `${job::WORK}/packed`, "--out", job::RESULTS];
+    let arguments = ["load", "--packed", `${job::WORK}/packed`, "--out", job::RESULTS];
     if pods.len() > 1 {
-        shared += ["--start-at", common_start(k, pods)];
+        arguments += ["--start-at", common_start(k, pods)];
     }
     for (pod, index) in pods {
-        job::start(k, pod, programs[index] + shared + ["--shard", index]);
+        job::start(k, pod, programs[index] + arguments + ["--shard", index]);
     }
     info(`sending load from job/${job::name(stack)} to ${endpoint.url}`);
     pods

@@ -63,12 +63,12 @@ pub fn declare(api: &mut Api) {
 
     api.declare("exit()", "Ends the script with code 0, after its cleanups.")
         .example("exit()")
-        .bind(|_: &Call| exit(0));
+        .bind(|call: &Call| exit(call, 0));
 
     api.declare("exit(code)", "Ends the script with that code, after its cleanups. Any but 0 is a failure.")
         .example("exit(0)")
-        .bind(|_: &Call, code: i64| {
-            exit(u8::try_from(code).map_err(|_| Error::input("an exit code is 0 to 255"))?)
+        .bind(|call: &Call, code: i64| {
+            exit(call, u8::try_from(code).map_err(|_| Error::input("an exit code is 0 to 255"))?)
         });
 
     api.declare("sleep(duration)", "Pauses. A duration is a number of seconds, or text such as \"2m\".")
@@ -156,6 +156,7 @@ fn fail(call: &Call, message: String) -> Outcome<()> {
 }
 
 /// Rhai's own `exit(1)` would end the process with code 0.
-fn exit(code: u8) -> Outcome<()> {
+fn exit(call: &Call, code: u8) -> Outcome<()> {
+    call.host.begin_exit(code);
     Err(EvalAltResult::ErrorTerminated(Dynamic::from(code), Position::NONE).into())
 }

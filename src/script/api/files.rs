@@ -34,6 +34,10 @@ pub fn declare(api: &mut Api) {
         .example(r#"path_exists("stdlib")"#)
         .bind(|_: &Call, path: PathBuf| Ok(path.try_exists().context(Kind::Failed, path.display())?));
 
+    api.declare("absolute_path(path)", "The path as it reads from any folder.")
+        .example(r#"absolute_path("specs")"#)
+        .bind(|_: &Call, path: PathBuf| Ok(std::path::absolute(&path).context(Kind::Input, path.display())?));
+
     api.declare("remove_path(path)", "Removes a file, or a folder with all in it. Absent is fine.")
         .example(r#"remove_path("out")"#)
         .bind(remove);
