@@ -2,13 +2,13 @@
 
 pub mod connect;
 pub mod credentials;
-pub mod http;
-pub mod pod;
 pub mod fields;
+pub mod http;
 pub mod kinds;
 pub mod manifest;
 pub mod objects;
 mod platform;
+pub mod pod;
 pub mod request;
 pub mod stack;
 pub mod wait;

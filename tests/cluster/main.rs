@@ -3,4 +3,10 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod bad_link;
+mod copy;
+mod exec;
+mod http;
+mod logs;
 mod namespace;
+mod shell_pod;

@@ -35,11 +35,10 @@ pub struct Pod {
 }
 
 impl Pod {
-    /// `name` may start with `pod/`.
     pub fn new(cluster: &Cluster, name: &str, container: Option<String>) -> Self {
         Self {
             cluster: cluster.clone(),
-            name: name.strip_prefix("pod/").or(name.strip_prefix("pods/")).unwrap_or(name).into(),
+            name: name.into(),
             wanted_container: container,
             container: Arc::default(),
             closes_stdin: Arc::default(),
@@ -60,10 +59,6 @@ impl Pod {
             Ok((object.name_any(), Self { container: Arc::new(OnceCell::from(container)), ..pod }))
         };
         objects.iter().map(handle).collect()
-    }
-
-    pub fn name(&self) -> &str {
-        &self.name
     }
 
     async fn object(&self) -> Result<core::Pod> {

@@ -2,12 +2,16 @@
 
 mod cluster;
 mod control;
+mod copy;
 mod data;
 mod files;
 pub mod help;
+mod http;
 mod local;
+mod logs;
 mod objects;
 mod output;
+mod pod;
 mod results;
 mod spec;
 mod stack;
@@ -26,6 +30,10 @@ pub fn declare_all(api: &mut Api) {
     cluster::declare(api);
     objects::declare(api);
     wait::declare(api);
+    pod::declare(api);
+    copy::declare(api);
+    logs::declare(api);
+    http::declare(api);
     stack::declare(api);
     help::declare(api);
 }

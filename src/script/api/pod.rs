@@ -1,0 +1,117 @@
+//! The pod handle, and commands in it.
+
+use std::sync::{Arc, OnceLock};
+
+use rhai::{Dynamic, FnPtr, Map};
+
+use super::cluster::ClusterHandle;
+use crate::cluster::pod::Pod;
+use crate::cluster::pod::exec::{ExecOptions, Step};
+use crate::error::{Error, Result};
+use crate::script::primitive::{Api, Call, Outcome};
+use crate::script::value::{FromScript, Handle, Word};
+use crate::secret::Secret;
+
+/// Needs no cluster until it is used, so a dry run can hold one.
+#[derive(Clone)]
+pub struct PodHandle {
+    k: ClusterHandle,
+    name: String,
+    container: Option<String>,
+    pod: Arc<OnceLock<Pod>>,
+}
+
+impl Handle for PodHandle {
+    const NAME: &'static str = "Pod";
+
+    fn describe(&self) -> String {
+        format!("pod/{}", self.name)
+    }
+}
+
+impl PodHandle {
+    pub fn connected(&self, call: &Call) -> Result<&Pod> {
+        let cluster = call.block_on(self.k.connected())?;
+        Ok(self.pod.get_or_init(|| Pod::new(&cluster, &self.name, self.container.clone())))
+    }
+}
+
+pub const CONTAINER: (&str, &str) =
+    ("container", "Which container. Default: the one that kubectl would pick.");
+
+pub fn declare(api: &mut Api) {
+    api.topic("Pods");
+    api.handle::<PodHandle>();
+
+    api.declare("k.pod(name)", "A handle on one container of a pod, for commands, files and logs.")
+        .options(&[CONTAINER])
+        .example(r#"cluster().pod("cli", #{ container: "main" })"#)
+        .bind(|call: &Call, k: ClusterHandle, name: String| {
+            let name = name.strip_prefix("pod/").or(name.strip_prefix("pods/")).unwrap_or(&name).into();
+            Ok(PodHandle { k, name, container: call.option("container")?, pod: Arc::default() })
+        });
+
+    api.declare("pod.name", "The pod's name.")
+        .example(r#"cluster().pod("cli").name"#)
+        .bind(|_: &Call, pod: PodHandle| Ok(pod.name));
+
+    api.declare(
+        "pod.exec(argv)",
+        "Runs a command once, with no shell, and returns `code`, `stdout` and `stderr`. Throws if it exits \
+         non-zero, fails to start, or loses its connection before the exit status.",
+    )
+    .option("timeout", "How long to wait. The command itself is not stopped. Default: no limit.")
+    .option("check", "With false, a non-zero exit is returned and not thrown.")
+    .option("stdin", "Text or a secret for standard input.")
+    .option("stdout_file", "Streams standard output to this file, with secrets masked.")
+    .option("stderr_file", "The same for standard error.")
+    .option("on_line", "A closure to call with each line of either output as it comes.")
+    .example(r#"cluster().pod("cli").exec(["ls", "/data"], #{ timeout: "10m" }).stdout"#)
+    .bind(exec);
+}
+
+fn exec(call: &Call, pod: PodHandle, argv: Vec<Argument>) -> Outcome<Map> {
+    let argv: Vec<String> = argv.into_iter().map(|argument| argument.0).collect();
+    let on_line: Option<FnPtr> = call.option("on_line")?;
+    let check = call.option("check")?.unwrap_or(true);
+    let options = ExecOptions {
+        timeout: call.option("timeout")?,
+        stdin: call.option::<Word>("stdin")?.map(|text| text.0.into()),
+        stdout_file: call.option("stdout_file")?,
+        stderr_file: call.option("stderr_file")?,
+        lines: on_line.is_some(),
+    };
+    if call.dry_run(format_args!("run {argv:?} in {}", pod.describe())) {
+        return Ok(result(0, String::new(), String::new()));
+    }
+    let mut exec = call.block_on(pod.connected(call)?.start(&argv, options))?;
+    loop {
+        match call.block_on(exec.advance())? {
+            Step::Lines(lines) => {
+                let Some(on_line) = &on_line else { continue };
+                lines.into_iter().try_for_each(|line| call.invoke(on_line, (line,)).map(drop))?;
+            }
+            Step::Exited(output) => {
+                let output = if check { output.check()? } else { output };
+                return Ok(result(output.code, output.stdout, output.stderr));
+            }
+        }
+    }
+}
+
+fn result(code: i32, stdout: String, stderr: String) -> Map {
+    let code = i64::from(code).into();
+    Map::from([("code".into(), code), ("stdout".into(), stdout.into()), ("stderr".into(), stderr.into())])
+}
+
+struct Argument(String);
+
+impl FromScript for Argument {
+    fn from_script(value: Dynamic) -> Result<Self> {
+        if value.is::<Secret>() {
+            return Err(Error::input("a secret cannot be an argument, since the cluster logs arguments")
+                .hint("pass it as `stdin`"));
+        }
+        Word::from_script(value).map(|word| Self(word.0))
+    }
+}
