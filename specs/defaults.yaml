@@ -193,3 +193,7 @@ storage:
 downloadJob:
   image: docker.io/library/python:3.12-slim     # needs sh, and `hf` or pip
   backoffLimit: 3
+  extraEnvVars: []                  # such as HF_ENDPOINT or HTTPS_PROXY
+  additionalVolumes: []
+  additionalVolumeMounts: []
+  extraPodConfig: {}

@@ -33,7 +33,8 @@ types:
            standalone.service.annotations]
   objects: [harness.tolerations, standalone.tolerations, standalone.service.additionalPorts]
   named: [standalone.extraEnvVars, standalone.additionalVolumes, standalone.additionalVolumeMounts,
-          standalone.initContainers, vllmCommon.volumes, vllmCommon.volumeMounts]
+          standalone.initContainers, vllmCommon.volumes, vllmCommon.volumeMounts,
+          downloadJob.extraEnvVars, downloadJob.additionalVolumes, downloadJob.additionalVolumeMounts]
 
 choices:
   standalone.vllm.modelCommand: [custom, imageDefault]

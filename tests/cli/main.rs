@@ -6,3 +6,4 @@ mod support;
 
 mod nightly;
 mod scripts;
+mod spec_plan;

@@ -10,3 +10,4 @@ mod http;
 mod logs;
 mod namespace;
 mod shell_pod;
+mod standalone;

@@ -1,0 +1,45 @@
+//! Small tools for writing Kubernetes objects.
+
+/// The map without its entries that are (), "", [] or #{}.
+fn compact(entries) {
+    entries.filter(|key| this != () && this != "" && this != [] && this != #{})
+}
+
+/// The objects as `plan` shows them: after their Namespace and inside it, if one is named.
+fn in_namespace(name, objects) {
+    if name == "" {
+        return objects;
+    }
+    let placed = [#{ apiVersion: "v1", kind: "Namespace", metadata: #{ name: name } }];
+    for object in objects {
+        placed.push(merge(object, #{ metadata: #{ namespace: name } }));
+    }
+    placed
+}
+
+/// A container's `env` from a map. Entries that are () or "" are left out.
+fn variables(values) {
+    let entries = [];
+    for name in compact(values).keys() {
+        entries.push(#{ name: name, value: `${values[name]}` });
+    }
+    entries
+}
+
+/// A container's `env` followed by the entries of a spec, which win and may hold numbers.
+fn overridden(variables, written) {
+    for entry in written {
+        variables.push(if "value" in entry { entry + #{ value: `${entry.value}` } } else { entry });
+    }
+    last_by("name", variables)
+}
+
+/// The items in order, keeping only the last of those that agree on `key`.
+fn last_by(key, items) {
+    let kept = [];
+    for item in items {
+        kept.retain(|earlier| earlier.get(key) != item.get(key));
+        kept.push(item);
+    }
+    kept
+}

@@ -1,0 +1,181 @@
+//! What a server asks of a node. Both functions return a `machine`:
+//!   gpus       accelerators per pod
+//!   resources  what to add to the container's requests and limits
+//!   placement  the fields of a pod spec that choose its node
+//!   admission  those that let it start there: priority, scheduler and pull secret
+import "manifest" as manifest;
+import "server/checks" as checks;
+
+/// With no cluster to ask. Says which `auto` values stay open.
+fn assume(stack, role) {
+    let wanted = wanted(stack, role);
+    for key in open(wanted) {
+        info(`${key} is auto and left open: standup reads it from the nodes`);
+    }
+    machine(stack, role, wanted)
+}
+
+/// With every `auto` value read from the cluster's nodes.
+fn resolve(k, stack, role) {
+    let wanted = wanted(stack, role);
+    if !open(wanted).is_empty() {
+        let nodes = checks::if_allowed("the nodes, so `auto` hardware is left open", || k.list("nodes", ""));
+        if nodes != () {
+            wanted = from_nodes(wanted, nodes);
+        }
+    }
+    machine(stack, role, wanted)
+}
+
+private fn wanted(stack, role) {
+    let kind = role.acceleratorType;
+    #{
+        gpus: role.accelerator.count ?? role.parallelism.tensor,
+        resource: role.accelerator.resource,
+        label: kind.labelKey,
+        values: if kind.labelValues.is_empty() { [kind.labelValue] } else { kind.labelValues },
+        network: role.networkResource,
+    }
+}
+
+private fn open(wanted) {
+    let keys = [];
+    if wanted.gpus > 0 && wanted.resource == "auto" { keys.push("accelerator.resource"); }
+    if wanted.gpus > 0 && wanted.values == ["auto"] { keys.push("acceleratorType.labelValue"); }
+    if wanted.network == "auto" { keys.push("networkResource"); }
+    keys
+}
+
+private fn from_nodes(wanted, nodes) {
+    if wanted.gpus > 0 && wanted.resource == "auto" {
+        wanted.resource = only_accelerator(nodes);
+    }
+    if wanted.gpus > 0 && wanted.values == ["auto"] {
+        wanted += accelerator_type(wanted, nodes);
+    }
+    if wanted.network == "auto" {
+        wanted.network = offered(nodes).find(|name| name.starts_with("rdma/") || name.contains("roce")) ?? "";
+    }
+    wanted
+}
+
+private fn only_accelerator(nodes) {
+    let known = [
+        "nvidia.com/gpu", "amd.com/gpu", "habana.ai/gaudi", "google.com/tpu",
+        "intel.com/gpu", "gpu.intel.com/i915", "gpu.intel.com/xe",
+    ];
+    let found = offered(nodes).filter(|name| name in known);
+    if found.len() != 1 {
+        fail(`accelerator.resource is auto, and the nodes offer ${if found.is_empty() { "no accelerator" } else { found }}`, #{
+            hint: "set accelerator.resource, or accelerator.count to 0 to run without one",
+        });
+    }
+    found[0]
+}
+
+/// The label that tells accelerator types apart, and one value of it, so that all replicas are alike.
+private fn accelerator_type(wanted, nodes) {
+    let labels = [];
+    for node in nodes {
+        if amount(node, wanted.resource) >= wanted.gpus {
+            labels.push(node.metadata.get("labels") ?? #{});
+        }
+    }
+    if labels.is_empty() {
+        fail(`no node offers ${wanted.gpus} of ${wanted.resource}`, #{
+            hint: "lower parallelism.tensor, or set accelerator.count to 0 to run without one; "
+                + "if such nodes are added on demand, name their type in acceleratorType",
+        });
+    }
+    let vendor = wanted.resource.split("/")[0];
+    let keys = [wanted.label, "cloud.google.com/gke-accelerator"];
+    for ending in ["product", "product-name", "family", "class"] {
+        keys += labels[0].keys().filter(|key| key.contains(vendor) && key.ends_with(ending));
+    }
+    for key in keys {
+        let values = distinct(labels.map(|own| own.get(key)).filter(|value| value != ()));
+        if values.len() > 1 {
+            warn(`the nodes have ${values}; taking ${values[0]}, unless acceleratorType.labelValue says otherwise`);
+        }
+        if !values.is_empty() {
+            return #{ label: key, values: [values[0]] };
+        }
+    }
+    #{ values: [""] }
+}
+
+/// The vendors' resources that some node has.
+private fn offered(nodes) {
+    let names = [];
+    for node in nodes {
+        for name in (node.get("status")?.get("allocatable") ?? #{}).keys() {
+            if name.contains("/") && amount(node, name) > 0 { names.push(name); }
+        }
+    }
+    distinct(names)
+}
+
+private fn amount(node, resource) {
+    if node.spec.get("unschedulable") == true {
+        return 0;
+    }
+    // Kubernetes writes a thousand as 1k.
+    let text = node.get("status")?.get("allocatable")?.get(resource) ?? "0";
+    text.replace("k", "000");
+    text.replace("M", "000000");
+    let count = 0;
+    try { count = parse_int(text); } catch { /* a size in bytes, so no device */ }
+    count
+}
+
+private fn distinct(values) {
+    values.sort();
+    values.dedup();
+    values
+}
+
+private fn machine(stack, role, wanted) {
+    let resources = #{};
+    let tolerations = role.tolerations;
+    if wanted.gpus > 0 {
+        let resource = if wanted.resource == "auto" { "nvidia.com/gpu" } else { wanted.resource };
+        resources[resource] = `${wanted.gpus}`;
+        tolerations.push(#{ key: resource, operator: "Exists", effect: "NoSchedule" });
+    }
+    if wanted.network !in ["", "auto"] {
+        resources[wanted.network] = if role.networkNr in ["", "auto"] { "1" } else { role.networkNr };
+    }
+    if role.ephemeralStorage != "" {
+        resources[stack.vllmCommon.ephemeralStorageResource] = role.ephemeralStorage;
+    }
+    let pull_secret = stack.vllmCommon.pullSecret;
+    #{
+        gpus: wanted.gpus,
+        resources: resources,
+        placement: #{ affinity: affinity(stack, wanted), nodeSelector: role.nodeSelector, tolerations: tolerations },
+        admission: #{
+            priorityClassName: if role.priorityClassName.to_lower() == "none" { "" } else { role.priorityClassName },
+            schedulerName: if role.schedulerName == "" { stack.schedulerName } else { role.schedulerName },
+            imagePullSecrets: if pull_secret == "" { [] } else { [#{ name: pull_secret }] },
+        },
+    }
+}
+
+private fn affinity(stack, wanted) {
+    let required = [];
+    let affinity = #{};
+    if stack.affinity.enabled {
+        for key in stack.affinity.nodeSelector.keys() {
+            required.push(#{ key: key, operator: "In", values: [stack.affinity.nodeSelector[key]] });
+        }
+        affinity = #{ podAffinity: stack.affinity.podAffinity, podAntiAffinity: stack.affinity.podAntiAffinity };
+    }
+    if wanted.values != ["auto"] && wanted.values != [""] {
+        required.push(#{ key: wanted.label, operator: "In", values: wanted.values });
+    }
+    if !required.is_empty() {
+        let terms = [#{ matchExpressions: manifest::last_by("key", required) }];
+        affinity.nodeAffinity = #{ requiredDuringSchedulingIgnoredDuringExecution: #{ nodeSelectorTerms: terms } };
+    }
+    manifest::compact(affinity)
+}

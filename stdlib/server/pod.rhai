@@ -1,0 +1,107 @@
+//! The pod that serves the model. `role` is the section of the spec that describes it.
+import "manifest" as manifest;
+import "server/vllm" as vllm;
+import "storage" as storage;
+
+/// The pod's `spec`, on the `machine` that server/hardware chose.
+fn spec_for(stack, role, machine) {
+    let disks = disks(stack, role);
+    let variables = vllm::variables(stack, role);
+    let container = vllm::start(stack, role) + probes(role) + #{
+        name: "server",
+        image: image(role.image),
+        imagePullPolicy: role.image.pullPolicy,
+        env: variables,
+        ports: [#{ name: "metrics", containerPort: role.vllm.port }],
+        resources: #{
+            limits: role.resources.limits + machine.resources,
+            requests: role.resources.requests + machine.resources,
+        },
+        volumeMounts: disks.mounts,
+        terminationMessagePolicy: "FallbackToLogsOnError",
+    };
+    let before = [];
+    for written in role.initContainers {
+        before.push(init_container(stack, written, variables));
+    }
+    let pod = manifest::compact(machine.placement + machine.admission + #{
+        initContainers: before,
+        containers: [merge(container, role.extraContainerConfig)],
+        volumes: disks.volumes,
+        terminationGracePeriodSeconds: role.terminationGracePeriodSeconds,
+        // A Service called vllm would set VLLM_PORT, which vLLM reads as its own.
+        enableServiceLinks: false,
+    });
+    merge(pod, role.extraPodConfig)
+}
+
+private fn image(parts) {
+    if parts.tag == "auto" {
+        fail(`the tag of ${parts.repository} is auto, which llmd does not look up`, #{
+            kind: "input",
+            hint: "name a tag, so that every run measures the same server",
+        });
+    }
+    let separator = if parts.tag == "" { "" } else if `${parts.tag}`.starts_with("sha256:") { "@" } else { ":" };
+    `${parts.repository}${separator}${parts.tag}`
+}
+
+private fn probes(role) {
+    let startup = role.probes.startup;
+    // The kubelet must not restart a server that standup is still waiting for.
+    startup.failureThreshold = max(startup.failureThreshold, role.deployTimeout / startup.periodSeconds);
+    #{
+        startupProbe: probe(startup, role.vllm.port),
+        readinessProbe: probe(role.probes.readiness, role.vllm.port),
+        livenessProbe: probe(role.probes.liveness, role.vllm.port),
+    }
+}
+
+private fn probe(settings, port) {
+    let path = settings.remove("path");
+    settings + if path == "" { #{ tcpSocket: #{ port: port } } } else { #{ httpGet: #{ path: path, port: port } } }
+}
+
+private fn disks(stack, role) {
+    let volumes = [];
+    for written in stack.vllmCommon.volumes + role.additionalVolumes {
+        volumes.push(volume(written));
+    }
+    let mounts = stack.vllmCommon.volumeMounts + role.additionalVolumeMounts;
+
+    // Workers exchange tensors through /dev/shm, which is only 64 MB by default.
+    if !mounts.some(|mount| mount.get("mountPath") == "/dev/shm") {
+        volumes.push(#{ name: "llmd-shm", emptyDir: #{ medium: "Memory", sizeLimit: role.shm.size } });
+        mounts.push(#{ name: "llmd-shm", mountPath: "/dev/shm" });
+    }
+    if storage::caches_model(stack, role) {
+        volumes.push(#{ name: "llmd-model", persistentVolumeClaim: #{ claimName: stack.storage.modelPvc.name } });
+        mounts.push(#{ name: "llmd-model", mountPath: role.modelMountPath, readOnly: true });
+    }
+    #{ volumes: manifest::last_by("name", volumes), mounts: manifest::last_by("mountPath", mounts) }
+}
+
+/// A spec may name a volume's kind in `type`, a field that Kubernetes does not have.
+private fn volume(written) {
+    let kind = written.remove("type");
+    if kind != () && written.get(kind) == () {
+        written[kind] = #{};
+    }
+    written
+}
+
+/// `imageKey` names an entry of `images`. With no `env` of its own, it gets the server's.
+private fn init_container(stack, written, variables) {
+    let key = written.remove("imageKey");
+    if key != () {
+        let parts = stack.images.get(key);
+        if parts?.get("repository") == () || parts?.get("tag") == () {
+            fail(`init container ${written.name} needs images.${key}.repository and .tag`, #{
+                kind: "input",
+                hint: "set them, or give the container an `image`",
+            });
+        }
+        written.image = image(parts);
+    }
+    #{ env: variables } + written
+}
