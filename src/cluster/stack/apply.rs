@@ -8,7 +8,7 @@ use super::Stack;
 use super::identity::{Relation, STACK, Tenure};
 use crate::cluster::fields::Fields;
 use crate::cluster::kinds::Target;
-use crate::error::{Error, Kind, Result};
+use crate::error::{Context, Error, Kind, Result};
 
 /// How long a leftover that is already being deleted may take to go.
 const LEFTOVER: Duration = Duration::from_secs(300);
@@ -95,7 +95,15 @@ impl Stack {
         if !dry_run {
             self.record(target).await?;
         }
-        self.cluster.apply(target, manifest, dry_run).await
+        // An interrupt does not drop this request: the object could then appear just after
+        // teardown had found it absent.
+        let in_flight = self.in_flight.clone().read_owned().await;
+        let (cluster, target, manifest) = (self.cluster.clone(), target.clone(), manifest.clone());
+        let request = tokio::spawn(async move {
+            let _in_flight = in_flight;
+            cluster.apply(&target, &manifest, dry_run).await
+        });
+        request.await.context(Kind::Failed, "cannot apply")?
     }
 
     /// Comes before the write, so that nothing exists unrecorded wherever the process dies.

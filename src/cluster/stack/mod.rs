@@ -10,7 +10,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use serde_json::Value;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, RwLock};
 use tokio::time::{sleep, timeout};
 
 pub use self::identity::{Identity, Tenure, stack_id};
@@ -31,6 +31,8 @@ pub struct Stack {
     cluster: Cluster,
     identity: Identity,
     ledger: Arc<Mutex<Ledger>>,
+    /// Shared by applies that are on their way, so that teardown can wait for them all.
+    in_flight: Arc<RwLock<()>>,
 }
 
 impl Stack {
@@ -39,7 +41,7 @@ impl Stack {
         let ledger = Arc::new(Mutex::new(Ledger::new(cluster, id).await?));
         tokio::spawn(keep_renewing(Arc::downgrade(&ledger)));
         let identity = Identity { id: id.into(), namespace: cluster.namespace().into() };
-        Ok(Self { cluster: cluster.clone(), identity, ledger })
+        Ok(Self { cluster: cluster.clone(), identity, ledger, in_flight: Arc::default() })
     }
 
     /// Takes the lease if the stack exists. Otherwise its first write will.

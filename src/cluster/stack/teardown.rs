@@ -65,6 +65,7 @@ impl Stack {
 
     /// On any failure the rest is still removed and the record stays, so that it can be repeated.
     pub async fn teardown(&self, deep: bool, timeout: Duration) -> Result<Inventory> {
+        let _no_applies = self.in_flight.write().await;
         let deadline = Instant::now() + timeout;
         let time_left = || deadline.saturating_duration_since(Instant::now()).max(LAST_CHANCE.min(timeout));
         let record = self.ledger.lock().await.open().await?.cloned().unwrap_or_default();

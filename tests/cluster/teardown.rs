@@ -1,0 +1,219 @@
+//! A stack's record: what teardown removes, what it leaves, and who may do it.
+
+use nix::sys::signal::Signal;
+use serde_json::{Value, json};
+
+use crate::manifests::{IDLE, apply, claim, config_map, deployment, pod, rhai, stack};
+use crate::namespace::Namespace;
+use crate::support::{Outcome, Running};
+
+fn on_stack(namespace: &Namespace, name: &str, code: &str) -> Outcome {
+    namespace.eval(&format!("{} {code}", stack(name)))
+}
+
+fn teardown(namespace: &Namespace, name: &str, deep: bool) -> Value {
+    on_stack(namespace, name, &format!("print(json_text(k.teardown(#{{ deep: {deep} }})))")).succeeds().json()
+}
+
+fn record_of(namespace: &Namespace) -> String {
+    namespace.contents().into_iter().find(|name| name.contains("llmd-record")).unwrap()
+}
+
+/// Holds the stack `a` until the ConfigMap `go` appears, and then runs `code`.
+fn holder(namespace: &Namespace, code: &str) -> Running {
+    let (bind, map) = (stack("a"), apply(&config_map("held")));
+    let code = format!(r#"{bind} {map} warn("holding"); k.wait_for("cm/go", |map| true); {code}"#);
+    let mut running = namespace.start(&["eval", &code]);
+    running.until("holding");
+    running
+}
+
+#[test]
+fn a_later_process_removes_the_stack_and_only_the_stack() {
+    let namespace = Namespace::unmade();
+    assert_eq!(teardown(&namespace, "a", true)["deleted"], json!([]));
+    namespace.kubectl(&["get", "namespace", &namespace.name]).exits(1);
+
+    let objects = apply(&json!([config_map("first"), config_map("replaced"), deployment("web", IDLE)]));
+    on_stack(
+        &namespace,
+        "a",
+        &format!(r#"{objects} {objects} k.remember("port", 80); k.wait_ready("deploy/web");"#),
+    )
+    .succeeds();
+    on_stack(&namespace, "b", &apply(&config_map("of-b"))).succeeds();
+    namespace.kubectl(&["delete", "configmap/replaced"]).succeeds();
+    namespace.create(&config_map("replaced").to_string());
+
+    let expected = json!({"deleted": ["deployment/web", "configmap/first"], "kept": [], "shared": []});
+    let preview = on_stack(&namespace, "a", r#"print(json_text([k.recall("port"), k.inventory()]))"#);
+    assert_eq!(preview.succeeds().json(), json!([80, expected]));
+    assert_eq!(teardown(&namespace, "a", false), expected);
+    assert_eq!(teardown(&namespace, "a", false)["deleted"], json!([]));
+    assert_eq!(teardown(&namespace, "b", false)["deleted"], json!(["configmap/of-b"]));
+    assert_eq!(namespace.contents(), ["configmap/replaced"]);
+}
+
+#[test]
+fn what_was_already_there_is_not_taken_over_changed_or_deleted() {
+    let namespace = Namespace::new();
+    namespace.kubectl(&["create", "configmap", "theirs", "--from-literal=b=2"]).succeeds();
+    let before = namespace.get("configmap/theirs");
+    for code in
+        [&apply(&config_map("theirs")), r#"k.delete("cm/theirs")"#, r#"k.patch("cm/theirs", #{ data: () })"#]
+    {
+        on_stack(&namespace, "a", code).exits(1).says("is not this stack's");
+    }
+    let shared = format!(
+        "k.apply({}, #{{ share: true }}); k.teardown(#{{ deep: true }});",
+        rhai(&config_map("theirs"))
+    );
+    on_stack(&namespace, "a", &shared).succeeds().says("used as it is");
+    assert_eq!(namespace.get("configmap/theirs"), before);
+    assert_eq!(namespace.contents(), ["configmap/theirs"]);
+}
+
+/// A stack relies on this to create an object without taking over one that appears at that moment.
+#[test]
+fn an_apply_that_demands_the_first_version_creates_but_never_updates() {
+    let namespace = Namespace::new();
+    let mut map = config_map("raced");
+    map["metadata"]["resourceVersion"] = "1".into();
+    let code = format!("let k = cluster(); {}", apply(&map));
+    namespace.eval(&code).succeeds();
+    namespace.eval(&code).exits(1).says("has been modified");
+}
+
+#[test]
+fn shared_objects_go_with_their_last_user_and_kept_claims_only_when_deep() {
+    let namespace = Namespace::new();
+    for name in ["a", "b"] {
+        let (token, weights, results) =
+            (rhai(&config_map("token")), rhai(&claim("weights")), rhai(&claim(name)));
+        let code = format!(
+            "k.apply({token}, #{{ share: true }}); k.apply({weights}, #{{ share: true, keep: true }});
+            k.apply({results}, #{{ keep: true }});"
+        );
+        on_stack(&namespace, name, &code).succeeds();
+    }
+    let [a, b, weights] = ["a", "b", "weights"].map(|name| format!("persistentvolumeclaim/{name}"));
+    let token = "configmap/token";
+    assert_eq!(
+        teardown(&namespace, "a", false),
+        json!({"deleted": [], "kept": [a, weights], "shared": [token]})
+    );
+    assert_eq!(
+        teardown(&namespace, "b", false),
+        json!({"deleted": [token], "kept": [b, weights], "shared": []})
+    );
+    assert_eq!(namespace.contents(), [&*a, &*b, &*weights]);
+    assert_eq!(teardown(&namespace, "a", true), json!({"deleted": [a], "kept": [], "shared": [weights]}));
+    assert_eq!(teardown(&namespace, "b", true)["deleted"], json!([b, weights]));
+    assert_eq!(namespace.contents(), [""; 0]);
+}
+
+#[test]
+fn a_stuck_object_is_named_and_does_not_keep_the_rest() {
+    let namespace = Namespace::new();
+    let mut stuck = config_map("stuck");
+    stuck["metadata"]["finalizers"] = json!(["llmd.test/hold"]);
+    let objects = apply(&json!([config_map("older"), stuck]));
+    on_stack(&namespace, "a", &format!("{objects} k.teardown(#{{ timeout: 2 }})"))
+        .exits(1)
+        .says("configmap/stuck")
+        .says("finalizer llmd.test/hold");
+    assert_eq!(namespace.contents(), [record_of(&namespace), "configmap/stuck".into()]);
+
+    let mut standup = namespace.start(&["eval", &format!("{} {}", stack("a"), apply(&config_map("stuck")))]);
+    standup.until("finalizer llmd.test/hold");
+    namespace
+        .kubectl(&["patch", "configmap/stuck", "--type=merge", r#"-p={"metadata":{"finalizers":null}}"#])
+        .succeeds();
+    standup.finish().succeeds();
+    assert_eq!(teardown(&namespace, "a", false)["deleted"], json!(["configmap/stuck"]));
+}
+
+#[test]
+fn a_teardown_that_is_killed_is_finished_by_the_next_which_waits_for_slow_pods() {
+    let namespace = Namespace::new();
+    let slow = apply(&deployment("web", "trap 'sleep 4; exit' TERM; sleep 600 & wait"));
+    let code = format!(r#"{} {slow} k.wait_ready("deploy/web"); k.teardown()"#, stack("a"));
+    let mut killed = namespace.start(&["eval", &code]);
+    killed.until("to go");
+    drop(killed);
+    teardown(&namespace, "a", false);
+    assert_eq!(namespace.contents(), [""; 0]);
+}
+
+#[test]
+fn a_pod_that_the_record_has_lost_fails_the_teardown() {
+    let namespace = Namespace::new();
+    on_stack(&namespace, "a", &apply(&pod("server", IDLE))).succeeds();
+    namespace.kubectl(&["delete", &record_of(&namespace)]).succeeds();
+    on_stack(&namespace, "a", "k.teardown()").exits(1).says("pod/server is left");
+}
+
+#[test]
+fn a_custom_resource_goes_before_its_definition() {
+    let namespace = Namespace::new();
+    let group = format!("{}.test", namespace.name);
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let definition = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("widgets.{group}")},
+        "spec": {"group": group, "scope": "Namespaced", "names": {"kind": "Widget", "plural": "widgets"},
+            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}]}});
+    let widget = json!({"apiVersion": format!("{group}/v1"), "kind": "Widget", "metadata": {"name": "w"},
+        "status": {"conditions": [{"type": "Ready", "status": "True"}]}});
+    let objects = apply(&json!([definition, widget]));
+    on_stack(&namespace, "a", &format!(r#"{objects} k.wait_ready("widget.{group}/w");"#)).succeeds();
+    let expected = json!(["widget/w", format!("customresourcedefinition/widgets.{group}")]);
+    assert_eq!(teardown(&namespace, "a", false)["deleted"], expected);
+    namespace.kubectl(&["get", &format!("crd/widgets.{group}")]).exits(1);
+}
+
+#[test]
+fn a_second_process_is_refused_for_good_and_a_dead_one_is_replaced() {
+    let namespace = Namespace::new();
+    let first = holder(&namespace, "");
+    let bind = stack("a");
+    let code = format!(
+        r#"try {{ {bind} }} catch (error) {{ warn(error.message) }}
+        cluster().wait_for("cm/retry", |map| true); {bind} k.teardown()"#
+    );
+    let mut second = namespace.start(&["eval", &code]);
+    let refusal = second.until("is in use by");
+    assert!(refusal.contains('@') && refusal.contains("pid"), "{refusal}");
+    drop(first);
+    namespace.create(&config_map("retry").to_string());
+    second.finish().exits(1);
+    let third = on_stack(&namespace, "a", "print(k.teardown().deleted)").succeeds().prints("configmap/held");
+    assert!(!third.stderr.contains("sign of life"), "{}", third.stderr);
+}
+
+#[test]
+fn a_frozen_holder_loses_the_stack_and_cannot_tear_down_its_successors() {
+    let namespace = Namespace::new();
+    let frozen = holder(&namespace, "k.teardown()");
+    frozen.signal(Signal::SIGSTOP);
+    // Shortens the lease, so that the test need not sit it out.
+    let name = record_of(&namespace);
+    let record =
+        namespace.get(&name)["data"]["record"].as_str().unwrap().replace(r#""seconds":30"#, r#""seconds":1"#);
+    namespace
+        .kubectl(&["patch", &name, "--type=merge", &format!("-p={}", json!({"data": {"record": record}}))])
+        .succeeds();
+    on_stack(&namespace, "a", &apply(&config_map("go"))).succeeds();
+    frozen.signal(Signal::SIGCONT);
+    frozen.finish().exits(1).says("has been taken over");
+    assert_eq!(teardown(&namespace, "a", false)["deleted"], json!(["configmap/go", "configmap/held"]));
+}
+
+#[test]
+fn a_record_deleted_during_a_run_is_written_again() {
+    let namespace = Namespace::new();
+    let running = holder(&namespace, "print(k.teardown().deleted)");
+    namespace.kubectl(&["delete", &record_of(&namespace), "--wait=false"]).succeeds();
+    namespace.create(&config_map("go").to_string());
+    running.finish().succeeds().prints("configmap/held");
+    assert_eq!(namespace.contents(), ["configmap/go"]);
+}
