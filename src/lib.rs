@@ -18,6 +18,7 @@ pub mod sim;
 pub mod spec;
 
 pub mod builtin;
+pub mod descriptors;
 pub mod error;
 pub mod files;
 pub mod machine;

@@ -1,1 +1,34 @@
-//! The load generator.
+//! The load generator. `docs/load.md` defines what it measures.
+//!
+//! A profile is checked into a `workload`, which with a target and a seed makes a [`Plan`]. The
+//! `driver` sends it, and each `exchange` ends in a `record`. A [`Summary`] is computed from records
+//! alone, so one process and the merged shards of a Job go through the same `tally`.
+
+mod connection;
+mod driver;
+mod endpoint;
+mod events;
+mod exchange;
+mod fields;
+mod lengths;
+mod merge;
+mod plan;
+pub mod profile;
+mod prompts;
+mod record;
+mod recorder;
+mod run;
+mod samples;
+mod schedule;
+mod socket;
+mod summary;
+mod table;
+mod tally;
+mod vocabulary;
+mod workload;
+
+pub use merge::merge;
+pub use plan::{Options, Plan, error_budget};
+pub use run::{Placement, run};
+pub use summary::Summary;
+pub use table::table;

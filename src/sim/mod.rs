@@ -1,1 +1,66 @@
-//! A simulated OpenAI-compatible model server.
+//! A simulated OpenAI-compatible model server: set timings, a batch limit and a queue.
+
+mod cache;
+mod engine;
+mod reply;
+mod routes;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use tokio::net::{TcpListener, TcpSocket, lookup_host};
+
+use crate::descriptors;
+use crate::error::{Context, Kind, Result};
+use engine::Engine;
+
+/// The `owned_by` of the simulator's model.
+pub const OWNER: &str = "llmd-sim";
+/// Marks every reply, for clients behind a gateway that does not pass `/v1/models` on.
+pub const HEADER: &str = "x-llmd-simulated";
+
+pub struct Config {
+    pub model: String,
+    pub ttft: Duration,
+    pub itl: Duration,
+    pub max_batch: u32,
+    pub max_queue: u32,
+    pub max_model_len: u32,
+    pub cache_tokens: u32,
+}
+
+/// Serves until dropped.
+pub async fn serve(host: &str, port: u16, config: Config) -> Result<Infallible> {
+    descriptors::raise_limit()?;
+    let listener =
+        listen(host, port).await.context(Kind::Failed, format_args!("cannot listen on {host}:{port}"))?;
+    let address = listener.local_addr().context(Kind::Failed, "cannot read the listening address")?;
+    tracing::info!("listening on http://{address}");
+    let engine = Arc::new(Engine::new(config));
+    loop {
+        match listener.accept().await.and_then(|(socket, _)| socket.set_nodelay(true).map(|()| socket)) {
+            Ok(socket) => {
+                let engine = engine.clone();
+                let service = service_fn(move |request| routes::answer(engine.clone(), request));
+                tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(socket), service));
+            }
+            Err(error) => {
+                tracing::warn!("cannot accept a connection: {error}");
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        }
+    }
+}
+
+async fn listen(host: &str, port: u16) -> std::io::Result<TcpListener> {
+    let address = lookup_host((host, port)).await?.next().ok_or(std::io::ErrorKind::AddrNotAvailable)?;
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    // With the usual backlog, a burst of connections would wait a second for the client to try again.
+    socket.listen(u16::MAX.into())
+}

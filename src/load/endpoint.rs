@@ -1,0 +1,153 @@
+//! The server under load: its address, its TLS and the check that it serves the model.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
+use http::header::{ACCEPT, CONTENT_TYPE, HOST, USER_AGENT};
+use http::{HeaderMap, HeaderValue, Method, Request, StatusCode, Uri};
+use http_body_util::Full;
+use serde_json::Value;
+use tokio::net::{TcpStream, lookup_host};
+use tokio::time::timeout;
+use tokio_rustls::TlsConnector;
+use tokio_rustls::rustls::crypto::aws_lc_rs;
+use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName};
+use tokio_rustls::rustls::{ClientConfig, RootCertStore};
+use url::{Position, Url};
+
+use super::connection::Connection;
+use super::plan::Plan;
+use super::record::excerpt;
+use super::socket::Socket;
+use super::workload::{Api, Workload};
+use crate::error::{Context, Error, Kind, Result};
+use crate::sim;
+
+const MODEL_LIST_TIMEOUT: Duration = Duration::from_secs(30);
+const MODEL_LIST_BYTES: usize = 16 << 20;
+
+pub struct Endpoint {
+    url: String,
+    /// Resolved once, so that no request waits for DNS.
+    addresses: Vec<SocketAddr>,
+    tls: Option<(TlsConnector, ServerName<'static>)>,
+    headers: HeaderMap,
+    models: Uri,
+    completions: Uri,
+    connect_limit: Duration,
+}
+
+impl Endpoint {
+    pub async fn resolve(plan: &Plan, workload: &Workload) -> Result<Self> {
+        let url = Url::parse(&plan.url).context(Kind::Input, &plan.url)?;
+        let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        let addresses = lookup_host((host, url.port_or_known_default().unwrap_or_default()))
+            .await
+            .context(Kind::Unreachable, format_args!("cannot resolve {host}"))?;
+        let tls = match url.scheme() {
+            "https" => Some((connector(plan)?, ServerName::try_from(host.to_owned()).context(Kind::Input, host)?)),
+            _ => None,
+        };
+        let authority = HeaderValue::from_str(&url[Position::BeforeHost..Position::AfterPort]);
+        let mut headers = HeaderMap::from_iter([
+            (HOST, authority.context(Kind::Input, &plan.url)?),
+            (USER_AGENT, HeaderValue::from_static(concat!("llmd/", env!("CARGO_PKG_VERSION")))),
+            (ACCEPT, HeaderValue::from_static("*/*")),
+            (CONTENT_TYPE, HeaderValue::from_static("application/json")),
+        ]);
+        headers.extend(workload.headers.clone());
+        let path = |end: &str| {
+            Uri::try_from(format!("{}/v1/{end}", url.path().trim_end_matches('/'))).context(Kind::Input, &plan.url)
+        };
+        Ok(Self {
+            url: plan.url.clone(),
+            addresses: addresses.collect(),
+            tls,
+            headers,
+            models: path("models")?,
+            completions: path(if workload.api == Api::Chat { "chat/completions" } else { "completions" })?,
+            connect_limit: workload.limits.connect,
+        })
+    }
+
+    pub async fn connect(&self) -> io::Result<Connection> {
+        let connecting = async {
+            let (socket, arrival) = Socket::new(TcpStream::connect(&self.addresses[..]).await?)?;
+            match &self.tls {
+                Some((tls, name)) => Connection::new(Box::new(tls.connect(name.clone(), socket).await?), arrival).await,
+                None => Connection::new(Box::new(socket), arrival).await,
+            }
+        };
+        let late = |_| io::Error::new(io::ErrorKind::TimedOut, format!("no connection in {:?}", self.connect_limit));
+        timeout(self.connect_limit, connecting).await.map_err(late)?
+    }
+
+    pub fn completion(&self, body: Bytes) -> Request<Full<Bytes>> {
+        self.request(Method::POST, &self.completions, body)
+    }
+
+    /// Fails unless the server could serve `model`. Returns whether it is the simulator.
+    pub async fn check_model(&self, model: &str) -> Result<bool> {
+        let url = &self.url;
+        let (status, body) = timeout(MODEL_LIST_TIMEOUT, self.list_models())
+            .await
+            .context(Kind::Timeout, format_args!("{url}/v1/models did not answer"))??;
+        let listing: Value = serde_json::from_slice(&body).unwrap_or_default();
+        let answer = format!("{url}/v1/models answered {status}");
+        if matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
+            return Err(Error::new(Kind::Forbidden, answer)
+                .detail(excerpt(&body))
+                .hint("give the key as `server.api_key` in the workload, or to `llmd load` in LLMD_API_KEY"));
+        }
+        // Some gateways route nothing but completions. The error budget still catches a wrong name.
+        let Some(models) = listing["data"].as_array().filter(|_| status.is_success()) else {
+            tracing::warn!("{answer} with no list of models, so the model's name is unchecked");
+            return Ok(false);
+        };
+        let served = models.iter().find(|entry| entry["id"] == model).ok_or_else(|| {
+            Error::new(Kind::NotFound, format!("{url} does not serve the model `{model}`"))
+                .suggest(model, models.iter().filter_map(|entry| entry["id"].as_str()))
+        })?;
+        Ok(served["owned_by"] == sim::OWNER)
+    }
+
+    async fn list_models(&self) -> Result<(StatusCode, Vec<u8>)> {
+        let action = format!("cannot reach {}", self.url);
+        let connection = self.connect().await.context(Kind::Unreachable, &action);
+        let mut connection = connection.map_err(|error| error.hint("check the URL, and that the server is up"))?;
+        let request = self.request(Method::GET, &self.models, Bytes::new());
+        let mut response = connection.send(request).await.context(Kind::Unreachable, &action)?;
+        Ok((response.status(), connection.read_up_to(response.body_mut(), MODEL_LIST_BYTES).await))
+    }
+
+    fn request(&self, method: Method, path: &Uri, body: Bytes) -> Request<Full<Bytes>> {
+        let mut request = Request::new(Full::new(body));
+        *request.method_mut() = method;
+        *request.uri_mut() = path.clone();
+        *request.headers_mut() = self.headers.clone();
+        request
+    }
+}
+
+pub fn system_roots() -> Result<Vec<CertificateDer<'static>>> {
+    Some(rustls_native_certs::load_native_certs().certs).filter(|roots| !roots.is_empty()).ok_or_else(|| {
+        Error::input("this machine has no CA certificates to check an HTTPS server with")
+            .hint("name a PEM file in SSL_CERT_FILE")
+    })
+}
+
+fn connector(plan: &Plan) -> Result<TlsConnector> {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(match &plan.roots {
+        Some(packed) => packed.iter().flat_map(|root| BASE64_STANDARD.decode(root)).map(Into::into).collect(),
+        None => system_roots()?,
+    });
+    let config = ClientConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
+        .with_safe_default_protocol_versions()
+        .context(Kind::Failed, "cannot set up TLS")?;
+    Ok(Arc::new(config.with_root_certificates(roots).with_no_client_auth()).into())
+}

@@ -1,0 +1,264 @@
+//! Reads a stream of server-sent events and decides what it amounts to. An event is parsed in place.
+
+use std::fmt;
+use std::time::Duration;
+
+use serde::de::{IgnoredAny, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+
+use super::record::{Failure, Outcome, excerpt};
+
+const MAX_LINE_BYTES: usize = 4 << 20;
+
+/// Times are counted from when the request was sent.
+#[derive(Default)]
+pub struct Transcript {
+    pub first_output: Option<Duration>,
+    /// The first output that is not reasoning.
+    pub first_answer: Option<Duration>,
+    pub last_output: Option<Duration>,
+    /// From each event with output to the next.
+    pub gaps_us: Vec<u32>,
+    pub usage: Usage,
+    /// The output, where it is kept for a tokenizer to count.
+    pub text: Option<String>,
+    /// The server said `[DONE]`.
+    pub done: bool,
+    finished: bool,
+    partial_line: Vec<u8>,
+    /// The start of a body that is not events at all.
+    stray: Vec<u8>,
+}
+
+#[derive(Default, Deserialize)]
+pub struct Usage {
+    pub prompt_tokens: Option<u32>,
+    pub completion_tokens: Option<u32>,
+    pub prompt_tokens_details: Option<PromptDetails>,
+}
+
+#[derive(Deserialize)]
+pub struct PromptDetails {
+    pub cached_tokens: Option<u32>,
+}
+
+type Raw<'a> = Option<&'a RawValue>;
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Event<'a> {
+    choices: Option<FirstChoice<'a>>,
+    usage: Option<Usage>,
+    error: Raw<'a>,
+    object: Raw<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Choice<'a> {
+    text: Raw<'a>,
+    delta: Option<Delta<'a>>,
+    finish_reason: Raw<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Delta<'a> {
+    content: Raw<'a>,
+    refusal: Raw<'a>,
+    tool_calls: Raw<'a>,
+    reasoning: Raw<'a>,
+    reasoning_content: Raw<'a>,
+}
+
+impl Transcript {
+    pub fn new(keep_text: bool) -> Self {
+        Self { text: keep_text.then(String::new), ..Self::default() }
+    }
+
+    /// Takes the bytes that arrived at time `at`, wherever they were split.
+    pub fn feed(&mut self, mut bytes: &[u8], at: Duration) -> Result<(), Failure> {
+        while let Some(end) = memchr::memchr2(b'\n', b'\r', bytes) {
+            if self.partial_line.is_empty() {
+                self.line(&bytes[..end], at)?;
+            } else {
+                let mut line = std::mem::take(&mut self.partial_line);
+                line.extend_from_slice(&bytes[..end]);
+                self.line(&line, at)?;
+                line.clear();
+                self.partial_line = line;
+            }
+            bytes = &bytes[end + 1..];
+        }
+        if self.partial_line.len() + bytes.len() > MAX_LINE_BYTES {
+            return Err(Failure::new(Outcome::Malformed, "an event is over the limit of 4 MiB"));
+        }
+        self.partial_line.extend_from_slice(bytes);
+        Ok(())
+    }
+
+    /// Judges a stream that has ended in good order.
+    pub fn close(&mut self, at: Duration) -> Result<(), Failure> {
+        let unfinished_event = self.partial_line.starts_with(b"data:");
+        match self.feed(b"\n", at) {
+            Err(failure) if unfinished_event && failure.outcome == Outcome::Malformed => {
+                Err(Failure::new(Outcome::Cut, "the stream ended inside an event"))
+            }
+            Err(failure) => Err(failure),
+            Ok(()) if self.first_output.is_some() && (self.done || self.finished) => Ok(()),
+            Ok(()) if self.first_output.is_some() => {
+                Err(Failure::new(Outcome::Cut, "the stream ended with no finish reason"))
+            }
+            Ok(()) if self.stray.is_empty() => Err(Failure::new(Outcome::Empty, "the stream held no output")),
+            Ok(()) if serde_json::from_slice(&self.stray).is_ok_and(|body: Event| body.is_error()) => {
+                Err(Failure::new(Outcome::StreamError, excerpt(&self.stray)))
+            }
+            Ok(()) => Err(Failure::new(Outcome::Malformed, format!("not a stream: {}", excerpt(&self.stray)))),
+        }
+    }
+
+    fn line(&mut self, line: &[u8], at: Duration) -> Result<(), Failure> {
+        if self.done || line.is_empty() {
+            return Ok(());
+        }
+        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
+        let (field, rest) = line.split_at(memchr::memchr(b':', line).unwrap_or(line.len()));
+        match (field, rest.get(1..).unwrap_or_default().trim_ascii()) {
+            (b"data", b"[DONE]") => self.done = true,
+            (b"error", _) | (b"event", b"error") => return Err(Failure::new(Outcome::StreamError, excerpt(line))),
+            (b"data", b"") | (b"" | b"event" | b"id" | b"retry", _) => {}
+            (b"data", data) => self.event(data, at)?,
+            _ => self.stray.extend(line.iter().take(4096 - self.stray.len())),
+        }
+        Ok(())
+    }
+
+    fn event(&mut self, data: &[u8], at: Duration) -> Result<(), Failure> {
+        let event: Event = serde_json::from_slice(data)
+            .map_err(|error| Failure::new(Outcome::Malformed, format!("{error}: {}", excerpt(data))))?;
+        let is_error = event.is_error();
+        let choice = event.choices.and_then(|first| first.0).unwrap_or_default();
+        let finish_reason = filled(choice.finish_reason);
+        if is_error || matches!(finish_reason, Some("\"error\"" | "\"abort\"")) {
+            return Err(Failure::new(Outcome::StreamError, excerpt(data)));
+        }
+        self.finished |= finish_reason.is_some();
+        if let Some(usage) = event.usage {
+            self.usage = usage;
+        }
+        let delta = choice.delta.unwrap_or_default();
+        let answer = [choice.text, delta.content, delta.refusal, delta.tool_calls].into_iter().find_map(filled);
+        let reasoning = filled(delta.reasoning).or(filled(delta.reasoning_content));
+        if answer.is_some() {
+            self.first_answer.get_or_insert(at);
+        } else if reasoning.is_none() {
+            return Ok(());
+        }
+        self.first_output.get_or_insert(at);
+        if let Some(previous) = self.last_output.replace(at) {
+            self.gaps_us.push(at.saturating_sub(previous).as_micros().try_into().unwrap_or(u32::MAX));
+        }
+        if let Some(text) = &mut self.text {
+            // Still escaped as JSON: it is decoded once, and only if the server reports no usage.
+            text.extend([reasoning, answer].into_iter().filter_map(|raw| raw?.strip_prefix('"')?.strip_suffix('"')));
+        }
+        Ok(())
+    }
+}
+
+impl Event<'_> {
+    fn is_error(&self) -> bool {
+        filled(self.error).is_some() || filled(self.object) == Some("\"error\"")
+    }
+}
+
+fn filled(raw: Raw<'_>) -> Option<&str> {
+    raw.map(RawValue::get).filter(|json| !matches!(*json, "\"\"" | "[]"))
+}
+
+/// The one choice that was asked for, without a `Vec` to hold it.
+struct FirstChoice<'a>(Option<Choice<'a>>);
+
+impl<'de: 'a, 'a> Deserialize<'de> for FirstChoice<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_seq(FirstChoice(None))
+    }
+}
+
+impl<'de: 'a, 'a> Visitor<'de> for FirstChoice<'a> {
+    type Value = Self;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("a list of choices")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut choices: A) -> Result<Self, A::Error> {
+        let first = choices.next_element()?;
+        while choices.next_element::<IgnoredAny>()?.is_some() {}
+        Ok(Self(first))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TOKEN: &str = "data: {\"choices\":[{\"text\":\"é\\n\",\"finish_reason\":null}]}\n\n";
+    const LAST: &str = "data: {\"choices\":[{\"text\":\"\",\"finish_reason\":\"length\"}]}\n\n";
+    const DONE: &str = "data: [DONE]\n\n";
+
+    fn delta(json: &str) -> String {
+        format!("data:{{\"choices\":[{{\"delta\":{json}}}]}}\r\n\r\n")
+    }
+
+    /// Piece N arrives at N ms.
+    fn read<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> (Transcript, Outcome) {
+        let mut transcript = Transcript::new(true);
+        let fed = (0..).zip(pieces).try_for_each(|(at, piece)| transcript.feed(piece, Duration::from_millis(at)));
+        let result = fed.and_then(|()| transcript.close(Duration::from_secs(1)));
+        (transcript, result.map_or_else(|failure| failure.outcome, |()| Outcome::Ok))
+    }
+
+    #[test]
+    fn only_events_with_output_are_timed_and_any_channel_counts() {
+        for (first, first_answer) in [
+            (r#"{"reasoning":"hm"}"#, 4),
+            (r#"{"reasoning_content":"hm","content":null}"#, 4),
+            (r#"{"tool_calls":[{"index":0}]}"#, 2),
+        ] {
+            let role = delta(r#"{"role":"assistant","content":"","tool_calls":[]}"#);
+            let usage = "data: {\"choices\":[],\"usage\":{\"completion_tokens\":7}}\n\n";
+            let pieces = [&role, ": ping\n", &delta(first), &delta("{}"), TOKEN, LAST, usage, DONE];
+            let (transcript, outcome) = read(pieces.map(str::as_bytes));
+            let times = [transcript.first_output, transcript.first_answer, transcript.last_output];
+            assert_eq!(times.map(|time| time.unwrap().as_millis()), [2, first_answer, 4]);
+            assert_eq!((outcome, transcript.gaps_us), (Outcome::Ok, vec![2000]));
+            assert_eq!(transcript.usage.completion_tokens, Some(7));
+        }
+    }
+
+    #[test]
+    fn each_ending_has_its_class_wherever_the_bytes_are_split() {
+        for (pieces, expected) in [
+            (&[TOKEN, TOKEN, LAST][..], Outcome::Ok),
+            (&[TOKEN, "data: [DONE]"], Outcome::Ok),
+            (&[TOKEN, "data: {\"error\":{\"message\":\"oom\"}}\n\n", DONE], Outcome::StreamError),
+            (&[TOKEN, "data: {\"object\":\"error\"}\n\n", DONE], Outcome::StreamError),
+            (&[TOKEN, &LAST.replace("length", "abort"), DONE], Outcome::StreamError),
+            (&[TOKEN, "event: error\ndata: {}\n\n", DONE], Outcome::StreamError),
+            (&["{\n \"error\": \"oom\"\n}"], Outcome::StreamError),
+            (&[DONE], Outcome::Empty),
+            (&[LAST, DONE], Outcome::Empty),
+            (&[TOKEN, TOKEN], Outcome::Cut),
+            (&[TOKEN, "data: {\"choi"], Outcome::Cut),
+            (&[TOKEN, "data: nonsense\n\n", DONE], Outcome::Malformed),
+            (&["<html>Sign in</html>"], Outcome::Malformed),
+        ] {
+            let stream = pieces.concat();
+            for size in 1..=stream.len() {
+                assert_eq!(read(stream.as_bytes().chunks(size)).1, expected, "{stream} in pieces of {size}");
+            }
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! One request, from taking a connection to its record.
+
+use std::cell::{Cell, RefCell};
+use std::sync::mpsc::SyncSender;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::Response;
+use hyper::body::Incoming;
+use tokio::time::{Instant, sleep_until, timeout};
+
+use super::connection::Connection;
+use super::endpoint::Endpoint;
+use super::events::Transcript;
+use super::prompts::Prompt;
+use super::record::{Failure, Outcome, Record, TokenSource, excerpt, micros};
+use super::workload::Limits;
+use crate::sim;
+
+/// A connection that the server had already closed fails within a round trip.
+const STALE_WITHIN: Duration = Duration::from_millis(500);
+/// How long to wait, after `[DONE]`, for the end of the body that makes a connection reusable.
+const BODY_END_WITHIN: Duration = Duration::from_millis(100);
+const ERROR_BODY_BYTES: usize = 16 << 10;
+
+pub struct Finished {
+    pub record: Record,
+    /// The output, escaped as JSON, if a tokenizer is to count it.
+    pub text: Option<String>,
+}
+
+/// What the requests of a run share.
+pub struct Client {
+    pub endpoint: Endpoint,
+    pub limits: Limits,
+    pub idle: RefCell<Vec<Connection>>,
+    /// The start of the run.
+    pub epoch: Instant,
+    pub shard: u64,
+    pub keep_text: bool,
+    pub finished: SyncSender<Finished>,
+}
+
+pub struct Ticket {
+    pub stage: usize,
+    pub index: u64,
+    pub prompt: Prompt,
+    pub scheduled: Instant,
+    /// When a cap on requests in flight let it go, if that was later. Lateness past this is the client's.
+    pub released: Instant,
+}
+
+/// Hands in its record when dropped, so a request that is cancelled leaves one too.
+struct Exchange<'a> {
+    client: &'a Client,
+    record: Record,
+    transcript: Transcript,
+}
+
+impl Client {
+    pub async fn send(&self, ticket: Ticket) -> Outcome {
+        let record = Record {
+            stage: ticket.stage,
+            shard: self.shard,
+            index: ticket.index,
+            scheduled_us: micros(ticket.scheduled - self.epoch),
+            lag_us: micros(ticket.released.elapsed()),
+            asked_input_tokens: ticket.prompt.input_tokens,
+            asked_output_tokens: ticket.prompt.output_tokens,
+            ..Record::default()
+        };
+        let mut exchange = Exchange { client: self, record, transcript: Transcript::new(self.keep_text) };
+        let last_output = Cell::new(None);
+        let result = tokio::select! {
+            biased;
+            result = exchange.perform(ticket.prompt.body, &last_output) => result,
+            failure = watch(self.limits, &last_output) => Err(failure),
+        };
+        exchange.record.outcome = result.as_ref().map_or_else(|failure| failure.outcome, |()| Outcome::Ok);
+        exchange.record.error = result.err().map(|failure| failure.message);
+        exchange.record.outcome
+    }
+
+    async fn take_idle(&self) -> Option<Connection> {
+        loop {
+            let mut connection = self.idle.borrow_mut().pop()?;
+            if connection.is_idle().await {
+                return Some(connection);
+            }
+        }
+    }
+}
+
+impl Exchange<'_> {
+    async fn perform(&mut self, body: Bytes, last_output: &Cell<Option<Instant>>) -> Result<(), Failure> {
+        let (mut connection, sent, response) = self.open(body).await?;
+        let (head, mut body) = response.into_parts();
+        self.record.status = Some(head.status.as_u16());
+        self.record.simulated = head.headers.contains_key(sim::HEADER);
+        self.record.first_byte_us = Some(micros(connection.arrival().at - sent));
+        if !head.status.is_success() {
+            let said = excerpt(&connection.read_up_to(&mut body, ERROR_BODY_BYTES).await);
+            self.client.idle.borrow_mut().push(connection);
+            return Err(Failure::new(Outcome::Http, format!("{}: {said}", head.status)));
+        }
+        while !self.transcript.done {
+            let piece = connection.read(&mut body).await;
+            let Some(piece) = piece.map_err(|error| Failure::caused_by(Outcome::Cut, &error))? else { break };
+            let arrival = connection.arrival();
+            self.record.lag_us = self.record.lag_us.max(micros(arrival.unread));
+            self.transcript.feed(&piece, arrival.at - sent)?;
+            last_output.set(self.transcript.last_output.map(|time| sent + time));
+        }
+        let verdict = self.transcript.close(connection.arrival().at - sent);
+        if timeout(BODY_END_WITHIN, connection.read_up_to(&mut body, ERROR_BODY_BYTES)).await.is_ok() {
+            self.client.idle.borrow_mut().push(connection);
+        }
+        verdict
+    }
+
+    /// Sends the request: a second time only if a kept connection turns out to have been closed.
+    async fn open(&mut self, body: Bytes) -> Result<(Connection, Instant, Response<Incoming>), Failure> {
+        let endpoint = &self.client.endpoint;
+        let mut kept = self.client.take_idle().await;
+        let mut first_sent = None;
+        loop {
+            let was_kept = kept.is_some();
+            let mut connection = match kept.take() {
+                Some(connection) => connection,
+                None => {
+                    let began = Instant::now();
+                    let connection = endpoint.connect().await;
+                    self.record.connect_us = Some(micros(began.elapsed()));
+                    connection.map_err(|error| Failure::caused_by(Outcome::Connect, &error))?
+                }
+            };
+            let request = endpoint.completion(body.clone());
+            let sent = *first_sent.get_or_insert_with(Instant::now);
+            self.record.sent_us = Some(micros(sent - self.client.epoch));
+            match connection.send(request).await {
+                Ok(response) => return Ok((connection, sent, response)),
+                Err(error) if error.is_parse() => return Err(Failure::caused_by(Outcome::Malformed, &error)),
+                Err(_) if was_kept && sent.elapsed() < STALE_WITHIN => self.record.retries += 1,
+                Err(error) => return Err(Failure::caused_by(Outcome::Cut, &error)),
+            }
+        }
+    }
+}
+
+impl Drop for Exchange<'_> {
+    fn drop(&mut self) {
+        let Transcript { first_output, first_answer, last_output, gaps_us, usage, text, .. } =
+            std::mem::take(&mut self.transcript);
+        let events = gaps_us.len() as u64 + u64::from(first_output.is_some());
+        let counted = usage.completion_tokens.filter(|tokens| *tokens > 0);
+        let record = Record {
+            ended_us: micros(self.client.epoch.elapsed()),
+            ttft_us: first_output.map(micros),
+            first_answer_us: first_answer.map(micros),
+            e2e_us: last_output.map(micros),
+            input_tokens: usage.prompt_tokens.map(u64::from),
+            cached_tokens: usage.prompt_tokens_details.and_then(|details| details.cached_tokens).map(u64::from),
+            output_tokens: counted.map_or(events, u64::from),
+            output_tokens_from: Some(if counted.is_some() { TokenSource::Usage } else { TokenSource::Events }),
+            gaps_us,
+            ..std::mem::take(&mut self.record)
+        };
+        // The recorder leaves early only with an error of its own, which ends the run.
+        self.client.finished.send(Finished { record, text: text.filter(|_| counted.is_none()) }).ok();
+    }
+}
+
+/// Ends when a limit is passed. It looks again each time it wakes, so a token resets no timer.
+async fn watch(limits: Limits, last_output: &Cell<Option<Instant>>) -> Failure {
+    let began = Instant::now();
+    loop {
+        let silence = match last_output.get() {
+            None => (began, limits.first_token, Outcome::FirstTokenTimeout, "no first token in"),
+            Some(last) => (last, limits.stall, Outcome::Stall, "no further token for"),
+        };
+        let total = (began, limits.total, Outcome::TotalTimeout, "not finished in");
+        let (since, limit, outcome, what) = std::cmp::min_by_key(silence, total, |rule| rule.0 + rule.1);
+        let now = Instant::now();
+        if now >= since + limit {
+            return Failure::new(outcome, format!("{what} {limit:?}"));
+        }
+        sleep_until((since + limit).min(now + limits.stall)).await;
+    }
+}

@@ -1,0 +1,96 @@
+//! Joins shards by tallying their records again, so no percentile is ever averaged.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::{BufRead, BufReader, BufWriter, Write};
+use std::iter::Peekable;
+use std::path::{Path, PathBuf};
+
+use super::record::{
+    RECORDS_FILE, Record, SETUP_FILE, SUMMARY_FILE, Setup, create_records, read_json, write_json,
+};
+use super::summary::Summary;
+use super::tally::Tally;
+use crate::error::{Context, Error, Kind, Result};
+
+struct Shard<'a> {
+    dir: &'a Path,
+    /// In order of stage, each with the line that it came from.
+    records: Peekable<Box<dyn Iterator<Item = (Record, String)>>>,
+    taken: u64,
+}
+
+/// Writes the records and summary of the whole run. What is missing fails the verdict; the rest is kept.
+pub fn merge(dirs: &[PathBuf], out: &Path) -> Result<Summary> {
+    let mut setup = common_setup(dirs)?;
+    let mut shards: Vec<Shard> = dirs.iter().map(|dir| Shard::open(dir)).collect();
+    let mut merged = BufWriter::new(create_records(out)?);
+    let action = format!("cannot write records to {}", out.display());
+    let mut stages = Vec::new();
+    for (number, load) in setup.stages.iter().enumerate() {
+        if shards.iter_mut().all(|shard| shard.records.peek().is_none()) {
+            break;
+        }
+        let mut tally = Tally::new();
+        for shard in &mut shards {
+            while let Some((record, line)) = shard.records.next_if(|(record, _)| record.stage == number) {
+                tally.add(&record);
+                shard.taken += 1;
+                writeln!(merged, "{line}").context(Kind::Failed, &action)?;
+            }
+        }
+        setup.simulated |= tally.simulated;
+        stages.push(tally.finish(*load));
+    }
+    merged.flush().context(Kind::Failed, &action)?;
+    let mut gaps: Vec<String> = shards.iter().filter_map(Shard::gap).collect();
+    if (dirs.len() as u64) < setup.shards {
+        gaps.push(format!("Only {} of {} shards were collected.", dirs.len(), setup.shards));
+    }
+    let summary = Summary::new(setup, stages, gaps);
+    write_json(&out.join(SUMMARY_FILE), &summary)?;
+    Ok(summary)
+}
+
+fn common_setup(dirs: &[PathBuf]) -> Result<Setup> {
+    let files = dirs.iter().map(|dir| dir.join(SETUP_FILE)).filter(|file| file.exists());
+    let (setups, unreadable): (Vec<_>, Vec<_>) = files.map(|file| read_json::<Setup>(&file)).partition(Result::is_ok);
+    let setups: Vec<Setup> = setups.into_iter().flatten().collect();
+    let Some(first) = setups.first() else {
+        let none = Error::failed("no shard left any results").hint("the load pods' logs say why");
+        return Err(unreadable.into_iter().find_map(Result::err).unwrap_or(none));
+    };
+    let mut seen = BTreeSet::new();
+    for setup in &setups {
+        if (setup.seed, &setup.stages, setup.started) != (first.seed, &first.stages, first.started) {
+            return Err(Error::input("these shards are not of one run: their seeds, stages or start times differ"));
+        } else if !seen.insert(setup.shard) {
+            return Err(Error::input(format!("shard {} is given twice", setup.shard)));
+        }
+    }
+    Ok(Setup { simulated: setups.iter().any(|setup| setup.simulated), ..first.clone() })
+}
+
+impl<'a> Shard<'a> {
+    /// A line that cannot be read, such as a killed writer's last, is left out, and shows in `gap`.
+    fn open(dir: &'a Path) -> Self {
+        let file = File::open(dir.join(RECORDS_FILE));
+        let lines = file.into_iter().flat_map(|file| BufReader::new(file).lines().map_while(Result::ok));
+        let records = lines.filter_map(|line| Some((serde_json::from_str(&line).ok()?, line)));
+        Self { dir, records: (Box::new(records) as Box<dyn Iterator<Item = _>>).peekable(), taken: 0 }
+    }
+
+    fn gap(&self) -> Option<String> {
+        let taken = self.taken;
+        let fault = match read_json::<Summary>(&self.dir.join(SUMMARY_FILE)) {
+            Ok(summary) if summary.requests.total != taken => {
+                format!("has {taken} readable records of its {}", summary.requests.total)
+            }
+            Ok(summary) if summary.complete => return None,
+            Ok(_) => format!("was interrupted after {taken} requests"),
+            Err(_) if taken == 0 => "left no results".to_owned(),
+            Err(_) => format!("did not finish; its {taken} records are kept"),
+        };
+        Some(format!("The shard in {} {fault}.", self.dir.display()))
+    }
+}

@@ -1,0 +1,158 @@
+//! Everything that decides a run, and its journey into a pod.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use url::Url;
+
+use super::endpoint;
+use super::profile::{self, Placeholders};
+use super::record::{FORMAT, read_json, write_json};
+use super::vocabulary::Vocabulary;
+use super::workload::{MAX_SEED, Rate, Stage, Workload};
+use crate::error::{Context, Error, Kind, Result};
+
+const PLAN_FILE: &str = "plan.json";
+const TOKENIZER_FILE: &str = "tokenizer.json";
+const DEFAULT_ERROR_BUDGET: f64 = 0.01;
+
+pub struct Options {
+    /// Beats the profile's.
+    pub model: Option<String>,
+    /// A name, a path or a profile.
+    pub workload: Value,
+    pub error_budget: Option<f64>,
+    pub seed: Option<u64>,
+    /// A `tokenizer.json`, or its folder.
+    pub tokenizer: Option<PathBuf>,
+    /// How many processes share the load.
+    pub shards: u64,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Plan {
+    format: u32,
+    pub(super) url: String,
+    pub(super) model: String,
+    pub(super) profile: Value,
+    pub(super) seed: u64,
+    pub(super) error_budget: f64,
+    pub(super) shards: u64,
+    pub(super) tokenizer: Option<PathBuf>,
+    /// The packing machine's CA certificates, in base64, for a pod that has none.
+    pub(super) roots: Option<Vec<String>>,
+}
+
+impl Plan {
+    pub fn new(url: &str, options: Options) -> Result<Self> {
+        let url = base_url(url)?;
+        let placeholders = Placeholders { model: options.model, url: Some(url.clone()), max_model_len: None };
+        let profile = profile::resolve(options.workload, &placeholders)?;
+        let workload = Workload::parse(&profile)?;
+        let model = placeholders.model.or(workload.model).filter(|model| !model.is_empty());
+        let model = model.ok_or_else(|| Error::input("no model is named").hint("pass the served model's name"))?;
+        check_shards(&workload.stages, options.shards)?;
+        let seed = options.seed.or(workload.seed).unwrap_or_else(|| rand::random_range(0..=MAX_SEED));
+        if seed > MAX_SEED {
+            return Err(Error::input(format!("the seed must be from 0 to {MAX_SEED}")));
+        }
+        let tokenizer = match options.tokenizer {
+            Some(path) => Some(tokenizer_file(&path).ok_or_else(|| {
+                Error::input(format!("there is no tokenizer at {}", path.display()))
+                    .hint("name a tokenizer.json or its folder, or leave the tokenizer out")
+            })?),
+            // A profile usually names a model on the Hub here.
+            None => workload.tokenizer.and_then(|name| tokenizer_file(Path::new(&name))),
+        };
+        let error_budget = options.error_budget.unwrap_or(DEFAULT_ERROR_BUDGET);
+        let shards = options.shards;
+        Ok(Self { format: FORMAT, url, model, profile, seed, error_budget, shards, tokenizer, roots: None })
+    }
+
+    /// Writes all that [`Plan::unpack`] needs on a machine that has nothing else.
+    pub fn pack(mut self, folder: &Path) -> Result<()> {
+        let action = format!("cannot write to {}", folder.display());
+        fs::create_dir_all(folder).context(Kind::Failed, &action)?;
+        if let Some(path) = &self.tokenizer {
+            // A bad file is found here, before a pod is started for it.
+            Vocabulary::load(Some(path))?;
+            fs::read(path)
+                .and_then(|bytes| fs::write(folder.join(TOKENIZER_FILE), bytes))
+                .context(Kind::Failed, &action)?;
+            self.tokenizer = Some(TOKENIZER_FILE.into());
+        }
+        if self.url.starts_with("https:") {
+            self.roots = Some(endpoint::system_roots()?.iter().map(|root| BASE64_STANDARD.encode(root)).collect());
+        }
+        write_json(&folder.join(PLAN_FILE), &self)
+    }
+
+    pub fn unpack(folder: &Path) -> Result<Self> {
+        let plan: Self = read_json(&folder.join(PLAN_FILE))?;
+        Ok(Self { tokenizer: plan.tokenizer.map(|file| folder.join(file)), ..plan })
+    }
+}
+
+/// Parses the share of requests that may fail: `0.01` or `1%`.
+pub fn error_budget(text: &str) -> Result<f64> {
+    let (number, whole) = text.trim().strip_suffix('%').map_or((text, 1.0), |number| (number, 100.0));
+    let share = number.trim().parse::<f64>().ok().map(|number| number / whole);
+    share.filter(|share| (0.0..=1.0).contains(share)).ok_or_else(|| {
+        Error::input(format!("`{text}` is not an error budget"))
+            .hint("write a fraction from 0 to 1, or a percentage such as 5%")
+    })
+}
+
+/// The URL that `/v1/...` is appended to, however much of that was typed.
+fn base_url(text: &str) -> Result<String> {
+    let url = Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url = url.ok_or_else(|| {
+        Error::input(format!("`{text}` is not an HTTP URL")).hint("write it as in http://127.0.0.1:8000")
+    })?;
+    if !url.username().is_empty() || url.password().is_some() || url.query().or(url.fragment()).is_some() {
+        return Err(Error::input("the URL cannot hold a user, a password, a query or a fragment")
+            .hint("give a key as `server.api_key`, or under `api.headers`, in the workload"));
+    }
+    let url = url.as_str().trim_end_matches('/');
+    let base = ["/v1", "/v1/completions", "/v1/chat/completions"].iter().find_map(|end| url.strip_suffix(end));
+    Ok(base.filter(|base| !base.ends_with('/')).unwrap_or(url).to_owned())
+}
+
+fn tokenizer_file(path: &Path) -> Option<PathBuf> {
+    [path.join(TOKENIZER_FILE), path.to_owned()].into_iter().find(|file| file.is_file())
+}
+
+/// A shard with no part in a stage would run ahead into the next one.
+fn check_shards(stages: &[Stage], shards: u64) -> Result<()> {
+    for (index, stage) in stages.iter().enumerate() {
+        let (size, bound) = match *stage {
+            Stage::Constant(Rate { requests, max_in_flight, .. })
+            | Stage::Poisson(Rate { requests, max_in_flight, .. }) => (requests, max_in_flight),
+            Stage::Concurrent { concurrency, requests, .. } => (concurrency, requests),
+        };
+        let most = size.min(bound.unwrap_or(size));
+        if !(1..=most).contains(&shards) {
+            return Err(Error::input(format!("stage {} cannot be divided over {shards} pods", index + 1))
+                .hint(format!("use from 1 to {most} pods, or a larger stage")));
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_url_means_the_same_however_much_of_the_path_is_typed() {
+        for end in ["", "/", "/v1", "/v1/", "/v1/completions", "/v1/chat/completions"] {
+            assert_eq!(base_url(&format!("http://gateway:81/team{end}")).unwrap(), "http://gateway:81/team");
+        }
+        assert_eq!(base_url("http://v1").unwrap(), "http://v1");
+        assert!(base_url("localhost:8000").is_err());
+        assert!(!base_url("http://me:hunter2@host").unwrap_err().message.contains("hunter2"));
+    }
+}

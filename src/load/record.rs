@@ -1,0 +1,152 @@
+//! What a run leaves on disk: how it was set up, and a record of each request.
+
+use std::fs;
+use std::path::Path;
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::workload::{Api, Stage};
+use crate::error::{Context, Error, Kind, Result};
+use crate::secret;
+
+pub const FORMAT: u32 = 1;
+pub const SETUP_FILE: &str = "setup.json";
+pub const RECORDS_FILE: &str = "requests.jsonl";
+pub const SUMMARY_FILE: &str = "summary.json";
+
+/// Written before the first request, so that the records of a killed run can still be summarised.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Setup {
+    pub format: u32,
+    pub url: String,
+    pub model: String,
+    pub api: Api,
+    pub simulated: bool,
+    pub seed: u64,
+    pub error_budget: f64,
+    pub started: jiff::Timestamp,
+    pub shard: u64,
+    pub shards: u64,
+    pub stages: Vec<Stage>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Ok,
+    /// In flight when the run was stopped.
+    #[default]
+    Cancelled,
+    Connect,
+    /// The status was not 2xx.
+    Http,
+    /// An error inside a 200.
+    StreamError,
+    Empty,
+    Cut,
+    Malformed,
+    FirstTokenTimeout,
+    Stall,
+    TotalTimeout,
+}
+
+pub struct Failure {
+    pub outcome: Outcome,
+    pub message: String,
+}
+
+impl Failure {
+    pub fn new(outcome: Outcome, message: impl Into<String>) -> Self {
+        Self { outcome, message: message.into() }
+    }
+
+    pub fn caused_by(outcome: Outcome, error: &(dyn std::error::Error + 'static)) -> Self {
+        Self::new(outcome, Error::from_chain(Kind::Failed, error).message)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TokenSource {
+    Usage,
+    Tokenizer,
+    /// Events with output, which may hold several tokens each.
+    Events,
+}
+
+/// Times are whole microseconds, so a summary of records read back is the summary made live.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Record {
+    pub stage: usize,
+    pub shard: u64,
+    pub index: u64,
+    pub outcome: Outcome,
+    pub error: Option<String>,
+    pub status: Option<u16>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub simulated: bool,
+    pub retries: u64,
+    /// These three count from the start of the run.
+    pub scheduled_us: u64,
+    pub sent_us: Option<u64>,
+    pub ended_us: u64,
+    /// The longest that the client itself was late, in sending or in reading.
+    pub lag_us: u64,
+    pub connect_us: Option<u64>,
+    /// These four count from `sent_us`.
+    pub first_byte_us: Option<u64>,
+    pub ttft_us: Option<u64>,
+    pub first_answer_us: Option<u64>,
+    pub e2e_us: Option<u64>,
+    pub asked_input_tokens: u64,
+    pub asked_output_tokens: u64,
+    /// As the server counted.
+    pub input_tokens: Option<u64>,
+    pub cached_tokens: Option<u64>,
+    pub output_tokens: u64,
+    pub output_tokens_from: Option<TokenSource>,
+    pub gaps_us: Vec<u32>,
+}
+
+pub fn micros(duration: Duration) -> u64 {
+    duration.as_micros() as u64
+}
+
+/// The start of what a server said, on one line and with secrets hidden.
+pub fn excerpt(bytes: &[u8]) -> String {
+    let text = String::from_utf8_lossy(bytes);
+    secret::mask(text.trim()).chars().take(300).map(|c| if c.is_control() { ' ' } else { c }).collect()
+}
+
+/// A reader finds the whole file or none of it.
+pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
+    let action = format!("cannot write {}", path.display());
+    let text = serde_json::to_string_pretty(value).context(Kind::Failed, &action)? + "\n";
+    let partial = path.with_extension("partial");
+    fs::write(&partial, text).and_then(|()| fs::rename(&partial, path)).context(Kind::Failed, &action)
+}
+
+pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    let action = format!("cannot read {}", path.display());
+    let value: Value = serde_json::from_str(&crate::text::read(path)?).context(Kind::Input, &action)?;
+    if value["format"] != FORMAT {
+        return Err(Error::input(format!("{action}: its format is {}, not {FORMAT}", value["format"]))
+            .hint("use the same version of llmd throughout"));
+    }
+    serde_json::from_value(value).context(Kind::Input, &action)
+}
+
+/// Opens the folder's file of records, unless that would overwrite an earlier run's.
+pub fn create_records(folder: &Path) -> Result<fs::File> {
+    let path = folder.join(RECORDS_FILE);
+    if path.exists() {
+        return Err(Error::input(format!("{} holds the results of another run", folder.display()))
+            .hint("name a new folder"));
+    }
+    fs::create_dir_all(folder)
+        .and_then(|()| fs::File::create_new(&path))
+        .context(Kind::Input, format_args!("cannot create {}", path.display()))
+}

@@ -1,0 +1,107 @@
+//! Appends each record as its request ends, keeps the running figures and reports progress.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use super::exchange::Finished;
+use super::record::{Record, SETUP_FILE, SUMMARY_FILE, Setup, TokenSource, create_records, write_json};
+use super::summary::{StageSummary, Summary};
+use super::tally::Tally;
+use super::vocabulary::Vocabulary;
+use crate::error::{Context, Kind, Result};
+use crate::progress;
+
+const STATUS_EVERY: Duration = Duration::from_secs(1);
+
+pub struct Recorder {
+    setup: Setup,
+    output: Option<(PathBuf, File)>,
+    vocabulary: Arc<Vocabulary>,
+    earlier: Vec<StageSummary>,
+    current: Tally,
+}
+
+impl Recorder {
+    pub fn new(setup: Setup, dir: Option<PathBuf>, vocabulary: Arc<Vocabulary>) -> Result<Self> {
+        let mut output = None;
+        if let Some(dir) = dir {
+            let records = create_records(&dir)?;
+            write_json(&dir.join(SETUP_FILE), &setup)?;
+            output = Some((dir, records));
+        }
+        Ok(Self { setup, output, vocabulary, earlier: Vec::new(), current: Tally::new() })
+    }
+
+    /// Returns when the last sender has gone.
+    pub fn take_all(&mut self, records: Receiver<Finished>) -> Result<()> {
+        let (mut since, mut recent_ttft_us) = (Instant::now(), Vec::new());
+        loop {
+            match records.recv_timeout(STATUS_EVERY.saturating_sub(since.elapsed())) {
+                Ok(finished) => {
+                    let record = self.count_tokens(finished);
+                    recent_ttft_us.extend(record.ttft_us.filter(|_| record.error.is_none()));
+                    self.add(&record)?;
+                }
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return Ok(()),
+            }
+            if since.elapsed() >= STATUS_EVERY {
+                self.report(std::mem::take(&mut recent_ttft_us), since.elapsed());
+                since = Instant::now();
+            }
+        }
+    }
+
+    pub fn finish(mut self, complete: bool) -> Result<Summary> {
+        if self.current.requests.total > 0 {
+            self.close_stage();
+        }
+        let gaps = if complete { Vec::new() } else { vec!["The run was interrupted.".to_owned()] };
+        let summary = Summary::new(self.setup, self.earlier, gaps);
+        if let Some((dir, _)) = &self.output {
+            write_json(&dir.join(SUMMARY_FILE), &summary)?;
+        }
+        Ok(summary)
+    }
+
+    fn count_tokens(&self, Finished { record, text }: Finished) -> Record {
+        let text = text.and_then(|escaped| serde_json::from_str::<String>(&format!("\"{escaped}\"")).ok());
+        match text.and_then(|text| self.vocabulary.count(&text)) {
+            Some(output_tokens @ 1..) => {
+                Record { output_tokens, output_tokens_from: Some(TokenSource::Tokenizer), ..record }
+            }
+            _ => record,
+        }
+    }
+
+    fn add(&mut self, record: &Record) -> Result<()> {
+        while self.earlier.len() < record.stage {
+            self.close_stage();
+        }
+        self.current.add(record);
+        let Some((dir, file)) = &mut self.output else { return Ok(()) };
+        let mut line = serde_json::to_vec(record).context(Kind::Failed, "cannot encode a record")?;
+        line.push(b'\n');
+        file.write_all(&line).context(Kind::Failed, format_args!("cannot write records to {}", dir.display()))
+    }
+
+    fn close_stage(&mut self) {
+        let tally = std::mem::replace(&mut self.current, Tally::new());
+        self.setup.simulated |= tally.simulated;
+        self.earlier.push(tally.finish(self.setup.stages[self.earlier.len()]));
+    }
+
+    fn report(&self, mut recent_ttft_us: Vec<u64>, period: Duration) {
+        let (stage, stages, requests) = (self.earlier.len() + 1, self.setup.stages.len(), self.current.requests);
+        let rate = recent_ttft_us.len() as f64 / period.as_secs_f64();
+        recent_ttft_us.sort_unstable();
+        let median = recent_ttft_us.get(recent_ttft_us.len() / 2);
+        let ttft = median.map(|ttft| format!(", TTFT {:.0} ms", *ttft as f64 / 1e3)).unwrap_or_default();
+        let (ok, failed) = (requests.ok, requests.failed);
+        progress::status(format_args!("stage {stage} of {stages}: {ok} ok, {failed} failed, {rate:.1} requests/s{ttft}"));
+    }
+}

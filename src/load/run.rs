@@ -1,0 +1,161 @@
+//! Runs a plan in this process: one thread sends and reads, another records, so a slow disk times nothing.
+
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::mpsc::sync_channel;
+use std::thread::{self, JoinHandle};
+
+use jiff::Timestamp;
+use tokio::sync::{oneshot, watch};
+use tokio::task::LocalSet;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::driver::Driver;
+use super::endpoint::Endpoint;
+use super::exchange::Client;
+use super::plan::Plan;
+use super::prompts::Prompts;
+use super::record::{FORMAT, Setup};
+use super::recorder::Recorder;
+use super::schedule::Shard;
+use super::summary::Summary;
+use super::vocabulary::Vocabulary;
+use super::workload::{Stage, Workload};
+use crate::error::{Context, Error, Kind, Result};
+use crate::descriptors;
+
+const RECORDS_IN_TRANSIT: usize = 4096;
+const SPARE_DESCRIPTORS: u64 = 32;
+
+/// Where and when this process does its part.
+#[derive(Default)]
+pub struct Placement {
+    /// Where results go; with none, only the summary is returned.
+    pub dir: Option<PathBuf>,
+    pub shard: u64,
+    pub start_at: Option<Timestamp>,
+}
+
+/// Runs to the end, or until `interrupt` completes. Dropping it also leaves partial results.
+pub async fn run(plan: Plan, placement: Placement, interrupt: impl Future<Output = ()>) -> Result<Summary> {
+    let stop = watch::Sender::new(false);
+    let (reply, mut outcome) = oneshot::channel();
+    let thread = thread::Builder::new().name("load".into()).spawn({
+        let stop = stop.clone();
+        move || drop(reply.send(conduct(&plan, placement, &stop)))
+    });
+    let worker = Worker { stop, thread: Some(thread.context(Kind::Failed, "cannot start a thread")?) };
+    let outcome = tokio::select! {
+        outcome = &mut outcome => outcome,
+        () = interrupt => {
+            worker.stop.send_replace(true);
+            outcome.await
+        }
+    };
+    outcome.context(Kind::Failed, "the load generator crashed")?
+}
+
+struct Worker {
+    stop: watch::Sender<bool>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        self.stop.send_replace(true);
+        // The results are on disk by the time that whoever cancelled goes on.
+        self.thread.take().map(JoinHandle::join);
+    }
+}
+
+fn conduct(plan: &Plan, placement: Placement, stop: &watch::Sender<bool>) -> Result<Summary> {
+    let workload = Workload::parse(&plan.profile)?;
+    let shard = Shard { index: placement.shard, count: plan.shards };
+    check_fit(&workload, shard)?;
+    let vocabulary = Arc::new(Vocabulary::load(plan.tokenizer.as_deref())?);
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.context(Kind::Failed, "cannot start the load generator")?;
+    let checked = runtime.block_on(unless_stopped(stop, async {
+        let endpoint = Endpoint::resolve(plan, &workload).await?;
+        Ok((endpoint.check_model(&plan.model).await?, endpoint))
+    }));
+    let Some(checked) = checked else {
+        // Dropping it would wait for a look-up in DNS.
+        runtime.shutdown_background();
+        return Err(Error::new(Kind::Interrupted, "interrupted before any load was sent"));
+    };
+    let (simulated, endpoint) = checked?;
+    let setup = Setup {
+        format: FORMAT,
+        url: plan.url.clone(),
+        model: plan.model.clone(),
+        api: workload.api,
+        simulated,
+        seed: plan.seed,
+        error_budget: plan.error_budget,
+        started: placement.start_at.unwrap_or_else(Timestamp::now),
+        shard: shard.index,
+        shards: shard.count,
+        stages: workload.stages.clone(),
+    };
+    let epoch = instant_of(setup.started)?;
+    let mut recorder = Recorder::new(setup, placement.dir, vocabulary.clone())?;
+    let (finished, records) = sync_channel(RECORDS_IN_TRANSIT);
+    let (limits, keep_text) = (workload.limits, vocabulary.can_count());
+    let client = Client { endpoint, limits, idle: Default::default(), epoch, shard: shard.index, keep_text, finished };
+    let prompts = Prompts::new(&workload, &plan.model, plan.seed, vocabulary);
+    let (recorded, complete) = thread::scope(|scope| {
+        let recording = scope.spawn(|| recorder.take_all(records).inspect_err(|_| _ = stop.send_replace(true)));
+        let driver = Rc::new(Driver { client, prompts, seed: plan.seed, shard });
+        // Dropping the set of tasks cancels the requests in flight, each of which leaves its record.
+        let ended = LocalSet::new().block_on(&runtime, unless_stopped(stop, send_stages(driver, &workload)));
+        (recording.join(), ended.is_some())
+    });
+    recorded.map_err(|_| Error::failed("the load generator's recorder crashed"))??;
+    recorder.finish(complete)
+}
+
+async fn send_stages(driver: Rc<Driver>, workload: &Workload) {
+    sleep_until(driver.client.epoch).await;
+    for (number, stage) in workload.stages.iter().enumerate() {
+        if number > 0 {
+            sleep(workload.interval).await;
+        }
+        tracing::info!("stage {} of {}: {stage}", number + 1, workload.stages.len());
+        driver.run(number, *stage).await;
+    }
+}
+
+async fn unless_stopped<T>(stop: &watch::Sender<bool>, work: impl Future<Output = T>) -> Option<T> {
+    let mut stop = stop.subscribe();
+    tokio::select! {
+        biased;
+        _ = stop.wait_for(|stopped| *stopped) => None,
+        output = work => Some(output),
+    }
+}
+
+fn check_fit(workload: &Workload, shard: Shard) -> Result<()> {
+    if shard.index >= shard.count {
+        return Err(Error::input(format!("there is no shard {} in a load of {}", shard.index, shard.count)));
+    }
+    let limit = descriptors::raise_limit()?;
+    for stage in &workload.stages {
+        if let Stage::Concurrent { concurrency, requests, .. } = *stage
+            && let streams = shard.share(concurrency.min(requests.unwrap_or(concurrency)))
+            && streams + SPARE_DESCRIPTORS > limit
+        {
+            return Err(Error::input(format!("{streams} streams do not fit under the limit of {limit} open files"))
+                .hint("raise the hard limit (`ulimit -Hn`), or divide the load over more pods"));
+        }
+    }
+    Ok(())
+}
+
+fn instant_of(time: Timestamp) -> Result<Instant> {
+    let ahead = time.duration_since(Timestamp::now());
+    let (now, distance) = (Instant::now(), ahead.unsigned_abs());
+    let instant = if ahead.is_negative() { now.checked_sub(distance) } else { now.checked_add(distance) };
+    instant.ok_or_else(|| Error::input(format!("the start time {time} is out of range")))
+}

@@ -1,0 +1,75 @@
+//! When each request of a stage is due, and which shard sends it.
+
+use std::time::Duration;
+
+use rand::rngs::StdRng;
+use rand::{Rng, SeedableRng};
+
+use super::workload::Rate;
+
+#[derive(Clone, Copy)]
+pub enum Purpose {
+    Arrivals,
+    Order,
+    Prefix,
+    Prompt,
+    Question,
+}
+
+/// An independent stream of random numbers for each distinct set of arguments.
+pub fn generator(seed: u64, purpose: Purpose, major: u64, minor: u64) -> StdRng {
+    let mut key = [0; 32];
+    key.copy_from_slice([seed, purpose as u64, major, minor].map(u64::to_le_bytes).as_flattened());
+    StdRng::from_seed(key)
+}
+
+#[derive(Clone, Copy)]
+pub struct Shard {
+    pub index: u64,
+    pub count: u64,
+}
+
+impl Shard {
+    pub fn owns(self, number: u64) -> bool {
+        number % self.count == self.index
+    }
+
+    /// How many of the numbers below `total` it owns.
+    pub fn share(self, total: u64) -> u64 {
+        total / self.count + u64::from(self.index < total % self.count)
+    }
+}
+
+/// Each request's index and its time from the start of the stage: evenly spaced or, given a generator,
+/// a Poisson process held to the same count. The first is due at once.
+pub fn arrivals(load: Rate, mut poisson: Option<StdRng>) -> impl Iterator<Item = (u64, Duration)> {
+    let (end, mut time) = (load.requests as f64 / load.rate, 0.0);
+    (0..load.requests).map(move |index| {
+        match &mut poisson {
+            // Given their count, Poisson arrivals are uniform. This draws the earliest of those left.
+            Some(random) if index > 0 => {
+                let left = (load.requests - index) as f64;
+                time += (end - time) * (1.0 - random.random::<f64>().powf(left.recip()));
+            }
+            _ => time = index as f64 / load.rate,
+        }
+        (index, Duration::from_secs_f64(time))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn poisson_gaps_are_exponential_and_constant_gaps_are_even() {
+        let load = Rate { rate: 100.0, requests: 10_000, max_in_flight: None };
+        for (random, spread) in [(Some(generator(1, Purpose::Arrivals, 0, 0)), 1.0), (None, 0.0)] {
+            let times: Vec<Duration> = arrivals(load, random).map(|(_, time)| time).collect();
+            let gaps = times.windows(2).map(|pair| (pair[1] - pair[0]).as_secs_f64() * load.rate);
+            let deviation = (gaps.map(|gap| (gap - 1.0).powi(2)).sum::<f64>() / 9999.0).sqrt();
+            assert!((deviation - spread).abs() < 0.05, "{deviation}");
+            assert!((99.9..100.0).contains(&times[9999].as_secs_f64()));
+        }
+    }
+}

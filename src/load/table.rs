@@ -1,0 +1,117 @@
+//! A summary as text, at most 100 columns wide.
+
+use std::fmt;
+
+use comfy_table::{CellAlignment, Table, presets};
+use serde_json::json;
+
+use super::samples::Statistics;
+use super::summary::{StageSummary, Summary};
+use super::workload::Stage;
+
+const WIDTH: usize = 100;
+/// Waiting to be sent gets a row of its own once it adds this much to the p99.
+const NOTABLE_WAIT_MS: f64 = 20.0;
+
+pub fn table(summary: &Summary) -> String {
+    let mut lines = Vec::new();
+    if summary.simulated {
+        lines.push("SIMULATED: the server was `llmd sim`. These figures describe no model and no GPU.".into());
+    }
+    lines.extend(wrap(&format!("{} at {}, seed {}", summary.model, summary.url, summary.seed)));
+    if !summary.stages.is_empty() {
+        lines.extend([String::new(), throughput(&summary.stages), String::new()]);
+    }
+    if summary.requests.ok > 0 {
+        lines.extend([latency(&summary.stages), String::new()]);
+    }
+    for (number, stage) in (1..).zip(&summary.stages) {
+        for (class, failures) in &stage.failures {
+            let (count, class) = (failures.count, json!(class));
+            lines.extend(wrap(&format!("Stage {number}: {count} failed as {class}: {}", failures.example)));
+        }
+    }
+    lines.extend(summary.warnings.iter().flat_map(|warning| wrap(warning)));
+    lines.extend(wrap(&match summary.passed {
+        true => format!("PASSED: {} of {} requests succeeded.", summary.requests.ok, summary.requests.total),
+        false => format!("FAILED: {}", summary.problems.join(" ")),
+    }));
+    lines.join("\n")
+}
+
+fn throughput(stages: &[StageSummary]) -> String {
+    let header = ["stage", "load", "ok", "failed", "seconds", "req/s", "in tok/s", "out tok/s", "steady"];
+    let rows = (1..).zip(stages).map(|(number, stage): (u32, _)| {
+        let counts = [number.to_string(), stage.load.to_string(), stage.requests.ok.to_string(), stage.requests.failed.to_string()];
+        let rates = [stage.requests_per_s, stage.input_tokens_per_s, stage.output_tokens_per_s, stage.steady_output_tokens_per_s];
+        counts.into_iter().chain([figure(Some(stage.duration_s))]).chain(rates.map(figure)).collect()
+    });
+    grid(&header, rows)
+}
+
+fn latency(stages: &[StageSummary]) -> String {
+    let mut rows = Vec::new();
+    for (number, stage) in (1u32..).zip(stages) {
+        let mut metrics = vec![
+            ("time to first token", &stage.ttft_ms),
+            ("time per output token", &stage.tpot_ms),
+            ("inter-token latency", &stage.itl_ms),
+            ("end to end", &stage.e2e_ms),
+        ];
+        if let (Some(scheduled), Some(sent)) = (&stage.ttft_from_scheduled_ms, &stage.ttft_ms)
+            && scheduled.p99 - sent.p99 > NOTABLE_WAIT_MS
+        {
+            metrics.push(("first token, from scheduled", &stage.ttft_from_scheduled_ms));
+            metrics.push(("end to end, from scheduled", &stage.e2e_from_scheduled_ms));
+        }
+        for (position, (name, statistics)) in metrics.into_iter().enumerate() {
+            let columns = |found: &Statistics| [found.mean, found.p50, found.p90, found.p99, found.max].map(Some);
+            let figures = statistics.as_ref().map(columns).unwrap_or_default().map(figure);
+            let stage = if position == 0 { number.to_string() } else { String::new() };
+            rows.push([stage, name.to_owned()].into_iter().chain(figures).collect());
+        }
+    }
+    grid(&["stage", "latency in ms", "mean", "p50", "p90", "p99", "max"], rows)
+}
+
+/// Two columns of labels, then figures.
+fn grid(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let mut table = Table::new();
+    table.load_preset(presets::NOTHING).set_header(header.to_vec()).add_rows(rows);
+    for (position, column) in table.column_iter_mut().enumerate() {
+        column.set_padding((0, 2));
+        column.set_cell_alignment(if position < 2 { CellAlignment::Left } else { CellAlignment::Right });
+    }
+    table.trim_fmt()
+}
+
+fn figure(value: Option<f64>) -> String {
+    match value {
+        None => "-".into(),
+        Some(value @ ..10.0) => format!("{value:.2}"),
+        Some(value @ ..1000.0) => format!("{value:.1}"),
+        Some(value) => format!("{value:.0}"),
+    }
+}
+
+fn wrap(text: &str) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for word in text.split_whitespace() {
+        match lines.last_mut() {
+            Some(line) if line.len() + 1 + word.len() <= WIDTH => line.extend([" ", word]),
+            Some(_) => lines.push(format!("  {word}")),
+            None => lines.push(word.to_owned()),
+        }
+    }
+    lines
+}
+
+impl fmt::Display for Stage {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Constant(load) => write!(formatter, "{}/s constant", load.rate),
+            Self::Poisson(load) => write!(formatter, "{}/s Poisson", load.rate),
+            Self::Concurrent { concurrency, .. } => write!(formatter, "{concurrency} at a time"),
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! Words that are one token each, so that a prompt of N words is N tokens with no tokenizing.
+
+use std::path::Path;
+
+use rand::Rng;
+use tokenizers::{EncodeOptions, Tokenizer};
+
+use crate::error::{Error, Result};
+
+/// Common enough to be single tokens, after a space, in any vocabulary trained on English.
+const COMMON_WORDS: &str = "the of and to in is that for it as with was on be by at this have from or one had \
+    not but what all were when we there can an your which their said if do will each about how up out them \
+    then she many some so these would other into has more her two like him see time could no make than first \
+    been its who now people my made over did down only way find use may water long little very after words \
+    called just where most know get through back much before go good new write our used me man too any day \
+    same right look think also around another came come work three word must because does part even place \
+    well such here take why things help put years different away again off went old number great tell men \
+    say small every found still between name should home big give air line set own under read last never us \
+    left end along while might next sound below saw something thought both few those always show large often \
+    together asked house world going want school important until form food keep children land side without";
+
+const MOST_WORDS: usize = 4096;
+const FEWEST_WORDS: usize = 16;
+
+pub struct Vocabulary {
+    /// Each starts with a space, and none needs escaping in JSON.
+    words: Vec<String>,
+    tokenizer: Option<Tokenizer>,
+    /// Tokens that the tokenizer adds to any prompt, such as the one that begins a sequence.
+    pub added_tokens: u64,
+}
+
+impl Vocabulary {
+    pub fn load(tokenizer_file: Option<&Path>) -> Result<Self> {
+        let Some(path) = tokenizer_file else {
+            let words = COMMON_WORDS.split(' ').map(|word| format!(" {word}")).collect();
+            return Ok(Self { words, tokenizer: None, added_tokens: 0 });
+        };
+        let unusable = |cause: String| Error::input(format!("cannot use the tokenizer {}: {cause}", path.display()));
+        let tokenizer = tokenizers::from_file(path).map_err(|error| unusable(error.to_string()))?;
+        let length = |text: &str| length(&tokenizer, text, EncodeOptions::default());
+        let words: Vec<String> = (0..tokenizer.get_vocab_size(false) as u32)
+            .filter_map(|id| tokenizer.id_to_token(id))
+            .filter_map(|token| Some(format!(" {}", token.strip_prefix(['Ġ', '▁'])?)))
+            .filter(|word| word.len() > 2 && word.bytes().skip(1).all(|byte| byte.is_ascii_lowercase()))
+            .filter(|word| length(word).is_some_and(|once| length(&word.repeat(2)) == Some(once + 1)))
+            .take(MOST_WORDS)
+            .collect();
+        if words.len() < FEWEST_WORDS {
+            return Err(unusable(format!("only {} of its tokens are whole words", words.len()))
+                .hint("leave the tokenizer out"));
+        }
+        let added_tokens = length(&words[0]).map_or(0, |length| length.saturating_sub(1));
+        Ok(Self { words, tokenizer: Some(tokenizer), added_tokens })
+    }
+
+    pub fn append(&self, text: &mut Vec<u8>, tokens: u64, random: &mut impl Rng) {
+        for _ in 0..tokens {
+            text.extend_from_slice(self.words[random.random_range(0..self.words.len())].as_bytes());
+        }
+    }
+
+    pub fn can_count(&self) -> bool {
+        self.tokenizer.is_some()
+    }
+
+    pub fn count(&self, text: &str) -> Option<u64> {
+        length(self.tokenizer.as_ref()?, text, EncodeOptions::no_specials())
+    }
+}
+
+fn length(tokenizer: &Tokenizer, text: &str, options: EncodeOptions) -> Option<u64> {
+    let encodings = tokenizer.encode(text, &options.without_padding().without_truncation()).wait().ok()?;
+    Some(encodings.first()?.len() as u64)
+}

@@ -1,0 +1,215 @@
+//! An inference-perf profile, checked and typed.
+
+use std::time::Duration;
+
+use http::header::AUTHORIZATION;
+use http::{HeaderMap, HeaderName, HeaderValue};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::fields::{Fields, unsupported};
+use super::lengths::Lengths;
+use crate::error::{Context, Error, Kind, Result};
+use crate::secret::Secret;
+
+/// The largest integer that every reader of JSON keeps exactly.
+pub const MAX_SEED: u64 = (1 << 53) - 1;
+const MAX_REQUESTS: u64 = 1_000_000_000;
+const MAX_STREAMS: u64 = 1_000_000;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Workload {
+    pub api: Api,
+    pub stages: Vec<Stage>,
+    /// The pause between stages.
+    pub interval: Duration,
+    pub limits: Limits,
+    pub data: Data,
+    pub headers: HeaderMap,
+    pub ignore_eos: bool,
+    pub model: Option<String>,
+    pub tokenizer: Option<String>,
+    pub seed: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Api {
+    Completions,
+    Chat,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Stage {
+    Constant(Rate),
+    Poisson(Rate),
+    /// Ends at whichever of `requests` and `duration_s` comes first.
+    Concurrent { concurrency: u64, requests: Option<u64>, duration_s: Option<f64> },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rate {
+    pub rate: f64,
+    pub requests: u64,
+    pub max_in_flight: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Limits {
+    pub connect: Duration,
+    pub first_token: Duration,
+    pub stall: Duration,
+    pub total: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Data {
+    Random { input: Lengths, output: Lengths },
+    SharedPrefix { groups: u64, per_group: u64, prefix: Lengths, question: Lengths, output: Lengths },
+}
+
+impl Workload {
+    pub fn parse(profile: &Value) -> Result<Self> {
+        // `report`, `storage` and `metrics` only say where inference-perf's own reports go.
+        let sections = ["load", "api", "data", "server", "tokenizer", "report", "storage", "metrics"];
+        let root = Fields::root(profile).keys(&sections, &["circuit_breakers"])?;
+        let load = root.section("load").keys(LOAD_KEYS, LOAD_REFUSED)?;
+        let api = root.section("api").keys(&["type", "streaming", "headers"], API_REFUSED)?;
+        let server_keys = ["type", "model_name", "base_url", "ignore_eos", "api_key"];
+        let server = root.section("server").keys(&server_keys, &["cert_path", "key_path"])?;
+        let tokenizer_keys = ["pretrained_model_name_or_path", "trust_remote_code", "token", "load_timeout"];
+        let tokenizer = root.section("tokenizer").keys(&tokenizer_keys, &[])?;
+        server.choice("type", &["vllm", "sglang", "tgi"], &["mock"])?;
+        if api.flag("streaming")? == Some(false) {
+            return Err(unsupported("api.streaming: false"));
+        }
+        let prefix_seed = root.section("data").section("shared_prefix").count("seed", 0..=MAX_SEED)?;
+        Ok(Self {
+            api: match api.choice("type", &["completion", "chat"], &["anthropic_messages"])? {
+                "chat" => Api::Chat,
+                _ => Api::Completions,
+            },
+            stages: stages(&load)?,
+            interval: load.duration("interval")?.unwrap_or(Duration::from_secs(1)),
+            limits: limits(&load)?,
+            data: data(root.section("data"))?,
+            headers: headers(&api, &server)?,
+            ignore_eos: server.flag("ignore_eos")?.unwrap_or(true),
+            model: server.text("model_name")?,
+            tokenizer: tokenizer.text("pretrained_model_name_or_path")?,
+            seed: load.count("base_seed", 0..=MAX_SEED)?.or(prefix_seed),
+        })
+    }
+}
+
+#[rustfmt::skip]
+const LOAD_KEYS: &[&str] = &[
+    "type", "stages", "interval", "base_seed", "num_workers", "worker_max_concurrency",
+    "request_timeout", "connect_timeout", "first_token_timeout", "stall_timeout",
+    "worker_max_tcp_connections", "request_retry_backoff_sec", "stage_teardown_grace_seconds",
+];
+const LOAD_REFUSED: &[&str] = &["sweep", "trace", "circuit_breakers", "request_retries", "lora_traffic_split"];
+#[rustfmt::skip]
+const API_REFUSED: &[&str] = &[
+    "response_format", "slo_unit", "slo_tpot_header", "slo_ttft_header", "session_id_header_key",
+    "session_token_header_key",
+];
+#[rustfmt::skip]
+const DATA_REFUSED: &[&str] = &[
+    "path", "corpus_file_path", "multimodal", "trace", "use_chat_template", "otel_trace_replay",
+    "weka_trace_replay", "conversation_replay", "visionarena", "synthetic_agentic",
+];
+#[rustfmt::skip]
+const DATA_TYPES_REFUSED: &[&str] = &[
+    "mock", "shareGPT", "synthetic", "cnn_dailymail", "infinity_instruct", "billsum_conversations",
+    "otel_trace_replay", "weka_trace_replay", "conversation_replay", "visionarena", "synthetic_agentic",
+];
+#[rustfmt::skip]
+const PREFIX_KEYS: &[&str] = &[
+    "num_groups", "num_unique_system_prompts", "num_prompts_per_group", "num_users_per_system_prompt",
+    "system_prompt_len", "question_len", "question_distribution", "output_len", "output_distribution", "seed",
+];
+
+fn stages(load: &Fields) -> Result<Vec<Stage>> {
+    let refused = ["trace_replay", "trace_session_replay"];
+    let kind = load.choice("type", &["constant", "poisson", "concurrent"], &refused)?;
+    let workers = load.count("num_workers", 0..=MAX_STREAMS)?.unwrap_or(1).max(1);
+    let max_in_flight = load.count("worker_max_concurrency", 1..=MAX_STREAMS)?.map(|each| each * workers);
+    let stages = load.items("stages")?;
+    if stages.is_empty() {
+        return Err(load.missing("stages").hint("list at least one, such as {rate: 5, duration: 60}"));
+    }
+    stages.into_iter().map(|fields| stage(fields, kind, max_in_flight)).collect()
+}
+
+fn stage(fields: Fields, kind: &str, max_in_flight: Option<u64>) -> Result<Stage> {
+    let fields = fields.keys(&["rate", "duration", "concurrency_level", "num_requests"], &[])?;
+    let other_kind = if kind == "concurrent" { "rate" } else { "concurrency_level" };
+    if fields.get(other_kind).is_some() {
+        return Err(Error::input(format!("`{}` does not go with `load.type: {kind}`", fields.name(other_kind)))
+            .hint("`concurrent` stages have a concurrency_level; `constant` and `poisson` ones a rate"));
+    }
+    let requests = fields.count("num_requests", 1..=MAX_REQUESTS)?;
+    let duration_s = fields.positive_duration("duration")?.map(|duration| duration.as_secs_f64());
+    if requests.is_none() && duration_s.is_none() {
+        return Err(fields.missing("duration").hint("give the stage a duration or num_requests"));
+    }
+    if kind == "concurrent" {
+        let concurrency = fields.count("concurrency_level", 1..=MAX_STREAMS)?;
+        let concurrency = concurrency.ok_or_else(|| fields.missing("concurrency_level"))?;
+        return Ok(Stage::Concurrent { concurrency, requests, duration_s });
+    }
+    let rate = fields.number("rate", 0.001..=1e6)?.ok_or_else(|| fields.missing("rate"))?;
+    // The margin keeps 0.1 * 30, which is a hair over 3, from becoming 4.
+    let in_time = duration_s.map(|seconds| ((rate * seconds - 1e-6).ceil() as u64).max(1));
+    let requests = requests.unwrap_or(u64::MAX).min(in_time.unwrap_or(u64::MAX));
+    let rate = Rate { rate, requests, max_in_flight };
+    Ok(if kind == "poisson" { Stage::Poisson(rate) } else { Stage::Constant(rate) })
+}
+
+fn limits(load: &Fields) -> Result<Limits> {
+    let limit = |key, seconds| Ok(load.positive_duration(key)?.unwrap_or(Duration::from_secs(seconds)));
+    Ok(Limits {
+        connect: limit("connect_timeout", 10)?,
+        first_token: limit("first_token_timeout", 600)?,
+        stall: limit("stall_timeout", 120)?,
+        total: limit("request_timeout", 3600)?,
+    })
+}
+
+fn data(data: Fields) -> Result<Data> {
+    let kind = data.choice("type", &["random", "shared_prefix"], DATA_TYPES_REFUSED)?;
+    if kind == "random" {
+        let data = data.keys(&["type", "input_distribution", "output_distribution"], DATA_REFUSED)?;
+        let lengths = |key| Lengths::read(&data, key)?.ok_or_else(|| data.missing(key));
+        return Ok(Data::Random { input: lengths("input_distribution")?, output: lengths("output_distribution")? });
+    }
+    let data = data.keys(&["type", "shared_prefix"], DATA_REFUSED)?;
+    let shared = data.section("shared_prefix").keys(PREFIX_KEYS, &["enable_multi_turn_chat", "multimodal"])?;
+    let count = |key, alias| Ok(shared.count(key, 1..=MAX_STREAMS)?.or(shared.count(alias, 1..=MAX_STREAMS)?));
+    let lengths = |key, alias| -> Result<Lengths> {
+        Ok(Lengths::read(&shared, alias)?.or(Lengths::read(&shared, key)?).unwrap_or(Lengths::fixed(50)))
+    };
+    Ok(Data::SharedPrefix {
+        groups: count("num_groups", "num_unique_system_prompts")?.unwrap_or(10),
+        per_group: count("num_prompts_per_group", "num_users_per_system_prompt")?.unwrap_or(10),
+        prefix: Lengths::read(&shared, "system_prompt_len")?.unwrap_or(Lengths::fixed(100)),
+        question: lengths("question_len", "question_distribution")?,
+        output: lengths("output_len", "output_distribution")?,
+    })
+}
+
+fn headers(api: &Fields, server: &Fields) -> Result<HeaderMap> {
+    let mut entries = api.entries("headers")?;
+    if let Some(key) = server.text("api_key")?.filter(|key| !key.is_empty()) {
+        entries.push((AUTHORIZATION.to_string(), format!("Bearer {}", Secret::new(key.trim()).expose())));
+    }
+    let mut headers = HeaderMap::new();
+    for (name, value) in entries {
+        let action = format!("cannot send the header `{name}`");
+        let value = HeaderValue::try_from(value).context(Kind::Input, &action)?;
+        headers.insert(HeaderName::try_from(name).context(Kind::Input, &action)?, value);
+    }
+    Ok(headers)
+}

@@ -1,0 +1,140 @@
+//! The batch, its queue and their counters.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::{Instant, sleep_until};
+
+use super::Config;
+use super::cache::PrefixCache;
+
+pub struct Engine {
+    pub config: Config,
+    /// A permit for each place in the batch or the queue.
+    places: Arc<Semaphore>,
+    batch: Arc<Semaphore>,
+    cache: Mutex<PrefixCache>,
+    held_tokens: AtomicU64,
+    prompt_tokens: AtomicU64,
+    cached_tokens: AtomicU64,
+    generated_tokens: AtomicU64,
+    finished: AtomicU64,
+}
+
+/// One request. Dropping it, as when its client leaves, frees its place.
+pub struct Generation {
+    engine: Arc<Engine>,
+    _place: OwnedSemaphorePermit,
+    /// Its place in the batch, and when the next token is due.
+    running: Option<(OwnedSemaphorePermit, Instant)>,
+    arrived: Instant,
+    pub prompt_tokens: u64,
+    pub cached_tokens: u64,
+    pub output_tokens: u64,
+    pub remaining: u64,
+}
+
+impl Engine {
+    pub fn new(config: Config) -> Self {
+        Self {
+            places: Arc::new(Semaphore::new(config.max_batch as usize + config.max_queue as usize)),
+            batch: Arc::new(Semaphore::new(config.max_batch as usize)),
+            cache: Mutex::new(PrefixCache::new(config.cache_tokens as usize)),
+            held_tokens: AtomicU64::new(0),
+            prompt_tokens: AtomicU64::new(0),
+            cached_tokens: AtomicU64::new(0),
+            generated_tokens: AtomicU64::new(0),
+            finished: AtomicU64::new(0),
+            config,
+        }
+    }
+
+    /// `None` when the queue is full.
+    pub fn submit(self: &Arc<Self>, arrived: Instant, prompt: &[&str], output: u64) -> Option<Generation> {
+        let place = self.places.clone().try_acquire_owned().ok()?;
+        let (prompt_tokens, cached_tokens) = (prompt.len() as u64, self.cache().admit(prompt) as u64);
+        self.prompt_tokens.fetch_add(prompt_tokens, Relaxed);
+        self.cached_tokens.fetch_add(cached_tokens, Relaxed);
+        Some(Generation {
+            engine: self.clone(),
+            _place: place,
+            running: None,
+            arrived,
+            prompt_tokens,
+            cached_tokens,
+            output_tokens: output,
+            remaining: output,
+        })
+    }
+
+    pub fn cache(&self) -> MutexGuard<'_, PrefixCache> {
+        self.cache.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Prometheus text, under vLLM's names.
+    pub fn metrics(&self) -> String {
+        let Config { model, max_batch, max_queue, cache_tokens, .. } = &self.config;
+        let running = f64::from(*max_batch) - self.batch.available_permits() as f64;
+        let admitted = f64::from(*max_batch) + f64::from(*max_queue) - self.places.available_permits() as f64;
+        let read = |counter: &AtomicU64| counter.load(Relaxed) as f64;
+        let labels = format!("engine=\"0\",model_name={}", serde_json::json!(model));
+        [
+            ("num_requests_running", "", running),
+            ("num_requests_waiting", "", (admitted - running).max(0.0)),
+            ("kv_cache_usage_perc", "", (read(&self.held_tokens) / f64::from(*cache_tokens)).min(1.0)),
+            ("prefix_cache_queries_total", "", read(&self.prompt_tokens)),
+            ("prefix_cache_hits_total", "", read(&self.cached_tokens)),
+            ("prompt_tokens_total", "", read(&self.prompt_tokens)),
+            ("generation_tokens_total", "", read(&self.generated_tokens)),
+            ("num_preemptions_total", "", 0.0),
+            ("request_success_total", ",finished_reason=\"length\"", read(&self.finished)),
+        ]
+        .map(|(name, more, value)| {
+            let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
+            format!("# TYPE vllm:{name} {kind}\nvllm:{name}{{{labels}{more}}} {value:?}\n")
+        })
+        .concat()
+    }
+}
+
+impl Generation {
+    /// Waits for the next token. Each is due at a fixed time after admission, so lateness does not add up.
+    pub async fn next_token(&mut self) {
+        if self.running.is_none() {
+            self.join_batch().await;
+        }
+        if let Some((_, due)) = &mut self.running {
+            if *due > Instant::now() {
+                sleep_until(*due).await;
+            }
+            *due += self.engine.config.itl;
+        }
+        self.remaining -= 1;
+        self.engine.generated_tokens.fetch_add(1, Relaxed);
+        if self.remaining == 0 {
+            self.engine.finished.fetch_add(1, Relaxed);
+        }
+    }
+
+    async fn join_batch(&mut self) {
+        let batch = &self.engine.batch;
+        let (permit, admitted) = match batch.clone().try_acquire_owned() {
+            Ok(permit) => (Some(permit), self.arrived),
+            Err(_) => (batch.clone().acquire_owned().await.ok(), Instant::now()),
+        };
+        if let Some(permit) = permit {
+            self.engine.held_tokens.fetch_add(self.prompt_tokens + self.output_tokens, Relaxed);
+            self.running = Some((permit, admitted + self.engine.config.ttft));
+        }
+    }
+}
+
+impl Drop for Generation {
+    fn drop(&mut self) {
+        if self.running.is_some() {
+            self.engine.held_tokens.fetch_sub(self.prompt_tokens + self.output_tokens, Relaxed);
+        }
+    }
+}
