@@ -1,7 +1,9 @@
 //! The command line: one file per command, and the terminal they write to.
 
+mod load;
 mod script;
 mod signals;
+mod sim;
 mod terminal;
 
 use std::path::PathBuf;
@@ -52,6 +54,10 @@ enum Command {
         #[command(flatten)]
         flags: Flags,
     },
+    /// Benchmark an OpenAI-compatible server from this machine
+    Load(load::Arguments),
+    /// Serve a simulated model
+    Sim(sim::Arguments),
     /// Print the script reference as Markdown
     Reference,
 }
@@ -82,6 +88,8 @@ fn dispatch(cli: Cli) -> Result<u8> {
             Command::Eval { code, flags } => {
                 script::eval(Source { name: "<eval>".into(), text: code }, flags)
             }
+            Command::Load(arguments) => load::run(arguments),
+            Command::Sim(arguments) => sim::run(arguments),
             Command::Reference => script::reference(),
         },
     }

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU8, Ordering};
 
 use tokio::runtime::Handle;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
 
 use crate::error::{Context, Kind, Result};
 use crate::script::Host;
@@ -31,6 +32,19 @@ pub fn listen(runtime: &Handle, react: impl Fn(SignalKind) + Clone + Send + 'sta
         });
     }
     Ok(())
+}
+
+/// Cancelled by the first signal, for a command that has nothing to clean up.
+pub fn token(runtime: &Handle) -> Result<CancellationToken> {
+    let token = CancellationToken::new();
+    let signalled = token.clone();
+    listen(runtime, move |_| {
+        if signalled.is_cancelled() {
+            std::process::exit(exit_code().into());
+        }
+        signalled.cancel();
+    })?;
+    Ok(token)
 }
 
 pub fn interrupt_scripts(host: &Arc<Host>, is_repl: bool) -> Result<()> {

@@ -37,7 +37,8 @@ impl Driver {
                 self.at_rate(number, load, Some(random)).await;
             }
             Stage::Concurrent { concurrency, requests, duration_s } => {
-                let (requests, duration) = (requests.unwrap_or(u64::MAX), duration_s.map(Duration::from_secs_f64));
+                let (requests, duration) =
+                    (requests.unwrap_or(u64::MAX), duration_s.map(Duration::from_secs_f64));
                 self.concurrently(number, concurrency, requests, duration).await;
             }
         }
@@ -70,7 +71,13 @@ impl Driver {
         in_flight.join_all().await;
     }
 
-    async fn concurrently(self: &Rc<Self>, stage: usize, total: u64, requests: u64, duration: Option<Duration>) {
+    async fn concurrently(
+        self: &Rc<Self>,
+        stage: usize,
+        total: u64,
+        requests: u64,
+        duration: Option<Duration>,
+    ) {
         let shard = self.shard;
         let slots = shard.share(total.min(requests));
         self.open_connections(slots).await;
@@ -80,7 +87,8 @@ impl Driver {
         let mut workers = JoinSet::new();
         for _ in 0..slots {
             let (driver, indexes) = (self.clone(), indexes.clone());
-            let next = move || indexes.borrow_mut().next().filter(|_| end.is_none_or(|end| Instant::now() < end));
+            let next =
+                move || indexes.borrow_mut().next().filter(|_| end.is_none_or(|end| Instant::now() < end));
             workers.spawn_local(async move {
                 while let Some(index) = next() {
                     let (prompt, now) = (driver.prompts.build(stage, index), Instant::now());

@@ -49,7 +49,9 @@ impl Endpoint {
             .await
             .context(Kind::Unreachable, format_args!("cannot resolve {host}"))?;
         let tls = match url.scheme() {
-            "https" => Some((connector(plan)?, ServerName::try_from(host.to_owned()).context(Kind::Input, host)?)),
+            "https" => {
+                Some((connector(plan)?, ServerName::try_from(host.to_owned()).context(Kind::Input, host)?))
+            }
             _ => None,
         };
         let authority = HeaderValue::from_str(&url[Position::BeforeHost..Position::AfterPort]);
@@ -61,7 +63,8 @@ impl Endpoint {
         ]);
         headers.extend(workload.headers.clone());
         let path = |end: &str| {
-            Uri::try_from(format!("{}/v1/{end}", url.path().trim_end_matches('/'))).context(Kind::Input, &plan.url)
+            Uri::try_from(format!("{}/v1/{end}", url.path().trim_end_matches('/')))
+                .context(Kind::Input, &plan.url)
         };
         Ok(Self {
             url: plan.url.clone(),
@@ -78,11 +81,14 @@ impl Endpoint {
         let connecting = async {
             let (socket, arrival) = Socket::new(TcpStream::connect(&self.addresses[..]).await?)?;
             match &self.tls {
-                Some((tls, name)) => Connection::new(Box::new(tls.connect(name.clone(), socket).await?), arrival).await,
+                Some((tls, name)) => {
+                    Connection::new(Box::new(tls.connect(name.clone(), socket).await?), arrival).await
+                }
                 None => Connection::new(Box::new(socket), arrival).await,
             }
         };
-        let late = |_| io::Error::new(io::ErrorKind::TimedOut, format!("no connection in {:?}", self.connect_limit));
+        let late =
+            |_| io::Error::new(io::ErrorKind::TimedOut, format!("no connection in {:?}", self.connect_limit));
         timeout(self.connect_limit, connecting).await.map_err(late)?
     }
 
@@ -99,9 +105,9 @@ impl Endpoint {
         let listing: Value = serde_json::from_slice(&body).unwrap_or_default();
         let answer = format!("{url}/v1/models answered {status}");
         if matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
-            return Err(Error::new(Kind::Forbidden, answer)
-                .detail(excerpt(&body))
-                .hint("give the key as `server.api_key` in the workload, or to `llmd load` in LLMD_API_KEY"));
+            return Err(Error::new(Kind::Forbidden, answer).detail(excerpt(&body)).hint(
+                "give the key as `server.api_key` in the workload, or to `llmd load` in LLMD_API_KEY",
+            ));
         }
         // Some gateways route nothing but completions. The error budget still catches a wrong name.
         let Some(models) = listing["data"].as_array().filter(|_| status.is_success()) else {
@@ -118,7 +124,8 @@ impl Endpoint {
     async fn list_models(&self) -> Result<(StatusCode, Vec<u8>)> {
         let action = format!("cannot reach {}", self.url);
         let connection = self.connect().await.context(Kind::Unreachable, &action);
-        let mut connection = connection.map_err(|error| error.hint("check the URL, and that the server is up"))?;
+        let mut connection =
+            connection.map_err(|error| error.hint("check the URL, and that the server is up"))?;
         let request = self.request(Method::GET, &self.models, Bytes::new());
         let mut response = connection.send(request).await.context(Kind::Unreachable, &action)?;
         Ok((response.status(), connection.read_up_to(response.body_mut(), MODEL_LIST_BYTES).await))

@@ -114,7 +114,9 @@ impl Transcript {
             Ok(()) if serde_json::from_slice(&self.stray).is_ok_and(|body: Event| body.is_error()) => {
                 Err(Failure::new(Outcome::StreamError, excerpt(&self.stray)))
             }
-            Ok(()) => Err(Failure::new(Outcome::Malformed, format!("not a stream: {}", excerpt(&self.stray)))),
+            Ok(()) => {
+                Err(Failure::new(Outcome::Malformed, format!("not a stream: {}", excerpt(&self.stray))))
+            }
         }
     }
 
@@ -126,7 +128,9 @@ impl Transcript {
         let (field, rest) = line.split_at(memchr::memchr(b':', line).unwrap_or(line.len()));
         match (field, rest.get(1..).unwrap_or_default().trim_ascii()) {
             (b"data", b"[DONE]") => self.done = true,
-            (b"error", _) | (b"event", b"error") => return Err(Failure::new(Outcome::StreamError, excerpt(line))),
+            (b"error", _) | (b"event", b"error") => {
+                return Err(Failure::new(Outcome::StreamError, excerpt(line)));
+            }
             (b"data", b"") | (b"" | b"event" | b"id" | b"retry", _) => {}
             (b"data", data) => self.event(data, at)?,
             _ => self.stray.extend(line.iter().take(4096 - self.stray.len())),
@@ -148,7 +152,8 @@ impl Transcript {
             self.usage = usage;
         }
         let delta = choice.delta.unwrap_or_default();
-        let answer = [choice.text, delta.content, delta.refusal, delta.tool_calls].into_iter().find_map(filled);
+        let answer =
+            [choice.text, delta.content, delta.refusal, delta.tool_calls].into_iter().find_map(filled);
         let reasoning = filled(delta.reasoning).or(filled(delta.reasoning_content));
         if answer.is_some() {
             self.first_answer.get_or_insert(at);
@@ -161,7 +166,9 @@ impl Transcript {
         }
         if let Some(text) = &mut self.text {
             // Still escaped as JSON: it is decoded once, and only if the server reports no usage.
-            text.extend([reasoning, answer].into_iter().filter_map(|raw| raw?.strip_prefix('"')?.strip_suffix('"')));
+            text.extend(
+                [reasoning, answer].into_iter().filter_map(|raw| raw?.strip_prefix('"')?.strip_suffix('"')),
+            );
         }
         Ok(())
     }
@@ -215,7 +222,8 @@ mod tests {
     /// Piece N arrives at N ms.
     fn read<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> (Transcript, Outcome) {
         let mut transcript = Transcript::new(true);
-        let fed = (0..).zip(pieces).try_for_each(|(at, piece)| transcript.feed(piece, Duration::from_millis(at)));
+        let fed =
+            (0..).zip(pieces).try_for_each(|(at, piece)| transcript.feed(piece, Duration::from_millis(at)));
         let result = fed.and_then(|()| transcript.close(Duration::from_secs(1)));
         (transcript, result.map_or_else(|failure| failure.outcome, |()| Outcome::Ok))
     }

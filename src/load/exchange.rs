@@ -159,9 +159,16 @@ impl Drop for Exchange<'_> {
             first_answer_us: first_answer.map(micros),
             e2e_us: last_output.map(micros),
             input_tokens: usage.prompt_tokens.map(u64::from),
-            cached_tokens: usage.prompt_tokens_details.and_then(|details| details.cached_tokens).map(u64::from),
+            cached_tokens: usage
+                .prompt_tokens_details
+                .and_then(|details| details.cached_tokens)
+                .map(u64::from),
             output_tokens: counted.map_or(events, u64::from),
-            output_tokens_from: Some(if counted.is_some() { TokenSource::Usage } else { TokenSource::Events }),
+            output_tokens_from: Some(if counted.is_some() {
+                TokenSource::Usage
+            } else {
+                TokenSource::Events
+            }),
             gaps_us,
             ..std::mem::take(&mut self.record)
         };

@@ -120,7 +120,12 @@ impl<'a> Fields<'a> {
         Error::input(format!("`{}` is missing", self.name(key)))
     }
 
-    fn read<T>(&self, key: &str, expected: &str, convert: impl Fn(&'a Value) -> Option<T>) -> Result<Option<T>> {
+    fn read<T>(
+        &self,
+        key: &str,
+        expected: &str,
+        convert: impl Fn(&'a Value) -> Option<T>,
+    ) -> Result<Option<T>> {
         let wrong = |value| Error::input(format!("`{}` must be {expected}, not {value}", self.name(key)));
         self.get(key).map(|value| convert(value).ok_or_else(|| wrong(value))).transpose()
     }

@@ -88,7 +88,8 @@ mod tests {
 
     #[test]
     fn each_shape_has_the_mean_and_spread_asked_for() {
-        for (shape, spread) in [("normal", 50.0), ("lognormal", 50.0), ("poisson", 20.0), ("uniform", 231.0)] {
+        for (shape, spread) in [("normal", 50.0), ("lognormal", 50.0), ("poisson", 20.0), ("uniform", 231.0)]
+        {
             let value = json!({ "n": { "type": shape, "min": 0, "max": 800, "mean": 400, "std_dev": 50 } });
             let lengths = Lengths::read(&Fields::root(&value), "n").unwrap().unwrap();
             let mut random = StdRng::seed_from_u64(1);

@@ -6,8 +6,10 @@ use std::io::{BufRead, BufReader, BufWriter, Write};
 use std::iter::Peekable;
 use std::path::{Path, PathBuf};
 
+use jiff::Timestamp;
+
 use super::record::{
-    RECORDS_FILE, Record, SETUP_FILE, SUMMARY_FILE, Setup, create_records, read_json, write_json,
+    RECORDS_FILE, Record, SETUP_FILE, SUMMARY_FILE, Setup, create_records, micros, read_json, write_json,
 };
 use super::summary::Summary;
 use super::tally::Tally;
@@ -15,15 +17,15 @@ use crate::error::{Context, Error, Kind, Result};
 
 struct Shard<'a> {
     dir: &'a Path,
-    /// In order of stage, each with the line that it came from.
-    records: Peekable<Box<dyn Iterator<Item = (Record, String)>>>,
+    /// In order of stage.
+    records: Peekable<Box<dyn Iterator<Item = Record>>>,
     taken: u64,
 }
 
 /// Writes the records and summary of the whole run. What is missing fails the verdict; the rest is kept.
 pub fn merge(dirs: &[PathBuf], out: &Path) -> Result<Summary> {
     let mut setup = common_setup(dirs)?;
-    let mut shards: Vec<Shard> = dirs.iter().map(|dir| Shard::open(dir)).collect();
+    let mut shards: Vec<Shard> = dirs.iter().map(|dir| Shard::open(dir, setup.started)).collect();
     let mut merged = BufWriter::new(create_records(out)?);
     let action = format!("cannot write records to {}", out.display());
     let mut stages = Vec::new();
@@ -33,10 +35,10 @@ pub fn merge(dirs: &[PathBuf], out: &Path) -> Result<Summary> {
         }
         let mut tally = Tally::new();
         for shard in &mut shards {
-            while let Some((record, line)) = shard.records.next_if(|(record, _)| record.stage == number) {
+            while let Some(record) = shard.records.next_if(|record| record.stage == number) {
                 tally.add(&record);
                 shard.taken += 1;
-                writeln!(merged, "{line}").context(Kind::Failed, &action)?;
+                merged.write_all(&record.line()?).context(Kind::Failed, &action)?;
             }
         }
         setup.simulated |= tally.simulated;
@@ -54,16 +56,17 @@ pub fn merge(dirs: &[PathBuf], out: &Path) -> Result<Summary> {
 
 fn common_setup(dirs: &[PathBuf]) -> Result<Setup> {
     let files = dirs.iter().map(|dir| dir.join(SETUP_FILE)).filter(|file| file.exists());
-    let (setups, unreadable): (Vec<_>, Vec<_>) = files.map(|file| read_json::<Setup>(&file)).partition(Result::is_ok);
+    let (setups, unreadable): (Vec<_>, Vec<_>) =
+        files.map(|file| read_json::<Setup>(&file)).partition(Result::is_ok);
     let setups: Vec<Setup> = setups.into_iter().flatten().collect();
-    let Some(first) = setups.first() else {
+    let Some(first) = setups.iter().min_by_key(|setup| setup.started) else {
         let none = Error::failed("no shard left any results").hint("the load pods' logs say why");
         return Err(unreadable.into_iter().find_map(Result::err).unwrap_or(none));
     };
     let mut seen = BTreeSet::new();
     for setup in &setups {
-        if (setup.seed, &setup.stages, setup.started) != (first.seed, &first.stages, first.started) {
-            return Err(Error::input("these shards are not of one run: their seeds, stages or start times differ"));
+        if (setup.seed, &setup.stages) != (first.seed, &first.stages) {
+            return Err(Error::input("these shards are not of one run: their seeds or stages differ"));
         } else if !seen.insert(setup.shard) {
             return Err(Error::input(format!("shard {} is given twice", setup.shard)));
         }
@@ -73,10 +76,18 @@ fn common_setup(dirs: &[PathBuf]) -> Result<Setup> {
 
 impl<'a> Shard<'a> {
     /// A line that cannot be read, such as a killed writer's last, is left out, and shows in `gap`.
-    fn open(dir: &'a Path) -> Self {
+    fn open(dir: &'a Path, run_started: Timestamp) -> Self {
+        let started = read_json::<Setup>(&dir.join(SETUP_FILE)).map_or(run_started, |setup| setup.started);
+        let late_us = micros(started.duration_since(run_started).unsigned_abs());
         let file = File::open(dir.join(RECORDS_FILE));
         let lines = file.into_iter().flat_map(|file| BufReader::new(file).lines().map_while(Result::ok));
-        let records = lines.filter_map(|line| Some((serde_json::from_str(&line).ok()?, line)));
+        let records =
+            lines.filter_map(|line| serde_json::from_str::<Record>(&line).ok()).map(move |record| Record {
+                scheduled_us: record.scheduled_us + late_us,
+                sent_us: record.sent_us.map(|sent| sent + late_us),
+                ended_us: record.ended_us + late_us,
+                ..record
+            });
         Self { dir, records: (Box::new(records) as Box<dyn Iterator<Item = _>>).peekable(), taken: 0 }
     }
 

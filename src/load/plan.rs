@@ -53,7 +53,8 @@ impl Plan {
         let profile = profile::resolve(options.workload, &placeholders)?;
         let workload = Workload::parse(&profile)?;
         let model = placeholders.model.or(workload.model).filter(|model| !model.is_empty());
-        let model = model.ok_or_else(|| Error::input("no model is named").hint("pass the served model's name"))?;
+        let model =
+            model.ok_or_else(|| Error::input("no model is named").hint("pass the served model's name"))?;
         check_shards(&workload.stages, options.shards)?;
         let seed = options.seed.or(workload.seed).unwrap_or_else(|| rand::random_range(0..=MAX_SEED));
         if seed > MAX_SEED {
@@ -85,7 +86,8 @@ impl Plan {
             self.tokenizer = Some(TOKENIZER_FILE.into());
         }
         if self.url.starts_with("https:") {
-            self.roots = Some(endpoint::system_roots()?.iter().map(|root| BASE64_STANDARD.encode(root)).collect());
+            self.roots =
+                Some(endpoint::system_roots()?.iter().map(|root| BASE64_STANDARD.encode(root)).collect());
         }
         write_json(&folder.join(PLAN_FILE), &self)
     }
@@ -117,7 +119,8 @@ fn base_url(text: &str) -> Result<String> {
             .hint("give a key as `server.api_key`, or under `api.headers`, in the workload"));
     }
     let url = url.as_str().trim_end_matches('/');
-    let base = ["/v1", "/v1/completions", "/v1/chat/completions"].iter().find_map(|end| url.strip_suffix(end));
+    let base =
+        ["/v1", "/v1/completions", "/v1/chat/completions"].iter().find_map(|end| url.strip_suffix(end));
     Ok(base.filter(|base| !base.ends_with('/')).unwrap_or(url).to_owned())
 }
 

@@ -33,7 +33,8 @@ pub fn resolve(source: Value, placeholders: &Placeholders) -> Result<Value> {
 }
 
 fn find(name: &str) -> Result<Value> {
-    let in_folder = ["", ".in", ".yaml", ".yaml.in"].map(|end| Path::new(FOLDER).join(format!("{name}{end}")));
+    let in_folder =
+        ["", ".in", ".yaml", ".yaml.in"].map(|end| Path::new(FOLDER).join(format!("{name}{end}")));
     if let Some(path) = [PathBuf::from(name)].iter().chain(&in_folder).find(|path| path.is_file()) {
         return yaml::parse(&text::read(path)?, &path.to_string_lossy());
     }

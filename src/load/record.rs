@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::workload::{Api, Stage};
 use crate::error::{Context, Error, Kind, Result};
-use crate::secret;
+use crate::{files, secret};
 
 pub const FORMAT: u32 = 1;
 pub const SETUP_FILE: &str = "setup.json";
@@ -111,6 +111,14 @@ pub struct Record {
     pub gaps_us: Vec<u32>,
 }
 
+impl Record {
+    pub fn line(&self) -> Result<Vec<u8>> {
+        let mut line = serde_json::to_vec(self).context(Kind::Failed, "cannot encode a record")?;
+        line.push(b'\n');
+        Ok(line)
+    }
+}
+
 pub fn micros(duration: Duration) -> u64 {
     duration.as_micros() as u64
 }
@@ -121,12 +129,9 @@ pub fn excerpt(bytes: &[u8]) -> String {
     secret::mask(text.trim()).chars().take(300).map(|c| if c.is_control() { ' ' } else { c }).collect()
 }
 
-/// A reader finds the whole file or none of it.
 pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
-    let action = format!("cannot write {}", path.display());
-    let text = serde_json::to_string_pretty(value).context(Kind::Failed, &action)? + "\n";
-    let partial = path.with_extension("partial");
-    fs::write(&partial, text).and_then(|()| fs::rename(&partial, path)).context(Kind::Failed, &action)
+    let text = serde_json::to_string_pretty(value).context(Kind::Failed, path.display())? + "\n";
+    files::write_whole(path, text.as_bytes())
 }
 
 pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {

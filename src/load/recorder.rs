@@ -84,9 +84,8 @@ impl Recorder {
         }
         self.current.add(record);
         let Some((dir, file)) = &mut self.output else { return Ok(()) };
-        let mut line = serde_json::to_vec(record).context(Kind::Failed, "cannot encode a record")?;
-        line.push(b'\n');
-        file.write_all(&line).context(Kind::Failed, format_args!("cannot write records to {}", dir.display()))
+        file.write_all(&record.line()?)
+            .context(Kind::Failed, format_args!("cannot write records to {}", dir.display()))
     }
 
     fn close_stage(&mut self) {
@@ -96,12 +95,15 @@ impl Recorder {
     }
 
     fn report(&self, mut recent_ttft_us: Vec<u64>, period: Duration) {
-        let (stage, stages, requests) = (self.earlier.len() + 1, self.setup.stages.len(), self.current.requests);
+        let (stage, stages, requests) =
+            (self.earlier.len() + 1, self.setup.stages.len(), self.current.requests);
         let rate = recent_ttft_us.len() as f64 / period.as_secs_f64();
         recent_ttft_us.sort_unstable();
         let median = recent_ttft_us.get(recent_ttft_us.len() / 2);
         let ttft = median.map(|ttft| format!(", TTFT {:.0} ms", *ttft as f64 / 1e3)).unwrap_or_default();
         let (ok, failed) = (requests.ok, requests.failed);
-        progress::status(format_args!("stage {stage} of {stages}: {ok} ok, {failed} failed, {rate:.1} requests/s{ttft}"));
+        progress::status(format_args!(
+            "stage {stage} of {stages}: {ok} ok, {failed} failed, {rate:.1} requests/s{ttft}"
+        ));
     }
 }

@@ -22,8 +22,8 @@ use super::schedule::Shard;
 use super::summary::Summary;
 use super::vocabulary::Vocabulary;
 use super::workload::{Stage, Workload};
-use crate::error::{Context, Error, Kind, Result};
 use crate::descriptors;
+use crate::error::{Context, Error, Kind, Result};
 
 const RECORDS_IN_TRANSIT: usize = 4096;
 const SPARE_DESCRIPTORS: u64 = 32;
@@ -103,10 +103,12 @@ fn conduct(plan: &Plan, placement: Placement, stop: &watch::Sender<bool>) -> Res
     let mut recorder = Recorder::new(setup, placement.dir, vocabulary.clone())?;
     let (finished, records) = sync_channel(RECORDS_IN_TRANSIT);
     let (limits, keep_text) = (workload.limits, vocabulary.can_count());
-    let client = Client { endpoint, limits, idle: Default::default(), epoch, shard: shard.index, keep_text, finished };
+    let client =
+        Client { endpoint, limits, idle: Default::default(), epoch, shard: shard.index, keep_text, finished };
     let prompts = Prompts::new(&workload, &plan.model, plan.seed, vocabulary);
     let (recorded, complete) = thread::scope(|scope| {
-        let recording = scope.spawn(|| recorder.take_all(records).inspect_err(|_| _ = stop.send_replace(true)));
+        let recording =
+            scope.spawn(|| recorder.take_all(records).inspect_err(|_| _ = stop.send_replace(true)));
         let driver = Rc::new(Driver { client, prompts, seed: plan.seed, shard });
         // Dropping the set of tasks cancels the requests in flight, each of which leaves its record.
         let ended = LocalSet::new().block_on(&runtime, unless_stopped(stop, send_stages(driver, &workload)));
@@ -146,8 +148,10 @@ fn check_fit(workload: &Workload, shard: Shard) -> Result<()> {
             && let streams = shard.share(concurrency.min(requests.unwrap_or(concurrency)))
             && streams + SPARE_DESCRIPTORS > limit
         {
-            return Err(Error::input(format!("{streams} streams do not fit under the limit of {limit} open files"))
-                .hint("raise the hard limit (`ulimit -Hn`), or divide the load over more pods"));
+            return Err(Error::input(format!(
+                "{streams} streams do not fit under the limit of {limit} open files"
+            ))
+            .hint("raise the hard limit (`ulimit -Hn`), or divide the load over more pods"));
         }
     }
     Ok(())

@@ -115,7 +115,10 @@ mod tests {
     #[test]
     fn percentiles_interpolate_between_ranks_and_no_samples_give_none() {
         let found = statistics(4, [40, 10, 30, 20]).unwrap();
-        assert_eq!((found.mean, found.p50, found.p90, found.p99, found.exact), (25.0, 25.0, 37.0, 39.7, true));
+        assert_eq!(
+            (found.mean, found.p50, found.p90, found.p99, found.exact),
+            (25.0, 25.0, 37.0, 39.7, true)
+        );
         assert_eq!(statistics(4, []), None);
     }
 

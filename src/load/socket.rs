@@ -52,7 +52,11 @@ impl Socket {
     }
 }
 
-fn receive(stream: &TcpStream, space: &mut [u8], control: &mut [u8]) -> io::Result<(usize, Option<SystemTime>)> {
+fn receive(
+    stream: &TcpStream,
+    space: &mut [u8],
+    control: &mut [u8],
+) -> io::Result<(usize, Option<SystemTime>)> {
     let mut buffers = [IoSliceMut::new(space)];
     let message = recvmsg::<()>(stream.as_raw_fd(), &mut buffers, Some(control), MsgFlags::empty())?;
     let stamp = message.cmsgs().into_iter().flatten().find_map(|control| match control {
@@ -72,7 +76,11 @@ impl AsyncRead for Socket {
             let attempt = this.stream.try_io(Interest::READABLE, || {
                 let (length, _) = *received.insert(receive(&this.stream, space, &mut this.control)?);
                 // A short read emptied the socket. Telling tokio so saves a system call per token.
-                if (1..space.len()).contains(&length) { Err(io::ErrorKind::WouldBlock.into()) } else { Ok(()) }
+                if (1..space.len()).contains(&length) {
+                    Err(io::ErrorKind::WouldBlock.into())
+                } else {
+                    Ok(())
+                }
             });
             match (received, attempt) {
                 (Some((length, stamp)), _) => {
@@ -80,7 +88,9 @@ impl AsyncRead for Socket {
                     buffer.advance(length);
                     return Poll::Ready(Ok(()));
                 }
-                (None, Err(error)) if error.kind() != io::ErrorKind::WouldBlock => return Poll::Ready(Err(error)),
+                (None, Err(error)) if error.kind() != io::ErrorKind::WouldBlock => {
+                    return Poll::Ready(Err(error));
+                }
                 (None, _) => {}
             }
         }

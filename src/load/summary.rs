@@ -139,7 +139,9 @@ fn problems(stages: &[StageSummary], requests: Requests, budget: f64) -> Vec<Str
     if share > budget {
         let percent = |share: f64| (share * 1e5).round() / 1e3;
         let (failed, share, budget) = (requests.failed, percent(share), percent(budget));
-        problems.push(format!("{failed} of {ended} requests failed ({share}%), over the error budget of {budget}%."));
+        problems.push(format!(
+            "{failed} of {ended} requests failed ({share}%), over the error budget of {budget}%."
+        ));
     }
     if requests.ok == 0 {
         problems.push("No request succeeded.".into());
@@ -164,14 +166,19 @@ fn warnings(stages: &[StageSummary]) -> Vec<String> {
             if let (Some(found), Some(asked)) = (found, asked)
                 && (found.mean / asked.mean - 1.0).abs() > TOLERANCE
             {
-                warn(format!("{what} averaged {:.1} tokens, not the {:.1} asked for", found.mean, asked.mean));
+                warn(format!(
+                    "{what} averaged {:.1} tokens, not the {:.1} asked for",
+                    found.mean, asked.mean
+                ));
             }
         }
         if stage.output_tokens_from.contains(&TokenSource::Events) {
             warn("with no usage from the server and no tokenizer, events were counted as tokens".into());
         }
         if let retried @ 1.. = stage.requests.retried {
-            warn(format!("{retried} requests were sent again because the server had closed their connection"));
+            warn(format!(
+                "{retried} requests were sent again because the server had closed their connection"
+            ));
         }
         if let Some(overlap) = stages.get(number).map(|next| stage.end_s - next.start_s)
             && overlap > stage.duration_s * TOLERANCE

@@ -16,7 +16,8 @@ const NOTABLE_WAIT_MS: f64 = 20.0;
 pub fn table(summary: &Summary) -> String {
     let mut lines = Vec::new();
     if summary.simulated {
-        lines.push("SIMULATED: the server was `llmd sim`. These figures describe no model and no GPU.".into());
+        lines
+            .push("SIMULATED: the server was `llmd sim`. These figures describe no model and no GPU.".into());
     }
     lines.extend(wrap(&format!("{} at {}, seed {}", summary.model, summary.url, summary.seed)));
     if !summary.stages.is_empty() {
@@ -42,8 +43,18 @@ pub fn table(summary: &Summary) -> String {
 fn throughput(stages: &[StageSummary]) -> String {
     let header = ["stage", "load", "ok", "failed", "seconds", "req/s", "in tok/s", "out tok/s", "steady"];
     let rows = (1..).zip(stages).map(|(number, stage): (u32, _)| {
-        let counts = [number.to_string(), stage.load.to_string(), stage.requests.ok.to_string(), stage.requests.failed.to_string()];
-        let rates = [stage.requests_per_s, stage.input_tokens_per_s, stage.output_tokens_per_s, stage.steady_output_tokens_per_s];
+        let counts = [
+            number.to_string(),
+            stage.load.to_string(),
+            stage.requests.ok.to_string(),
+            stage.requests.failed.to_string(),
+        ];
+        let rates = [
+            stage.requests_per_s,
+            stage.input_tokens_per_s,
+            stage.output_tokens_per_s,
+            stage.steady_output_tokens_per_s,
+        ];
         counts.into_iter().chain([figure(Some(stage.duration_s))]).chain(rates.map(figure)).collect()
     });
     grid(&header, rows)
@@ -65,7 +76,8 @@ fn latency(stages: &[StageSummary]) -> String {
             metrics.push(("end to end, from scheduled", &stage.e2e_from_scheduled_ms));
         }
         for (position, (name, statistics)) in metrics.into_iter().enumerate() {
-            let columns = |found: &Statistics| [found.mean, found.p50, found.p90, found.p99, found.max].map(Some);
+            let columns =
+                |found: &Statistics| [found.mean, found.p50, found.p90, found.p99, found.max].map(Some);
             let figures = statistics.as_ref().map(columns).unwrap_or_default().map(figure);
             let stage = if position == 0 { number.to_string() } else { String::new() };
             rows.push([stage, name.to_owned()].into_iter().chain(figures).collect());

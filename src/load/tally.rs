@@ -130,7 +130,8 @@ impl Tally {
             let sending_s = since_start(self.last_sent_us).max(scheduled_s);
             sent_per_s = (self.sent > 0).then(|| rounded(self.sent as f64 / sending_s));
         }
-        let per_second = |total: u64| (total > 0 && duration_s > 0.0).then(|| rounded(total as f64 / duration_s));
+        let per_second =
+            |total: u64| (total > 0 && duration_s > 0.0).then(|| rounded(total as f64 / duration_s));
         StageSummary {
             load,
             start_s: start_us as f64 / 1e6,

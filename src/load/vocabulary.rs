@@ -36,7 +36,8 @@ impl Vocabulary {
             let words = COMMON_WORDS.split(' ').map(|word| format!(" {word}")).collect();
             return Ok(Self { words, tokenizer: None, added_tokens: 0 });
         };
-        let unusable = |cause: String| Error::input(format!("cannot use the tokenizer {}: {cause}", path.display()));
+        let unusable =
+            |cause: String| Error::input(format!("cannot use the tokenizer {}: {cause}", path.display()));
         let tokenizer = tokenizers::from_file(path).map_err(|error| unusable(error.to_string()))?;
         let length = |text: &str| length(&tokenizer, text, EncodeOptions::default());
         let words: Vec<String> = (0..tokenizer.get_vocab_size(false) as u32)

@@ -45,7 +45,11 @@ pub enum Stage {
     Constant(Rate),
     Poisson(Rate),
     /// Ends at whichever of `requests` and `duration_s` comes first.
-    Concurrent { concurrency: u64, requests: Option<u64>, duration_s: Option<f64> },
+    Concurrent {
+        concurrency: u64,
+        requests: Option<u64>,
+        duration_s: Option<f64>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -109,7 +113,8 @@ const LOAD_KEYS: &[&str] = &[
     "request_timeout", "connect_timeout", "first_token_timeout", "stall_timeout",
     "worker_max_tcp_connections", "request_retry_backoff_sec", "stage_teardown_grace_seconds",
 ];
-const LOAD_REFUSED: &[&str] = &["sweep", "trace", "circuit_breakers", "request_retries", "lora_traffic_split"];
+const LOAD_REFUSED: &[&str] =
+    &["sweep", "trace", "circuit_breakers", "request_retries", "lora_traffic_split"];
 #[rustfmt::skip]
 const API_REFUSED: &[&str] = &[
     "response_format", "slo_unit", "slo_tpot_header", "slo_ttft_header", "session_id_header_key",
@@ -147,8 +152,11 @@ fn stage(fields: Fields, kind: &str, max_in_flight: Option<u64>) -> Result<Stage
     let fields = fields.keys(&["rate", "duration", "concurrency_level", "num_requests"], &[])?;
     let other_kind = if kind == "concurrent" { "rate" } else { "concurrency_level" };
     if fields.get(other_kind).is_some() {
-        return Err(Error::input(format!("`{}` does not go with `load.type: {kind}`", fields.name(other_kind)))
-            .hint("`concurrent` stages have a concurrency_level; `constant` and `poisson` ones a rate"));
+        return Err(Error::input(format!(
+            "`{}` does not go with `load.type: {kind}`",
+            fields.name(other_kind)
+        ))
+        .hint("`concurrent` stages have a concurrency_level; `constant` and `poisson` ones a rate"));
     }
     let requests = fields.count("num_requests", 1..=MAX_REQUESTS)?;
     let duration_s = fields.positive_duration("duration")?.map(|duration| duration.as_secs_f64());
@@ -183,11 +191,16 @@ fn data(data: Fields) -> Result<Data> {
     if kind == "random" {
         let data = data.keys(&["type", "input_distribution", "output_distribution"], DATA_REFUSED)?;
         let lengths = |key| Lengths::read(&data, key)?.ok_or_else(|| data.missing(key));
-        return Ok(Data::Random { input: lengths("input_distribution")?, output: lengths("output_distribution")? });
+        return Ok(Data::Random {
+            input: lengths("input_distribution")?,
+            output: lengths("output_distribution")?,
+        });
     }
     let data = data.keys(&["type", "shared_prefix"], DATA_REFUSED)?;
-    let shared = data.section("shared_prefix").keys(PREFIX_KEYS, &["enable_multi_turn_chat", "multimodal"])?;
-    let count = |key, alias| Ok(shared.count(key, 1..=MAX_STREAMS)?.or(shared.count(alias, 1..=MAX_STREAMS)?));
+    let shared =
+        data.section("shared_prefix").keys(PREFIX_KEYS, &["enable_multi_turn_chat", "multimodal"])?;
+    let count =
+        |key, alias| Ok(shared.count(key, 1..=MAX_STREAMS)?.or(shared.count(alias, 1..=MAX_STREAMS)?));
     let lengths = |key, alias| -> Result<Lengths> {
         Ok(Lengths::read(&shared, alias)?.or(Lengths::read(&shared, key)?).unwrap_or(Lengths::fixed(50)))
     };

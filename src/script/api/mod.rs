@@ -7,6 +7,7 @@ mod data;
 mod files;
 pub mod help;
 mod http;
+mod load;
 mod local;
 mod logs;
 mod objects;
@@ -35,5 +36,6 @@ pub fn declare_all(api: &mut Api) {
     logs::declare(api);
     http::declare(api);
     stack::declare(api);
+    load::declare(api);
     help::declare(api);
 }

@@ -1,0 +1,114 @@
+//! Workloads, and the load generator that sends them.
+
+use std::future::pending;
+use std::path::PathBuf;
+
+use serde_json::Value;
+
+use crate::error::{Context, Kind, Result};
+use crate::load::profile::{self, Placeholders};
+use crate::load::{self, Options, Placement, Plan, Summary};
+use crate::script::primitive::{Api, Call, Outcome};
+use crate::script::value::data;
+
+const DEFAULT_WORKLOAD: &str = "sanity_random";
+
+const PLAN_OPTIONS: &[(&str, &str)] = &[
+    ("model", "The model to ask for. Default: the workload's `server.model_name`."),
+    ("workload", "A name, a path or a map, as for `workload`. Default: `sanity_random`."),
+    ("error_budget", "The share of requests that may fail, as 0.05 or \"5%\". Default: 1%."),
+    ("seed", "Sends the prompts of the run that recorded this seed. Default: a new one."),
+    ("tokenizer", "The model's tokenizer.json, or its folder, for exact lengths."),
+];
+
+pub fn declare(api: &mut Api) {
+    api.topic("Load");
+
+    api.declare(
+        "workload(source)",
+        "Checks an inference-perf profile and returns it as a map. The source is a map, a path, or a name \
+         in ./workload/profiles/inference-perf or built in.",
+    )
+    .option("model", "Fills the profile's placeholders for the model and its tokenizer.")
+    .option("url", "Fills the placeholder for the endpoint.")
+    .option("max_model_len", "Fills the placeholder for the context length.")
+    .example(r#"workload("quick").load.stages"#)
+    .bind(|call: &Call, source: Value| {
+        let placeholders = Placeholders {
+            model: call.option("model")?,
+            url: call.option("url")?,
+            max_model_len: count(call, "max_model_len")?,
+        };
+        Ok(profile::resolve(source, &placeholders)?)
+    });
+
+    api.declare(
+        "load(url)",
+        "Sends a workload from this process and returns its summary. Failed requests do not throw: look at \
+         `passed` and `problems`. An interrupt leaves partial results. A dry run returns `()`.",
+    )
+    .options(PLAN_OPTIONS)
+    .option("dir", "The folder for summary.json and requests.jsonl. Default: write nothing.")
+    .example(r#"load("http://127.0.0.1:8000", #{ model: "sim", workload: "quick" }).passed"#)
+    .bind(run);
+
+    api.declare("pack_load(folder, url)", "Writes all that `llmd load --packed FOLDER` needs in a bare pod.")
+        .options(PLAN_OPTIONS)
+        .option("pods", "How many pods share the load. Default: 1.")
+        .example(r#"pack_load("packed", "http://model:8000", #{ model: "sim", pods: 2 })"#)
+        .bind(|call: &Call, folder: PathBuf, url: String| {
+            let plan = plan(call, &url, count(call, "pods")?.unwrap_or(1))?;
+            if !call.dry_run(format_args!("pack the load into {}", folder.display())) {
+                plan.pack(&folder)?;
+            }
+            Ok(())
+        });
+
+    api.declare(
+        "merge_load(shard_dirs, out_dir)",
+        "Joins the pods' results and returns the summary. A missing or unfinished shard fails the verdict, \
+         and what it recorded is kept. Throws if no shard left anything. A dry run returns `()`.",
+    )
+    .example(r#"merge_load(["shards/0", "shards/1"], "results").passed"#)
+    .bind(|call: &Call, shards: Vec<PathBuf>, out: PathBuf| {
+        if call.dry_run(format_args!("merge results into {}", out.display())) {
+            return Ok(None);
+        }
+        Ok(Some(data(&load::merge(&shards, &out)?)?))
+    });
+
+    api.declare("summary_table(summary)", "A summary as the text that `llmd load` prints.")
+        .example(r#"summary_table(load("http://127.0.0.1:8000", #{ model: "sim", workload: "quick" }))"#)
+        .bind(|_: &Call, summary: Value| {
+            let summary: Summary =
+                serde_path_to_error::deserialize(summary).context(Kind::Input, "not a summary")?;
+            Ok(load::table(&summary))
+        });
+}
+
+fn run(call: &Call, url: String) -> Outcome<Option<Value>> {
+    let plan = plan(call, &url, 1)?;
+    let placement = Placement { dir: call.option("dir")?, ..Placement::default() };
+    if call.dry_run(format_args!("send load to {url}")) {
+        return Ok(None);
+    }
+    Ok(Some(data(&call.block_on(load::run(plan, placement, pending()))?)?))
+}
+
+fn plan(call: &Call, url: &str, shards: u64) -> Result<Plan> {
+    let budget = call.option::<Value>("error_budget")?;
+    let budget = budget.map(|budget| budget.as_str().map_or_else(|| budget.to_string(), String::from));
+    let options = Options {
+        model: call.option("model")?,
+        workload: call.option("workload")?.unwrap_or_else(|| DEFAULT_WORKLOAD.into()),
+        error_budget: budget.as_deref().map(load::error_budget).transpose()?,
+        seed: count(call, "seed")?,
+        tokenizer: call.option("tokenizer")?,
+        shards,
+    };
+    Plan::new(url, options)
+}
+
+fn count(call: &Call, option: &str) -> Result<Option<u64>> {
+    Ok(call.option::<usize>(option)?.map(|count| count as u64))
+}
