@@ -13,7 +13,6 @@ mod shell_pod;
 mod standalone;
 mod connect;
 mod manifests;
-mod namespace;
 mod objects;
 mod teardown;
 mod wait;
