@@ -64,6 +64,13 @@ impl Cluster {
         unless_absent(found).map_err(|error| error.during(format_args!("cannot get {target}")))
     }
 
+    /// What the API server has at a path that is not an object's, such as a node's statistics.
+    pub async fn get_raw(&self, path: &str) -> Result<Value> {
+        self.send(Method::GET, path, None)
+            .await
+            .map_err(|error| error.during(format_args!("cannot get {path}")))
+    }
+
     pub async fn list(&self, query: &Query) -> Result<Vec<Value>> {
         Ok(self.list_with_version(query).await?.0)
     }

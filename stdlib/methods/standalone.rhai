@@ -75,6 +75,11 @@ fn endpoint(stack) {
     }
 }
 
+/// The pods whose logs a run saves.
+fn pods(stack) {
+    [#{ role: "model", selector: `llmd/server=${stack_id(stack)}` }]
+}
+
 /// The Deployment and the Service. They are named after the stack, so stacks can share a namespace.
 private fn server(stack, machine) {
     let role = stack.standalone;

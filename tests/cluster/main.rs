@@ -9,6 +9,7 @@ mod exec;
 mod http;
 mod logs;
 mod namespace;
+mod nightly;
 mod shell_pod;
 mod standalone;
 mod connect;

@@ -4,7 +4,7 @@ use std::env;
 use std::io::Write;
 use std::process::{Command, Stdio};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::{Outcome, Running, Sandbox};
 
@@ -19,6 +19,22 @@ pub fn busybox_image() -> String {
 /// Busybox with llmd on the path, which serves as `llmd sim`.
 pub fn llmd_image() -> String {
     env::var("LLMD_TEST_LLMD_IMAGE").unwrap_or_else(|_| "test.local/llmd:1".into())
+}
+
+/// A spec that serves `llmd sim` on one GPU, with the workload in `short.yaml`.
+pub fn simulator_spec() -> Value {
+    let image = llmd_image();
+    let (repository, tag) = image.rsplit_once(':').unwrap();
+    json!({
+        "method": "standalone",
+        "model": { "name": "org/model" },
+        "standalone": {
+            "image": { "repository": repository, "tag": tag },
+            "resources": { "limits": { "cpu": 1, "memory": "256Mi" }, "requests": { "cpu": "10m" } },
+            "vllm": { "customCommand": r#"exec llmd sim --host 0.0.0.0 --port 8000 --model "$MODEL_NAME""# },
+        },
+        "harness": { "image": busybox_image(), "profile": "short.yaml", "resources": { "cpu": "200m", "memory": "256Mi" } },
+    })
 }
 
 pub struct Namespace {

@@ -58,6 +58,12 @@ pub fn declare(api: &mut Api) {
             on_target(call, &k, &target, async |cluster, target| cluster.find(target).await)
         });
 
+    api.declare("k.get_raw(path)", "Reads JSON from any path of the API server.")
+        .example(r#"cluster().get_raw("/version").gitVersion"#)
+        .bind(|call: &Call, k: ClusterHandle, path: String| {
+            Ok(call.block_on(async { k.connected().await?.get_raw(&path).await })?)
+        });
+
     api.declare("k.list(kind)", "Every object of a kind in the namespace.")
         .example(r#"cluster().list("pods").len()"#)
         .bind(|call: &Call, k: ClusterHandle, kind: String| list(call, k, kind, String::new()));

@@ -1,0 +1,95 @@
+//! The nightly and its phases, with `llmd sim` as the server.
+
+use std::fs;
+
+use crate::namespace::{Namespace, simulator_spec};
+use crate::support::{Outcome, SHORT_WORKLOAD, Sandbox};
+
+const NIGHTLY: &str = "scripts/nightly.rhai";
+const NOTHING: [&str; 0] = [];
+
+fn prepared(namespace: Namespace) -> Namespace {
+    namespace.sandbox.write("sim.yaml", simulator_spec().to_string());
+    namespace.sandbox.write("short.yaml", SHORT_WORKLOAD);
+    namespace
+}
+
+fn llmd(namespace: &Namespace, command: &str, flags: &[&str]) -> Outcome {
+    namespace.run(&[&[command, "--spec", "sim.yaml"], flags].concat())
+}
+
+/// The text of the one log in a folder whose name starts so.
+#[track_caller]
+fn log(sandbox: &Sandbox, folder: &str, prefix: &str) -> String {
+    let files = fs::read_dir(sandbox.path(folder)).unwrap().map(|entry| entry.unwrap().path());
+    let mut matching = files.filter(|path| path.file_name().unwrap().to_string_lossy().starts_with(prefix));
+    sandbox.read(matching.next().unwrap_or_else(|| panic!("{folder} has no {prefix}*")))
+}
+
+#[test]
+fn the_nightly_measures_from_a_job_and_leaves_nothing() {
+    let namespace = prepared(Namespace::unmade());
+    llmd(&namespace, NIGHTLY, &[]).succeeds().prints("SIMULATED").says("sending load from job/");
+    assert_eq!(namespace.contents(), NOTHING);
+
+    let sandbox = &namespace.sandbox;
+    assert_eq!(sandbox.read_json("llmd-results/latest/summary.json")["stages"][0]["requests"]["ok"], 8);
+    assert_eq!(sandbox.read("llmd-results/latest/requests.jsonl").lines().count(), 8);
+    assert_eq!(sandbox.read_json("llmd-results/latest/run.json")["status"], "passed");
+    assert_eq!(
+        sandbox.read_json("llmd-results/latest/platform.json")["cluster"]["namespace"],
+        namespace.name
+    );
+    assert!(sandbox.read("llmd-results/latest/pods.txt").contains("Running"));
+    assert!(log(sandbox, "llmd-results/latest/logs", "model-").contains("listening"));
+    assert!(log(sandbox, "llmd-results/latest/logs", "load-").contains("stage"));
+}
+
+#[test]
+fn each_phase_works_as_a_process_of_its_own() {
+    let namespace = prepared(Namespace::new());
+    let stood_up = llmd(&namespace, "standup", &["-m", "org/other"]).succeeds();
+    llmd(&namespace, "smoketest", &[]).succeeds().says("org/other answered");
+    llmd(&namespace, "run", &[]).succeeds().prints("SIMULATED");
+
+    let url = stood_up.stderr.split("endpoint: ").nth(1).unwrap().lines().next().unwrap();
+    llmd(&namespace, "run", &["-U", url, "-m", "org/other", "--set", "name=visitor"])
+        .succeeds()
+        .says("from job/visitor");
+    llmd(&namespace, "run", &["-U", url, "-m", "org/absent"]).exits(1).says("org/other");
+
+    llmd(&namespace, "teardown", &[]).succeeds().says("deleted");
+    assert_eq!(namespace.contents(), NOTHING);
+    llmd(&namespace, "run", &[]).exits(1).says("is not up");
+}
+
+#[test]
+fn a_crashing_server_is_diagnosed_and_torn_down() {
+    let namespace = prepared(Namespace::new());
+    let crash = "standalone.vllm.customCommand=echo CUDA out of memory; exit 7";
+    for command in [NIGHTLY, "standup"] {
+        llmd(&namespace, command, &["--set", crash]).exits(1).says("CUDA out of memory");
+        assert_eq!(namespace.contents(), NOTHING);
+
+        let summary = namespace.sandbox.read("llmd-results/latest/diagnostics/summary.txt");
+        assert!(summary.starts_with("Likely cause: pod") && summary.contains("GiB"), "{summary}");
+        assert!(log(&namespace.sandbox, "llmd-results/latest/diagnostics/logs", "model-").contains("CUDA"));
+    }
+}
+
+#[test]
+fn a_server_with_another_model_fails_the_smoke_test() {
+    let namespace = prepared(Namespace::new());
+    let wrong = "standalone.vllm.customCommand=exec llmd sim --host 0.0.0.0 --port 8000 --model org/wrong";
+    llmd(&namespace, NIGHTLY, &["--set", wrong]).exits(1).says("serves org/wrong, not org/model");
+    assert_eq!(namespace.contents(), NOTHING);
+}
+
+#[test]
+fn bad_input_creates_nothing() {
+    let namespace = prepared(Namespace::unmade());
+    llmd(&namespace, NIGHTLY, &["-w", "absent.yaml"]).exits(2).says("absent.yaml");
+    llmd(&namespace, NIGHTLY, &["--set", "standalone.replicaz=2"]).exits(2).says("replicas");
+    llmd(&namespace, NIGHTLY, &["--set", "standalone.priorityClassName=absent"]).says("absent");
+    namespace.kubectl(&["get", "namespace", &namespace.name]).exits(1).says("NotFound");
+}
