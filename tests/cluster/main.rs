@@ -4,16 +4,16 @@
 mod support;
 
 mod bad_link;
+mod connect;
 mod copy;
 mod exec;
 mod http;
 mod logs;
+mod manifests;
 mod namespace;
 mod nightly;
+mod objects;
 mod shell_pod;
 mod standalone;
-mod connect;
-mod manifests;
-mod objects;
 mod teardown;
 mod wait;
