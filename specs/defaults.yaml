@@ -191,7 +191,7 @@ storage:
     storageClassName: auto
 
 downloadJob:
-  image: docker.io/library/python:3.12-slim     # needs sh, and `hf` or pip
+  image: docker.io/library/python:3.12-slim     # needs sh, and pip or `hf` 1.x
   backoffLimit: 3
   extraEnvVars: []                  # such as HF_ENDPOINT or HTTPS_PROXY
   additionalVolumes: []

@@ -102,6 +102,7 @@ private fn claim(settings) {
 private fn download_script() {
 #"mkdir -p "$MODEL_DIR"
 cd "$MODEL_DIR"
+[ -n "$(ls)" ] || rm -f .llmd-model .llmd-complete
 [ -s .llmd-model ] || echo "$HF_MODEL_ID" > .llmd-model
 read -r held < .llmd-model
 if [ "$held" != "$HF_MODEL_ID" ]; then
@@ -113,8 +114,13 @@ if [ -e .llmd-complete ]; then
   exit 0
 fi
 PATH="$PATH:$HOME/.local/bin"
-command -v hf > /dev/null || pip install --quiet --user 'huggingface_hub>=1,<2'
+command -v hf > /dev/null || pip install --quiet --user huggingface_hub==1.33.0
 hf download "$HF_MODEL_ID" --local-dir .
+# When the Hub refuses or cannot be reached, hf takes any folder with a file in it for done.
+if ! hf download "$HF_MODEL_ID" --local-dir . --dry-run | grep "Will download 0 files"; then
+  echo "$HF_MODEL_ID is not complete: check its name, the token's access and the route to the Hub" >&2
+  exit 1
+fi
 touch .llmd-complete
 "#
 }

@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use crate::namespace::{Namespace, busybox_image};
 use crate::support::{Outcome, conformance_dir};
 
-/// Stands in for the Hub's client, because pods have no route out. It notes each call in the weights.
+/// Stands in for the Hub's client, because pods have no route out. It notes each download in the weights.
+/// Like the real one, it fails only a dry run when the Hub refuses.
 const STAND_IN_HF: &str = r#"
 apiVersion: v1
 kind: ConfigMap
@@ -13,8 +14,11 @@ metadata: { name: tools }
 data:
   hf: |
     #!/bin/sh
-    echo "$1 $2 with a token of ${#HF_TOKEN}" >> "$4/weights"
-    [ "$2" != org/broken ] || { echo "no such repository" >&2; exit 1; }
+    case "$2 $5" in
+      "org/broken --dry-run") exit 1 ;;
+      *--dry-run) echo "[dry-run] Will download 0 files (out of 1)" ;;
+      *) echo "$1 $2 with a token of ${#HF_TOKEN}" >> "$4/weights" ;;
+    esac
 "#;
 
 const WITH_CLAIM: &str = "storage.modelPvc.size=1Gi";
@@ -102,7 +106,9 @@ fn two_stacks_share_one_download_that_outlives_them() {
 fn a_failed_download_starts_no_server_and_its_folder_takes_no_other_model() {
     let namespace = Namespace::new();
     namespace.create(STAND_IN_HF);
-    standup(&namespace, &["--set", WITH_CLAIM, "-m", "org/broken"]).exits(1).says("no such repository");
+    standup(&namespace, &["--set", WITH_CLAIM, "-m", "org/broken"])
+        .exits(1)
+        .says("org/broken is not complete");
     let reuse = ["--set", WITH_CLAIM, "--set", "model.path=models/org/broken"];
     standup(&namespace, &reuse).exits(1).says("holds org/broken, not org/model");
     assert!(!namespace.contents().iter().any(|object| object.starts_with("deployment")));
@@ -123,8 +129,10 @@ fn preflight_names_what_is_missing_and_creates_nothing() {
     assert_eq!(namespace.contents(), [""; 0]);
 
     namespace.create(
-        "{ apiVersion: v1, kind: PersistentVolumeClaim, metadata: { name: model-pvc },
-           spec: { storageClassName: old, accessModes: [ReadWriteMany], resources: { requests: { storage: 1Gi } } } }",
+        "apiVersion: v1
+kind: PersistentVolumeClaim
+metadata: { name: model-pvc }
+spec: { storageClassName: old, accessModes: [ReadWriteMany], resources: { requests: { storage: 1Gi } } }",
     );
     preflight(&namespace, "storage.modelPvc.storageClassName=fixed")
         .exits(1)
