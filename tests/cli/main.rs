@@ -1,5 +1,9 @@
 //! End-to-end tests that need no cluster.
 
+mod load;
+mod load_scripts;
+mod load_servers;
+mod load_sim;
 mod spec;
 #[path = "../support/mod.rs"]
 mod support;
