@@ -1,6 +1,5 @@
 //! One HTTP/1.1 connection, driven by the task that uses it: a token wakes one task, not two.
 
-use std::cell::Cell;
 use std::future::poll_fn;
 use std::io;
 use std::pin::{Pin, pin};
@@ -15,7 +14,7 @@ use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use super::socket::Arrival;
+use super::socket::{Arrival, Wire};
 
 pub trait Transport: AsyncRead + AsyncWrite + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Unpin> Transport for T {}
@@ -26,17 +25,17 @@ pub struct Connection {
     sender: http1::SendRequest<Full<Bytes>>,
     /// `None` once it has closed. Its errors reach the request or the body.
     protocol: Option<Box<Protocol>>,
-    arrival: Rc<Cell<Arrival>>,
+    pub wire: Rc<Wire>,
 }
 
 impl Connection {
-    pub async fn new(transport: Box<dyn Transport>, arrival: Rc<Cell<Arrival>>) -> io::Result<Self> {
+    pub async fn new(transport: Box<dyn Transport>, wire: Rc<Wire>) -> io::Result<Self> {
         let (sender, protocol) = http1::handshake(TokioIo::new(transport)).await.map_err(io::Error::other)?;
-        Ok(Self { sender, protocol: Some(Box::new(protocol)), arrival })
+        Ok(Self { sender, protocol: Some(Box::new(protocol)), wire })
     }
 
     pub fn arrival(&self) -> Arrival {
-        self.arrival.get()
+        self.wire.arrival.get()
     }
 
     /// Whether it can take a request: the last one is over, and the server has not hung up since.

@@ -79,12 +79,13 @@ impl Endpoint {
 
     pub async fn connect(&self) -> io::Result<Connection> {
         let connecting = async {
-            let (socket, arrival) = Socket::new(TcpStream::connect(&self.addresses[..]).await?)?;
+            let socket = Socket::new(TcpStream::connect(&self.addresses[..]).await?)?;
+            let wire = socket.wire.clone();
             match &self.tls {
                 Some((tls, name)) => {
-                    Connection::new(Box::new(tls.connect(name.clone(), socket).await?), arrival).await
+                    Connection::new(Box::new(tls.connect(name.clone(), socket).await?), wire).await
                 }
-                None => Connection::new(Box::new(socket), arrival).await,
+                None => Connection::new(Box::new(socket), wire).await,
             }
         };
         let late =

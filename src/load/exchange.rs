@@ -13,6 +13,7 @@ use super::connection::Connection;
 use super::endpoint::Endpoint;
 use super::events::Transcript;
 use super::prompts::Prompt;
+use super::pulse::Pulse;
 use super::record::{Failure, Outcome, Record, TokenSource, excerpt, micros};
 use super::workload::Limits;
 use crate::sim;
@@ -36,6 +37,7 @@ pub struct Client {
     pub idle: RefCell<Vec<Connection>>,
     /// The start of the run.
     pub epoch: Instant,
+    pub pulse: Pulse,
     pub shard: u64,
     pub keep_text: bool,
     pub finished: SyncSender<Finished>,
@@ -107,7 +109,8 @@ impl Exchange<'_> {
             let piece = connection.read(&mut body).await;
             let Some(piece) = piece.map_err(|error| Failure::caused_by(Outcome::Cut, &error))? else { break };
             let arrival = connection.arrival();
-            self.record.lag_us = self.record.lag_us.max(micros(arrival.unread));
+            self.record.lag_us =
+                self.record.lag_us.max(micros(arrival.unread.max(self.client.pulse.lateness())));
             self.transcript.feed(&piece, arrival.at - sent)?;
             last_output.set(self.transcript.last_output.map(|time| sent + time));
         }
@@ -118,7 +121,7 @@ impl Exchange<'_> {
         verdict
     }
 
-    /// Sends the request: a second time only if a kept connection turns out to have been closed.
+    /// Sends the request: a second time only if a kept connection was closed before the server read it.
     async fn open(&mut self, body: Bytes) -> Result<(Connection, Instant, Response<Incoming>), Failure> {
         let endpoint = &self.client.endpoint;
         let mut kept = self.client.take_idle().await;
@@ -140,8 +143,15 @@ impl Exchange<'_> {
             match connection.send(request).await {
                 Ok(response) => return Ok((connection, sent, response)),
                 Err(error) if error.is_parse() => return Err(Failure::caused_by(Outcome::Malformed, &error)),
-                Err(_) if was_kept && sent.elapsed() < STALE_WITHIN => self.record.retries += 1,
-                Err(error) => return Err(Failure::caused_by(Outcome::Cut, &error)),
+                Err(error) => {
+                    let in_time = was_kept && sent.elapsed() < STALE_WITHIN;
+                    if !(in_time
+                        && (error.is_canceled() || connection.wire.is_reset_within(STALE_WITHIN).await))
+                    {
+                        return Err(Failure::caused_by(Outcome::Cut, &error));
+                    }
+                    self.record.retries += 1;
+                }
             }
         }
     }

@@ -15,6 +15,7 @@ mod merge;
 mod plan;
 pub mod profile;
 mod prompts;
+mod pulse;
 mod record;
 mod recorder;
 mod run;

@@ -103,8 +103,16 @@ fn conduct(plan: &Plan, placement: Placement, stop: &watch::Sender<bool>) -> Res
     let mut recorder = Recorder::new(setup, placement.dir, vocabulary.clone())?;
     let (finished, records) = sync_channel(RECORDS_IN_TRANSIT);
     let (limits, keep_text) = (workload.limits, vocabulary.can_count());
-    let client =
-        Client { endpoint, limits, idle: Default::default(), epoch, shard: shard.index, keep_text, finished };
+    let client = Client {
+        endpoint,
+        limits,
+        idle: Default::default(),
+        pulse: Default::default(),
+        epoch,
+        shard: shard.index,
+        keep_text,
+        finished,
+    };
     let prompts = Prompts::new(&workload, &plan.model, plan.seed, vocabulary);
     let (recorded, complete) = thread::scope(|scope| {
         let recording =
@@ -120,6 +128,8 @@ fn conduct(plan: &Plan, placement: Placement, stop: &watch::Sender<bool>) -> Res
 
 async fn send_stages(driver: Rc<Driver>, workload: &Workload) {
     sleep_until(driver.client.epoch).await;
+    let beating = driver.clone();
+    tokio::task::spawn_local(async move { beating.client.pulse.beat().await });
     for (number, stage) in workload.stages.iter().enumerate() {
         if number > 0 {
             sleep(workload.interval).await;

@@ -12,7 +12,7 @@ use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg, setsockopt, socko
 use nix::sys::time::{TimeVal, TimeValLike};
 use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
 use tokio::net::TcpStream;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 /// The buffer is zeroed before each read, and a token's event is far smaller than this.
 const READ_BYTES: usize = 4096;
@@ -25,22 +25,38 @@ pub struct Arrival {
     pub unread: Duration,
 }
 
-pub struct Socket {
+/// The part of a socket that stays in sight once the HTTP stack has taken it.
+pub struct Wire {
     stream: TcpStream,
-    arrival: Rc<Cell<Arrival>>,
+    pub arrival: Cell<Arrival>,
+}
+
+pub struct Socket {
+    pub wire: Rc<Wire>,
     control: Vec<u8>,
     written: Instant,
 }
 
+impl Wire {
+    /// Whether a connection that has just ended was reset, as it is when a request meets a closed socket.
+    /// A server that reads a request and then hangs up sends no reset.
+    pub async fn is_reset_within(&self, round_trip: Duration) -> bool {
+        let is_reset = || self.stream.peer_addr().is_err();
+        if !is_reset() {
+            timeout(round_trip, self.stream.ready(Interest::ERROR)).await.ok();
+        }
+        is_reset()
+    }
+}
+
 impl Socket {
-    pub fn new(stream: TcpStream) -> io::Result<(Self, Rc<Cell<Arrival>>)> {
+    pub fn new(stream: TcpStream) -> io::Result<Self> {
         stream.set_nodelay(true)?;
         // Where the kernel gives no timestamps, the time of reading stands in.
         setsockopt(&stream, sockopt::ReceiveTimestamp, &true).ok();
         let now = Instant::now();
-        let arrival = Rc::new(Cell::new(Arrival { at: now, unread: Duration::ZERO }));
-        let control = nix::cmsg_space!(TimeVal);
-        Ok((Self { stream, arrival: arrival.clone(), control, written: now }, arrival))
+        let wire = Rc::new(Wire { stream, arrival: Cell::new(Arrival { at: now, unread: Duration::ZERO }) });
+        Ok(Self { wire, control: nix::cmsg_space!(TimeVal), written: now })
     }
 
     fn note_arrival(&self, stamp: Option<SystemTime>) {
@@ -48,7 +64,7 @@ impl Socket {
         // Stamps are in wall-clock time, which can be stepped: one from before the request is void.
         let unread = stamp.and_then(|stamp| stamp.elapsed().ok()).filter(|age| *age <= now - self.written);
         let unread = unread.unwrap_or_default();
-        self.arrival.set(Arrival { at: (now - unread).max(self.arrival.get().at), unread });
+        self.wire.arrival.set(Arrival { at: (now - unread).max(self.wire.arrival.get().at), unread });
     }
 }
 
@@ -70,11 +86,11 @@ impl AsyncRead for Socket {
     fn poll_read(self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
         let this = self.get_mut();
         loop {
-            ready!(this.stream.poll_read_ready(context))?;
+            ready!(this.wire.stream.poll_read_ready(context))?;
             let space = buffer.initialize_unfilled_to(buffer.remaining().min(READ_BYTES));
             let mut received = None;
-            let attempt = this.stream.try_io(Interest::READABLE, || {
-                let (length, _) = *received.insert(receive(&this.stream, space, &mut this.control)?);
+            let attempt = this.wire.stream.try_io(Interest::READABLE, || {
+                let (length, _) = *received.insert(receive(&this.wire.stream, space, &mut this.control)?);
                 // A short read emptied the socket. Telling tokio so saves a system call per token.
                 if (1..space.len()).contains(&length) {
                     Err(io::ErrorKind::WouldBlock.into())
@@ -107,19 +123,26 @@ impl AsyncWrite for Socket {
         context: &mut Context,
         buffers: &[IoSlice],
     ) -> Poll<io::Result<usize>> {
-        self.written = Instant::now();
-        Pin::new(&mut self.stream).poll_write_vectored(context, buffers)
+        loop {
+            ready!(self.wire.stream.poll_write_ready(context))?;
+            self.written = Instant::now();
+            match self.wire.stream.try_write_vectored(buffers) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                written => return Poll::Ready(written),
+            }
+        }
     }
 
     fn is_write_vectored(&self) -> bool {
         true
     }
 
-    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(context)
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
     }
 
-    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(context)
+    /// The socket closes when it is dropped. Until then its state tells how the server left.
+    fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
     }
 }

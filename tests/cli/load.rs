@@ -1,6 +1,7 @@
 //! `llmd load`. Times are only ever held to lower bounds, which a busy machine cannot break.
 
 use std::collections::HashSet;
+use std::sync::Barrier;
 
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
@@ -155,11 +156,29 @@ fn a_connection_that_the_server_closed_while_idle_is_no_failure() {
 }
 
 #[test]
+fn a_client_that_fell_behind_says_so() {
+    static STREAMING: Barrier = Barrier::new(2);
+    let server = Scripted::start(|_, reply| {
+        reply.status(200).send(TOKEN);
+        STREAMING.wait();
+        STREAMING.wait();
+        reply.pause(200).send(TOKEN).send(DONE).end();
+        STREAMING.wait();
+    });
+    let sandbox = Sandbox::new();
+    let running = sandbox.start(["load", &server.url, "--model", "m", "--requests", "1"]);
+    STREAMING.wait();
+    running.signal(Signal::SIGSTOP);
+    STREAMING.wait();
+    STREAMING.wait();
+    running.signal(Signal::SIGCONT);
+    running.finish().succeeds().prints("Stage 1: the client ran");
+}
+
+#[test]
 fn a_request_that_the_server_took_and_dropped_is_a_failure_and_is_not_sent_again() {
     let sandbox = Sandbox::new();
-    let server = Scripted::start(
-        |number, reply| if number == 0 { reply.pause(600).hang_up() } else { reply.succeed() },
-    );
+    let server = Scripted::start(|number, reply| if number == 0 { reply.hang_up() } else { reply.succeed() });
     load(&sandbox, &server.url, "--requests 2 --out out").exits(1);
     assert_eq!(outcomes(&sandbox, "out"), ["cut", "ok"]);
 }

@@ -100,6 +100,9 @@ fn published_profiles_are_accepted_or_refused_by_name() {
             sandbox.eval(&format!(r#"workload({path:?}, #{{ model: "m", url: "u", max_model_len: 9 }})"#));
         if text.contains("RUN_DATASET_DIR") {
             outcome.exits(2).says("RUN_DATASET_DIR");
+        } else if text.contains("\n  data:") {
+            // One is published with a section indented by mistake.
+            outcome.exits(2).says("unknown key `tokenizer.data`");
         } else if beyond.iter().any(|feature| text.contains(feature)) {
             outcome.exits(2).says("cannot do").says("-l inference-perf");
         } else {

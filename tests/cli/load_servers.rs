@@ -44,7 +44,10 @@ pub struct Scripted {
     pub seen: Arc<Mutex<Vec<Seen>>>,
 }
 
-pub struct Reply(TcpStream);
+pub struct Reply {
+    socket: TcpStream,
+    open: bool,
+}
 
 impl Scripted {
     pub fn start(script: impl Fn(usize, &mut Reply) + Copy + Send + 'static) -> Self {
@@ -63,8 +66,8 @@ impl Scripted {
 
 fn converse(socket: TcpStream, seen: &Mutex<Vec<Seen>>, script: impl Fn(usize, &mut Reply)) -> Option<()> {
     socket.set_nodelay(true).ok()?;
-    let (mut reader, mut reply) = (BufReader::new(socket.try_clone().ok()?), Reply(socket));
-    loop {
+    let (mut reader, mut reply) = (BufReader::new(socket.try_clone().ok()?), Reply { socket, open: true });
+    while reply.open {
         let mut head = String::new();
         while !head.ends_with("\r\n\r\n") {
             reader.read_line(&mut head).ok().filter(|length| *length > 0)?;
@@ -83,6 +86,7 @@ fn converse(socket: TcpStream, seen: &Mutex<Vec<Seen>>, script: impl Fn(usize, &
         };
         script(number, &mut reply);
     }
+    Some(())
 }
 
 impl Reply {
@@ -108,16 +112,16 @@ impl Reply {
     }
 
     pub fn hang_up(&mut self) {
-        let _ = self.0.shutdown(std::net::Shutdown::Both);
+        self.open = false;
     }
 
     /// Says nothing more until the client leaves.
     pub fn fall_silent(&mut self) {
-        let _ = self.0.read(&mut [0]);
+        let _ = self.socket.read(&mut [0]);
     }
 
     fn write(&mut self, text: &str) -> &mut Self {
-        let _ = self.0.write_all(text.as_bytes());
+        let _ = self.socket.write_all(text.as_bytes());
         self
     }
 }
