@@ -1,11 +1,15 @@
 //! Finds what `import` names: a file under `./stdlib`, else the compiled-in module of that name.
 
+use std::any::TypeId;
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use rhai::{Engine, EvalAltResult, Module, ModuleResolver, Position, Scope};
+use rhai::{
+    Dynamic, Engine, EvalAltResult, FuncRegistration, Module, ModuleResolver, NativeCallContext, Position,
+    RhaiFunc, Scope,
+};
 
 use super::Host;
 use super::host::lock;
@@ -36,8 +40,38 @@ impl Resolver {
         LOADING.with_borrow_mut(|loading| loading.push(source.name.clone()));
         let module = Module::eval_ast_as_new(Scope::new(), &ast, engine);
         LOADING.with_borrow_mut(Vec::pop);
-        module
+        module.map(isolated)
     }
+}
+
+/// Rhai looks a name up in every file on the call chain, and takes `k.apply(x)` for a call of any
+/// `fn apply(x)` it finds there. Entering a module with a clean slate keeps its callers' names out.
+fn isolated(module: Module) -> Module {
+    let module = Arc::new(module);
+    let mut front = Module::new();
+    for (name, value) in module.iter_var() {
+        front.set_var(name, value.clone());
+    }
+    for (_, _, name, arity, _) in module.iter_script_fn_info() {
+        let (module, function) = (module.clone(), name.to_owned());
+        let enter = move |caller: Option<NativeCallContext>, arguments: &mut [&mut Dynamic]| {
+            let caller = caller.ok_or_else(|| Error::failed("a module was called with no context"))?;
+            let mut state = caller.engine().new_global_runtime_state();
+            state.level = caller.call_level();
+            state.lib.push(module.clone());
+            let inside = NativeCallContext::from((caller.engine(), "", None, &state, caller.call_position()));
+            inside.call_fn_raw(&function, false, false, arguments)
+        };
+        let enter =
+            RhaiFunc::Pure { func: Arc::new(enter), has_context: true, is_pure: true, is_volatile: true };
+        FuncRegistration::new(name).set_into_module_raw(
+            &mut front,
+            vec![TypeId::of::<Dynamic>(); arity],
+            enter,
+        );
+    }
+    front.build_index();
+    front
 }
 
 impl ModuleResolver for Resolver {

@@ -114,6 +114,15 @@ fn mistakes_name_their_cause_and_fix() {
 }
 
 #[test]
+fn a_function_of_the_caller_does_not_capture_calls_inside_a_module() {
+    let sandbox = Sandbox::new();
+    sandbox.write("stdlib/lookup.rhai", "fn first(map) { map.x = 0; shell_quote(map.get(\"a\")) }");
+    let code = r#"import "lookup" as lookup; fn get(key) { "wrong" } fn shell_quote(word) { "wrong" }
+                  let map = #{ a: "right" }; print(lookup::first(map)); map.len()"#;
+    assert_eq!(sandbox.eval(code).succeeds().stdout, "right\n1\n");
+}
+
+#[test]
 fn modules_that_import_each_other_are_refused() {
     let sandbox = Sandbox::new();
     sandbox.write("stdlib/a.rhai", r#"import "b" as b;"#);
