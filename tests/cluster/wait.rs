@@ -10,6 +10,14 @@ fn apply_and(namespace: &Namespace, manifest: &Value, code: &str) -> Outcome {
     namespace.eval(&format!("let k = cluster(); {} {code}", apply(manifest)))
 }
 
+/// Ready once the script has made `/ready`. With no probe, even a crashing container is ready for a moment.
+fn probed(name: &str, script: &str) -> Value {
+    let mut deployment = deployment(name, script);
+    deployment["spec"]["template"]["spec"]["containers"][0]["readinessProbe"] =
+        json!({"exec": {"command": ["test", "-e", "/ready"]}, "periodSeconds": 1});
+    deployment
+}
+
 #[test]
 fn a_selector_waits_for_pods_that_do_not_exist_yet() {
     let namespace = Namespace::new();
@@ -56,16 +64,12 @@ fn a_missing_secret_dooms_a_pod_unless_it_comes_soon() {
 #[test]
 fn the_old_revisions_pods_neither_end_nor_doom_a_rollout() {
     let namespace = Namespace::new();
-    let probed = |script: &str| {
-        let mut web = deployment("web", script);
-        web["spec"]["template"]["spec"]["containers"][0]["readinessProbe"] =
-            json!({"exec": {"command": ["test", "-e", "/ready"]}, "periodSeconds": 1});
-        web
-    };
     let wait = r#"k.wait_ready("deploy/web"); print(k.wait_pods("app=web").len())"#;
-    apply_and(&namespace, &probed("exit 1"), wait).exits(1).says("exit code 1");
-    apply_and(&namespace, &probed(&format!("sleep 2; touch /ready; {IDLE}")), wait).succeeds().prints("1");
-    apply_and(&namespace, &probed(IDLE), r#"k.wait_pods("app=web", #{ timeout: 3 })"#)
+    apply_and(&namespace, &probed("web", "exit 1"), wait).exits(1).says("exit code 1");
+    apply_and(&namespace, &probed("web", &format!("sleep 2; touch /ready; {IDLE}")), wait)
+        .succeeds()
+        .prints("1");
+    apply_and(&namespace, &probed("web", IDLE), r#"k.wait_pods("app=web", #{ timeout: 3 })"#)
         .exits(1)
         .says("timed out");
 }
@@ -128,15 +132,17 @@ fn every_ending_of_a_job_ends_the_wait() {
 fn stateful_sets_and_daemon_sets_become_ready() {
     let namespace = Namespace::new();
     for (kind, name) in [("StatefulSet", "sts"), ("DaemonSet", "ds")] {
-        let of_kind = |name, script| {
-            let mut workload = deployment(name, script);
+        let of_kind = |name: &str, script: &str| {
+            let mut workload = probed(name, script);
             workload["kind"] = kind.into();
             workload
         };
         let code = format!(
             r#"k.wait_ready("{name}/{name}"); print(pod_problem(k.list("pods", "app={name}")[0]) == ())"#
         );
-        apply_and(&namespace, &of_kind(name, IDLE), &code).succeeds().prints("true");
+        apply_and(&namespace, &of_kind(name, &format!("touch /ready; {IDLE}")), &code)
+            .succeeds()
+            .prints("true");
         apply_and(&namespace, &of_kind(name, "exit 4"), &code).exits(1).says("gave up").says("exit code 4");
     }
 }

@@ -129,20 +129,6 @@ pub fn about(pod: &Value, state: &str) -> String {
     format!("pod {}{joint} {state}", pod.name())
 }
 
-pub fn is_superseded(pod: &Value, replica_sets: &[Value]) -> bool {
-    replica_sets.iter().any(|set| is_controlled_by(pod, set) && has_successor(set, replica_sets))
-}
-
-/// Whether the same Deployment has a later revision.
-pub fn has_successor(set: &Value, replica_sets: &[Value]) -> bool {
-    let revision = |set: &Value| {
-        set.text("/metadata/annotations/deployment.kubernetes.io~1revision")
-            .parse::<u64>()
-            .unwrap_or_default()
-    };
-    replica_sets.iter().any(|other| other.controller() == set.controller() && revision(other) > revision(set))
-}
-
 pub fn is_controlled_by(object: &Value, owner: &Value) -> bool {
     object.controller().is_some_and(|controller| controller["uid"] == owner.uid())
 }

@@ -166,6 +166,21 @@ pub fn status_line(object: &Value) -> String {
     }
 }
 
+/// Whether a ReplicaSet's Deployment has a later revision, or a change that it has yet to act on.
+pub fn is_superseded(set: &Value, replica_sets: &[Value], deployments: &[Value]) -> bool {
+    let revision = |object: &Value| -> u64 {
+        object.text("/metadata/annotations/deployment.kubernetes.io~1revision").parse().unwrap_or_default()
+    };
+    let mut siblings = replica_sets.iter().filter(|other| other.controller() == set.controller());
+    siblings.any(|other| revision(other) > revision(set))
+        || deployments.iter().filter(|owner| pods::is_controlled_by(set, owner)).any(|owner| {
+            // The Recreate strategy makes the next revision only after the old pods have gone.
+            let only_old_pods = owner.number("/status/updatedReplicas").unwrap_or(0) == 0
+                && owner.number("/status/replicas").unwrap_or(0) > 0;
+            is_stale(owner, &owner["status"]) || revision(owner) > revision(set) || only_old_pods
+        })
+}
+
 /// Whether a pod belongs to the workload's current revision.
 pub fn is_current(pod: &Value, workload: &Value, replica_sets: &[Value]) -> bool {
     let owned = pods::is_controlled_by(pod, workload);
@@ -206,6 +221,17 @@ mod tests {
         assert_ne!(verdict(1, 2, 2, 2), Met);
         assert_eq!(verdict(2, 3, 2, 2), Pending("1 of 3 pods are of an earlier revision".into()));
         assert_eq!(verdict(2, 2, 2, 1), Pending("1 of 2 pods are ready".into()));
+    }
+
+    #[test]
+    fn a_replica_set_is_old_from_the_moment_that_its_deployment_changes() {
+        let set = json!({"metadata": {"ownerReferences": [{"uid": "d", "controller": true}]}});
+        let superseded = |generation, updated| {
+            let deployment = json!({"metadata": {"uid": "d", "generation": generation},
+                "status": {"observedGeneration": 1, "replicas": 1, "updatedReplicas": updated}});
+            is_superseded(&set, &[], &[deployment])
+        };
+        assert_eq!([superseded(1, 1), superseded(2, 1), superseded(1, 0)], [false, true, true]);
     }
 
     #[test]

@@ -20,6 +20,7 @@ pub struct Scene {
     pub follows_object: bool,
     pub pods: Vec<Value>,
     pub replica_sets: Vec<Value>,
+    pub deployments: Vec<Value>,
     /// `FailedCreate` events about the object.
     pub refusals: Vec<Value>,
 }
@@ -39,6 +40,10 @@ impl Scene {
         self.object.as_ref().filter(|_| self.follows_object)
     }
 
+    fn is_superseded(&self, set: &Value) -> bool {
+        readiness::is_superseded(set, &self.replica_sets, &self.deployments)
+    }
+
     /// The pods that count: not terminating, and not of an earlier revision.
     pub fn current_pods(&self) -> Vec<&Value> {
         let belongs = |pod: &Value| match self.workload() {
@@ -51,7 +56,13 @@ impl Scene {
         if let Some(pod) = self.workload().filter(|object| object["kind"] == "Pod") {
             return vec![pod];
         }
-        let counts = |pod: &&Value| !pod.is_terminating() && !pods::is_superseded(pod, &self.replica_sets);
+        let counts = |pod: &&Value| {
+            !pod.is_terminating()
+                && !self
+                    .replica_sets
+                    .iter()
+                    .any(|set| pods::is_controlled_by(pod, set) && self.is_superseded(set))
+        };
         self.pods.iter().filter(counts).filter(|pod| belongs(pod)).collect()
     }
 
@@ -84,7 +95,7 @@ impl Scene {
             .replica_sets
             .iter()
             .filter(|set| set.number("/spec/replicas") > set.number("/status/replicas"))
-            .filter(|set| !pods::has_successor(set, &self.replica_sets))
+            .filter(|set| !self.is_superseded(set))
             .filter(|set| self.workload().is_none_or(|workload| pods::is_controlled_by(set, workload)))
             .chain(self.workload().filter(|_| self.replica_sets.is_empty()))
             .find_map(|object| object.true_condition("ReplicaFailure"));

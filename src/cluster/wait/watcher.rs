@@ -26,6 +26,7 @@ pub enum Feed {
     Object,
     Pods,
     ReplicaSets,
+    Deployments,
     Refusals,
 }
 
@@ -74,6 +75,8 @@ impl Watcher {
     pub async fn watch_pods(&mut self, selector: &str) -> Result<()> {
         self.add(Feed::Pods, self.cluster.query("pods").await?.labels(selector));
         self.add(Feed::ReplicaSets, self.cluster.query("replicasets").await?.labels(selector));
+        // A Deployment need not carry its pods' labels.
+        self.add(Feed::Deployments, self.cluster.query("deployments").await?);
         Ok(())
     }
 
@@ -82,10 +85,11 @@ impl Watcher {
             .context(Kind::Failed, "cannot read the selector")?;
         let selector =
             Selector::try_from(selector).context(Kind::Failed, "cannot read the selector")?.to_string();
-        if workload["kind"] == "Deployment" {
-            return self.watch_pods(&selector).await;
-        }
         self.add(Feed::Pods, self.cluster.query("pods").await?.labels(&selector));
+        if workload["kind"] == "Deployment" {
+            self.add(Feed::ReplicaSets, self.cluster.query("replicasets").await?.labels(&selector));
+            return Ok(());
+        }
         let refusals = format!("involvedObject.uid={},reason=FailedCreate", workload.uid());
         self.add(Feed::Refusals, self.cluster.query("events").await?.fields(&refusals));
         Ok(())
@@ -131,6 +135,7 @@ impl Watcher {
                 Feed::Object => self.scene.object = objects.into_iter().next(),
                 Feed::Pods => self.scene.pods = objects,
                 Feed::ReplicaSets => self.scene.replica_sets = objects,
+                Feed::Deployments => self.scene.deployments = objects,
                 Feed::Refusals => self.scene.refusals = objects,
             }
             return Ok(feed);
