@@ -6,8 +6,9 @@ model:
   name: HuggingFaceTB/SmolLM2-135M-Instruct
 extra:
   gguf: model.gguf
+  threads: 1    # more threads than idle cores make llama.cpp many times slower
 local:
   command: [llama-server, --model, "${extra.gguf}", --alias, "${model.name}", --host, 127.0.0.1,
-            --port, "{port}", --ctx-size, "8192", --parallel, "4", --metrics]
+            --port, "{port}", --ctx-size, "8192", --parallel, "4", --threads, "${extra.threads}", --metrics]
 harness:
   profile: quick
