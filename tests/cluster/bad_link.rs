@@ -4,10 +4,10 @@ use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::json;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream, UnixStream};
 use tokio::runtime::Runtime;
 
@@ -62,7 +62,8 @@ impl<'a> BadLink<'a> {
         runtime.spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
                 let server = UnixStream::connect(&socket).await.unwrap();
-                tokio::spawn(relay(client, server, fault, counters.0.clone(), counters.1.clone()));
+                let (faults, bytes) = counters.clone();
+                tokio::spawn(Relay { fault, faults, bytes, carried: 0.into() }.run(client, server));
             }
         });
         Self { namespace, kubectl, faults, bytes, _runtime: runtime }
@@ -94,39 +95,56 @@ impl Drop for BadLink<'_> {
     }
 }
 
-async fn relay(
-    mut client: TcpStream,
-    mut server: UnixStream,
+/// One connection through the link.
+struct Relay {
     fault: Fault,
     faults: Arc<AtomicUsize>,
     bytes: Arc<AtomicUsize>,
-) -> Option<()> {
-    const V5: &[u8] = b"v5.channel.k8s.io,";
-    let idle = if let Fault::IdleLimit(limit) = fault { limit } else { Duration::from_secs(3600) };
-    let (mut up, mut down, mut carried) = (vec![0; 64 << 10], vec![0; 64 << 10], 0);
-    loop {
-        let (length, is_up) = tokio::select! {
-            read = client.read(&mut up) => (read.ok()?, true),
-            read = server.read(&mut down) => (read.ok()?, false),
-            () = tokio::time::sleep(idle) => return None,
-        };
-        carried += length;
-        bytes.fetch_add(length, SeqCst);
-        match fault {
-            _ if length == 0 => return None,
-            Fault::Cut { after, times } if carried > after && faults.load(SeqCst) < times => {
-                faults.fetch_add(1, SeqCst);
-                return None;
-            }
-            Fault::OnlyV4 if is_up => {
-                if let Some(start) = memchr::memmem::find(&up[..length], V5) {
-                    up[start..start + V5.len()].fill(b' ');
-                    faults.fetch_add(1, SeqCst);
-                }
-            }
-            _ => {}
+    carried: AtomicUsize,
+}
+
+impl Relay {
+    async fn run(self, mut client: TcpStream, mut server: UnixStream) {
+        let ((from_client, to_client), (from_server, to_server)) = (client.split(), server.split());
+        tokio::select! {
+            _ = self.pump(from_client, to_server) => {}
+            _ = self.pump(from_server, to_client) => {}
+            () = self.idle() => {}
         }
-        if is_up { server.write_all(&up[..length]).await } else { client.write_all(&down[..length]).await }
-            .ok()?;
+    }
+
+    async fn pump(&self, mut from: impl AsyncRead + Unpin, mut to: impl AsyncWrite + Unpin) -> Option<()> {
+        const V5: &[u8] = b"v5.channel.k8s.io,";
+        let mut buffer = vec![0; 64 << 10];
+        loop {
+            let length = from.read(&mut buffer).await.ok().filter(|length| *length > 0)?;
+            let carried = self.carried.fetch_add(length, SeqCst) + length;
+            self.bytes.fetch_add(length, SeqCst);
+            match self.fault {
+                Fault::Cut { after, times } if carried > after && self.faults.load(SeqCst) < times => {
+                    self.faults.fetch_add(1, SeqCst);
+                    return None;
+                }
+                Fault::OnlyV4 => {
+                    if let Some(start) = memchr::memmem::find(&buffer[..length], V5) {
+                        buffer[start..start + V5.len()].fill(b' ');
+                        self.faults.fetch_add(1, SeqCst);
+                    }
+                }
+                _ => {}
+            }
+            to.write_all(&buffer[..length]).await.ok()?;
+        }
+    }
+
+    async fn idle(&self) {
+        let Fault::IdleLimit(limit) = self.fault else { return std::future::pending().await };
+        let (mut carried, mut since) = (0, Instant::now());
+        while since.elapsed() < limit {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            if self.carried.load(SeqCst) > carried {
+                (carried, since) = (self.carried.load(SeqCst), Instant::now());
+            }
+        }
     }
 }

@@ -29,14 +29,14 @@ fn large_streams_flow_together_on_both_protocols() {
     let namespace = Namespace::with_pod(IDLE);
     let code = r#"
         let text = "0123456789abcdef";
-        for _ in 0..18 { text += text; }
-        let out = pod.exec(["sh", "-c", "head -c 5000000 /dev/zero >&2; cat"], #{ stdin: text });
+        for n in 0..18 { text += text; }
+        let out = pod.exec(["sh", "-c", "head -c 5000000 /dev/zero >&2; cat"], #{ stdin: text, timeout: "3m" });
         print(`${out.stdout == text} ${out.stderr.len()} ${pod.exec(["wc", "-c"], #{ stdin: "" }).stdout}`);
-        print(pod.exec(["sh", "-c", "exit 3"], #{ stdin: text, check: false }).code);
+        print(pod.exec(["sh", "-c", "exit 3"], #{ stdin: text, check: false, timeout: "3m" }).code);
     "#;
     namespace.on_pod(code).succeeds().prints("true 5000000 0\n\n3");
     let link = BadLink::new(&namespace, Fault::OnlyV4);
-    link.on_pod(&code.replace("0..18", "0..10")).succeeds().prints("true 5000000 0\n\n3");
+    link.on_pod(code).succeeds().prints("true 5000000 0\n\n3");
     assert!(link.faults() > 0);
 }
 

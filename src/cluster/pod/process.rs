@@ -28,6 +28,11 @@ const CLOSE: u8 = 255;
 const MESSAGE_BYTES: usize = (32 << 10) - 1;
 /// Shorter than the deadline of `Cluster::retry`, which would start the command again.
 const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(25);
+/// Input of this size fits in a pipe, so it cannot hold up the pings behind it.
+const FITS_IN_PIPE: usize = 16 << 10;
+/// Protocol v4 cannot close stdin alone, so the pod ends it after a known length. What the command
+/// leaves unread is drained, or the server would reset the connection and lose the status.
+const V4_WRAPPER: &str = r#"head -c "$0" | { "$@"; code=$?; cat >/dev/null; exit $code; }"#;
 
 /// Writes a command's input, on a thread that may block. It may be run more than once.
 pub type Producer = Arc<dyn Fn(&mut dyn Write) -> io::Result<()> + Send + Sync>;
@@ -78,7 +83,9 @@ impl Pod {
                 if connection.as_ref().is_some_and(|connection| !connection.supports_stream_close()) {
                     return Err(lost("the server changed its protocol"));
                 }
-                (Arc::new(move |out| out.write_all(&text)), Silence::IsPossible, connection)
+                let silence =
+                    if text.len() > FITS_IN_PIPE { Silence::IsPossible } else { Silence::MeansDead };
+                (Arc::new(move |out| out.write_all(&text)), silence, connection)
             }
             Input::Transfer(producer) => {
                 let connection = Some(self.connect(argv, true).await?);
@@ -89,9 +96,8 @@ impl Pod {
             let close = stream::iter([Ok(message(CLOSE, &[STDIN]))]);
             return Ok(Process(Socket::new(connection, produce(producer).chain(close), silence)));
         }
-        // Protocol v4 cannot close stdin alone, so the pod ends it after a known length.
         let length = measure(producer.clone()).await?.to_string();
-        let wrapper = ["sh", "-c", r#"head -c "$0" | "$@""#, &length].map(String::from);
+        let wrapper = ["sh", "-c", V4_WRAPPER, &length].map(String::from);
         let connection = self.connect(&[&wrapper, argv].concat(), true).await?;
         Ok(Process(Socket::new(connection, produce(producer), silence)))
     }
