@@ -71,6 +71,7 @@ fn a_tree_keeps_its_modes_and_odd_names_on_both_protocols() {
     link.on_pod(r#"pod.copy_to("tree", "v4"); pod.copy_to("tree/run", "v4/run"); pod.copy_from("v4", "v4")"#)
         .succeeds();
     assert_eq!(describe(&namespace.sandbox.path("v4")), describe(&tree));
+    assert!(link.faults() > 0);
 }
 
 #[test]
@@ -159,6 +160,7 @@ fn an_image_without_tar_works_or_is_told_what_it_lacks() {
     namespace.on_pod(r#"pod.copy_from("d", "d"); pod.copy_from("d/e/.a b", "one")"#).succeeds();
     assert_eq!([namespace.sandbox.read("d/e/.a b"), namespace.sandbox.read("one")], ["one\n", "one\n"]);
     namespace.on_pod(ROUND_TRIP).exits(1).says("the image lacks: mkdir mv rm chmod");
+    namespace.on_pod(r#"pod.exec(["cat"], #{ stdin: "without head" }).stdout"#).prints("without head");
 
     namespace.in_pod("for tool in mkdir mv rm chmod dd ln stat readlink; do ln -s /bin/$tool bin/; done");
     namespace.on_pod(ROUND_TRIP).succeeds();

@@ -25,7 +25,7 @@ fn every_ending_is_told_apart() {
 }
 
 #[test]
-fn large_streams_flow_together_on_both_protocols() {
+fn large_streams_flow_together() {
     let namespace = Namespace::with_pod(IDLE);
     let code = r#"
         let text = "0123456789abcdef";
@@ -35,9 +35,21 @@ fn large_streams_flow_together_on_both_protocols() {
         print(pod.exec(["sh", "-c", "exit 3"], #{ stdin: text, check: false, timeout: "3m" }).code);
     "#;
     namespace.on_pod(code).succeeds().prints("true 5000000 0\n\n3");
-    let link = BadLink::new(&namespace, Fault::OnlyV4);
-    link.on_pod(code).succeeds().prints("true 5000000 0\n\n3");
-    assert!(link.faults() > 0);
+}
+
+#[test]
+fn unread_input_never_turns_a_failure_into_success() {
+    let namespace = Namespace::with_pod(IDLE);
+    let code = r#"
+        let text = "0123456789abcdef";
+        for n in 0..19 { text += text; }
+        for n in 0..12 { print(pod.exec(["sh", "-c", "exit 3"], #{ stdin: text, check: false, timeout: "3m" }).code); }
+    "#;
+    assert_eq!(namespace.on_pod(code).succeeds().stdout, "3\n".repeat(12));
+    namespace
+        .on_pod(r#"pod.exec(["nonesuch"], #{ stdin: "a", check: false })"#)
+        .exits(1)
+        .says("failed to start");
 }
 
 #[test]

@@ -1,7 +1,6 @@
 //! One TCP connection to a pod, on a WebSocket of its own, so that no connection can stall another.
 
 use futures::{StreamExt, TryStreamExt, stream};
-use kube::client::Connection;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio_util::io::ReaderStream;
 
@@ -9,7 +8,7 @@ use super::Target;
 use super::target::Backend;
 use crate::cluster::Cluster;
 use crate::cluster::pod::requests;
-use crate::cluster::pod::socket::{Silence, Socket, message};
+use crate::cluster::pod::socket::{Connection, Offer, Silence, Socket, message};
 use crate::error::{Error, Kind, Result};
 
 const DATA: u8 = 0;
@@ -27,7 +26,7 @@ impl Tunnel {
         let (pod, port) = (&backend.pod, backend.port);
         let connect = |client: kube::Client| async move {
             let request = requests(cluster).portforward(pod, &[port]).map_err(kube::Error::BuildRequest)?;
-            client.connect(request).await
+            Connection::open(&client, request, Offer::V4).await
         };
         let connection = cluster.retry(connect).await.map_err(|error| match error.kind {
             // The pod was there a moment ago.

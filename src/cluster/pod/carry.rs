@@ -9,7 +9,7 @@ use tokio::process::Command;
 use super::Pod;
 use super::attempts::Attempts;
 use super::copy::{Content, Entry, Tree, absolute};
-use super::process::Input;
+use super::input::Input;
 use crate::error::{Context, Error, Kind, Result};
 
 const VERSION: &str = concat!("llmd ", env!("CARGO_PKG_VERSION"));

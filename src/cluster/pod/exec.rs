@@ -7,8 +7,9 @@ use bytes::Bytes;
 use tokio::time::{Instant, timeout_at};
 
 use super::Pod;
+use super::input::Input;
 use super::lines::{Kept, Lines, MaskedFile, split};
-use super::process::{Event, Input, Process};
+use super::process::{Event, Process};
 use crate::error::{Error, Kind, Result};
 
 #[derive(Default)]

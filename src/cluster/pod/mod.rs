@@ -5,6 +5,7 @@ mod carry;
 mod copy;
 pub mod exec;
 mod follow;
+mod input;
 mod lines;
 pub mod logs;
 mod process;
@@ -31,7 +32,6 @@ pub struct Pod {
     name: String,
     wanted_container: Option<String>,
     container: Arc<OnceCell<String>>,
-    closes_stdin: Arc<OnceCell<bool>>,
 }
 
 impl Pod {
@@ -41,7 +41,6 @@ impl Pod {
             name: name.into(),
             wanted_container: container,
             container: Arc::default(),
-            closes_stdin: Arc::default(),
         }
     }
 

@@ -1,49 +1,34 @@
 //! One command in a container, as a series of events. It is never started twice.
 
-use std::io::{self, BufWriter, Write};
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{Stream, StreamExt, stream};
 use kube::api::AttachParams;
-use kube::client::Connection;
 use kube::core::Status;
-use tokio::sync::mpsc;
-use tokio::task::spawn_blocking;
+use tokio::sync::oneshot;
 use tokio::time::timeout;
 
-use super::socket::{Silence, Socket, message};
+use super::input::{Input, Producer, close_stdin, measure, produce};
+use super::socket::{Connection, Offer, Silence, Socket};
 use super::{Pod, requests};
 use crate::cluster::request::to_error;
 use crate::error::{Error, Kind, Result};
 
-const STDIN: u8 = 0;
 const STDOUT: u8 = 1;
 const STDERR: u8 = 2;
 const STATUS: u8 = 3;
-const CLOSE: u8 = 255;
 
-/// With its channel number, a message fills one of the 32 KiB buffers that Kubernetes copies through.
-const MESSAGE_BYTES: usize = (32 << 10) - 1;
 /// Shorter than the deadline of `Cluster::retry`, which would start the command again.
 const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(25);
 /// Input of this size fits in a pipe, so it cannot hold up the pings behind it.
 const FITS_IN_PIPE: usize = 16 << 10;
 /// Protocol v4 cannot close stdin alone, so the pod ends it after a known length. What the command
-/// leaves unread is drained, or the server would reset the connection and lose the status.
-const V4_WRAPPER: &str = r#"head -c "$0" | { "$@"; code=$?; cat >/dev/null; exit $code; }"#;
-
-/// Writes a command's input, on a thread that may block. It may be run more than once.
-pub type Producer = Arc<dyn Fn(&mut dyn Write) -> io::Result<()> + Send + Sync>;
-
-pub enum Input {
-    None,
-    /// For somebody else's command.
-    Text(Bytes),
-    /// For a command of ours, which reads promptly and does no harm if its input is cut short.
-    Transfer(Producer),
-}
+/// leaves unread is drained, or the runtime would reset the connection and lose the status.
+const V4_WRAPPER: &str = r#"for tool in head cat "$1"; do command -v "$tool" >/dev/null || exit 127; done
+printf .; head -c "$0" | { (exec "$@"); code=$?; cat >/dev/null; exit $code; }"#;
 
 pub enum Event {
     Stdout(Bytes),
@@ -51,13 +36,51 @@ pub enum Event {
     Exit(i32),
 }
 
-pub struct Process(Socket);
+pub struct Process {
+    socket: Socket,
+    early: VecDeque<Event>,
+}
 
 impl Process {
+    fn new(socket: Socket) -> Self {
+        Self { socket, early: VecDeque::new() }
+    }
+
+    /// Holds the input back until the command prints a byte, which is dropped. Also says if it did.
+    async fn when_ready(
+        connection: Connection,
+        input: impl Stream<Item = Result<Bytes>> + Send + 'static,
+        silence: Silence,
+    ) -> Result<(Self, bool)> {
+        let (ready, wait) = oneshot::channel();
+        let input = stream::once(wait).filter_map(async |_| None).chain(input);
+        let mut process = Self::new(Socket::new(connection, input, silence));
+        loop {
+            match process.receive().await? {
+                Event::Stdout(data) => {
+                    process.early.push_back(Event::Stdout(data.slice(1..)));
+                    return Ok((process, ready.send(()).is_ok()));
+                }
+                exit @ Event::Exit(_) => {
+                    process.early.push_back(exit);
+                    return Ok((process, false));
+                }
+                stderr => process.early.push_back(stderr),
+            }
+        }
+    }
+
     /// Not to be called again after an exit or an error.
     pub async fn next(&mut self) -> Result<Event> {
+        match self.early.pop_front() {
+            Some(event) => Ok(event),
+            None => self.receive().await,
+        }
+    }
+
+    async fn receive(&mut self) -> Result<Event> {
         loop {
-            match self.0.receive().await {
+            match self.socket.receive().await {
                 Ok(Some((STDOUT, data))) => return Ok(Event::Stdout(data)),
                 Ok(Some((STDERR, data))) => return Ok(Event::Stderr(data)),
                 Ok(Some((STATUS, data))) => return exit_code(&data).map(Event::Exit),
@@ -72,49 +95,59 @@ impl Process {
 
 impl Pod {
     pub(super) async fn spawn(&self, argv: &[String], input: Input) -> Result<Process> {
-        let (producer, silence, connection): (Producer, _, _) = match input {
+        match input {
             Input::None => {
-                let connection = self.connect(argv, false).await?;
-                return Ok(Process(Socket::new(connection, stream::empty(), Silence::MeansDead)));
+                let connection = self.connect(argv, false, Offer::V4).await?;
+                Ok(Process::new(Socket::new(connection, stream::empty(), Silence::MeansDead)))
             }
             Input::Text(text) => {
-                let connection =
-                    if self.closes_stdin().await? { Some(self.connect(argv, true).await?) } else { None };
-                if connection.as_ref().is_some_and(|connection| !connection.supports_stream_close()) {
-                    return Err(lost("the server changed its protocol"));
-                }
                 let silence =
                     if text.len() > FITS_IN_PIPE { Silence::IsPossible } else { Silence::MeansDead };
-                (Arc::new(move |out| out.write_all(&text)), silence, connection)
+                let producer: Producer = Arc::new(move |out| out.write_all(&text));
+                match self.spawn_wrapped(argv, producer.clone(), silence).await {
+                    Ok((process, true)) => return Ok(process),
+                    Err(error) if error.kind != Kind::Failed => return Err(error),
+                    // The image lacks the wrapper's tools, or the program. Nothing has run.
+                    _ => {}
+                }
+                let connection = self.connect(argv, true, Offer::V5OrV4).await?;
+                if !connection.can_close_stdin {
+                    return Err(Error::failed("the image lacks the program, or sh, head or cat")
+                        .hint("stdin needs those three on a server that speaks only protocol v4"));
+                }
+                Ok(Process::new(Socket::new(connection, produce(producer).chain(close_stdin()), silence)))
             }
             Input::Transfer(producer) => {
-                let connection = Some(self.connect(argv, true).await?);
-                (producer, Silence::MeansDead, connection.filter(Connection::supports_stream_close))
+                let connection = self.connect(argv, true, Offer::V5OrV4).await?;
+                if !connection.can_close_stdin {
+                    drop(connection);
+                    return Ok(self.spawn_wrapped(argv, producer, Silence::MeansDead).await?.0);
+                }
+                let input = produce(producer).chain(close_stdin());
+                Ok(Process::when_ready(connection, input, Silence::MeansDead).await?.0)
             }
-        };
-        if let Some(connection) = connection {
-            let close = stream::iter([Ok(message(CLOSE, &[STDIN]))]);
-            return Ok(Process(Socket::new(connection, produce(producer).chain(close), silence)));
         }
+    }
+
+    async fn spawn_wrapped(
+        &self,
+        argv: &[String],
+        producer: Producer,
+        silence: Silence,
+    ) -> Result<(Process, bool)> {
         let length = measure(producer.clone()).await?.to_string();
         let wrapper = ["sh", "-c", V4_WRAPPER, &length].map(String::from);
-        let connection = self.connect(&[&wrapper, argv].concat(), true).await?;
-        Ok(Process(Socket::new(connection, produce(producer), silence)))
+        let connection = self.connect(&[&wrapper, argv].concat(), true, Offer::V4).await?;
+        Process::when_ready(connection, produce(producer), silence).await
     }
 
-    /// The protocol is known only once a command has been started, so this starts a harmless one.
-    async fn closes_stdin(&self) -> Result<bool> {
-        let ask = async || Ok(self.connect(&["true".into()], false).await?.supports_stream_close());
-        self.closes_stdin.get_or_try_init(ask).await.copied()
-    }
-
-    async fn connect(&self, argv: &[String], stdin: bool) -> Result<Connection> {
+    async fn connect(&self, argv: &[String], stdin: bool, offer: Offer) -> Result<Connection> {
         let params = &AttachParams::default().container(self.container().await?).stdin(stdin);
         let attempt = |client: kube::Client| async move {
             let request =
                 requests(&self.cluster).exec(&self.name, argv, params).map_err(kube::Error::BuildRequest)?;
             // The outer error is one that may be tried again.
-            match timeout(HANDSHAKE_DEADLINE, client.connect(request)).await {
+            match timeout(HANDSHAKE_DEADLINE, Connection::open(&client, request, offer)).await {
                 Ok(Ok(connection)) => Ok(Ok(connection)),
                 Ok(Err(kube::Error::Api(status))) if is_failure_to_start(&status.message) => {
                     Ok(Err(not_started(&status.message)))
@@ -179,37 +212,6 @@ fn not_started(cause: &str) -> Error {
 fn lost(cause: &str) -> Error {
     Error::new(Kind::Unreachable, format!("the connection was lost without an exit status ({cause})"))
         .hint("the command may have run, or may still be running")
-}
-
-fn produce(producer: Producer) -> impl Stream<Item = Result<Bytes>> {
-    let (sender, mut receiver) = mpsc::channel(16);
-    spawn_blocking(move || {
-        let mut out = BufWriter::with_capacity(8 * MESSAGE_BYTES, Messages(sender.clone()));
-        if let Err(error) = producer(&mut out).and_then(|()| out.flush()) {
-            // With no receiver left, nobody needs to know.
-            let _ = sender.blocking_send(Err(Error::from_chain(Kind::Failed, &error)));
-        }
-    });
-    stream::poll_fn(move |context| receiver.poll_recv(context))
-}
-
-struct Messages(mpsc::Sender<Result<Bytes>>);
-
-impl Write for Messages {
-    fn write(&mut self, data: &[u8]) -> io::Result<usize> {
-        let data = &data[..data.len().min(MESSAGE_BYTES)];
-        self.0.blocking_send(Ok(message(STDIN, data))).map_err(|_| io::ErrorKind::BrokenPipe)?;
-        Ok(data.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-async fn measure(producer: Producer) -> Result<usize> {
-    let add = async |total, message: Bytes| Ok(total + message.len() - 1);
-    futures::TryStreamExt::try_fold(produce(producer), 0, add).await
 }
 
 #[cfg(test)]

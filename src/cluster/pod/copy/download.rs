@@ -13,8 +13,9 @@ use super::stage::Stage;
 use super::{failure, remote_path, unique_word, unpack};
 use crate::cluster::pod::Pod;
 use crate::cluster::pod::attempts::Attempts;
+use crate::cluster::pod::input::Input;
 use crate::cluster::pod::lines::Kept;
-use crate::cluster::pod::process::{Event, Input};
+use crate::cluster::pod::process::Event;
 use crate::error::{Context, Error, Kind, Result};
 
 const SCRIPT: &str = include_str!("download.sh");

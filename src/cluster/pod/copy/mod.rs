@@ -12,8 +12,9 @@ mod upload;
 pub(super) use tree::{Content, Entry, Tree};
 
 use super::Pod;
+use super::input::Input;
 use super::lines::Kept;
-use super::process::{Event, Input, Process};
+use super::process::{Event, Process};
 use crate::error::{Error, Kind, Result};
 
 /// The exit codes of the scripts' own refusals.

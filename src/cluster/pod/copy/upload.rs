@@ -8,7 +8,7 @@ use tokio::task::spawn_blocking;
 use super::{Entry, Exited, NO_TAR, Tree, failure, remote_path, unique_word};
 use crate::cluster::pod::Pod;
 use crate::cluster::pod::attempts::Attempts;
-use crate::cluster::pod::process::{Input, Producer};
+use crate::cluster::pod::input::{Input, Producer};
 use crate::error::{Context, Error, Kind, Result};
 
 const SCRIPT: &str = include_str!("upload.sh");
@@ -57,7 +57,7 @@ impl Pod {
         let all = [&[path, &mark], arguments].concat();
         Attempts::run(async || {
             match self.try_shell(SCRIPT, &all, Input::Transfer(producer.clone())).await? {
-                Exited { code: 0, stdout, .. } if stdout.last_lines() == mark => Ok(Sent::Whole),
+                Exited { code: 0, stdout, .. } if stdout.last_lines().ends_with(&mark) => Ok(Sent::Whole),
                 Exited { code: NO_TAR, .. } if arguments.starts_with(&["tar"]) => Ok(Sent::NoTar),
                 Exited { code, stderr, .. } => Err(failure(code, &stderr)),
             }

@@ -62,8 +62,11 @@ fi
 rm -rf "$place.$mark".* 2>/dev/null
 stage=$place.$mark.$$
 mkdir -p "$stage" || exit
-trap 'rm -rf "$stage"' EXIT
+# An exit with input unread would reset the connection and lose the reason.
+trap 'rm -rf "$stage"; ! has cat || cat >/dev/null' EXIT
 trap 'exit 82' HUP PIPE TERM
+# No input is sent before this.
+printf .
 
 if [ "$format" = file ]; then
   cat >"$stage/copy" || exit
