@@ -15,7 +15,7 @@ entry() {
 }
 
 walk() {
-  [ -r "$1" ] && [ -x "$1" ] || refuse 1 "$path/$1: permission denied"
+  if [ ! -r "$1" ] || [ ! -x "$1" ]; then refuse 1 "$path/$1: permission denied"; fi
   entry folder "$1"
   printf %s "$mark"
   for name in "$1"/* "$1"/.[!.]* "$1"/..?*; do
