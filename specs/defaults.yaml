@@ -41,9 +41,6 @@ harness:
   tolerations: []
   smoketest: { modelReadyTimeout: 300 }
 
-control:
-  waitTimeout: 900
-
 # --- The local method: the server is a process on this machine
 
 local:

@@ -12,7 +12,6 @@ types:
   seconds:
     - harness.waitTimeout
     - harness.smoketest.modelReadyTimeout
-    - control.waitTimeout
     - local.readyTimeout
     - standalone.deployTimeout
     - storage.downloadTimeout
@@ -37,6 +36,7 @@ types:
           downloadJob.extraEnvVars, downloadJob.additionalVolumes, downloadJob.additionalVolumeMounts]
 
 choices:
+  output: [local]
   standalone.vllm.modelCommand: [custom, imageDefault]
   standalone.service.type: [ClusterIP, NodePort, LoadBalancer]
   images.vllmOpenai.pullPolicy: [Always, IfNotPresent, Never]
@@ -109,7 +109,7 @@ unused: [
   _anchors, monitoring, openshiftMonitoring, serviceAccount, dataAccess, labels, experiment, namespace.labels,
   model.shortName, accelerator.memory, images.benchmark, images.python, images.vllm.sourceRepo,
   images.vllmOpenai.sourceRepo, storage.workloadPvc, storage.downloadMaxRetries, downloadJob.name,
-  downloadJob.mountPath, control.waitPeriod, control.ignoreFailedValidation, control.contextSecretName,
+  downloadJob.mountPath, control.waitTimeout, control.waitPeriod, control.ignoreFailedValidation, control.contextSecretName,
   harness.executable, harness.condaEnvName, harness.podLabel, harness.inferencePerf, harness.extraEnvVars,
   harness.pvcSize, harness.smoketest.modelReadyPollInterval,
   # In published scenarios, and without effect there too.

@@ -12,7 +12,14 @@ fn record(stack) {
     write_json(`${dir}/platform.json`, platform);
 
     // A folder that still says `running` was left by a process that was killed.
-    let run = #{ format: 1, stack: stack.name, method: stack.method, started: now().text, status: "running" };
+    let run = #{
+        format: 1,
+        stack: stack.name,
+        method: stack.method,
+        description: stack.description,
+        started: now().text,
+        status: "running",
+    };
     write_json(`${dir}/run.json`, run);
     defer(|| info(`results: ${dir}`));
     on_success(|| finish(dir, run + #{ status: "passed" }));

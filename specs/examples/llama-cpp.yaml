@@ -11,4 +11,4 @@ local:
   command: [llama-server, --model, "${extra.gguf}", --alias, "${model.name}", --host, 127.0.0.1,
             --port, "{port}", --ctx-size, "8192", --parallel, "4", --threads, "${extra.threads}", --metrics]
 harness:
-  profile: quick
+  profile: light

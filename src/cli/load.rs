@@ -129,7 +129,10 @@ pub fn run(arguments: Arguments) -> Result<u8> {
         start_at: start_at.context(Kind::Input, "--start-at")?,
     };
     let summary = runtime.block_on(load::run(plan, placement, stop.cancelled()))?;
-    progress::data(if arguments.json { format!("{:#}", json!(summary)) } else { load::table(&summary) });
+    // A shard's own figures would pass for the run's.
+    if arguments.packed.is_none() {
+        progress::data(if arguments.json { format!("{:#}", json!(summary)) } else { load::table(&summary) });
+    }
     if !summary.complete {
         Err(Error::new(Kind::Interrupted, "interrupted; the results are partial"))
     } else if summary.passed || arguments.packed.is_some() {

@@ -19,11 +19,12 @@ const LOG_STATUS_EVERY: Duration = Duration::from_secs(5);
 
 struct Screen {
     spinner: Option<ProgressBar>,
-    last_status: Option<(Instant, String)>,
+    /// The words of each status logged lately, and when.
+    logged: Vec<(String, Instant)>,
     lost_output: Option<io::Error>,
 }
 
-static SCREEN: Mutex<Screen> = Mutex::new(Screen { spinner: None, last_status: None, lost_output: None });
+static SCREEN: Mutex<Screen> = Mutex::new(Screen { spinner: None, logged: Vec::new(), lost_output: None });
 
 struct Terminal {
     level: Level,

@@ -45,7 +45,7 @@ impl Session {
     pub fn run(mut self, source: &Source) -> Result<Ending> {
         let ast = self.host.state::<Sources>().compile(&self.engine, &self.scope, source)?;
         let outcome = self.engine.eval_ast_with_scope(&mut self.scope, &ast);
-        self.end(outcome, &source.name)
+        self.end(unless_silenced(outcome, &source.text), &source.name)
     }
 
     /// Runs one entry, whose variables, functions, imports and cleanups stay for the next.
@@ -62,7 +62,7 @@ impl Session {
         self.functions = ast.clone_functions_only();
         let outcome = self.engine.eval_ast_with_scope(&mut self.scope, &ast);
         self.keep_imports(&ast);
-        self.ending(outcome, REPL)
+        self.ending(unless_silenced(outcome, entry), REPL)
     }
 
     /// Runs the cleanups that entries registered.
@@ -129,4 +129,9 @@ impl Session {
         });
         Some(text.trim_end_matches('\n').into())
     }
+}
+
+/// Rhai gives the last statement's value even after a semicolon, which people write to hide it.
+fn unless_silenced(outcome: Outcome<Dynamic>, code: &str) -> Outcome<Dynamic> {
+    outcome.map(|value| if code.trim_end().ends_with(';') { Dynamic::UNIT } else { value })
 }
