@@ -81,7 +81,8 @@ private fn save_logs(k, pod, prefix, tail) {
             if "waiting" !in status.state {
                 container.save_logs(`${prefix}-${status.name}.log`, #{ tail: tail });
             }
-            if "terminated" in (status.get("lastState") ?? #{}) {
+            // The kubelet keeps the log of one ended container only.
+            if "terminated" !in status.state && "terminated" in (status.get("lastState") ?? #{}) {
                 container.save_logs(`${prefix}-${status.name}.previous.log`, #{ tail: tail, previous: true });
             }
         } catch (error) {

@@ -15,7 +15,7 @@ use crate::error::{Context, Kind, Result};
 use crate::{progress, secret};
 
 /// A log has no line to redraw, so it gets the status only this often.
-const LOG_STATUS_EVERY: Duration = Duration::from_secs(5);
+const LOG_STATUS_EVERY: Duration = Duration::from_secs(10);
 
 struct Screen {
     spinner: Option<ProgressBar>,
@@ -107,13 +107,10 @@ impl Screen {
     /// A status is often said once and then stands, so one that differs in more than its numbers is never dropped.
     fn log_status(&mut self, text: &str) {
         let words: String = text.chars().filter(|c| c.is_alphabetic()).collect();
-        if self
-            .last_status
-            .as_ref()
-            .is_none_or(|(at, last)| *last != words || at.elapsed() >= LOG_STATUS_EVERY)
-        {
+        self.logged.retain(|(_, at)| at.elapsed() < LOG_STATUS_EVERY);
+        if self.logged.iter().all(|(earlier, _)| *earlier != words) {
             self.line(text);
-            self.last_status = Some((Instant::now(), words));
+            self.logged.push((words, Instant::now()));
         }
     }
 

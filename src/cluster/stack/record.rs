@@ -5,7 +5,7 @@ use std::{fmt, fs, process};
 
 use nix::errno::Errno;
 use nix::sys::signal::kill;
-use nix::unistd::{Pid, Uid, User, gethostname};
+use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -13,6 +13,7 @@ use super::identity::MANAGED_BY;
 use crate::cluster::fields::Fields;
 use crate::cluster::kinds::Target;
 use crate::error::{Context, Error, Kind, Result};
+use crate::machine;
 
 const FORMAT: &str = "1";
 const LABEL: &str = "llmd/record";
@@ -46,10 +47,9 @@ pub struct Holder {
 
 impl Holder {
     pub fn this_process() -> Self {
-        let uid = Uid::current();
         Self {
-            user: User::from_uid(uid).ok().flatten().map_or_else(|| uid.to_string(), |user| user.name),
-            host: gethostname().unwrap_or_default().to_string_lossy().into(),
+            user: machine::user(),
+            host: machine::hostname(),
             pid: process::id() as i32,
             since: format!("{:.0}", jiff::Timestamp::now()),
             pid_space: pid_space(),
