@@ -159,11 +159,14 @@ fn a_user_with_rights_in_one_namespace_is_told_what_went_unchecked() {
 }
 
 #[test]
-fn the_api_server_accepts_what_published_scenarios_plan() {
-    let Some(folder) = conformance_dir() else { return };
+fn the_api_server_accepts_what_built_in_and_published_specs_plan() {
     let namespace = Namespace::new();
     let code = r#"import "methods/standalone" as m;
         cluster().apply(m::plan(spec().stacks[0]), #{ server_dry_run: true });"#;
+    for name in ["cicd/gke", "cicd/kind"] {
+        namespace.run(&["eval", code, "--spec", name]).succeeds();
+    }
+    let Some(folder) = conformance_dir() else { return };
     for name in ["cicd/gke", "cicd/kind", "examples/cpu", "examples/spyre-s390x", "guides/wide-ep-lws"] {
         let file = folder.join(format!("llm-d-benchmark/scenarios/{name}.yaml"));
         namespace.run(&["eval", code, "--spec", file.to_str().unwrap(), "-t", "standalone"]).succeeds();
