@@ -5,6 +5,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::thread::sleep;
+use std::time::Duration;
 
 use rand::{RngCore, SeedableRng, rngs::StdRng};
 use serde_json::json;
@@ -12,7 +14,7 @@ use sha2::{Digest, Sha256};
 
 use crate::bad_link::{BadLink, Fault};
 use crate::namespace::{Namespace, llmd_image};
-use crate::shell_pod::{IDLE, caught, manifest};
+use crate::shell_pod::{IDLE, caught, interrupt, manifest, sized, with_handles};
 
 const ROUND_TRIP: &str = r#"pod.copy_to("tree", "-new/it's $(x)"); pod.copy_from("-new/it's $(x)", "back");"#;
 
@@ -118,6 +120,82 @@ fn a_cut_copy_is_finished_or_leaves_nothing() {
     let link = BadLink::new(&namespace, Fault::Cut { after: 500_000, times: usize::MAX });
     link.on_pod(&caught(r#"pod.copy_to("tree/big", "never")"#)).prints("unreachable");
     assert_eq!(namespace.in_pod("ls"), "file\nfolder\n");
+}
+
+#[test]
+fn a_download_cut_near_its_end_keeps_its_tail() {
+    let namespace = Namespace::with_pod(IDLE);
+    let size = sized(4_000_000, 500_000_000);
+    let digest = namespace.in_pod(&format!("head -c {size} /dev/urandom >big; sha256sum big"));
+    let link = BadLink::new(&namespace, Fault::Cut { after: size / 100 * 95, times: 1 });
+    link.on_pod(r#"pod.copy_from("big", "big")"#).succeeds();
+    let copy = fs::read(namespace.sandbox.path("big")).unwrap();
+    assert_eq!(format!("{:x}  big\n", Sha256::digest(copy)), digest);
+    assert!(link.faults() == 1 && link.bytes() < size / 10 * 12, "it did not resume");
+}
+
+/// An archive that stops between two entries looks whole. Here the pod's first `tar` stops there,
+/// with the code that stands for a lost connection.
+#[test]
+fn a_tree_cut_between_two_entries_is_never_taken_for_whole() {
+    let namespace = pod_with_few_tools();
+    let size = sized(1 << 20, 250_000_384);
+    namespace
+        .in_pod(&format!("mkdir tree; for name in a b; do head -c {size} /dev/urandom >tree/$name; done"));
+    let boundary = 2 * 512 + size;
+    namespace.in_pod(&format!(
+        r#"ln -s /bin/tail /bin/sha256sum bin/
+        echo '#!/bin/sh
+        [ -e cut ] && exec /bin/tar "$@"
+        : >cut; /bin/tar "$@" 2>/dev/null | /bin/head -c {boundary}; exit 82' >bin/tar; chmod +x bin/tar"#
+    ));
+    namespace.on_pod(r#"pod.copy_from("tree", "tree")"#).succeeds();
+    let digest =
+        |name| format!("{:x}  {name}\n", Sha256::digest(fs::read(namespace.sandbox.path(name)).unwrap()));
+    assert_eq!(["tree/a", "tree/b"].map(digest).concat(), namespace.in_pod("[ -e cut ]; sha256sum tree/*"));
+}
+
+#[test]
+fn a_tree_of_many_results_arrives_whole() {
+    let namespace = Namespace::with_pod(IDLE);
+    let files = sized(200, 20_000);
+    namespace
+        .in_pod(&format!("mkdir results; for n in $(seq {files}); do printf %100000s $n >results/$n; done"));
+    namespace.on_pod(r#"pod.copy_from("results", "results")"#).succeeds();
+    assert_eq!(namespace.sandbox.path("results").read_dir().unwrap().count(), files);
+    for name in (1..=files).map(|n| n.to_string()) {
+        let expected = " ".repeat(100_000 - name.len()) + &name;
+        assert!(namespace.sandbox.read(format!("results/{name}")) == expected, "{name}");
+    }
+}
+
+#[test]
+fn an_interrupted_copy_leaves_nothing_on_either_side() {
+    const ENDLESS: u64 = 20 << 30;
+    let namespace = Namespace::with_pod(IDLE);
+    let out = namespace.sandbox.path("out");
+    fs::create_dir(&out).unwrap();
+    namespace.in_pod(&format!("mkdir in; dd if=/dev/null of=sparse bs=1 seek={ENDLESS}"));
+    let running = namespace.start(&["eval", &with_handles(r#"pod.copy_from("sparse", "out/copy")"#)]);
+    let has_begun = || {
+        out.read_dir().unwrap().any(|stage| {
+            stage.unwrap().path().join("copy").metadata().is_ok_and(|copy| copy.len() > 20_000_000)
+        })
+    };
+    assert!((0..6000).any(|_| {
+        sleep(Duration::from_millis(10));
+        has_begun()
+    }));
+    interrupt(running);
+    assert_eq!(out.read_dir().unwrap().count(), 0);
+
+    fs::File::create(namespace.sandbox.path("sparse")).unwrap().set_len(ENDLESS).unwrap();
+    let running = namespace.start(&["eval", &with_handles(r#"pod.copy_to("sparse", "in/copy")"#)]);
+    let wait_until =
+        |test| namespace.in_pod(&format!("for _ in $(seq 600); do {test} && exit; sleep 0.1; done; exit 1"));
+    wait_until("[ -s in/.llmd-*/copy ]");
+    interrupt(running);
+    wait_until(r#"[ -z "$(ls -A in)" ]"#);
 }
 
 #[test]

@@ -1,11 +1,11 @@
 use std::time::Duration;
 
-use nix::sys::signal::Signal;
 use serde_json::json;
+use sha2::{Digest, Sha256};
 
 use crate::bad_link::{BadLink, Fault};
 use crate::namespace::Namespace;
-use crate::shell_pod::{IDLE, caught, manifest, with_handles};
+use crate::shell_pod::{IDLE, caught, interrupt, manifest, sized, with_handles};
 
 #[test]
 fn every_ending_is_told_apart() {
@@ -28,13 +28,26 @@ fn every_ending_is_told_apart() {
 fn large_streams_flow_together() {
     let namespace = Namespace::with_pod(IDLE);
     let code = r#"
-        let text = "0123456789abcdef";
-        for n in 0..18 { text += text; }
         let out = pod.exec(["sh", "-c", "head -c 5000000 /dev/zero >&2; cat"], #{ stdin: text, timeout: "3m" });
         print(`${out.stdout == text} ${out.stderr.len()} ${pod.exec(["wc", "-c"], #{ stdin: "" }).stdout}`);
         print(pod.exec(["sh", "-c", "exit 3"], #{ stdin: text, check: false, timeout: "3m" }).code);
     "#;
-    namespace.on_pod(code).succeeds().prints("true 5000000 0\n\n3");
+    namespace.sandbox.write("text", "0123456789".repeat(sized(400_000, 5_000_000)));
+    namespace
+        .on_pod(&format!(r#"let text = read_text("text"); {code}"#))
+        .succeeds()
+        .prints("true 5000000 0\n\n3");
+}
+
+#[test]
+fn the_end_of_input_does_not_lose_the_output() {
+    let namespace = Namespace::with_pod(IDLE);
+    let text = "0123456789".repeat(sized(100_000, 1_000_000));
+    namespace.sandbox.write("text", &text);
+    let code = r#"pod.exec(["sha256sum"], #{ stdin: read_text("text") }).stdout"#;
+    let digest = format!("{:x}", Sha256::digest(&text));
+    namespace.on_pod(code).succeeds().prints(&digest);
+    BadLink::new(&namespace, Fault::OnlyV4).on_pod(code).succeeds().prints(&digest);
 }
 
 #[test]
@@ -68,15 +81,17 @@ fn output_is_streamed_and_survives_a_time_out_or_a_signal() {
     let code = with_handles(&format!("pod.exec({stalls}, #{{ on_line: |line| warn(line) }})"));
     let mut running = namespace.start(&["eval", &code]);
     running.until("early");
-    running.signal(Signal::SIGINT);
-    running.finish().exits(130);
+    interrupt(running);
 }
 
 #[test]
 fn a_silent_command_outlives_an_idle_limit() {
     let namespace = Namespace::with_pod(IDLE);
-    let link = BadLink::new(&namespace, Fault::IdleLimit(Duration::from_secs(12)));
-    link.on_pod(r#"pod.exec(["sh", "-c", "sleep 14; echo awake"]).stdout"#).succeeds().prints("awake");
+    let (limit, silence) = sized((12, 14), (30, 600));
+    let link = BadLink::new(&namespace, Fault::IdleLimit(Duration::from_secs(limit)));
+    link.on_pod(&format!(r#"pod.exec(["sh", "-c", "sleep {silence}; echo awake"]).stdout"#))
+        .succeeds()
+        .prints("awake");
 }
 
 #[test]

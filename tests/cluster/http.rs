@@ -4,7 +4,7 @@ use std::net::TcpStream;
 use serde_json::{Value, json};
 
 use crate::namespace::{Namespace, kubeconfig};
-use crate::shell_pod::{caught, manifest, with_handles};
+use crate::shell_pod::{caught, manifest, sized, with_handles};
 
 const SERVER: &str = r#"
     mkdir cgi-bin; hostname >name
@@ -89,7 +89,7 @@ fn a_forward_outlives_abandoned_connections_and_its_pod() {
         answer
     };
 
-    let stalled: Vec<_> = (0..30).map(|_| TcpStream::connect(address).unwrap()).collect();
+    let stalled: Vec<_> = (0..sized(30, 300)).map(|_| TcpStream::connect(address).unwrap()).collect();
     assert!(ask().ends_with("first\n"));
     drop(stalled);
     namespace.kubectl(&["delete", "pod/first"]).succeeds();

@@ -2,7 +2,7 @@ use serde_json::json;
 
 use crate::bad_link::{BadLink, Fault};
 use crate::namespace::Namespace;
-use crate::shell_pod::{IDLE, caught, manifest};
+use crate::shell_pod::{IDLE, caught, interrupt, manifest, with_handles};
 
 #[test]
 fn logs_are_read_and_saved_by_pod_and_by_selector() {
@@ -17,6 +17,10 @@ fn logs_are_read_and_saved_by_pod_and_by_selector() {
     assert_eq!(namespace.sandbox.read("logs/cli.log"), "one\ntwo ********\nthree\n");
     assert_eq!(namespace.sandbox.path("logs").read_dir().unwrap().count(), 1);
     namespace.on_pod(&caught("pod.follow_logs(|line| (), #{ timeout: 0.5 })")).prints("timeout");
+
+    let mut running = namespace.start(&["eval", &with_handles("pod.follow_logs(|line| warn(line))")]);
+    running.until("three");
+    interrupt(running);
 }
 
 #[test]

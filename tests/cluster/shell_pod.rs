@@ -1,11 +1,28 @@
 //! A pod named `cli` to work in: an unknown user, a read-only root, and `/work` to write to.
 
+use std::time::Instant;
+
+use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 use crate::namespace::{Namespace, busybox_image};
-use crate::support::Outcome;
+use crate::support::{Outcome, Running};
 
 pub const IDLE: &str = "trap exit TERM; sleep 3600 & wait";
+
+/// The size that keeps a test quick, or with `LLMD_TEST_FULL_SIZE` the size that users meet.
+pub fn sized<T>(quick: T, full: T) -> T {
+    if std::env::var_os("LLMD_TEST_FULL_SIZE").is_some() { full } else { quick }
+}
+
+/// Sends SIGINT and expects a prompt exit. Only a run by hand can count on the machine's speed.
+#[track_caller]
+pub fn interrupt(running: Running) {
+    let sent = Instant::now();
+    running.signal(Signal::SIGINT);
+    running.finish().exits(130);
+    assert!(sent.elapsed().as_secs() < sized(60, 1), "it took {:?}", sent.elapsed());
+}
 
 pub fn manifest(name: &str, script: &str) -> Value {
     json!({

@@ -19,12 +19,14 @@ use tokio::time::{Instant, timeout};
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::Message;
 use tokio_tungstenite::tungstenite::handshake::client::generate_key;
-use tokio_tungstenite::tungstenite::protocol::Role;
+use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
 
 use crate::error::{Error, Kind, Result};
 
 const PING_EVERY: Duration = Duration::from_secs(5);
 const DEAD_AFTER: Duration = Duration::from_secs(45);
+/// The whole buffer is zeroed before each read, and TLS yields 16 KiB at a time.
+const READ_BYTES: usize = 32 << 10;
 
 type Wire = WebSocketStream<TokioIo<Upgraded>>;
 
@@ -80,7 +82,8 @@ impl Connection {
         let can_close_stdin =
             response.headers().get(SEC_WEBSOCKET_PROTOCOL).is_some_and(|chosen| chosen == V5);
         let upgraded = hyper::upgrade::on(response).await.map_err(kube::Error::HyperError)?;
-        let wire = WebSocketStream::from_raw_socket(TokioIo::new(upgraded), Role::Client, None).await;
+        let config = WebSocketConfig::default().read_buffer_size(READ_BYTES);
+        let wire = WebSocketStream::from_raw_socket(TokioIo::new(upgraded), Role::Client, Some(config)).await;
         Ok(Self { wire, can_close_stdin })
     }
 }

@@ -2,7 +2,7 @@
 # Prints a file or tree: a line that names the format, the content, and an end mark if all went well.
 #   PATH MARK all           everything
 #   PATH MARK from OFFSET   everything from that byte on, counting from 1
-#   PATH MARK digest        the SHA-256 of everything
+#   PATH MARK digest        the SHA-256 of a file's content, or of everything for a tree
 path=$1 mark=$2
 
 mode_of() {
@@ -54,5 +54,5 @@ everything() {
 case $3 in
   all) everything ;;
   from) need tail sha256sum && everything | tail -c "+$4" ;;
-  digest) everything | sha256sum ;;
+  digest) if [ -f "$path" ]; then sha256sum <"$path"; else everything | sha256sum; fi ;;
 esac

@@ -8,6 +8,7 @@ mod stage;
 mod tree;
 mod unpack;
 mod upload;
+mod worker;
 
 pub(super) use tree::{Content, Entry, Tree};
 

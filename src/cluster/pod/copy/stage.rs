@@ -77,7 +77,7 @@ impl Stage {
         Ok(())
     }
 
-    fn root(&self) -> PathBuf {
+    pub fn root(&self) -> PathBuf {
         self.temporary.path().join("copy")
     }
 
