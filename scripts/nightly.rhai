@@ -7,17 +7,16 @@ for stack in spec().stacks {
     phases::check(stack);
 }
 
-for stack in spec().stacks {
-    scope(|| {
-        results::record(stack);
-        phases::teardown(stack); // whatever an earlier night left behind
-        phases::preflight(stack);
+// One stack's failure does not cost the others their night.
+try_each(spec().stacks, |stack| {
+    results::record(stack);
+    phases::teardown(stack); // whatever an earlier night left behind
+    phases::preflight(stack);
 
-        defer(|| phases::teardown(stack));
-        on_failure(|error| phases::diagnose(stack));
+    defer(|| phases::teardown(stack));
+    on_failure(|error| phases::diagnose(stack));
 
-        let endpoint = phases::standup(stack);
-        phases::smoketest(stack, endpoint);
-        phases::run(stack, endpoint);
-    });
-}
+    let endpoint = phases::standup(stack);
+    phases::smoketest(stack, endpoint);
+    phases::run(stack, endpoint);
+});

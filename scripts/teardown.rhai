@@ -1,7 +1,12 @@
-// Deletes what llmd created for each stack. With --deep, its claims too.
+// Deletes what llmd created for each stack. With --deep, its claims too. With --dry-run, only lists it.
 import "phases" as phases;
+import "phases/teardown" as teardown;
+import "stacks" as stacks;
 
 // As cleanups they run last stack first, and one that is stuck does not stop the rest.
 for stack in spec().stacks {
+    if flags().dry_run && stacks::on_cluster(stack) {
+        defer(|| teardown::preview(stack));
+    }
     defer(|| phases::teardown(stack));
 }

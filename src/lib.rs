@@ -25,4 +25,5 @@ pub mod machine;
 pub mod progress;
 pub mod secret;
 pub mod text;
+pub mod tls;
 pub mod yaml;

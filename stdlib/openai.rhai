@@ -1,13 +1,20 @@
 //! Requests to an OpenAI-compatible endpoint, made from this machine without starting a pod.
+import "stacks" as stacks;
 
-/// Sends one request and returns the reply, whatever its status.
+/// Sends one request, with the load's own credentials, and returns the reply whatever its status.
 fn request(stack, endpoint, path, options) {
-    options.check = false;
-    if "service" in endpoint {
-        cluster(stack).http(`svc/${endpoint.service}:${endpoint.port}`, path, options)
-    } else {
-        http(root(endpoint.url) + path, options)
+    import stacks::harness(stack) as harness;
+    options += #{ check: false, headers: harness::headers(stack) };
+    if "via" !in endpoint {
+        return http(root(endpoint.url) + path, options + #{ address: endpoint.get("address") });
     }
+    let url = parse_url(root(endpoint.url));
+    options.headers = #{ Host: url.authority } + options.headers;
+    if url.scheme == "https" {
+        options.tls_name = url.host;
+    }
+    let k = connect(#{ namespace: endpoint.via.namespace });
+    k.http(endpoint.via.target, url.path + path, options)
 }
 
 /// The names in /v1/models.

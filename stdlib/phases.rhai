@@ -1,5 +1,6 @@
 //! The phases that entry scripts call. Each is a file under phases/, which a team can replace alone.
 import "phases/check" as check;
+import "phases/detached" as detached;
 import "phases/diagnose" as diagnose;
 import "phases/endpoint" as endpoint;
 import "phases/plan" as plan;
@@ -29,6 +30,15 @@ fn smoketest(stack, endpoint) { smoketest::phase(stack, endpoint) }
 
 /// Sends the load and collects the results. Returns `#{ dir, summary }`, or throws if the run failed.
 fn run(stack, endpoint) { run::phase(stack, endpoint) }
+
+/// Starts the load in the cluster, and returns while it runs.
+fn detach(stack, endpoint) { detached::start(stack, endpoint) }
+
+/// Waits for a detached load, and then ends as `run` does.
+fn fetch(stack) { detached::fetch(stack) }
+
+/// Stops a detached load, and keeps what it has measured.
+fn cancel(stack) { detached::cancel(stack) }
 
 /// Saves what an engineer would collect by hand, and says the likely cause.
 fn diagnose(stack) { diagnose::phase(stack) }

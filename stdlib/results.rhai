@@ -3,11 +3,14 @@ import "stacks" as stacks;
 
 /// Starts the stack's results folder, and marks it passed or failed when the caller's scope ends.
 fn record(stack) {
-    if flags().dry_run {
-        return;
+    if !flags().dry_run {
+        record(stack, results_folder(stack), now().text);
     }
+}
+
+/// The same, for a run that an earlier process started.
+fn record(stack, dir, started) {
     let platform = #{ host: host_platform(), cluster: cluster_platform(stack) };
-    let dir = results_folder(stack);
     write_text(`${dir}/spec.yaml`, to_yaml(stack));
     write_json(`${dir}/platform.json`, platform);
 
@@ -17,13 +20,24 @@ fn record(stack) {
         stack: stack.name,
         method: stack.method,
         description: stack.description,
-        started: now().text,
+        started: started,
         status: "running",
     };
     write_json(`${dir}/run.json`, run);
     defer(|| info(`results: ${dir}`));
     on_success(|| finish(dir, run + #{ status: "passed" }));
     on_failure(|error| finish(dir, run + #{ status: "failed", error: error }));
+}
+
+fn summary(dir) {
+    from_json(read_text(`${dir}/summary.json`))
+}
+
+/// Throws unless the summary passed.
+fn judge(summary, dir) {
+    if !summary.passed {
+        fail(`the run failed: ${summary.problems.join("; ")}`, #{ hint: `its results are in ${dir}` });
+    }
 }
 
 private fn finish(dir, run) {

@@ -1,4 +1,5 @@
 //! Saves the state of what served a run: pods.txt, pods.yaml and logs/ROLE-POD-CONTAINER.log.
+import "server/token" as token;
 import "stacks" as stacks;
 
 // Routers may be shared with other stacks and far older than this run, so only their last lines are kept.
@@ -19,6 +20,8 @@ fn save(stack, dir) {
     }
 
     let k = cluster(stack);
+    // Reading the token has it masked in the logs, even by a process that was not given it.
+    token::adopt(k, stack);
     let groups = [#{ role: "load", selector: `llmd/stack=${k.stack_id},llmd/role=load` }] + method::pods(stack);
     groups += #{ role: "setup", selector: `llmd/stack=${k.stack_id}` };
     let others = global::ROUTERS;

@@ -21,7 +21,7 @@ fn open_phase(title, stack, model) {
         "dry run"
     } else if on_cluster(stack) {
         let k = cluster(stack);
-        `cluster ${k.context}, user ${k.user}, namespace ${k.namespace}`
+        `cluster ${k.context} at ${k.server}, user ${k.user}, namespace ${k.namespace}`
     } else {
         "this machine"
     };
@@ -34,8 +34,7 @@ fn open_phase(title, stack) {
 
 /// The command that runs a phase on this very stack, from any folder and whatever the current context.
 fn command_for(phase, stack) {
-    let given = flags().spec ?? "local";
-    let words = ["llmd", phase, "--spec", if path_exists(given) { absolute_path(given) } else { given }, "-t", stack.method];
+    let words = ["llmd", phase, "--spec", spec().path, "-t", stack.method];
     if spec().stacks.len() > 1 || !flags().stack.is_empty() {
         words += ["--stack", stack.name];
     } else if stack.name != spec().name {
@@ -43,14 +42,14 @@ fn command_for(phase, stack) {
     }
     if on_cluster(stack) {
         let k = cluster(stack);
-        words += ["-p", k.namespace, "--context", k.context];
-        if flags().kubeconfig != () {
-            words += ["--kubeconfig", absolute_path(flags().kubeconfig)];
-        }
+        words += ["-p", k.namespace] + k.flags;
     }
     words.map(|word| shell_quote(word)).join(" ")
 }
 
-fn advise_teardown(stack) {
-    if_abandoned(`finish the job with: ${command_for("teardown", stack)}`);
+/// Has a second signal print the command that finishes the job.
+fn advise(phase, stack) {
+    if !flags().dry_run {
+        if_abandoned(`finish the job with: ${command_for(phase, stack)}`);
+    }
 }

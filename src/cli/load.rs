@@ -1,6 +1,7 @@
 //! `llmd load`.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Args, ValueEnum, value_parser};
 use jiff::Timestamp;
@@ -13,6 +14,7 @@ use crate::load::{self, Options, Placement, Plan};
 use crate::{progress, text};
 
 const DEFAULT_REQUESTS: u64 = 100;
+const NEW_POD_PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Args)]
 pub struct Arguments {
@@ -127,6 +129,7 @@ pub fn run(arguments: Arguments) -> Result<u8> {
         dir: arguments.out,
         shard: arguments.shard.unwrap_or_default(),
         start_at: start_at.context(Kind::Input, "--start-at")?,
+        patience: if arguments.packed.is_some() { NEW_POD_PATIENCE } else { Duration::ZERO },
     };
     let summary = runtime.block_on(load::run(plan, placement, stop.cancelled()))?;
     // A shard's own figures would pass for the run's.

@@ -45,6 +45,10 @@ enum Command {
     Smoketest(Flags),
     /// Send load to the stack and collect the results
     Run(Flags),
+    /// Wait for a detached run and collect its results
+    Fetch(Flags),
+    /// Stop a detached run and keep what it has measured
+    Cancel(Flags),
     /// Delete what llmd created for the stack
     Teardown(Flags),
     /// Run one line of Rhai and print its value
@@ -84,6 +88,8 @@ fn dispatch(cli: Cli) -> Result<u8> {
             Command::Standup(flags) => script::phase("standup", flags),
             Command::Smoketest(flags) => script::phase("smoketest", flags),
             Command::Run(flags) => script::phase("run", flags),
+            Command::Fetch(flags) => script::phase("fetch", flags),
+            Command::Cancel(flags) => script::phase("cancel", flags),
             Command::Teardown(flags) => script::phase("teardown", flags),
             Command::Eval { code, flags } => {
                 script::eval(Source { name: "<eval>".into(), text: code }, flags)

@@ -46,7 +46,7 @@ pub fn file(path: &Path, flags: Flags) -> Result<u8> {
         );
     }
     let source = Source::script(path)?;
-    with_host(flags, Signals::End, move |host| match Session::new(host).run(&source)? {
+    with_host(flags, Signals::End, move |host| match Session::new(host)?.run(&source)? {
         Ending::Value(_) => Ok(0),
         Ending::Exit(code) => Ok(code),
     })
@@ -57,7 +57,7 @@ pub fn phase(name: &str, flags: Flags) -> Result<u8> {
 }
 
 pub fn eval(source: Source, flags: Flags) -> Result<u8> {
-    with_host(flags, Signals::End, move |host| match Session::new(host).run(&source)? {
+    with_host(flags, Signals::End, move |host| match Session::new(host)?.run(&source)? {
         Ending::Value(value) => {
             value.into_iter().for_each(progress::data);
             Ok(0)
@@ -72,7 +72,7 @@ pub fn repl(flags: Flags) -> Result<u8> {
 
 pub fn reference() -> Result<u8> {
     with_host(Flags::default(), Signals::End, |host| {
-        progress::data(Session::new(host).reference().trim_end());
+        progress::data(Session::new(host)?.reference().trim_end());
         Ok(0)
     })
 }

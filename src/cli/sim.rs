@@ -1,5 +1,6 @@
 //! `llmd sim`.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, value_parser};
@@ -17,6 +18,10 @@ pub struct Arguments {
     /// The port to listen on; 0 picks a free one
     #[arg(long, default_value_t = 8000)]
     port: u16,
+
+    /// Serve HTTPS, with the certificate chain and key in this PEM file
+    #[arg(long, value_name = "FILE")]
+    tls: Option<PathBuf>,
 
     /// The name of the model to serve
     #[arg(short, long, default_value = "sim")]
@@ -48,13 +53,14 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<u8> {
-    let Arguments { host, port, model, ttft, itl, max_batch, max_queue, max_model_len, cache_tokens } =
+    let Arguments { host, port, tls, model, ttft, itl, max_batch, max_queue, max_model_len, cache_tokens } =
         arguments;
+    let tls = tls.as_deref().map(crate::tls::acceptor).transpose()?;
     let config = sim::Config { model, ttft, itl, max_batch, max_queue, max_model_len, cache_tokens };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.context(Kind::Failed, "cannot start the async runtime")?;
     let stop = signals::token(runtime.handle())?;
-    runtime.block_on(stop.run_until_cancelled(sim::serve(&host, port, config))).transpose()?;
+    runtime.block_on(stop.run_until_cancelled(sim::serve(&host, port, tls, config))).transpose()?;
     Ok(signals::exit_code())
 }
 

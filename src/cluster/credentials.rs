@@ -11,6 +11,9 @@ use secrecy::ExposeSecret;
 use crate::error::{Context, Error, Kind, Result};
 use crate::secret::Secret;
 
+/// What stands for the context when a pod's own account is used.
+pub const IN_CLUSTER: &str = "in-cluster";
+
 /// What the user asked for. With nothing set: the default kubeconfig, else the pod's own account.
 #[derive(Clone, Debug, Default)]
 pub struct Source {
@@ -43,7 +46,7 @@ impl Credentials {
                 Some(kubeconfig) => Self::from_kubeconfig(kubeconfig, context),
                 None if context.is_none() && env::var_os("KUBERNETES_SERVICE_HOST").is_some() => {
                     let config = Config::incluster().context(Kind::Input, "cannot use this pod's account")?;
-                    Ok(Self { config, context: "in-cluster".into(), user: "service account".into() })
+                    Ok(Self { config, context: IN_CLUSTER.into(), user: "service account".into() })
                 }
                 None => Err(Error::input("there is no kubeconfig at ~/.kube/config")
                     .hint("pass --kubeconfig FILE or set KUBECONFIG")),

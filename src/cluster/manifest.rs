@@ -74,14 +74,18 @@ pub(super) fn tidy(mut object: Value) -> Value {
         metadata.shift_remove("managedFields");
     }
     if is_secret(&object) {
-        let encoded = object["data"].as_object().into_iter().flat_map(Map::values).filter_map(Value::as_str);
-        for bytes in encoded.filter_map(|text| BASE64_STANDARD.decode(text).ok()) {
-            let value = String::from_utf8_lossy(&bytes);
-            Secret::new(&value);
-            Secret::new(value.trim());
+        for (_, value) in secret_values(&object) {
+            Secret::new(value.expose().trim());
         }
     }
     object
+}
+
+pub fn secret_values(secret: &Value) -> impl Iterator<Item = (&str, Secret)> {
+    secret["data"].as_object().into_iter().flatten().filter_map(|(key, encoded)| {
+        let bytes = BASE64_STANDARD.decode(encoded.as_str()?).ok()?;
+        Some((key.as_str(), Secret::new(&String::from_utf8_lossy(&bytes))))
+    })
 }
 
 /// A YAML document that kubectl accepts, with nothing secret in it.

@@ -2,7 +2,6 @@
 
 use std::io;
 use std::net::SocketAddr;
-use std::sync::Arc;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -12,11 +11,9 @@ use http::{HeaderMap, HeaderValue, Method, Request, StatusCode, Uri};
 use http_body_util::Full;
 use serde_json::Value;
 use tokio::net::{TcpStream, lookup_host};
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep, timeout};
 use tokio_rustls::TlsConnector;
-use tokio_rustls::rustls::crypto::aws_lc_rs;
-use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName};
-use tokio_rustls::rustls::{ClientConfig, RootCertStore};
+use tokio_rustls::rustls::pki_types::ServerName;
 use url::{Position, Url};
 
 use super::connection::Connection;
@@ -25,7 +22,7 @@ use super::record::excerpt;
 use super::socket::Socket;
 use super::workload::{Api, Workload};
 use crate::error::{Context, Error, Kind, Result};
-use crate::sim;
+use crate::{sim, tls};
 
 const MODEL_LIST_TIMEOUT: Duration = Duration::from_secs(30);
 const MODEL_LIST_BYTES: usize = 16 << 20;
@@ -98,11 +95,22 @@ impl Endpoint {
     }
 
     /// Fails unless the server could serve `model`. Returns whether it is the simulator.
-    pub async fn check_model(&self, model: &str) -> Result<bool> {
-        let url = &self.url;
-        let (status, body) = timeout(MODEL_LIST_TIMEOUT, self.list_models())
-            .await
-            .context(Kind::Timeout, format_args!("{url}/v1/models did not answer"))??;
+    /// A new Service or route takes a moment to reach every node, which `patience` allows for.
+    pub async fn check_model(&self, model: &str, patience: Duration) -> Result<bool> {
+        let (url, give_up) = (&self.url, Instant::now() + patience);
+        let (status, body) = loop {
+            let answer = timeout(MODEL_LIST_TIMEOUT, self.list_models()).await;
+            let answer =
+                answer.context(Kind::Timeout, format_args!("{url}/v1/models did not answer")).flatten();
+            let has_no_route = match &answer {
+                Ok((status, _)) => matches!(status.as_u16(), 502..=504),
+                Err(error) => !error.message.contains("certificate"),
+            };
+            if !has_no_route || Instant::now() >= give_up {
+                break answer?;
+            }
+            sleep(Duration::from_millis(100)).await;
+        };
         let listing: Value = serde_json::from_slice(&body).unwrap_or_default();
         let answer = format!("{url}/v1/models answered {status}");
         if matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
@@ -141,21 +149,9 @@ impl Endpoint {
     }
 }
 
-pub fn system_roots() -> Result<Vec<CertificateDer<'static>>> {
-    Some(rustls_native_certs::load_native_certs().certs).filter(|roots| !roots.is_empty()).ok_or_else(|| {
-        Error::input("this machine has no CA certificates to check an HTTPS server with")
-            .hint("name a PEM file in SSL_CERT_FILE")
-    })
-}
-
 fn connector(plan: &Plan) -> Result<TlsConnector> {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(match &plan.roots {
+    tls::connector(match &plan.roots {
         Some(packed) => packed.iter().flat_map(|root| BASE64_STANDARD.decode(root)).map(Into::into).collect(),
-        None => system_roots()?,
-    });
-    let config = ClientConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
-        .with_safe_default_protocol_versions()
-        .context(Kind::Failed, "cannot set up TLS")?;
-    Ok(Arc::new(config.with_root_certificates(roots).with_no_client_auth()).into())
+        None => tls::system_roots()?,
+    })
 }

@@ -8,12 +8,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::Url;
 
-use super::endpoint;
 use super::profile::{self, Placeholders};
 use super::record::{FORMAT, read_json, write_json};
 use super::vocabulary::Vocabulary;
 use super::workload::{MAX_SEED, Rate, Stage, Workload};
 use crate::error::{Context, Error, Kind, Result};
+use crate::tls;
 
 const PLAN_FILE: &str = "plan.json";
 const TOKENIZER_FILE: &str = "tokenizer.json";
@@ -86,8 +86,7 @@ impl Plan {
             self.tokenizer = Some(TOKENIZER_FILE.into());
         }
         if self.url.starts_with("https:") {
-            self.roots =
-                Some(endpoint::system_roots()?.iter().map(|root| BASE64_STANDARD.encode(root)).collect());
+            self.roots = Some(tls::system_roots()?.iter().map(|root| BASE64_STANDARD.encode(root)).collect());
         }
         write_json(&folder.join(PLAN_FILE), &self)
     }

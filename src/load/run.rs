@@ -5,6 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::mpsc::sync_channel;
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use tokio::sync::{oneshot, watch};
@@ -35,6 +36,8 @@ pub struct Placement {
     pub dir: Option<PathBuf>,
     pub shard: u64,
     pub start_at: Option<Timestamp>,
+    /// How long the way to the server may take to open.
+    pub patience: Duration,
 }
 
 /// Runs to the end, or until `interrupt` completes. Dropping it also leaves partial results.
@@ -78,7 +81,7 @@ fn conduct(plan: &Plan, placement: Placement, stop: &watch::Sender<bool>) -> Res
     let runtime = runtime.context(Kind::Failed, "cannot start the load generator")?;
     let checked = runtime.block_on(unless_stopped(stop, async {
         let endpoint = Endpoint::resolve(plan, &workload).await?;
-        Ok((endpoint.check_model(&plan.model).await?, endpoint))
+        Ok((endpoint.check_model(&plan.model, placement.patience).await?, endpoint))
     }));
     let Some(checked) = checked else {
         // Dropping it would wait for a look-up in DNS.

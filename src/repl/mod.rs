@@ -11,7 +11,7 @@ use crate::progress;
 use crate::script::{Ending, Host, Session};
 
 pub fn run(host: Arc<Host>) -> Result<u8> {
-    let mut session = Session::new(host.clone());
+    let mut session = Session::new(host.clone())?;
     let code = converse(&host, &mut session);
     host.resume();
     session.close()?;

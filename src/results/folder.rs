@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use crate::error::{Context, Kind, Result};
 use crate::machine;
 
-/// Makes a folder that no other run has, and points the workspace's `latest` link at it.
+/// Makes a folder that no other run has.
 pub fn create(workspace: &Path) -> Result<PathBuf> {
     let cannot = format!("cannot make a results folder in {}", workspace.display());
     let hint = |error: crate::error::Error| error.hint("name another folder with --workspace");
@@ -21,14 +21,13 @@ pub fn create(workspace: &Path) -> Result<PathBuf> {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => continue,
             made => made.context(Kind::Input, &cannot).map_err(hint)?,
         }
-        point_latest_at(workspace, &name);
         return Ok(folder);
     }
 }
 
-/// The link is a convenience: a file system without links, or a user's own `latest`, is left as it is.
-fn point_latest_at(workspace: &Path, name: &str) {
-    let latest = workspace.join("latest");
+/// Points the link `latest` at the folder. A file system without links, or a user's own `latest`, is left as it is.
+pub fn make_latest(folder: &Path) {
+    let (latest, name) = (folder.with_file_name("latest"), folder.file_name().unwrap_or_default());
     if latest.is_symlink() {
         let _ = fs::remove_file(&latest);
     }

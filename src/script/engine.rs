@@ -2,18 +2,22 @@
 
 use std::sync::{Arc, OnceLock};
 
-use rhai::{Dynamic, Engine, OptimizationLevel};
+use rhai::{Dynamic, Engine, OptimizationLevel, Position};
 
 use super::modules::Resolver;
 use super::primitive::{Api, Catalog};
-use super::{Host, api};
+use super::{Host, api, failure};
+use crate::error::Result;
 use crate::progress;
+
+/// The stdlib module whose functions need no import.
+const PRELUDE: &str = "prelude";
 
 /// Rhai's own limits differ between debug and release, and refuse an ordinary Deployment literal.
 const MAX_CALL_DEPTH: usize = 200;
 const MAX_EXPRESSION_DEPTH: usize = 256;
 
-pub fn build(host: &Arc<Host>) -> Engine {
+pub fn build(host: &Arc<Host>) -> Result<Engine> {
     let mut engine = Engine::new();
     engine
         .set_strict_variables(true)
@@ -34,7 +38,10 @@ pub fn build(host: &Arc<Host>) -> Engine {
     let catalog = declarations.finish();
     copy_captured_handles(&mut engine, &catalog);
     host.state::<OnceLock<Catalog>>().get_or_init(|| catalog);
-    engine
+
+    let prelude = engine.module_resolver().resolve(&engine, None, PRELUDE, Position::NONE);
+    engine.register_global_module(prelude.map_err(|thrown| failure::explain(host, &thrown, PRELUDE))?);
+    Ok(engine)
 }
 
 /// Rhai locks a captured variable for the length of a method call on it, so the closure in

@@ -49,6 +49,10 @@ pub fn cause(host: &Host, thrown: &EvalAltResult) -> Error {
         EvalAltResult::ErrorFunctionNotFound(call, _) => unknown_function(host, call),
         EvalAltResult::ErrorPropertyNotFound(name, _) => Error::input(format!("the map has no key `{name}`"))
             .hint(format!("for a key that may be absent, write `.get(\"{name}\")`")),
+        EvalAltResult::ErrorDataRace(..) => {
+            Error::input("a closure uses the very variable whose method it was passed to")
+                .hint("start the chain with a function call: keys(m).map(|key| m[key])")
+        }
         EvalAltResult::ErrorStackOverflow(_) => Error::input("calls are nested too deep")
             .hint("look for a function that calls itself without end"),
         other => {
@@ -88,7 +92,7 @@ pub fn explain(host: &Host, thrown: &EvalAltResult, entry: &str) -> Error {
         frames.push((source, inner.position()));
         current = inner;
     }
-    frames.retain(|(_, position)| !position.is_none());
+    frames.retain(|(source, position)| !source.is_empty() && !position.is_none());
     frames.reverse();
     frames.dedup_by_key(|(source, position)| (*source, position.line()));
 

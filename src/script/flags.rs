@@ -31,7 +31,7 @@ pub struct Flags {
     #[arg(short = 'w', long, env = "LLMDBENCH_WORKLOAD")]
     pub workload: Option<String>,
 
-    /// Benchmark a server that is already there
+    /// Benchmark a server that is already there: a URL, svc/NAME, pod/NAME, gateway/NAME or part of a name
     #[arg(short = 'U', long, env = "LLMDBENCH_ENDPOINT_URL", value_name = "URL")]
     pub endpoint_url: Option<String>,
 
@@ -59,6 +59,18 @@ pub struct Flags {
     /// The kubeconfig context to use
     #[arg(long)]
     pub context: Option<String>,
+
+    /// An API server's https URL, in place of a kubeconfig. Its token is read from LLMD_CLUSTER_TOKEN
+    #[arg(long, env = "LLMD_CLUSTER_SERVER", value_name = "URL")]
+    pub server: Option<String>,
+
+    /// The CA file that --server is verified against [default: the system's roots]
+    #[arg(long, env = "LLMD_CLUSTER_CA", value_name = "FILE")]
+    pub certificate_authority: Option<PathBuf>,
+
+    /// In run, return once the load has started; `llmd fetch` gets the results
+    #[arg(long)]
+    pub detach: bool,
 
     /// Print what would be created, and change nothing
     #[arg(short = 'n', long, env = "LLMDBENCH_DRY_RUN", value_parser = FalseyValueParser::new())]

@@ -31,14 +31,14 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn new(host: Arc<Host>) -> Self {
-        Self {
-            engine: engine::build(&host),
+    pub fn new(host: Arc<Host>) -> Result<Self> {
+        Ok(Self {
+            engine: engine::build(&host)?,
             host,
             scope: Scope::new(),
             functions: AST::empty(),
             transcript: String::new(),
-        }
+        })
     }
 
     /// Runs a whole script and its cleanups.

@@ -12,7 +12,9 @@ use std::time::Duration;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket, lookup_host};
+use tokio_rustls::TlsAcceptor;
 
 use crate::descriptors;
 use crate::error::{Context, Kind, Result};
@@ -34,26 +36,33 @@ pub struct Config {
 }
 
 /// Serves until dropped.
-pub async fn serve(host: &str, port: u16, config: Config) -> Result<Infallible> {
+pub async fn serve(host: &str, port: u16, tls: Option<TlsAcceptor>, config: Config) -> Result<Infallible> {
     descriptors::raise_limit()?;
     let listener =
         listen(host, port).await.context(Kind::Failed, format_args!("cannot listen on {host}:{port}"))?;
     let address = listener.local_addr().context(Kind::Failed, "cannot read the listening address")?;
-    tracing::info!("listening on http://{address}");
+    tracing::info!("listening on {}://{address}", if tls.is_some() { "https" } else { "http" });
     let engine = Arc::new(Engine::new(config));
     loop {
         match listener.accept().await.and_then(|(socket, _)| socket.set_nodelay(true).map(|()| socket)) {
-            Ok(socket) => {
-                let engine = engine.clone();
-                let service = service_fn(move |request| routes::answer(engine.clone(), request));
-                tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(socket), service));
-            }
+            Ok(socket) => match tls.clone() {
+                None => drop(tokio::spawn(converse(socket, engine.clone()))),
+                Some(tls) => {
+                    let engine = engine.clone();
+                    tokio::spawn(async move { converse(tls.accept(socket).await.ok()?, engine).await });
+                }
+            },
             Err(error) => {
                 tracing::warn!("cannot accept a connection: {error}");
                 tokio::time::sleep(Duration::from_millis(100)).await;
             }
         }
     }
+}
+
+async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, engine: Arc<Engine>) -> Option<()> {
+    let service = service_fn(move |request| routes::answer(engine.clone(), request));
+    http1::Builder::new().serve_connection(TokioIo::new(stream), service).await.ok()
 }
 
 async fn listen(host: &str, port: u16) -> std::io::Result<TcpListener> {

@@ -38,10 +38,10 @@ pub struct Request {
     pub model: Option<String>,
     pub harness: Option<String>,
     pub workload: Option<String>,
-    /// Whether `--kubeconfig` or `--context` was given.
+    /// Whether `--kubeconfig`, `--context` or `--server` was given.
     pub names_cluster: bool,
-    /// Whether `-U` was given.
-    pub names_endpoint: bool,
+    /// What `-U` names.
+    pub endpoint: Option<String>,
     /// For stacks that name no token; see [`token_from_environment`].
     pub token: Option<Secret>,
 }
@@ -105,10 +105,13 @@ impl Request {
         let base = Path::new(".");
         match &self.spec {
             Some(spec) => find::find(spec, base),
-            None if self.names_endpoint => find::fallback("endpoint.yaml", base),
+            None if self.endpoint.as_ref().is_some_and(|place| place.contains("://")) => {
+                find::fallback("endpoint.yaml", base)
+            }
+            None if self.endpoint.is_some() => find::fallback("cluster-endpoint.yaml", base),
             // Whoever names a cluster must not be handed a simulator's figures.
             None if self.names_cluster || self.namespace.is_some() || self.method.is_some() => {
-                Err(Error::input("-p, -t, --kubeconfig and --context need a spec")
+                Err(Error::input("-p, -t, --kubeconfig, --context and --server need a spec")
                     .hint("add --spec NAME_OR_FILE, as in --spec cicd/kind"))
             }
             None => find::fallback("local.yaml", base),

@@ -1,4 +1,5 @@
 //! The standalone method: one Deployment of a model server behind one Service, with no router.
+import "endpoints" as endpoints;
 import "manifest" as manifest;
 import "server/checks" as checks;
 import "server/hardware" as hardware;
@@ -24,6 +25,7 @@ fn plan(stack) {
 /// Throws if standup could not succeed. Creates nothing.
 fn preflight(stack) {
     let k = cluster(stack);
+    let stack = token::adopt(k, stack);
     let role = stack.standalone;
     vllm::check(stack, role);
     let machine = hardware::resolve(k, stack, role);
@@ -40,6 +42,7 @@ fn preflight(stack) {
 /// Returns once every replica is ready.
 fn standup(stack) {
     let k = cluster(stack);
+    let stack = token::adopt(k, stack);
     let role = stack.standalone;
     let machine = hardware::resolve(k, stack, role);
     let objects = server(stack, machine);
@@ -64,11 +67,7 @@ fn endpoint(stack) {
         });
     }
     let facts = deployment.metadata.annotations;
-    let port = service.spec.ports[0].port;
-    #{
-        url: `http://${name}.${k.namespace}.svc:${port}`,
-        service: name,
-        port: port,
+    endpoints::of_service(service, "http") + #{
         model: facts["llmd/model"],
         pods: `llmd/server=${name}`,
         gpus: deployment.spec.replicas * parse_int(facts["llmd/gpus-per-pod"]),

@@ -46,7 +46,7 @@ private fn pod_section(k, pods, dir) {
     let causes = [];
     for pod in pods {
         let name = pod.metadata.name;
-        let problem = pod_problem(pod);
+        let problem = if !has_done_its_work(pod) { pod_problem(pod) };
         if problem != () {
             causes.push(if name in problem { problem } else { `pod ${name}: ${problem}` });
         }
@@ -55,6 +55,12 @@ private fn pod_section(k, pods, dir) {
         }
     }
     #{ text: snapshot::pod_table(pods), causes: causes }
+}
+
+// Such as a load pod, which is not Ready while it only keeps its results.
+private fn has_done_its_work(pod) {
+    let codes = (pod.status.get("containerStatuses") ?? []).map(|status| status.state.get("terminated")?.exitCode);
+    pod.spec.restartPolicy == "Never" && 0 in codes && codes.all(|code| code in [0, ()])
 }
 
 private fn claim_section(k) {

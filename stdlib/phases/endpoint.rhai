@@ -1,27 +1,35 @@
-//! An endpoint has `url` and `model`. One on a cluster also has `service`, `port` and `pods`, a label selector.
+//! An endpoint has `url` and `model`; endpoints.rhai lists what else it may have.
+import "endpoints" as endpoints;
 import "openai" as openai;
 import "stacks" as stacks;
 
 fn phase(stack) {
     import stacks::method(stack) as method;
-    let url = flags().endpoint_url;
+    let place = flags().endpoint_url;
     if flags().dry_run {
-        #{ url: url ?? "http://not-deployed.invalid", model: stack.model.name }
-    } else if url != () {
-        #{ url: url, model: model_at(stack, url) }
-    } else {
-        method::endpoint(stack)
+        return #{ url: place ?? "http://not-deployed.invalid", model: stack.model.name };
     }
+    if place == () {
+        return method::endpoint(stack);
+    }
+    let endpoint = if method::on_cluster() {
+        endpoints::find(connect(#{ namespace: stack.namespace.name }), place)
+    } else if "://" in place {
+        #{ url: place }
+    } else {
+        fail(`-U ${place} is not a URL, and the method ${stack.method} uses no cluster`, #{ kind: "input" })
+    };
+    endpoint + #{ model: model_at(stack, endpoint) }
 }
 
 // With no spec and no -m, the server's only model is the one meant.
-private fn model_at(stack, url) {
+private fn model_at(stack, endpoint) {
     if flags().spec != () || flags().model != () {
         return stack.model.name;
     }
-    let served = openai::models(stack, #{ url: url });
+    let served = openai::models(stack, endpoint);
     if served.len() != 1 {
-        fail(`${url} serves ${served.len()} models: ${served.join(", ")}`, #{ kind: "input", hint: "name one with -m" });
+        fail(`${endpoint.url} serves ${served.len()} models: ${served.join(", ")}`, #{ kind: "input", hint: "name one with -m" });
     }
     served[0]
 }

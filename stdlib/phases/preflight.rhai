@@ -8,6 +8,9 @@ fn phase(stack) {
             hint: "benchmark it with `llmd run -U URL`",
         });
     }
+    if flags().detach {
+        fail("--detach is for `llmd run`: nothing would be left to tear the stack down", #{ kind: "input" });
+    }
     stacks::open_phase("Preflight", stack);
     if !flags().dry_run {
         method::preflight(stack);

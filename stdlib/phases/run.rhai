@@ -1,25 +1,36 @@
+import "job" as job;
+import "job/manifest" as manifest;
+import "results" as results;
 import "snapshot" as snapshot;
 import "stacks" as stacks;
 
 fn phase(stack, endpoint) {
     import stacks::harness(stack) as harness;
     stacks::open_phase("Run", stack, endpoint.model);
-    if flags().dry_run {
-        for object in harness::plan(stack) {
-            print("---\n" + to_yaml(object));
-        }
-        return #{ dir: results_folder(stack), summary: () };
-    }
-
     let dir = results_folder(stack);
-    let summary = scope(|| {
-        defer(|| snapshot::save(stack, dir));
-        harness::run(stack, endpoint, dir)
-    });
-
-    print(summary_table(summary));
-    if !summary.passed {
-        fail(`the run failed: ${summary.problems.join("; ")}`, #{ hint: `its results are in ${dir}` });
+    if flags().dry_run {
+        if harness::in_job(stack) {
+            print("---\n" + to_yaml(manifest::manifest(stack, endpoint, "kubernetes")));
+        }
+        return #{ dir: dir, summary: () };
     }
+
+    conclude(stack, dir, || if harness::in_job(stack) {
+        job::start(stack, endpoint);
+        job::finish(stack, dir);
+    } else {
+        harness::run(stack, endpoint, dir);
+    })
+}
+
+/// Calls `measure`, saves the state of what served it, and shows and judges its summary.
+fn conclude(stack, dir, measure) {
+    scope(|| {
+        defer(|| snapshot::save(stack, dir));
+        measure.call();
+    });
+    let summary = results::summary(dir);
+    print(summary_table(summary));
+    results::judge(summary, dir);
     #{ dir: dir, summary: summary }
 }

@@ -8,7 +8,7 @@ fn phase(stack) {
     if flags().dry_run {
         plan::phase(stack);
     } else {
-        stacks::advise_teardown(stack);
+        stacks::advise("teardown", stack);
         method::standup(stack);
     }
     let endpoint = endpoint::phase(stack);

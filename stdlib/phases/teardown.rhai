@@ -1,3 +1,4 @@
+import "job" as job;
 import "stacks" as stacks;
 
 fn phase(stack) {
@@ -7,15 +8,44 @@ fn phase(stack) {
         info("dry run: would delete what the stack's record lists");
         return;
     }
-    stacks::advise_teardown(stack);
+    stacks::advise("teardown", stack);
+    if !method::on_cluster() {
+        return report(stack, method::teardown(stack));
+    }
 
-    // On a cluster the record says what to delete, so a method needs no teardown of its own.
-    let outcome = if method::on_cluster() {
-        cluster(stack).teardown(#{ deep: flags().deep })
-    } else {
-        method::teardown(stack)
-    };
+    // The record says what to delete, so a method needs no teardown of its own.
+    let spared = unsaved_results(stack);
+    report(stack, cluster(stack).teardown(#{ deep: flags().deep, spare: spared }));
+    if !spared.is_empty() {
+        fail(`${spared[0]} holds results that could not be copied`, #{ hint: `try again: ${stacks::command_for("fetch", stack)}` });
+    }
+}
 
+/// Says what a teardown would do, if there is a cluster to ask.
+fn preview(stack) {
+    try {
+        let found = cluster(stack).inventory(#{ deep: flags().deep });
+        found.deleted.for_each(|| print(`would delete ${this}`));
+        (found.kept + found.in_use).for_each(|| print(`would keep ${this}`));
+    } catch (error) {
+        warn(`could not read the record: ${error.message}`);
+    }
+}
+
+// Results that cannot be copied must not keep the GPUs held.
+private fn unsaved_results(stack) {
+    try {
+        job::salvage(stack);
+    } catch (error) {
+        warn(error.message);
+        if !flags().deep {
+            return [job::target(stack)];
+        }
+    }
+    []
+}
+
+private fn report(stack, outcome) {
     info(if outcome.deleted.is_empty() { "nothing to delete" } else { `deleted ${outcome.deleted.join(", ")}` });
     if !outcome.kept.is_empty() {
         info(`kept ${outcome.kept.join(", ")}; to delete that too: ${stacks::command_for("teardown", stack)} --deep`);

@@ -1,4 +1,27 @@
 //! The Hugging Face token. It reaches pods through a Secret that the namespace's stacks share.
+import "server/checks" as checks;
+
+// What llm-d, Dynamo and OME call theirs. Listing Secrets instead would read everybody's.
+const USUAL_NAMES = ["llm-d-hf-token", "hf-token-secret", "hf-token"];
+const USUAL_KEYS = ["HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HUGGINGFACE_API_KEY", "token"];
+
+/// The stack, with the token of a Secret that the namespace already has if it was given none.
+fn adopt(k, stack) {
+    let hub = stack.huggingface;
+    if !hub.enabled || type_of(hub.token) != "()" {
+        return stack;
+    }
+    let others = global::USUAL_NAMES.filter(|name| name != hub.secretName);
+    for name in [hub.secretName] + others {
+        let values = checks::if_allowed(`secret/${name} for a token`, || k.secret(name)) ?? #{};
+        let key = ([hub.tokenKey] + global::USUAL_KEYS).find(|key| key in values);
+        if key != () {
+            stack.huggingface += #{ token: values[key], secretName: name, tokenKey: key };
+            break;
+        }
+    }
+    stack
+}
 
 /// The Secret, or nothing when there is no token.
 fn secrets(stack) {

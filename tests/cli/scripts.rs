@@ -1,5 +1,8 @@
 //! The script host: cleanups, modules, errors and signals.
 
+use std::path::{Path, PathBuf};
+
+use crate::support::files_under;
 use nix::sys::signal::Signal;
 
 use crate::support::Sandbox;
@@ -188,4 +191,24 @@ fn the_repl_keeps_variables_functions_and_imports_between_entries() {
 fn the_reference_matches_the_declarations() {
     let reference = Sandbox::new().run(["reference"]).succeeds().stdout;
     assert!(reference == include_str!("../../docs/reference.md"), "run `llmd reference > docs/reference.md`");
+}
+
+#[test]
+fn every_built_in_module_compiles() {
+    let stdlib = Path::new(env!("CARGO_MANIFEST_DIR")).join("stdlib");
+    let import = |file: &PathBuf| format!("import {:?} as m;", file.strip_prefix(&stdlib).unwrap());
+    let imports: String = files_under(&stdlib).iter().map(import).collect();
+    Sandbox::new().eval(&imports).succeeds();
+}
+
+#[test]
+fn one_items_error_does_not_stop_the_next_but_fails_the_script() {
+    let code =
+        r#"try_each([1, 2, 3], |n| { defer(|| print(`left ${n}`)); if n == 2 { fail("two is bad") } })"#;
+    Sandbox::new()
+        .eval(code)
+        .exits(1)
+        .prints("left 1\nleft 2\nleft 3")
+        .says("two is bad")
+        .says("1 of 3 failed");
 }

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 
-use crate::support::{Outcome, Running, Sandbox};
+use crate::support::{Outcome, Running, Sandbox, conformance_dir};
 
 pub fn kubeconfig() -> String {
     env::var("LLMD_TEST_KUBECONFIG").expect("set LLMD_TEST_KUBECONFIG, or run tests/run")
@@ -79,6 +79,21 @@ impl Namespace {
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         child.stdin.take().unwrap().write_all(manifest.as_bytes()).unwrap();
         Outcome::from(child.wait_with_output().unwrap()).succeeds();
+    }
+
+    /// Enforces the `restricted` Pod Security level.
+    pub fn restrict(&self) {
+        self.kubectl(&["label", "namespace", &self.name, "pod-security.kubernetes.io/enforce=restricted"])
+            .succeeds();
+    }
+
+    /// Installs another project's CRDs for good, unless its files are absent.
+    pub fn install_crds(&self, project: &str) -> bool {
+        let Some(folder) = conformance_dir() else { return false };
+        let files = format!("--filename={}", folder.join("crds").join(project).display());
+        self.kubectl(&["apply", "--server-side", &files]).succeeds();
+        self.kubectl(&["wait", "--for=condition=Established", &files]).succeeds();
+        true
     }
 
     /// Every object, as `kind/name`, that Kubernetes did not put there itself.

@@ -2,21 +2,11 @@
 
 use std::fs;
 
+use serde_json::json;
+
 use crate::namespace::{Namespace, simulator_spec};
-use crate::support::{Outcome, SHORT_WORKLOAD, Sandbox};
-
-const NIGHTLY: &str = "scripts/nightly.rhai";
-const NOTHING: [&str; 0] = [];
-
-fn prepared(namespace: Namespace) -> Namespace {
-    namespace.sandbox.write("sim.yaml", simulator_spec().to_string());
-    namespace.sandbox.write("short.yaml", SHORT_WORKLOAD);
-    namespace
-}
-
-fn llmd(namespace: &Namespace, command: &str, flags: &[&str]) -> Outcome {
-    namespace.run(&[&[command, "--spec", "sim.yaml"], flags].concat())
-}
+use crate::simulated::{NIGHTLY, NOTHING, llmd, prepared, small_harness, statuses};
+use crate::support::Sandbox;
 
 /// The text of the one log in a folder whose name starts so.
 #[track_caller]
@@ -57,7 +47,13 @@ fn each_phase_works_as_a_process_of_its_own() {
         .succeeds()
         .says("from job/visitor");
     llmd(&namespace, "run", &["-U", url, "-m", "org/absent"]).exits(1).says("org/other");
+    namespace
+        .run(&["run", "-U", "sim-", "-w", "short.yaml", "--set", &small_harness()])
+        .succeeds()
+        .says("org/other answered")
+        .says("from job/cluster-endpoint");
 
+    llmd(&namespace, "teardown", &["--dry-run"]).succeeds().prints("would delete deployment/sim-");
     llmd(&namespace, "teardown", &[]).succeeds().says("deleted");
     assert_eq!(namespace.contents(), NOTHING);
     llmd(&namespace, "run", &[]).exits(1).says("is not up");
@@ -92,4 +88,21 @@ fn bad_input_creates_nothing() {
     llmd(&namespace, NIGHTLY, &["--set", "standalone.replicaz=2"]).exits(2).says("replicas");
     llmd(&namespace, NIGHTLY, &["--set", "standalone.priorityClassName=absent"]).says("absent");
     namespace.kubectl(&["get", "namespace", &namespace.name]).exits(1).says("NotFound");
+}
+
+#[test]
+fn a_stack_that_fails_is_removed_and_the_next_goes_on() {
+    let namespace = prepared(Namespace::new());
+    let stacks =
+        json!([{ "name": "bad", "standalone": { "image": { "tag": "NOT A TAG" } } }, { "name": "good" }]);
+    namespace
+        .sandbox
+        .write("sim.yaml", json!({ "shared": simulator_spec(), "scenario": stacks }).to_string());
+    llmd(&namespace, NIGHTLY, &[])
+        .exits(1)
+        .says("InvalidImageName")
+        .says("1 of 2 failed")
+        .prints("SIMULATED");
+    assert_eq!(statuses(&namespace), ["failed", "passed"]);
+    assert_eq!(namespace.contents(), NOTHING);
 }

@@ -56,7 +56,7 @@ fn preflight(namespace: &Namespace, set: &str) -> Outcome {
 }
 
 fn deployment(endpoint: &Value) -> String {
-    format!("deployment/{}", endpoint["service"].as_str().unwrap())
+    format!("deployment/{}", endpoint["pods"].as_str().unwrap().trim_start_matches("llmd/server="))
 }
 
 #[test]

@@ -45,7 +45,7 @@ fn a_later_process_removes_the_stack_and_only_the_stack() {
     namespace.kubectl(&["delete", "configmap/replaced"]).succeeds();
     namespace.create(&config_map("replaced").to_string());
 
-    let expected = json!({"deleted": ["deployment/web", "configmap/first"], "kept": [], "shared": []});
+    let expected = json!({"deleted": ["deployment/web", "configmap/first"], "kept": [], "in_use": []});
     let preview = on_stack(&namespace, "a", r#"print(json_text([k.recall("port"), k.inventory()]))"#);
     assert_eq!(preview.succeeds().json(), json!([80, expected]));
     assert_eq!(teardown(&namespace, "a", false), expected);
@@ -100,14 +100,14 @@ fn shared_objects_go_with_their_last_user_and_kept_claims_only_when_deep() {
     let token = "configmap/token";
     assert_eq!(
         teardown(&namespace, "a", false),
-        json!({"deleted": [], "kept": [a, weights], "shared": [token]})
+        json!({"deleted": [], "kept": [a, weights], "in_use": [token]})
     );
     assert_eq!(
         teardown(&namespace, "b", false),
-        json!({"deleted": [token], "kept": [b, weights], "shared": []})
+        json!({"deleted": [token], "kept": [b, weights], "in_use": []})
     );
     assert_eq!(namespace.contents(), [&*a, &*b, &*weights]);
-    assert_eq!(teardown(&namespace, "a", true), json!({"deleted": [a], "kept": [], "shared": [weights]}));
+    assert_eq!(teardown(&namespace, "a", true), json!({"deleted": [a], "kept": [], "in_use": [weights]}));
     assert_eq!(teardown(&namespace, "b", true)["deleted"], json!([b, weights]));
     assert_eq!(namespace.contents(), [""; 0]);
 }

@@ -31,8 +31,12 @@ impl Sandbox {
     }
 
     pub fn env(mut self, name: &str, value: &str) -> Self {
-        self.variables.push((name.into(), value.into()));
+        self.set_env(name, value);
         self
+    }
+
+    pub fn set_env(&mut self, name: &str, value: &str) {
+        self.variables.push((name.into(), value.into()));
     }
 
     pub fn path(&self, relative: impl AsRef<Path>) -> PathBuf {
@@ -190,3 +194,21 @@ data:
   input_distribution: { min: 16, max: 16, mean: 16, std_dev: 0 }
   output_distribution: { min: 4, max: 4, mean: 4, std_dev: 0 }
 ";
+
+/// Writes `server.pem`, a certificate for `name` with its key, and `ca.pem`, which vouches for it.
+pub fn make_certificate(sandbox: &Sandbox, name: &str) {
+    let request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -keyout key.pem -out ca.pem \
+                   -subj /CN=test -addext basicConstraints=CA:false -addext";
+    let mut openssl = Command::new("openssl");
+    openssl
+        .args(request.split_whitespace())
+        .arg(format!("subjectAltName=DNS:{name}"))
+        .current_dir(sandbox.path(""));
+    Outcome::from(openssl.output().expect("openssl is on the path")).succeeds();
+    sandbox.write("server.pem", sandbox.read("ca.pem") + &sandbox.read("key.pem"));
+}
+
+pub fn files_under(folder: &Path) -> Vec<PathBuf> {
+    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    paths.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
+}

@@ -7,15 +7,21 @@ mod forward;
 mod target;
 mod tunnel;
 
+use std::io::ErrorKind;
+use std::net::IpAddr;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::FutureExt;
 use http::header::HOST;
 use http::uri::PathAndQuery;
 use http::{HeaderMap, HeaderValue, Method};
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use hyper::body::Body;
 use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncWrite, DuplexStream};
+use tokio_rustls::client::TlsStream;
+use tokio_rustls::rustls::pki_types::ServerName;
 use url::{Host, Url};
 
 pub use forward::Forward;
@@ -24,6 +30,7 @@ use tunnel::Tunnel;
 
 use super::Cluster;
 use crate::error::{Context, Error, Kind, Result};
+use crate::tls;
 
 const LARGEST_BODY: usize = 64 << 20;
 
@@ -56,8 +63,8 @@ impl Response {
 }
 
 impl Request {
-    /// Sends the request once, to a URL.
-    pub async fn to_url(self, url: &str) -> Result<Response> {
+    /// Sends the request once, to a URL. `address` stands in for what DNS says of its host.
+    pub async fn to_url(self, url: &str, address: Option<IpAddr>) -> Result<Response> {
         let url =
             Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(|| {
                 Error::input(format!("`{url}` is not an HTTP URL"))
@@ -68,6 +75,9 @@ impl Request {
         let mut client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
         if is_this_machine(&url) {
             client = client.no_proxy();
+        }
+        if let Some((host, address)) = url.host_str().zip(address) {
+            client = client.resolve(host, (address, 0).into());
         }
         if url.scheme() == "http" {
             // Loading the trust store takes time, and fails where there is none.
@@ -84,7 +94,14 @@ impl Request {
     }
 
     /// Sends the request once, to the pod or to one ready pod of the Service.
-    pub async fn to_cluster(self, cluster: &Cluster, target: &Target, path: &str) -> Result<Response> {
+    /// With `tls_name` it speaks HTTPS, and the certificate must be for that name.
+    pub async fn to_cluster(
+        self,
+        cluster: &Cluster,
+        target: &Target,
+        path: &str,
+        tls_name: Option<String>,
+    ) -> Result<Response> {
         let path: PathAndQuery = format!("/{}", path.strip_prefix('/').unwrap_or(path))
             .parse()
             .context(Kind::Input, format_args!("`{path}` is not the path of a URL"))?;
@@ -97,15 +114,15 @@ impl Request {
             let host = HeaderValue::try_from(host).context(Kind::Input, "bad host name")?;
             request.headers_mut().entry(HOST).or_insert(host);
             let (ours, theirs) = tokio::io::duplex(64 << 10);
-            let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(ours))
-                .await
-                .context(Kind::Unreachable, "no connection")?;
             let answer = async {
-                read(sender.send_request(request).await.context(Kind::Unreachable, "no answer")?).await
+                match tls_name {
+                    Some(name) => exchange_over(secured(ours, name).await?, request).await,
+                    None => exchange_over(ours, request).await,
+                }
             };
-            // When either ends without an error of the tunnel's, the answer tells how it went.
+            // When the tunnel ends without an error of its own, the answer tells how it went.
             let transport = async {
-                tokio::try_join!(tunnel.carry(theirs), async { Ok(connection.await.ok()) })?;
+                tunnel.carry(theirs).await?;
                 std::future::pending().await
             };
             tokio::select! {
@@ -115,6 +132,29 @@ impl Request {
             }
         };
         finish(description, self.timeout, exchange).await
+    }
+}
+
+async fn secured(stream: DuplexStream, name: String) -> Result<TlsStream<DuplexStream>> {
+    let name = ServerName::try_from(name).context(Kind::Input, "not a name that a certificate can have")?;
+    tls::connector(tls::system_roots()?)?.connect(name, stream).await.map_err(|error| match error.kind() {
+        ErrorKind::InvalidData => Error::from_chain(Kind::Failed, &error)
+            .hint("if the server has a CA of its own, name that PEM file in SSL_CERT_FILE"),
+        _ => Error::from_chain(Kind::Unreachable, &error),
+    })
+}
+
+async fn exchange_over(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    request: http::Request<Full<Bytes>>,
+) -> Result<(u16, String)> {
+    let handshake = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await;
+    let (mut sender, connection) = handshake.context(Kind::Unreachable, "no connection")?;
+    let answer =
+        async { read(sender.send_request(request).await.context(Kind::Unreachable, "no answer")?).await };
+    tokio::select! {
+        answer = answer => answer,
+        never = connection.then(|_| std::future::pending()) => never,
     }
 }
 

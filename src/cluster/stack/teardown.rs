@@ -29,7 +29,7 @@ pub struct Inventory {
     /// Claims, which only a deep teardown removes.
     pub kept: Vec<String>,
     /// Left to the other stacks that use them.
-    pub shared: Vec<String>,
+    pub in_use: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -45,7 +45,7 @@ impl Inventory {
         match fate {
             Fate::Delete => self.deleted.push(target.to_string()),
             Fate::Keep => self.kept.push(target.to_string()),
-            Fate::LeaveToOthers => self.shared.push(target.to_string()),
+            Fate::LeaveToOthers => self.in_use.push(target.to_string()),
             Fate::NotOurs => {}
         }
     }
@@ -64,12 +64,14 @@ impl Stack {
     }
 
     /// On any failure the rest is still removed and the record stays, so that it can be repeated.
-    pub async fn teardown(&self, deep: bool, timeout: Duration) -> Result<Inventory> {
+    pub async fn teardown(&self, deep: bool, spared: &[Target], timeout: Duration) -> Result<Inventory> {
         let _no_applies = self.in_flight.write().await;
         let deadline = Instant::now() + timeout;
         let time_left = || deadline.saturating_duration_since(Instant::now()).max(LAST_CHANCE.min(timeout));
         let record = self.ledger.lock().await.open().await?.cloned().unwrap_or_default();
         let (found, mut problems) = self.survey(&record.objects, deep).await?;
+        let (staying, found): (Vec<_>, Vec<_>) =
+            found.into_iter().partition(|(target, _)| spared.contains(target));
         if found
             .iter()
             .any(|(_, object)| matches!(self.fate(object, deep), Fate::Delete | Fate::LeaveToOthers))
@@ -77,6 +79,7 @@ impl Stack {
             self.fence().await?;
         }
         let mut inventory = Inventory::default();
+        staying.iter().for_each(|(target, _)| inventory.add(target, Fate::Keep));
         let mut going = Vec::new();
         for (target, object) in &found {
             match self.let_go(target, object.clone(), deep).await {
@@ -96,13 +99,18 @@ impl Stack {
         }
         let waits = going.iter().map(|(target, uid)| self.cluster.wait_gone(target, Some(uid), time_left()));
         problems.extend(join_all(waits).await.into_iter().filter_map(Result::err));
-        problems.extend(
-            self.surviving_pods(if problems.is_empty() { time_left() } else { Duration::ZERO }).await,
-        );
+        let patience = if problems.is_empty() { time_left() } else { Duration::ZERO };
+        let spared_uids: Vec<&str> = staying.iter().map(|(_, object)| object.uid()).collect();
+        problems.extend(self.surviving_pods(&spared_uids, patience).await);
         if !problems.is_empty() {
             return Err(self.unfinished(problems));
         }
-        self.ledger.lock().await.remove().await?;
+        let mut ledger = self.ledger.lock().await;
+        if staying.is_empty() {
+            ledger.remove().await?;
+        } else {
+            ledger.update(|record| record.objects.retain(|target| spared.contains(target))).await?;
+        }
         Ok(inventory)
     }
 
@@ -191,14 +199,17 @@ impl Stack {
     }
 
     /// Pods hold the GPUs, so teardown ends by looking for them, whatever the record said.
-    async fn surviving_pods(&self, patience: Duration) -> Vec<Error> {
+    async fn surviving_pods(&self, spared_uids: &[&str], patience: Duration) -> Vec<Error> {
         let deadline = Instant::now() + patience;
         let survivors = async {
             let query = self.cluster.query("pods").await?.labels(&format!("{STACK}={}", self.identity.id));
             let mut changes = self.cluster.watch(query);
             let mut pods = changes.next().await.transpose()?.unwrap_or_default();
             loop {
-                pods.retain(|pod| self.identity.relation(pod) == Relation::Own);
+                pods.retain(|pod| {
+                    let owner = pod.controller().map_or(pod.uid(), |owner| owner.text("/uid"));
+                    self.identity.relation(pod) == Relation::Own && !spared_uids.contains(&owner)
+                });
                 let may_go = |pod: &&Value| pod.is_terminating() || pod.controller().is_some();
                 let Some(pod) = pods.iter().find(may_go) else { return Ok(pods) };
                 progress::status(pods::about(pod, "is still there"));

@@ -1,13 +1,15 @@
 //! The cluster handle: where it points, and connecting on first use.
 
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use tokio::sync::OnceCell;
 
 use super::stack::Bond;
 use crate::cluster::Cluster;
-use crate::cluster::credentials::{Credentials, Source};
+use crate::cluster::credentials::{Credentials, IN_CLUSTER, Source};
 use crate::error::{Error, Result};
+use crate::script::Flags;
 use crate::script::primitive::{Api, Call, Outcome};
 use crate::script::value::{Handle, Word};
 use crate::secret::Secret;
@@ -26,9 +28,25 @@ impl Link {
 
     /// The process's link to the cluster that the flags name.
     pub fn of_flags(call: &Call) -> Arc<Self> {
-        let (kubeconfig, context) = (call.host.flags.kubeconfig.clone(), call.host.flags.context.clone());
         let pinned = call.host.state::<OnceLock<Arc<Self>>>();
-        pinned.get_or_init(|| Self::new(Source { kubeconfig, context, ..Source::default() })).clone()
+        pinned.get_or_init(|| Self::new(source_of(&call.host.flags))).clone()
+    }
+
+    fn flags(&self) -> Result<Vec<String>> {
+        let Source { kubeconfig, context, server, certificate_authority, .. } = &self.source;
+        let absolute = |path: &PathBuf| std::path::absolute(path).map(|path| path.display().to_string()).ok();
+        let in_use = &self.credentials()?.context;
+        let flags = match server.clone().filter(|_| kubeconfig.is_none() && context.is_none()) {
+            Some(server) => [
+                ("--server", Some(server)),
+                ("--certificate-authority", certificate_authority.as_ref().and_then(absolute)),
+            ],
+            None => [
+                ("--context", Some(in_use.clone()).filter(|name| name != IN_CLUSTER)),
+                ("--kubeconfig", kubeconfig.as_ref().and_then(absolute)),
+            ],
+        };
+        Ok(flags.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?])).flatten().collect())
     }
 
     fn credentials(&self) -> Result<&Credentials> {
@@ -37,6 +55,19 @@ impl Link {
         }
         let loaded = Credentials::load(&self.source)?;
         Ok(self.credentials.get_or_init(|| loaded))
+    }
+}
+
+/// The token has no flag, since any user of the machine can read a process's arguments.
+fn source_of(flags: &Flags) -> Source {
+    let server = flags.server.clone().filter(|server| !server.is_empty());
+    let token = server.as_ref().and_then(|_| std::env::var("LLMD_CLUSTER_TOKEN").ok());
+    Source {
+        kubeconfig: flags.kubeconfig.clone(),
+        context: flags.context.clone(),
+        server,
+        token: token.map(|token| Secret::new(token.trim())),
+        certificate_authority: flags.certificate_authority.clone(),
     }
 }
 
@@ -122,6 +153,10 @@ pub fn declare(api: &mut Api) {
     api.declare("k.context", "The kubeconfig context, which is fixed at first use.")
         .example("cluster().context")
         .bind(|_: &Call, k: ClusterHandle| Ok(k.link.credentials()?.context.clone()));
+
+    api.declare("k.flags", "The flags that bring another llmd process to this cluster, from any folder.")
+        .example(r#"cluster().flags.join(" ")"#)
+        .bind(|_: &Call, k: ClusterHandle| Ok(k.link.flags()?));
 
     api.declare("k.server", "The API server's URL.")
         .example("cluster().server")

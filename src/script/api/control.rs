@@ -24,6 +24,13 @@ pub fn declare(api: &mut Api) {
     });
 
     api.declare(
+        "try_each(items, body)",
+        "Calls `body` with each item, in a scope of its own. An error is shown and the next item goes on; at the end, any error throws.",
+    )
+    .example(r#"try_each(["a", "b"], |name| print(name))"#)
+    .bind(try_each);
+
+    api.declare(
         "defer(cleanup)",
         "Calls `cleanup` when the scope, or else the script, ends in any way. What it captures is copied now.",
     )
@@ -100,6 +107,25 @@ pub fn declare(api: &mut Api) {
             }
             Ok(format!("{folder}/{name}"))
         });
+}
+
+fn try_each(call: &Call, items: Vec<Dynamic>, body: FnPtr) -> Outcome<()> {
+    let (count, mut failed) = (items.len(), Vec::new());
+    for item in items {
+        match cleanup::scope(call.host, call.context.engine(), || call.invoke(&body, (item,))) {
+            Ok(_) => {}
+            Err(thrown) if count == 1 || !thrown.unwrap_inner().is_catchable() => return Err(thrown),
+            Err(thrown) => {
+                let error = failure::explain(call.host, &thrown, "");
+                tracing::error!("{}", error.report());
+                failed.push(error.message);
+            }
+        }
+    }
+    match failed.len() {
+        0 => Ok(()),
+        some => Err(Error::failed(format!("{some} of {count} failed")).detail(failed.join("\n")).into()),
+    }
 }
 
 fn register(when: When) -> impl Fn(&Call, FnPtr) -> Outcome<()> {

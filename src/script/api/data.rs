@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use rhai::{Dynamic, Map};
+use url::{Position, Url};
 
 use crate::error::{Context, Kind, Result};
 use crate::script::primitive::{Api, Call};
@@ -58,6 +59,26 @@ pub fn declare(api: &mut Api) {
     api.declare("seconds(duration)", "A duration as whole seconds, rounded up.")
         .example(r#"seconds("2m")"#)
         .bind(|_: &Call, duration: Duration| Ok(duration.as_secs_f64().ceil() as i64));
+
+    api.declare("random_id()", "Eight random hexadecimal digits, for a name that must not collide.")
+        .example("`probe-${random_id()}`")
+        .bind(|_: &Call| Ok(format!("{:08x}", rand::random::<u32>())));
+
+    api.declare(
+        "parse_url(url)",
+        "A URL's `scheme`, `host`, `port`, `authority` (as in a Host header) and `path`, with no slash at its end.",
+    )
+    .example(r#"parse_url("https://example.com/v1").port"#)
+    .bind(|_: &Call, text: String| {
+        let url = Url::parse(&text).context(Kind::Input, format_args!("`{text}` is not a URL"))?;
+        Ok(serde_json::json!({
+            "scheme": url.scheme(),
+            "host": url.host_str().unwrap_or_default().trim_matches(['[', ']']),
+            "port": url.port_or_known_default(),
+            "authority": url[Position::BeforeHost..Position::AfterPort],
+            "path": url.path().trim_end_matches('/'),
+        }))
+    });
 
     api.declare("now()", "The time, as `text` in RFC 3339 and as `unix_ms`.").example("now().text").bind(
         |_: &Call| {

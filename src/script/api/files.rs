@@ -1,6 +1,7 @@
 //! Files on this machine.
 
-use std::fs;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use rhai::Dynamic;
@@ -37,6 +38,17 @@ pub fn declare(api: &mut Api) {
     api.declare("absolute_path(path)", "The path as it reads from any folder.")
         .example(r#"absolute_path("specs")"#)
         .bind(|_: &Call, path: PathBuf| Ok(std::path::absolute(&path).context(Kind::Input, path.display())?));
+
+    api.declare("temp_folder()", "A new folder that only this user can read, and that goes when llmd ends.")
+        .example(r#"write_text(temp_folder() + "/note.txt", "hello")"#)
+        .bind(|call: &Call| {
+            let private =
+                tempfile::Builder::new().prefix("llmd-").permissions(Permissions::from_mode(0o700)).tempdir();
+            let folder = private.context(Kind::Failed, "cannot make a temporary folder")?;
+            let path = folder.path().to_owned();
+            call.host.at_exit(async move { drop(folder) });
+            Ok(path)
+        });
 
     api.declare("remove_path(path)", "Removes a file, or a folder with all in it. Absent is fine.")
         .example(r#"remove_path("out")"#)

@@ -43,8 +43,13 @@ pub fn declare(api: &mut Api) {
          body is JSON. Throws `unreachable` if nobody answers.",
     )
     .options(OPTIONS)
+    .option("address", "The IP address to connect to, in place of asking DNS.")
     .example(r#"http("http://localhost:8000/v1/models").json"#)
-    .bind(|call: &Call, url: String| send(call, &url, |request| call.block_on(request.to_url(&url))));
+    .bind(|call: &Call, url: String| {
+        let address = call.option::<String>("address")?.map(|address| address.parse()).transpose();
+        let address = address.context(Kind::Input, "http: option `address`")?;
+        send(call, &url, |request| call.block_on(request.to_url(&url, address)))
+    });
 
     api.declare(
         "k.http(target, path)",
@@ -52,11 +57,12 @@ pub fn declare(api: &mut Api) {
          pod, and a refused connection, throw `unreachable`.",
     )
     .options(OPTIONS)
+    .option("tls_name", "Speak HTTPS, and verify the certificate for this name.")
     .example(r#"cluster().http("svc/web:8000", "/v1/models").json"#)
     .bind(|call: &Call, k: ClusterHandle, target: String, path: String| {
-        let target: Target = target.parse()?;
+        let (target, tls_name): (Target, _) = (target.parse()?, call.option("tls_name")?);
         send(call, &format!("{target}{path}"), |request| {
-            call.block_on(async { request.to_cluster(&k.connected().await?, &target, &path).await })
+            call.block_on(async { request.to_cluster(&k.connected().await?, &target, &path, tls_name).await })
         })
     });
 

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use rhai::Map;
 use serde_json::{Value, json};
 
 use super::cluster::ClusterHandle;
@@ -13,6 +14,7 @@ use crate::cluster::stack::{Identity, Tenure};
 use crate::error::Result;
 use crate::progress;
 use crate::script::primitive::{Api, Call, Outcome};
+use crate::script::value::IntoScript;
 
 pub const DELETE_TIMEOUT: (&str, &str) = ("timeout", "How long things may take to go. Default: 5m.");
 
@@ -57,6 +59,21 @@ pub fn declare(api: &mut Api) {
         .bind(|call: &Call, k: ClusterHandle, target: String| {
             on_target(call, &k, &target, async |cluster, target| cluster.find(target).await)
         });
+
+    api.declare(
+        "k.secret(name)",
+        "A Secret's values by key, each as a secret, or `()` if it does not exist.",
+    )
+    .example(r#"cluster().secret("hf-token")?.keys()"#)
+    .bind(|call: &Call, k: ClusterHandle, name: String| {
+        let target = format!("secret/{name}");
+        let found = on_target(call, &k, &target, async |cluster, target| cluster.find(target).await)?;
+        Ok(found.map(|secret| {
+            manifest::secret_values(&secret)
+                .map(|(key, value)| (key.into(), value.into_script()))
+                .collect::<Map>()
+        }))
+    });
 
     api.declare("k.get_raw(path)", "Reads JSON from any path of the API server.")
         .example(r#"cluster().get_raw("/version").gitVersion"#)

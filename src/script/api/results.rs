@@ -23,6 +23,7 @@ pub fn declare(api: &mut Api) {
         "results_folder(stack)",
         "This run's folder for the stack, made on first use under `--workspace`, else `workDir`, else `./llmd-results`.",
     )
+    .option("separate", "A new folder for some other run's results, which `latest` does not lead to.")
     .example("results_folder(spec().stacks[0])")
     .bind(results_folder);
 
@@ -41,11 +42,16 @@ fn results_folder(call: &Call, stack: Value) -> Outcome<PathBuf> {
     if call.host.flags.dry_run {
         return Ok(workspace.join("dry-run"));
     }
+    if call.option("separate")?.unwrap_or(false) {
+        return Ok(folder::create(&workspace)?);
+    }
     let key = format!("{} {} {}", stack["namespace"]["name"], stack["name"], stack["method"]);
     let folders = call.host.state::<Folders>();
     let mut folders = lock(&folders.0);
     if !folders.contains_key(&key) {
-        folders.insert(key.clone(), folder::create(&workspace)?);
+        let folder = folder::create(&workspace)?;
+        folder::make_latest(&folder);
+        folders.insert(key.clone(), folder);
     }
     Ok(folders[&key].clone())
 }

@@ -23,6 +23,10 @@ pub fn declare(api: &mut Api) {
     )
     .example("spec().stacks[0].model.name")
     .bind(|call: &Call| Ok(call.host.state::<Loaded>().0.get_or_init(|| load(&call.host.flags)).clone()?));
+
+    api.declare("spec(name)", "Another spec, by name or path, with this process's flags applied to it.")
+        .example(r#"spec("cicd/kind").stacks[0].harness.image"#)
+        .bind(|call: &Call, name: String| Ok(load(&Flags { spec: Some(name), ..call.host.flags.clone() })?));
 }
 
 fn load(flags: &Flags) -> Result<Map> {
@@ -52,8 +56,10 @@ fn request(flags: &Flags) -> Request {
         model: given(&flags.model),
         harness: given(&flags.harness),
         workload: given(&flags.workload),
-        names_cluster: flags.kubeconfig.is_some() || flags.context.is_some(),
-        names_endpoint: given(&flags.endpoint_url).is_some(),
+        names_cluster: flags.kubeconfig.is_some()
+            || flags.context.is_some()
+            || given(&flags.server).is_some(),
+        endpoint: given(&flags.endpoint_url),
         token: spec::token_from_environment(),
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
+use futures::future::try_join_all;
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
@@ -87,16 +88,23 @@ pub fn declare(api: &mut Api) {
 
     api.declare(
         "k.teardown()",
-        "Deletes what the stack made, newest first, and waits until its pods are gone. Returns `deleted`, `kept` (claims) and `shared` (left to other stacks), as arrays of `kind/name`.",
+        "Deletes what the stack made, newest first, and waits until its pods are gone. Returns `deleted`, `kept` (claims) and `in_use` (left to other stacks), as arrays of `kind/name`.",
     )
     .options(&[DEEP, DELETE_TIMEOUT])
+    .option("spare", "Objects, as `kind/name`, to leave in place and in the record.")
     .example("cluster(stack).teardown(#{ deep: true }).deleted")
     .bind(|call: &Call, k: ClusterHandle| {
         let (deep, timeout) = (call.option("deep")?.unwrap_or(false), delete_timeout(call)?);
         if call.dry_run(format_args!("tear down stack {}", k.bound()?.id)) {
             return Ok(data(&Inventory::default())?);
         }
-        Ok(data(&call.block_on(async { k.stack().await?.teardown(deep, timeout).await })?)?)
+        let spare: Vec<String> = call.option("spare")?.unwrap_or_default();
+        let inventory = call.block_on(async {
+            let cluster = k.connected().await?;
+            let spared = try_join_all(spare.iter().map(|target| cluster.target(target))).await?;
+            k.stack().await?.teardown(deep, &spared, timeout).await
+        })?;
+        Ok(data(&inventory)?)
     });
 
     api.declare("k.inventory()", "What `teardown` would return, with nothing changed.")

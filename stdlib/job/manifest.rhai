@@ -2,15 +2,18 @@
 //!
 //! Each pod has two containers that share /llmd. `load` waits for /llmd/start, runs it and records the
 //! exit code. `keep` holds the results until they are collected or expire, even if `load` was killed.
+import "restricted" as restricted;
 
 export const WORK = "/llmd";
+export const INPUT = "/llmd/input";
 export const RESULTS = "/llmd/results";
+export const START_DEADLINE_SECONDS = 600;
 
-const START_DEADLINE_SECONDS = 600;
 const KEEP_RESULTS_SECONDS = 86400;
 
 const LOAD = #"
 trap 'exit 143' TERM
+mkdir -p /llmd/results
 deadline=$(($(date +%s) + START_DEADLINE_SECONDS))
 until [ -e /llmd/start ]; do
   if [ "$(date +%s)" -gt "$deadline" ]; then
@@ -20,7 +23,6 @@ until [ -e /llmd/start ]; do
   fi
   sleep 0.05
 done
-mkdir -p /llmd/results
 sh /llmd/start &
 tool=$!
 trap 'kill "$tool"' TERM
@@ -44,7 +46,7 @@ fn selector(stack) {
     `llmd/stack=${stack_id(stack)},llmd/role=load`
 }
 
-fn manifest(stack, platform) {
+fn manifest(stack, endpoint, platform) {
     let harness = stack.harness;
     let pods = harness.loadParallelism;
     let job = #{
@@ -60,7 +62,7 @@ fn manifest(stack, platform) {
             template: #{
                 // A sidecar would add its own latency to every figure.
                 metadata: #{ labels: #{ "llmd/role": "load", "sidecar.istio.io/inject": "false" } },
-                spec: pod_spec(stack, platform),
+                spec: pod_spec(stack, endpoint, platform),
             },
         },
     };
@@ -69,57 +71,11 @@ fn manifest(stack, platform) {
     job
 }
 
-/// Replaces any earlier Job, and returns the new pods' names in the order of their indexes.
-fn create(k, stack) {
-    k.delete(`job/${name(stack)}`);
-    k.apply(manifest(stack, k.platform));
-    k.wait_ready(`job/${name(stack)}`, #{ timeout: global::START_DEADLINE_SECONDS });
-    pods(k, stack)
-}
-
-fn pods(k, stack) {
-    let pods = k.list("pods", selector(stack));
-    pods.sort(|a, b| index(a) - index(b));
-    pods.map(|pod| pod.metadata.name)
-}
-
-/// Has the pod run an argument list.
-fn start(k, pod, command) {
-    let script = "exec " + command.map(|word| shell_quote(word)).join(" ");
-    k.pod(pod, #{ container: "keep" }).exec(["sh", "-c", "cat > /llmd/start.new && mv /llmd/start.new /llmd/start"], #{ stdin: script });
-}
-
-/// Waits for the pod's command to end, and returns its exit code.
-fn wait(k, pod, timeout) {
-    exit_code(k.wait_for(`pod/${pod}`, |object| exit_code(object) != (), #{ timeout: timeout }))
-}
-
-/// Asks the pod's command to stop, if it still runs, so that it writes what it has.
-fn stop(k, pod) {
-    if exit_code(k.get(`pod/${pod}`)) == () {
-        k.pod(pod, #{ container: "load" }).exec(["sh", "-c", "kill 1"], #{ check: false });
-        wait(k, pod, "30s");
-    }
-}
-
-fn fetch(k, pod, dir) {
-    k.pod(pod, #{ container: "keep" }).copy_from(global::RESULTS, dir);
-}
-
-private fn index(pod) {
-    parse_int(pod.metadata.annotations["batch.kubernetes.io/job-completion-index"])
-}
-
-private fn exit_code(pod) {
-    let load = (pod.status.get("containerStatuses") ?? []).find(|status| status.name == "load");
-    load?.state?.get("terminated")?.exitCode
-}
-
-private fn pod_spec(stack, platform) {
+private fn pod_spec(stack, endpoint, platform) {
     let harness = stack.harness;
     let resources = #{ cpu: `${harness.resources.cpu}`, memory: `${harness.resources.memory}` };
     let small = #{ cpu: "10m", memory: "32Mi" };
-    let pod = restricted_pod(platform) + #{
+    let pod = restricted::pod(platform) + #{
         restartPolicy: "Never",
         terminationGracePeriodSeconds: 5,
         nodeSelector: harness.nodeSelector,
@@ -132,6 +88,9 @@ private fn pod_spec(stack, platform) {
     };
     if stack.vllmCommon.pullSecret != "" {
         pod.imagePullSecrets = [#{ name: stack.vllmCommon.pullSecret }];
+    }
+    if "address" in endpoint {
+        pod.hostAliases = [#{ ip: endpoint.address, hostnames: [endpoint.host] }];
     }
     pod
 }
@@ -148,15 +107,6 @@ private fn container(harness, name, script, resources) {
         ],
         resources: resources,
         volumeMounts: [#{ name: "work", mountPath: global::WORK }],
-        securityContext: #{ allowPrivilegeEscalation: false, capabilities: #{ drop: ["ALL"] } },
+        securityContext: restricted::container(),
     }
-}
-
-// Passes the `restricted` Pod Security level. OpenShift picks the user itself, and refuses any other.
-private fn restricted_pod(platform) {
-    let security = #{ runAsNonRoot: true, seccompProfile: #{ type: "RuntimeDefault" } };
-    if platform != "openshift" {
-        security += #{ runAsUser: 65532, runAsGroup: 65532 };
-    }
-    #{ securityContext: security, automountServiceAccountToken: false, enableServiceLinks: false }
 }

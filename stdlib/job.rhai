@@ -1,0 +1,158 @@
+//! A load's life in the cluster. The stack's record remembers it, so any later process can take it up.
+import "job/manifest" as job;
+import "job/pods" as pods;
+import "results" as results;
+import "stacks" as stacks;
+
+/// The Job, as `kind/name`.
+fn target(stack) {
+    `job/${job::name(stack)}`
+}
+
+/// The load that was started and not yet collected, or ().
+/// It has `pods`, `started`, `detached`, and the `stack` as it was then.
+fn pending(stack) {
+    let k = cluster(stack);
+    let load = k.recall("load");
+    let found = if load != () { k.find(target(stack)) };
+    if found != () {
+        load + #{ stack: from_yaml(found.metadata.annotations["llmd/spec"]) }
+    }
+}
+
+/// Returns once the load is on its way.
+fn start(stack, endpoint) {
+    import stacks::harness(stack) as harness;
+    let k = cluster(stack);
+    let input = temp_folder();
+    harness::pack(stack, endpoint, input);
+    make_room(k, stack);
+
+    scope(|| {
+        on_failure(|error| discard(k, stack));
+        let manifest = job::manifest(stack, endpoint, k.platform);
+        manifest.metadata.annotations = #{ "llmd/spec": to_yaml(stack) };
+        k.apply(manifest);
+        k.wait_ready(target(stack), #{ timeout: job::START_DEADLINE_SECONDS });
+
+        let names = pods::names(k, stack);
+        let keepers = names.map(|name| pods::keep(k, name));
+        for pod in keepers {
+            pod.copy_to(input, job::INPUT);
+        }
+        let commands = harness::commands(stack, keepers);
+        k.remember("load", #{ pods: names, started: now().text, detached: flags().detach });
+        for (name, index) in names {
+            pods::start(k, name, commands[index]);
+        }
+    });
+    info(`sending load from ${target(stack)} to ${endpoint.url}`);
+}
+
+/// Shows the load's progress until it ends. Returns what went wrong in its pods, as an array.
+fn wait(stack) {
+    let k = cluster(stack);
+    let names = k.recall("load").pods;
+    let timeout = stack.harness.waitTimeout;
+    if pods::is_running(k, names[0]) {
+        try {
+            pods::load(k, names[0]).follow_logs(|line| status(line), #{ timeout: timeout });
+        } catch (error) {
+            // The load does not need its log followed.
+            if error.get("kind") == "timeout" {
+                fail(`the load did not end within ${timeout} s`, #{ kind: "timeout", hint: "raise harness.waitTimeout" });
+            }
+        }
+    }
+    names.map(|name| pods::wait(k, name, timeout)).filter(|fault| fault != ())
+}
+
+/// Waits for the load, and leaves what it measured in `dir` however it ends.
+fn finish(stack, dir) {
+    scope(|| {
+        defer(|| collect(stack, dir));
+        let faults = wait(stack);
+        if !faults.is_empty() {
+            fail(faults.join("; "), #{ detail: last_words(stack), hint: `what it left is in ${dir}` });
+        }
+    });
+}
+
+/// Stops a load that nobody has collected, and saves it in a results folder of its own.
+/// Throws only if results remain in the cluster.
+fn salvage(stack) {
+    let load = pending(stack);
+    if load == () {
+        return;
+    }
+    info(`collecting the load that was started at ${load.started}`);
+    let dir = results_folder(stack, #{ separate: true });
+    try {
+        scope(|| {
+            results::record(load.stack, dir, load.started);
+            collect(stack, dir);
+            results::judge(results::summary(dir), dir);
+        });
+    } catch (error) {
+        if pending(stack) != () {
+            throw error;
+        }
+        warn(error.message);
+    }
+}
+
+// The Job goes only once every pod's results are safe here, or lost.
+private fn collect(stack, dir) {
+    let k = cluster(stack);
+    let load = pending(stack) ?? fail(`${target(stack)} was deleted, and its results with it`);
+    let shards = load.pods.map(|name, index| `${dir}/shards/${index}`);
+    let stranded = [];
+    for (name, index) in load.pods {
+        try {
+            pods::stop(k, name);
+            pods::keep(k, name).copy_from(job::RESULTS, shards[index]);
+            pods::load(k, name).save_logs(`${dir}/logs/load-${name}-load.log`);
+        } catch (error) {
+            warn(`could not collect pod ${name}: ${error.message}`);
+            if !pods::is_lost(k, name) {
+                stranded.push(name);
+            }
+        }
+    }
+
+    if !stranded.is_empty() {
+        fail(`the results of ${stranded.join(", ")} are still in the cluster`, #{
+            hint: `they stay for a day; get them with: ${stacks::command_for("fetch", stack)}`,
+        });
+    }
+
+    import stacks::harness(load.stack) as harness;
+    scope(|| {
+        defer(|| discard(k, stack));
+        harness::summarise(load.stack, shards, dir);
+    });
+}
+
+private fn discard(k, stack) {
+    k.remember("load", ());
+    k.delete(target(stack));
+}
+
+// Load from a process that was killed would go on beside the new one, and spoil both.
+private fn make_room(k, stack) {
+    let earlier = pending(stack);
+    if earlier?.detached == true && earlier.pods.some(|name| pods::is_running(k, name)) {
+        fail(`the load that was detached at ${earlier.started} is still running`, #{
+            kind: "conflict",
+            hint: `wait for it with llmd fetch, or stop it: ${stacks::command_for("cancel", stack)}`,
+        });
+    }
+    salvage(stack);
+    discard(k, stack);
+}
+
+private fn last_words(stack) {
+    let k = cluster(stack);
+    let present = k.recall("load").pods.filter(|name| !pods::is_lost(k, name));
+    present.map(|name| pods::load(k, name).logs(#{ tail: 10 })).join("")
+}

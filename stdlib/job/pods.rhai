@@ -1,0 +1,79 @@
+//! Working with one pod of the load Job, by its name. Every call is safe to repeat.
+import "job/manifest" as job;
+
+/// The names of the Job's pods, in the order of their indexes.
+fn names(k, stack) {
+    let pods = k.list("pods", job::selector(stack));
+    pods.sort(|a, b| index(a) - index(b));
+    pods.map(|pod| pod.metadata.name)
+}
+
+/// The container that runs the load.
+fn load(k, name) {
+    k.pod(name, #{ container: "load" })
+}
+
+/// The container that files go through, which outlives the load.
+fn keep(k, name) {
+    k.pod(name, #{ container: "keep" })
+}
+
+/// Has the pod run an argument list.
+fn start(k, name, command) {
+    let script = "exec " + command.map(|word| shell_quote(word)).join(" ");
+    let write = #"printf %s "$1" > "/llmd/start.$$" && mv "/llmd/start.$$" /llmd/start"#;
+    retry(|| keep(k, name).exec(["sh", "-c", write, "sh", script]));
+}
+
+fn is_running(k, name) {
+    let pod = k.find(`pod/${name}`);
+    pod != () && !has_ended(pod)
+}
+
+/// Waits for the pod's command to end. Returns (), or what went wrong.
+fn wait(k, name, timeout) {
+    try {
+        let ending = state(k.wait_for(`pod/${name}`, |pod| has_ended(pod), #{ timeout: timeout }), "load").get("terminated");
+        if ending?.exitCode != 0 {
+            return `the load in pod ${name} ended with code ${ending?.exitCode ?? "unknown"} (${ending?.get("reason") ?? "evicted"})`;
+        }
+    } catch (error) {
+        if !is_lost(k, name) {
+            throw error;
+        }
+        return `pod ${name} was lost, with its results`;
+    }
+}
+
+/// Asks the pod's command to stop, if it still runs, so that it writes what it has.
+fn stop(k, name) {
+    retry(|| if is_running(k, name) {
+        // The container may end under the command, so its exit code says nothing.
+        try {
+            load(k, name).exec(["sh", "-c", "kill 1"], #{ check: false });
+        } catch (error) {
+            if error.get("kind") == "unreachable" {
+                throw error;
+            }
+        }
+        wait(k, name, "30s");
+    });
+}
+
+/// Whether the pod's files are gone for good.
+fn is_lost(k, name) {
+    let pod = k.find(`pod/${name}`);
+    pod == () || "deletionTimestamp" in pod.metadata || pod.status.phase != "Running" || "running" !in state(pod, "keep")
+}
+
+private fn has_ended(pod) {
+    pod.status.phase == "Failed" || "terminated" in state(pod, "load")
+}
+
+private fn state(pod, container) {
+    (pod.status.get("containerStatuses") ?? []).find(|status| status.name == container)?.state ?? #{}
+}
+
+private fn index(pod) {
+    parse_int(pod.metadata.annotations["batch.kubernetes.io/job-completion-index"])
+}

@@ -1,0 +1,93 @@
+//! Reaching the files on a claim, through a pod that lives only as long as it is needed.
+import "restricted" as restricted;
+
+const DEFAULTS = #{
+    cluster: (),    // a handle; by default cluster()
+    image: (),      // by default the spec's harness.image
+    path: "/data",  // where the claim is mounted
+    user: (),       // the numeric user, for files that only their owner may use
+    group: (),      // an fsGroup. Kubernetes then hands the volume's files to that group
+    lifetime: "6h", // after which the pod goes by itself, should llmd be killed
+};
+
+fn open(claim, body, options) {
+    for key in options.keys().filter(|key| key !in global::DEFAULTS) {
+        fail(`with_volume has no option ${key}`, #{ kind: "input", hint: `choose from: ${global::DEFAULTS.keys().join(", ")}` });
+    }
+    let options = global::DEFAULTS + options;
+    let k = options.cluster ?? cluster();
+    options.image = options.image ?? spec(flags().spec ?? "cluster-endpoint").stacks[0].harness.image;
+    let name = `llmd-access-${random_id()}`;
+    if flags().dry_run {
+        info(`dry run: would open claim ${claim} in a pod`);
+        return body.call(k.pod(name));
+    }
+
+    let job = access_job(name, claim, options, k.platform, placement(k, claim));
+    scope(|| {
+        defer(|| k.delete(`job/${name}`));
+        k.apply(job);
+        k.wait_ready(`job/${name}`);
+        body.call(k.pod(k.list("pods", `batch.kubernetes.io/job-name=${name}`)[0].metadata.name))
+    })
+}
+
+// A ReadWriteOnce volume is attached to one node, which the scheduler does not take into account.
+private fn placement(k, claim) {
+    let modes = k.get(`persistentvolumeclaim/${claim}`).spec.accessModes;
+    let user = k.list("pods").find(|pod| holds(pod, claim));
+    if user == () || "ReadWriteMany" in modes || "ReadOnlyMany" in modes {
+        // The volume may be on a GPU node's own disk.
+        return #{ tolerations: [#{ key: "nvidia.com/gpu", operator: "Exists", effect: "NoSchedule" }] };
+    }
+    if "ReadWriteOncePod" in modes {
+        fail(`claim ${claim} takes one pod at a time, and pod ${user.metadata.name} has it`, #{
+            kind: "conflict",
+            hint: "copy through that pod instead",
+        });
+    }
+    let node = #{ matchFields: [#{ key: "metadata.name", operator: "In", values: [user.spec.nodeName] }] };
+    #{
+        affinity: #{ nodeAffinity: #{ requiredDuringSchedulingIgnoredDuringExecution: #{ nodeSelectorTerms: [node] } } },
+        tolerations: user.spec.get("tolerations") ?? [],
+    }
+}
+
+private fn holds(pod, claim) {
+    let claims = (pod.spec.get("volumes") ?? []).map(|volume| volume.get("persistentVolumeClaim")?.claimName);
+    claim in claims && "nodeName" in pod.spec && pod.status.phase in ["Pending", "Running"]
+}
+
+// A Job rather than a pod, because only a Job deletes itself.
+private fn access_job(name, claim, options, platform, placement) {
+    let pod = restricted::pod(platform) + placement + #{
+        restartPolicy: "Never",
+        terminationGracePeriodSeconds: 1,
+        volumes: [#{ name: "claim", persistentVolumeClaim: #{ claimName: claim } }],
+        containers: [#{
+            name: "access",
+            image: options.image,
+            command: ["sh", "-c", "trap exit TERM; sleep 2147483647 & wait"],
+            resources: #{ requests: #{ cpu: "10m", memory: "32Mi" }, limits: #{ cpu: "1", memory: "256Mi" } },
+            volumeMounts: [#{ name: "claim", mountPath: options.path }],
+            securityContext: restricted::container(),
+        }],
+    };
+    if options.user != () {
+        pod.securityContext += #{ runAsUser: options.user, runAsNonRoot: options.user != 0 };
+    }
+    if options.group != () {
+        pod.securityContext += #{ fsGroup: options.group, fsGroupChangePolicy: "OnRootMismatch" };
+    }
+    #{
+        apiVersion: "batch/v1",
+        kind: "Job",
+        metadata: #{ name: name },
+        spec: #{
+            backoffLimit: 0,
+            activeDeadlineSeconds: seconds(options.lifetime),
+            ttlSecondsAfterFinished: 60,
+            template: #{ metadata: #{ labels: #{ "llmd/role": "access", "sidecar.istio.io/inject": "false" } }, spec: pod },
+        },
+    }
+}
