@@ -32,9 +32,9 @@ fn large_streams_flow_together() {
         print(`${out.stdout == text} ${out.stderr.len()} ${pod.exec(["wc", "-c"], #{ stdin: "" }).stdout}`);
         print(pod.exec(["sh", "-c", "exit 3"], #{ stdin: text, check: false, timeout: "3m" }).code);
     "#;
-    namespace.sandbox.write("text", "0123456789".repeat(sized(400_000, 5_000_000)));
+    namespace.sandbox.write("text", "0123456789".repeat(sized(100_000, 1_250_000)));
     namespace
-        .on_pod(&format!(r#"let text = read_text("text"); {code}"#))
+        .on_pod(&format!(r#"let text = read_text("text"); text += text; text += text; {code}"#))
         .succeeds()
         .prints("true 5000000 0\n\n3");
 }
