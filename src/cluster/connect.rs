@@ -1,6 +1,6 @@
 //! A connection to one cluster, seen from one namespace.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use kube::Client;
@@ -27,24 +27,33 @@ struct Shared {
     credentials: Credentials,
     client: Mutex<Client>,
     catalogue: Mutex<Catalogue>,
-    version: String,
+    version: OnceLock<String>,
 }
 
 impl Cluster {
     /// Proves that the cluster answers. The namespace is the context's.
     pub async fn connect(credentials: Credentials) -> Result<Self> {
         let client = log_in(&credentials).await?;
-        let version = first_contact(&client).await.map_err(|error| explain(error, &credentials))?;
         let namespace = credentials.config.default_namespace.as_str().into();
-        Ok(Self {
+        let cluster = Self {
             shared: Arc::new(Shared {
                 credentials,
                 client: Mutex::new(client),
                 catalogue: Mutex::default(),
-                version,
+                version: OnceLock::new(),
             }),
             namespace,
-        })
+        };
+        let version = cluster.ask_version().await.map_err(|error| explain(error, cluster.credentials()))?;
+        cluster.shared.version.get_or_init(|| version);
+        Ok(cluster)
+    }
+
+    async fn ask_version(&self) -> Result<String> {
+        if let Some(version) = first_contact(&self.client()).await? {
+            return Ok(version);
+        }
+        Ok(self.retry(|client| async move { client.apiserver_version().await }).await?.git_version)
     }
 
     pub fn in_namespace(&self, namespace: &str) -> Self {
@@ -66,7 +75,7 @@ impl Cluster {
 
     /// The API server's version, such as `v1.34.3`.
     pub fn version(&self) -> &str {
-        &self.shared.version
+        self.shared.version.get().map_or("", String::as_str)
     }
 
     pub(super) fn catalogue(&self) -> MutexGuard<'_, Catalogue> {
@@ -93,12 +102,14 @@ async fn log_in(credentials: &Credentials) -> Result<Client> {
         .map_err(|error| to_error(error).during(format_args!("cannot log in as `{}`", credentials.user)))
 }
 
-async fn first_contact(client: &Client) -> Result<String> {
+/// The server's version, or `None` if it is there but busy.
+async fn first_contact(client: &Client) -> Result<Option<String>> {
     let attempts = async {
         let mut pauses = FIRST_CONTACT_PAUSES.into_iter();
         loop {
             match (client.apiserver_version().await, pauses.next()) {
-                (Ok(version), _) => return Ok(version.git_version),
+                (Ok(version), _) => return Ok(Some(version.git_version)),
+                (Err(error @ kube::Error::Api(_)), _) if is_passing(&error) => return Ok(None),
                 (Err(error), Some(pause)) if is_passing(&error) => sleep(pause).await,
                 (Err(error), _) => return Err(to_error(error)),
             }

@@ -103,7 +103,7 @@ impl Cluster {
         let applied = applied.map_err(|error| error.during(format_args!("cannot apply {target}")))?;
         tracing::debug!("applied {target}");
         if target.resource.group() == "apiextensions.k8s.io" && !server_dry_run {
-            return self.wait_condition(target, "Established", None, CRD_ESTABLISHED).await;
+            return self.wait_served(target, CRD_ESTABLISHED).await;
         }
         Ok(applied)
     }

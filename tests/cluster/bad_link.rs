@@ -1,16 +1,19 @@
-//! A path to the real API server that breaks streams. `kubectl proxy` takes the TLS off it.
+//! A path to the real API server that breaks requests and streams. `kubectl proxy` takes the TLS off it.
 
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
+use rand::SeedableRng;
+use rand::rngs::StdRng;
 use serde_json::json;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream, UnixStream};
 use tokio::runtime::Runtime;
 
+use crate::mishap::{self, Mishap};
 use crate::namespace::{Namespace, kubeconfig};
 use crate::shell_pod::with_handles;
 use crate::support::{Outcome, Running};
@@ -25,13 +28,30 @@ pub enum Fault {
     IdleLimit(Duration),
     /// Hides protocol v5 from the server.
     OnlyV4,
+    /// Befalls the first `times` requests whose first line holds `text`.
+    Requests {
+        text: &'static str,
+        mishap: Mishap,
+        times: usize,
+    },
+    /// Any mishap to any request.
+    Random {
+        seed: u64,
+    },
+}
+
+/// What the connections of a link have in common.
+struct Shared {
+    faults: AtomicUsize,
+    bytes: AtomicUsize,
+    requests: AtomicUsize,
+    rng: Mutex<StdRng>,
 }
 
 pub struct BadLink<'a> {
     namespace: &'a Namespace,
     kubectl: Child,
-    faults: Arc<AtomicUsize>,
-    bytes: Arc<AtomicUsize>,
+    shared: Arc<Shared>,
     _runtime: Runtime,
 }
 
@@ -57,21 +77,30 @@ impl<'a> BadLink<'a> {
             "contexts": [{ "name": "link", "context": { "cluster": "link", "user": "link" } }],
         });
         namespace.sandbox.write("link.yaml", config.to_string());
-        let (faults, bytes) = (Arc::<AtomicUsize>::default(), Arc::<AtomicUsize>::default());
-        let counters = (faults.clone(), bytes.clone());
+        let rng = StdRng::seed_from_u64(if let Fault::Random { seed } = fault { seed } else { 0 }).into();
+        let shared = Arc::new(Shared { faults: 0.into(), bytes: 0.into(), requests: 0.into(), rng });
+        let of_relays = shared.clone();
         runtime.spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
                 let server = UnixStream::connect(&socket).await.unwrap();
-                let (faults, bytes) = counters.clone();
-                tokio::spawn(Relay { fault, faults, bytes, carried: 0.into() }.run(client, server));
+                let relay = Relay { fault, shared: of_relays.clone(), carried: 0.into(), cut_at: usize::MAX.into() };
+                tokio::spawn(relay.run(client, server));
             }
         });
-        Self { namespace, kubectl, faults, bytes, _runtime: runtime }
+        Self { namespace, kubectl, shared, _runtime: runtime }
+    }
+
+    /// The flags that send llmd through this link.
+    pub fn flags(&self) -> [&str; 4] {
+        ["--kubeconfig", "link.yaml", "-p", &self.namespace.name]
+    }
+
+    pub fn start_eval(&self, code: &str) -> Running {
+        self.namespace.sandbox.start([&["eval", code], &self.flags()[..]].concat())
     }
 
     pub fn start(&self, code: &str) -> Running {
-        let flags = ["--kubeconfig", "link.yaml", "-p", &self.namespace.name];
-        self.namespace.sandbox.start([&["eval", &with_handles(code)], &flags[..]].concat())
+        self.start_eval(&with_handles(code))
     }
 
     pub fn on_pod(&self, code: &str) -> Outcome {
@@ -80,11 +109,15 @@ impl<'a> BadLink<'a> {
 
     /// How often the fault struck.
     pub fn faults(&self) -> usize {
-        self.faults.load(SeqCst)
+        self.shared.faults.load(SeqCst)
+    }
+
+    pub fn requests(&self) -> usize {
+        self.shared.requests.load(SeqCst)
     }
 
     pub fn bytes(&self) -> usize {
-        self.bytes.load(SeqCst)
+        self.shared.bytes.load(SeqCst)
     }
 }
 
@@ -98,37 +131,64 @@ impl Drop for BadLink<'_> {
 /// One connection through the link.
 struct Relay {
     fault: Fault,
-    faults: Arc<AtomicUsize>,
-    bytes: Arc<AtomicUsize>,
+    shared: Arc<Shared>,
     carried: AtomicUsize,
+    /// How many bytes it carries before a mishap cuts it.
+    cut_at: AtomicUsize,
 }
 
 impl Relay {
     async fn run(self, mut client: TcpStream, mut server: UnixStream) {
         let ((from_client, to_client), (from_server, to_server)) = (client.split(), server.split());
-        tokio::select! {
-            _ = self.pump(from_client, to_server) => {}
-            _ = self.pump(from_server, to_client) => {}
-            () = self.idle() => {}
-        }
+        let answer = tokio::select! {
+            answer = self.pump(from_client, to_server) => answer,
+            _ = self.pump(from_server, to_client) => None,
+            () = self.idle() => None,
+        };
+        let _ = client.write_all(answer.unwrap_or_default().as_bytes()).await;
     }
 
-    async fn pump(&self, mut from: impl AsyncRead + Unpin, mut to: impl AsyncWrite + Unpin) -> Option<()> {
+    fn mishap(&self, bytes: &[u8]) -> Option<Mishap> {
+        let line = mishap::request_line(bytes)?;
+        self.shared.requests.fetch_add(1, SeqCst);
+        let mishap = match self.fault {
+            Fault::Requests { text, mishap, times } if line.contains(text) && self.shared.faults.load(SeqCst) < times => mishap,
+            Fault::Random { .. } => Mishap::random(line, &mut *self.shared.rng.lock().unwrap())?,
+            _ => return None,
+        };
+        self.shared.faults.fetch_add(1, SeqCst);
+        Some(mishap)
+    }
+
+    /// Ends with the answer, if any, that the link gives in the server's place.
+    async fn pump(&self, mut from: impl AsyncRead + Unpin, mut to: impl AsyncWrite + Unpin) -> Option<String> {
         const V5: &[u8] = b"v5.channel.k8s.io,";
         let mut buffer = vec![0; 64 << 10];
         loop {
             let length = from.read(&mut buffer).await.ok().filter(|length| *length > 0)?;
             let carried = self.carried.fetch_add(length, SeqCst) + length;
-            self.bytes.fetch_add(length, SeqCst);
+            self.shared.bytes.fetch_add(length, SeqCst);
+            if carried > self.cut_at.load(SeqCst) {
+                return None;
+            }
+            match self.mishap(&buffer[..length]) {
+                Some(Mishap::LoseRequest) => return None,
+                Some(Mishap::LoseAnswer) => self.cut_at.store(carried, SeqCst),
+                Some(Mishap::CutAfter(bytes)) => self.cut_at.store(carried + bytes, SeqCst),
+                Some(Mishap::Refuse(code)) => return Some(mishap::answer(code, code)),
+                Some(Mishap::ExpireWatch) => return Some(mishap::answer(200, 410)),
+                Some(Mishap::Stall) => continue,
+                None => {}
+            }
             match self.fault {
-                Fault::Cut { after, times } if carried > after && self.faults.load(SeqCst) < times => {
-                    self.faults.fetch_add(1, SeqCst);
+                Fault::Cut { after, times } if carried > after && self.shared.faults.load(SeqCst) < times => {
+                    self.shared.faults.fetch_add(1, SeqCst);
                     return None;
                 }
                 Fault::OnlyV4 => {
                     if let Some(start) = memchr::memmem::find(&buffer[..length], V5) {
                         buffer[start..start + V5.len()].fill(b' ');
-                        self.faults.fetch_add(1, SeqCst);
+                        self.shared.faults.fetch_add(1, SeqCst);
                     }
                 }
                 _ => {}

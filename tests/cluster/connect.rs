@@ -10,8 +10,10 @@ use std::{fs, io, thread};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use crate::manifests::{IDLE, apply, config_map, deployment, stack};
-use crate::namespace::{Namespace, kubeconfig};
+use crate::bad_link::{BadLink, Fault};
+use crate::mishap::Mishap;
+use crate::manifests::{IDLE, apply, config_map, deployment, job, stack};
+use crate::namespace::{Namespace, kubeconfig, llmd_image};
 use crate::support::{Outcome, Sandbox};
 
 /// The test cluster's address and certificate authority.
@@ -134,7 +136,8 @@ fn a_credential_plugin_is_asked_again_when_its_token_is_revoked() {
     assert_eq!(namespace.sandbox.read("given"), namespace.sandbox.read("good"));
 }
 
-/// A CONNECT proxy that cuts every tunnel after a few answers. Gives its URL and a count of cuts.
+/// A CONNECT proxy, for `proxy-url` and breaks inside TLS, that cuts every tunnel after a few answers.
+/// Gives its URL and a count of cuts.
 fn flaky_proxy(server: &str) -> (String, Arc<AtomicUsize>) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
@@ -187,4 +190,37 @@ fn no_proxy_is_honoured() {
         || Sandbox::new().env("KUBECONFIG", &kubeconfig()).env("HTTPS_PROXY", &format!("http://{closed}"));
     proxied().eval("cluster().version").exits(1).says("through the proxy").says("NO_PROXY");
     proxied().env("NO_PROXY", server.host_str().unwrap()).eval("cluster().version").succeeds();
+}
+
+#[test]
+fn a_token_that_expires_in_a_quiet_spell_is_replaced() {
+    let namespace = Namespace::new();
+    namespace.kubectl(&["create", "serviceaccount", "powerless"]).succeeds();
+    // The first token earns a 403 and never a 401, so only its expiry can make llmd ask again.
+    let first = namespace.kubectl(&["create", "token", "powerless"]).succeeds().stdout;
+    namespace.sandbox.write("token", first.trim());
+    namespace.sandbox.write("next", tenant_token(&namespace));
+    let version = "client.authentication.k8s.io/v1";
+    let credential = json!({"apiVersion": version, "kind": "ExecCredential", "status": {"token": "%s", "expirationTimestamp": "%s"}});
+    let plugin = format!(r#"printf '{credential}' "$(cat token)" "$(date -u -d '5 seconds' +%FT%TZ)""#);
+    let user = json!({"exec": {"apiVersion": version, "command": "sh", "args": ["-c", plugin]}});
+    let code = r#"let k = cluster(); k.version; write_text("token", read_text("next")); sleep(6); k.list("pods");"#;
+    eval_as(&namespace.sandbox, endpoint(&namespace), user, &namespace.name, code).succeeds();
+}
+
+#[test]
+fn a_pod_logs_in_with_its_own_account() {
+    let namespace = Namespace::new();
+    tenant_token(&namespace);
+    let mut inside = job("inside", r#"llmd eval 'let k = cluster(); print(`${k.context} ${k.namespace} ${k.list("pods").len()}`)'"#);
+    inside["spec"]["template"]["spec"]["containers"][0]["image"] = llmd_image().into();
+    namespace.eval(&format!(r#"let k = cluster(); {} k.wait_done("job/inside");"#, apply(&inside))).succeeds();
+    namespace.kubectl(&["logs", "job/inside"]).succeeds().prints(&format!("in-cluster {} 1", namespace.name));
+}
+
+#[test]
+fn a_server_that_is_busy_at_first_contact_is_waited_for() {
+    let namespace = Namespace::unmade();
+    let link = BadLink::new(&namespace, Fault::Requests { text: "/version", mishap: Mishap::Refuse(429), times: 5 });
+    link.start_eval("print(cluster().version)").finish().succeeds().prints("v1.");
 }

@@ -54,3 +54,12 @@ pub fn apply(manifest: &Value) -> String {
 pub fn stack(name: &str) -> String {
     format!(r#"let k = cluster(#{{ name: "{name}", method: "test" }});"#)
 }
+
+/// A custom resource of the kind `Widget`, which takes any field.
+pub fn widget_definition(group: &str) -> Value {
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("widgets.{group}")},
+        "spec": {"group": group, "scope": "Namespaced", "names": {"kind": "Widget", "plural": "widgets"},
+            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}]}})
+}

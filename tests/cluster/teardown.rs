@@ -3,7 +3,9 @@
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use crate::manifests::{IDLE, apply, claim, config_map, deployment, pod, rhai, stack};
+use crate::bad_link::{BadLink, Fault};
+use crate::mishap::Mishap;
+use crate::manifests::{IDLE, apply, claim, config_map, deployment, pod, rhai, stack, widget_definition};
 use crate::namespace::Namespace;
 use crate::support::{Outcome, Running};
 
@@ -157,14 +159,9 @@ fn a_pod_that_the_record_has_lost_fails_the_teardown() {
 fn a_custom_resource_goes_before_its_definition() {
     let namespace = Namespace::new();
     let group = format!("{}.test", namespace.name);
-    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    let definition = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
-        "metadata": {"name": format!("widgets.{group}")},
-        "spec": {"group": group, "scope": "Namespaced", "names": {"kind": "Widget", "plural": "widgets"},
-            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}]}});
     let widget = json!({"apiVersion": format!("{group}/v1"), "kind": "Widget", "metadata": {"name": "w"},
         "status": {"conditions": [{"type": "Ready", "status": "True"}]}});
-    let objects = apply(&json!([definition, widget]));
+    let objects = apply(&json!([widget_definition(&group), widget]));
     on_stack(&namespace, "a", &format!(r#"{objects} k.wait_ready("widget.{group}/w");"#)).succeeds();
     let expected = json!(["widget/w", format!("customresourcedefinition/widgets.{group}")]);
     assert_eq!(teardown(&namespace, "a", false)["deleted"], expected);
@@ -216,4 +213,31 @@ fn a_record_deleted_during_a_run_is_written_again() {
     namespace.create(&config_map("go").to_string());
     running.finish().succeeds().prints("configmap/held");
     assert_eq!(namespace.contents(), ["configmap/go"]);
+}
+
+#[test]
+fn a_standup_straight_after_a_killed_teardown_waits_for_the_old_pods() {
+    let namespace = Namespace::new();
+    let slow = apply(&deployment("web", "trap 'sleep 4; exit' TERM; sleep 600 & wait"));
+    let standup = format!(r#"{} {slow} k.wait_ready("deploy/web");"#, stack("a"));
+    namespace.eval(&standup).succeeds();
+    let old_pod = namespace.get("pods")["items"][0]["metadata"]["uid"].take();
+    namespace.start(&["eval", &format!("{} k.teardown()", stack("a"))]).until("to go");
+    namespace.eval(&standup).succeeds();
+    let pods = namespace.get("pods")["items"].take();
+    assert!(pods[0]["metadata"]["uid"] != old_pod && pods[1].is_null(), "{pods}");
+    assert_eq!(teardown(&namespace, "a", false)["deleted"], json!(["deployment/web"]));
+    assert_eq!(namespace.contents(), [""; 0]);
+}
+
+#[test]
+fn a_read_that_is_forbidden_is_not_taken_for_nothing_to_delete() {
+    let namespace = Namespace::new();
+    for text in ["/configmaps/llmd-record", "/configmaps/mine", "/pods?", "/persistentvolumeclaims?"] {
+        on_stack(&namespace, "a", &apply(&config_map("mine"))).succeeds();
+        let link = BadLink::new(&namespace, Fault::Requests { text, mishap: Mishap::Refuse(403), times: usize::MAX });
+        link.start_eval(&format!("{} k.teardown(#{{ deep: true }})", stack("a"))).finish().exits(1).says("the link says 403");
+        teardown(&namespace, "a", false);
+        assert_eq!(namespace.contents(), [""; 0]);
+    }
 }

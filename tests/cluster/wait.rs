@@ -1,8 +1,14 @@
 //! Waits end when they should, and say why.
 
+use std::io::{Read, Write};
+use std::net::TcpListener;
+
 use serde_json::{Value, json};
 
-use crate::manifests::{IDLE, apply, deployment, job, pod};
+use crate::bad_link::{BadLink, Fault};
+use crate::manifests::{IDLE, apply, claim, config_map, deployment, job, pod, widget_definition};
+use crate::mishap::{self, Mishap};
+use crate::simulated::{prepared, start};
 use crate::namespace::Namespace;
 use crate::support::Outcome;
 
@@ -165,4 +171,77 @@ fn a_closure_may_call_primitives_and_a_time_out_shows_the_last_status() {
     )
     .exits(1)
     .says("exit code 5");
+}
+
+#[test]
+fn a_job_that_is_removed_as_it_ends_has_succeeded_and_a_suspended_one_times_out() {
+    let namespace = Namespace::new();
+    let mut fleeting = job("fleeting", "true");
+    fleeting["spec"]["ttlSecondsAfterFinished"] = 0.into();
+    fleeting["spec"]["suspend"] = true.into();
+    apply_and(&namespace, &fleeting, r#"k.wait_done("job/fleeting", #{ timeout: 2 })"#)
+        .exits(1)
+        .says("timed out")
+        .says("uspended");
+    let mut waiting = namespace.start(&["eval", r#"cluster().wait_done("job/fleeting"); cluster().wait_gone("job/fleeting")"#]);
+    waiting.until("waiting for");
+    namespace.kubectl(&["patch", "job/fleeting", r#"-p={"spec":{"suspend":false}}"#]).succeeds();
+    waiting.finish().succeeds();
+}
+
+#[test]
+fn a_change_is_seen_though_the_watch_expires_or_stalls() {
+    for (mishap, times) in [(Mishap::ExpireWatch, usize::MAX), (Mishap::Refuse(410), usize::MAX), (Mishap::Stall, 1)] {
+        let namespace = Namespace::new();
+        let link = BadLink::new(&namespace, Fault::Requests { text: "watch=true", mishap, times });
+        let mut waiting = link.start_eval(r#"cluster().wait_for("cm/go", |map| true, #{ timeout: 60 });"#);
+        waiting.until("it does not exist");
+        namespace.create(&config_map("go").to_string());
+        waiting.finish().succeeds();
+        assert!(link.faults() > 0);
+    }
+}
+
+#[test]
+fn a_claim_is_ready_once_it_is_bound() {
+    let namespace = Namespace::new();
+    apply_and(&namespace, &claim("data"), r#"k.wait_ready("pvc/data", #{ timeout: 1 })"#).exits(1).says("it is not bound");
+    let mut user = pod("user", IDLE);
+    user["spec"]["volumes"] = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]);
+    apply_and(&namespace, &user, r#"print(k.wait_ready("pvc/data").status.phase)"#).succeeds().prints("Bound");
+}
+
+#[test]
+fn a_custom_resource_is_awaited_by_condition_and_its_openshift_group_misleads_nobody() {
+    let namespace = Namespace::new();
+    let group = format!("{}.openshift.io", namespace.name);
+    let widget = json!({"apiVersion": format!("{group}/v1"), "kind": "Widget", "metadata": {"name": "w"},
+        "status": {"conditions": [{"type": "Accepted", "status": "False", "reason": "NoListener"}]}});
+    let target = format!("widget.{group}/w");
+    let wait = |condition| format!(r#"cluster().wait_for("{target}", "{condition}");"#);
+    apply_and(&namespace, &json!([widget_definition(&group), widget]), &wait("Accepted=False")).succeeds();
+    let platform = namespace.eval("print(cluster().platform)").succeeds().stdout;
+
+    let mut waiting = namespace.start(&["eval", &wait("Accepted")]);
+    waiting.until("NoListener");
+    let accept = r#"-p={"status":{"conditions":[{"type":"Accepted","status":"True"}]}}"#;
+    namespace.kubectl(&["patch", &target, "--type=merge", accept]).succeeds();
+    waiting.finish().succeeds();
+    namespace.kubectl(&["delete", &format!("crd/widgets.{group}")]).succeeds();
+    assert_eq!(namespace.eval("print(cluster().platform)").succeeds().stdout, platform);
+}
+
+#[test]
+fn the_smoke_test_outlasts_a_route_that_answers_503() {
+    let namespace = prepared(Namespace::new());
+    let gateway = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = gateway.local_addr().unwrap();
+    let smoke = start(&namespace, "smoketest", &["-U", &format!("http://{address}"), "-m", "org/model"]);
+    for mut client in gateway.incoming().flatten().take(5) {
+        assert!(client.read(&mut [0; 4096]).unwrap() > 0);
+        client.write_all(mishap::answer(503, 503).as_bytes()).unwrap();
+    }
+    drop(gateway);
+    let _server = namespace.sandbox.start(["sim", "--model=org/model", &format!("--port={}", address.port())]);
+    smoke.finish().succeeds().says("org/model answered");
 }

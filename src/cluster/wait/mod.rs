@@ -9,6 +9,7 @@ mod watcher;
 use std::time::Duration;
 
 use serde_json::Value;
+use tokio::time::{Instant, sleep};
 
 use self::readiness::Verdict;
 use self::watcher::Feed;
@@ -17,6 +18,8 @@ use super::Cluster;
 use super::fields::Fields;
 use super::kinds::Target;
 use crate::error::{Error, Kind, Result};
+
+const DISCOVERY_PAUSE: Duration = Duration::from_millis(200);
 
 impl Cluster {
     pub async fn wait_ready(&self, target: &Target, timeout: Duration) -> Result<Value> {
@@ -118,6 +121,23 @@ impl Cluster {
                 Verdict::Pending(state) | Verdict::Failed(state) => watcher.last_seen = state,
             }
         }
+    }
+
+    /// Waits until a CRD's kind can be used. Discovery lags behind `Established`, and cannot be watched.
+    pub(super) async fn wait_served(&self, target: &Target, timeout: Duration) -> Result<Value> {
+        let deadline = Instant::now() + timeout;
+        let definition = self.wait_condition(target, "Established", None, timeout).await?;
+        let (plural, group) = (definition.text("/spec/names/plural"), definition.text("/spec/group"));
+        for version in definition.items("/spec/versions").iter().filter(|version| version["served"] == true) {
+            let kind = format!("{plural}.{}.{group}", version.text("/name"));
+            while !self.serves(&kind).await? {
+                if Instant::now() > deadline {
+                    return Err(Error::new(Kind::Timeout, format!("{target} is established, but {kind} is not served")));
+                }
+                sleep(DISCOVERY_PAUSE).await;
+            }
+        }
+        Ok(definition)
     }
 
     /// With a `uid`, a successor of the same name does not count.

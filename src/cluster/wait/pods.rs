@@ -10,6 +10,8 @@ use crate::cluster::fields::Fields;
 pub const SETTLE: Duration = Duration::from_secs(1);
 /// The kubelet's first back-off is 10 s, so this gives a pull, a start or a look-up one more try.
 const ONE_MORE_TRY: Duration = Duration::from_secs(25);
+/// The kubelet doubles its pause from 0.5 s, so this many tries to mount a volume take 16 s.
+const MOUNT_TRIES: i64 = 6;
 
 /// Why a pod is not expected to become ready.
 #[derive(Debug, PartialEq)]
@@ -47,7 +49,7 @@ pub fn fault(pod: &Value) -> Option<Fault> {
     let of_container = containers(pod).filter_map(|(role, status)| container_fault(role, status));
     let of_container = of_container.min_by_key(|fault| fault.grace);
     if !has_failed(pod) {
-        return of_container;
+        return of_container.or_else(|| missing_claim(pod));
     }
     // An eviction or a deadline is the cause, and the containers' exit codes only its effect.
     let of_pod = explained(&pod["status"]);
@@ -56,6 +58,25 @@ pub fn fault(pod: &Value) -> Option<Fault> {
         fault => (format!("failed: {of_pod}"), fault.and_then(|fault| fault.log)),
     };
     Some(Fault { sentence, grace: SETTLE, log })
+}
+
+/// No autoscaler brings a claim.
+fn missing_claim(pod: &Value) -> Option<Fault> {
+    let sentence = unschedulable(pod)?;
+    let (_, claim) = sentence.split_once("persistentvolumeclaim \"")?;
+    claim.contains("\" not found").then_some(Fault { sentence, grace: ONE_MORE_TRY, log: None })
+}
+
+/// A missing ConfigMap or Secret shows only in events. Any event of a later step means that it came.
+pub fn missing_volume(pod: &Value, events: &[Value]) -> Option<Fault> {
+    let own = || events.iter().filter(|event| event["involvedObject"]["uid"] == pod.uid());
+    if pod["status"]["phase"] != "Pending" || own().any(|event| matches!(event.text("/reason"), "Pulling" | "Pulled")) {
+        return None;
+    }
+    let failure = own().find(|event| {
+        event["reason"] == "FailedMount" && event.text("/message").ends_with("\" not found") && event.number("/count") >= Some(MOUNT_TRIES)
+    })?;
+    Some(Fault { sentence: format!("cannot start: {}", explained(failure)), grace: SETTLE, log: None })
 }
 
 fn container_fault(role: &str, status: &Value) -> Option<Fault> {
@@ -144,10 +165,23 @@ mod tests {
     }
 
     #[test]
+    fn a_missing_volume_dooms_a_pod_only_after_many_tries_and_until_it_is_mounted() {
+        let pod = json!({"metadata": {"uid": "p"}, "status": {"phase": "Pending"}});
+        let event = |reason, count| {
+            json!({"involvedObject": {"uid": "p"}, "reason": reason, "count": count, "message": r#"secret "x" not found"#})
+        };
+        assert!(missing_volume(&pod, &[event("FailedMount", MOUNT_TRIES)]).is_some());
+        assert_eq!(missing_volume(&pod, &[event("FailedMount", MOUNT_TRIES - 1)]), None);
+        assert_eq!(missing_volume(&pod, &[event("FailedMount", MOUNT_TRIES), event("Pulling", 1)]), None);
+    }
+
+    #[test]
     fn a_fault_that_may_pass_gets_one_more_try() {
         let grace = |reason| fault(&pod(json!({"state": {"waiting": {"reason": reason}}}))).map(|f| f.grace);
         assert_eq!(grace("ErrImagePull"), Some(ONE_MORE_TRY));
         assert_eq!(grace("CreateContainerConfigError"), Some(ONE_MORE_TRY));
+        assert_eq!(grace("ImagePullBackOff"), Some(ONE_MORE_TRY));
+        assert_eq!(grace("CrashLoopBackOff"), Some(SETTLE));
         assert_eq!(grace("InvalidImageName"), Some(SETTLE));
         assert_eq!(grace("ContainerCreating"), None);
     }

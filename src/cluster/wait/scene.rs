@@ -23,6 +23,8 @@ pub struct Scene {
     pub deployments: Vec<Value>,
     /// `FailedCreate` events about the object.
     pub refusals: Vec<Value>,
+    /// Events about any pod of the namespace, since they carry no labels to select by.
+    pub pod_events: Vec<Value>,
 }
 
 /// Something that ends the wait if it lasts.
@@ -75,7 +77,7 @@ impl Scene {
     pub fn omens(&self) -> Vec<Omen<'_>> {
         let current = self.current_pods();
         let of_pods = current.iter().filter(|pod| !self.is_retried(pod, &current)).filter_map(|&pod| {
-            let fault = pods::fault(pod)?;
+            let fault = pods::fault(pod).or_else(|| pods::missing_volume(pod, &self.pod_events))?;
             let sentence = pods::about(pod, &fault.sentence);
             Some(Omen { key: pod.uid(), kind: Kind::Failed, sentence, grace: fault.grace, pod: Some(pod) })
         });

@@ -28,6 +28,7 @@ pub enum Feed {
     ReplicaSets,
     Deployments,
     Refusals,
+    PodEvents,
 }
 
 pub struct Watcher {
@@ -41,6 +42,7 @@ pub struct Watcher {
     feeds: SelectAll<BoxStream<'static, (Feed, Result<Vec<Value>>)>>,
     unheard: Vec<Feed>,
     omens_since: HashMap<String, Instant>,
+    watches_pod_events: bool,
     pub scene: Scene,
     pub last_seen: String,
 }
@@ -56,6 +58,7 @@ impl Watcher {
             feeds: SelectAll::new(),
             unheard: Vec::new(),
             omens_since: HashMap::new(),
+            watches_pod_events: false,
             scene: Scene::default(),
             last_seen: "the cluster has not answered".into(),
         }
@@ -95,9 +98,18 @@ impl Watcher {
         Ok(())
     }
 
+    /// A namespace may have many events, so only a wait that is held up asks, and nothing waits for the answer.
+    async fn watch_events_of_pending_pods(&mut self) -> Result<()> {
+        if !self.watches_pod_events && self.scene.current_pods().iter().any(|pod| pod["status"]["phase"] == "Pending") {
+            self.watches_pod_events = true;
+            self.add(Feed::PodEvents, self.cluster.query("events").await?.fields("involvedObject.kind=Pod"));
+        }
+        Ok(())
+    }
+
     /// Whether every feed has answered once, so that the scene is whole.
     pub fn has_heard_all(&self) -> bool {
-        self.unheard.is_empty()
+        self.unheard.iter().all(|feed| *feed == Feed::PodEvents)
     }
 
     /// Returns when the scene has changed, and says where.
@@ -115,6 +127,7 @@ impl Watcher {
             let wake = self.deadline.min(Instant::now() + TICK);
             let Ok(Some((feed, objects))) = timeout_at(wake, self.feeds.next()).await else {
                 progress::status(format_args!("waiting for {}: {}", self.goal, self.state()));
+                self.watch_events_of_pending_pods().await?;
                 continue;
             };
             let objects = match objects {
@@ -137,6 +150,7 @@ impl Watcher {
                 Feed::ReplicaSets => self.scene.replica_sets = objects,
                 Feed::Deployments => self.scene.deployments = objects,
                 Feed::Refusals => self.scene.refusals = objects,
+                Feed::PodEvents => self.scene.pod_events = objects,
             }
             return Ok(feed);
         }
