@@ -2,8 +2,8 @@
 
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
-use std::sync::{Arc, Mutex};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use rand::SeedableRng;
@@ -83,7 +83,8 @@ impl<'a> BadLink<'a> {
         runtime.spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
                 let server = UnixStream::connect(&socket).await.unwrap();
-                let relay = Relay { fault, shared: of_relays.clone(), carried: 0.into(), cut_at: usize::MAX.into() };
+                let relay =
+                    Relay { fault, shared: of_relays.clone(), carried: 0.into(), cut_at: usize::MAX.into() };
                 tokio::spawn(relay.run(client, server));
             }
         });
@@ -152,7 +153,11 @@ impl Relay {
         let line = mishap::request_line(bytes)?;
         self.shared.requests.fetch_add(1, SeqCst);
         let mishap = match self.fault {
-            Fault::Requests { text, mishap, times } if line.contains(text) && self.shared.faults.load(SeqCst) < times => mishap,
+            Fault::Requests { text, mishap, times }
+                if line.contains(text) && self.shared.faults.load(SeqCst) < times =>
+            {
+                mishap
+            }
             Fault::Random { .. } => Mishap::random(line, &mut *self.shared.rng.lock().unwrap())?,
             _ => return None,
         };
@@ -161,7 +166,11 @@ impl Relay {
     }
 
     /// Ends with the answer, if any, that the link gives in the server's place.
-    async fn pump(&self, mut from: impl AsyncRead + Unpin, mut to: impl AsyncWrite + Unpin) -> Option<String> {
+    async fn pump(
+        &self,
+        mut from: impl AsyncRead + Unpin,
+        mut to: impl AsyncWrite + Unpin,
+    ) -> Option<String> {
         const V5: &[u8] = b"v5.channel.k8s.io,";
         let mut buffer = vec![0; 64 << 10];
         loop {

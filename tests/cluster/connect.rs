@@ -11,8 +11,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use crate::bad_link::{BadLink, Fault};
-use crate::mishap::Mishap;
 use crate::manifests::{IDLE, apply, config_map, deployment, job, stack};
+use crate::mishap::Mishap;
 use crate::namespace::{Namespace, kubeconfig, llmd_image};
 use crate::support::{Outcome, Sandbox};
 
@@ -204,7 +204,8 @@ fn a_token_that_expires_in_a_quiet_spell_is_replaced() {
     let credential = json!({"apiVersion": version, "kind": "ExecCredential", "status": {"token": "%s", "expirationTimestamp": "%s"}});
     let plugin = format!(r#"printf '{credential}' "$(cat token)" "$(date -u -d '5 seconds' +%FT%TZ)""#);
     let user = json!({"exec": {"apiVersion": version, "command": "sh", "args": ["-c", plugin]}});
-    let code = r#"let k = cluster(); k.version; write_text("token", read_text("next")); sleep(6); k.list("pods");"#;
+    let code =
+        r#"let k = cluster(); k.version; write_text("token", read_text("next")); sleep(6); k.list("pods");"#;
     eval_as(&namespace.sandbox, endpoint(&namespace), user, &namespace.name, code).succeeds();
 }
 
@@ -212,15 +213,21 @@ fn a_token_that_expires_in_a_quiet_spell_is_replaced() {
 fn a_pod_logs_in_with_its_own_account() {
     let namespace = Namespace::new();
     tenant_token(&namespace);
-    let mut inside = job("inside", r#"llmd eval 'let k = cluster(); print(`${k.context} ${k.namespace} ${k.list("pods").len()}`)'"#);
+    let mut inside = job(
+        "inside",
+        r#"llmd eval 'let k = cluster(); print(`${k.context} ${k.namespace} ${k.list("pods").len()}`)'"#,
+    );
     inside["spec"]["template"]["spec"]["containers"][0]["image"] = llmd_image().into();
-    namespace.eval(&format!(r#"let k = cluster(); {} k.wait_done("job/inside");"#, apply(&inside))).succeeds();
+    namespace
+        .eval(&format!(r#"let k = cluster(); {} k.wait_done("job/inside");"#, apply(&inside)))
+        .succeeds();
     namespace.kubectl(&["logs", "job/inside"]).succeeds().prints(&format!("in-cluster {} 1", namespace.name));
 }
 
 #[test]
 fn a_server_that_is_busy_at_first_contact_is_waited_for() {
     let namespace = Namespace::unmade();
-    let link = BadLink::new(&namespace, Fault::Requests { text: "/version", mishap: Mishap::Refuse(429), times: 5 });
+    let link =
+        BadLink::new(&namespace, Fault::Requests { text: "/version", mishap: Mishap::Refuse(429), times: 5 });
     link.start_eval("print(cluster().version)").finish().succeeds().prints("v1.");
 }

@@ -25,14 +25,23 @@ fn each_fault_of_a_container_is_named_unless_it_passes() {
         (start("invalid", IDLE, json!({"image": "Not An Image"})), "InvalidImageName"),
         (start("absent", IDLE, json!({"image": ABSENT_IMAGE})), "ImagePull"),
         (start("crashing", "exit 9", json!({"readinessProbe": never})), "exit code 9 (Error)"),
-        (start("greedy", "sleep 1; exec dd if=/dev/zero of=/dev/null bs=256M count=1", small), "exit code 137 (OOMKilled)"),
+        (
+            start("greedy", "sleep 1; exec dd if=/dev/zero of=/dev/null bs=256M count=1", small),
+            "exit code 137 (OOMKilled)",
+        ),
     ];
     let mut second_pull = start("late", IDLE, json!({"image": ABSENT_IMAGE}));
     second_pull.until("ImagePull");
     namespace.kubectl(&["set", "image", "pod/late", &format!("main={}", busybox_image())]).succeeds();
     second_pull.finish().succeeds();
     for (waiting, reason) in doomed {
-        waiting.finish().exits(1).says("gave up").says("container `main`").says(reason).says("events of pod/");
+        waiting
+            .finish()
+            .exits(1)
+            .says("gave up")
+            .says("container `main`")
+            .says(reason)
+            .says("events of pod/");
     }
 }
 
@@ -65,5 +74,9 @@ fn a_full_quota_ends_the_wait() {
     namespace.kubectl(&["create", "quota", "none", "--hard=pods=0"]).succeeds();
     namespace.kubectl(&["wait", "--for=jsonpath={.status.used.pods}=0", "quota/none"]).succeeds();
     namespace.create(&deployment("web", IDLE).to_string());
-    namespace.eval(r#"cluster().wait_ready("deploy/web")"#).exits(1).says("its pods are refused").says("exceeded quota");
+    namespace
+        .eval(r#"cluster().wait_ready("deploy/web")"#)
+        .exits(1)
+        .says("its pods are refused")
+        .says("exceeded quota");
 }

@@ -45,7 +45,12 @@ impl Kill {
 }
 
 /// Runs a command over the link. Also gives the signal, unless the command ended before it was due.
-fn run(namespace: &Namespace, link: &BadLink, arguments: &[&str], plan: Option<Kill>) -> (Outcome, Option<Signal>) {
+fn run(
+    namespace: &Namespace,
+    link: &BadLink,
+    arguments: &[&str],
+    plan: Option<Kill>,
+) -> (Outcome, Option<Signal>) {
     let sandbox = &namespace.sandbox;
     let output = File::create(sandbox.path("output")).unwrap();
     let (started, earlier_requests, mut sent) = (Instant::now(), link.requests(), None);
@@ -62,7 +67,8 @@ fn run(namespace: &Namespace, link: &BadLink, arguments: &[&str], plan: Option<K
         thread::sleep(Duration::from_millis(10));
     }
     child.kill().unwrap();
-    let outcome = Outcome { code: child.wait().unwrap().code(), stdout: String::new(), stderr: sandbox.read("output") };
+    let outcome =
+        Outcome { code: child.wait().unwrap().code(), stdout: String::new(), stderr: sandbox.read("output") };
     assert!(started.elapsed() < HANG, "{arguments:?} hung:\n{}", outcome.stderr);
     (outcome, sent)
 }
@@ -76,10 +82,12 @@ fn add_look_alikes(namespace: &Namespace) {
     let service = json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": name}, "spec": {"ports": [{"port": 80}]}});
     let mut items = [server, service, config_map(&format!("llmd-record-{name}"))];
     for item in &mut items {
-        item["metadata"]["labels"] = json!({"llm-d.ai/inferenceServing": "true", "llmd/role": "load", "llmd/stack": name});
+        item["metadata"]["labels"] =
+            json!({"llm-d.ai/inferenceServing": "true", "llmd/role": "load", "llmd/stack": name});
     }
     namespace.create(&json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string());
-    let settled = r#"--for=jsonpath={.status.conditions[?(@.type=="Progressing")].reason}=NewReplicaSetAvailable"#;
+    let settled =
+        r#"--for=jsonpath={.status.conditions[?(@.type=="Progressing")].reason}=NewReplicaSetAvailable"#;
     namespace.kubectl(&["wait", settled, &format!("deployment/{name}")]).succeeds();
 }
 
@@ -94,7 +102,9 @@ fn passes(namespace: &Namespace) -> usize {
     let sandbox = &namespace.sandbox;
     fs::create_dir_all(sandbox.path("llmd-results")).unwrap();
     let mut folders = results_folders(namespace);
-    folders.retain(|folder| folder.join("run.json").exists() && sandbox.read_json(folder.join("run.json"))["status"] == "passed");
+    folders.retain(|folder| {
+        folder.join("run.json").exists() && sandbox.read_json(folder.join("run.json"))["status"] == "passed"
+    });
     for folder in &folders {
         assert_eq!(sandbox.read_json(folder.join("summary.json"))["stages"][0]["requests"]["ok"], 8);
         assert_eq!(sandbox.read(folder.join("requests.jsonl")).lines().count(), 8);
@@ -105,14 +115,16 @@ fn passes(namespace: &Namespace) -> usize {
 fn night(seed: u64) {
     let rng = &mut StdRng::seed_from_u64(seed);
     let bad_server = rng.random_bool(0.25).then(|| *BAD_SERVERS.choose(rng).unwrap());
-    let (of_nightly, of_teardown) = (Kill::random(rng, 0.5, NIGHTLY_REQUESTS), Kill::random(rng, 0.4, TEARDOWN_REQUESTS));
+    let (of_nightly, of_teardown) =
+        (Kill::random(rng, 0.5, NIGHTLY_REQUESTS), Kill::random(rng, 0.4, TEARDOWN_REQUESTS));
     let namespace = &prepared(Namespace::new());
     add_look_alikes(namespace);
     let before = census(namespace);
     let link = &BadLink::new(namespace, Fault::Random { seed: rng.random() });
 
     let server = bad_server.map(|command| format!("--set=standalone.vllm.customCommand={command}"));
-    let arguments: Vec<_> = [NIGHTLY, "--set=storage.extraPvc.name=scratch"].into_iter().chain(server.as_deref()).collect();
+    let arguments: Vec<_> =
+        [NIGHTLY, "--set=storage.extraPvc.name=scratch"].into_iter().chain(server.as_deref()).collect();
     let (nightly, signal) = run(namespace, link, &arguments, of_nightly);
     let requests = link.requests();
     if signal != Some(Signal::SIGKILL) {
@@ -129,14 +141,21 @@ fn night(seed: u64) {
     let teardown = teardown.succeeds();
     assert_eq!(census(namespace), before, "{}\n{}", nightly.stderr, teardown.stderr);
     for claim in namespace.kubectl(&["get", "pvc", "--output=name"]).succeeds().stdout.lines() {
-        assert!(teardown.stderr.contains(&format!("kept {claim}")), "{claim} is not listed:\n{}", teardown.stderr);
+        assert!(
+            teardown.stderr.contains(&format!("kept {claim}")),
+            "{claim} is not listed:\n{}",
+            teardown.stderr
+        );
     }
     let passes = passes(namespace);
     assert!(bad_server.is_none() || passes == 0, "a bad server's results passed:\n{}", teardown.stderr);
 
     println!(
         "seed {seed}: bad server {}, signal {signal:?}, exit {:?} after {requests} requests, teardown signal {teardown_signal:?}; {} faults in {} requests",
-        bad_server.is_some(), nightly.code, link.faults(), link.requests()
+        bad_server.is_some(),
+        nightly.code,
+        link.faults(),
+        link.requests()
     );
     if bad_server.is_none() && signal.is_none() {
         nightly.succeeds();

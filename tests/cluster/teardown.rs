@@ -4,8 +4,8 @@ use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 use crate::bad_link::{BadLink, Fault};
-use crate::mishap::Mishap;
 use crate::manifests::{IDLE, apply, claim, config_map, deployment, pod, rhai, stack, widget_definition};
+use crate::mishap::Mishap;
 use crate::namespace::Namespace;
 use crate::support::{Outcome, Running};
 
@@ -235,8 +235,14 @@ fn a_read_that_is_forbidden_is_not_taken_for_nothing_to_delete() {
     let namespace = Namespace::new();
     for text in ["/configmaps/llmd-record", "/configmaps/mine", "/pods?", "/persistentvolumeclaims?"] {
         on_stack(&namespace, "a", &apply(&config_map("mine"))).succeeds();
-        let link = BadLink::new(&namespace, Fault::Requests { text, mishap: Mishap::Refuse(403), times: usize::MAX });
-        link.start_eval(&format!("{} k.teardown(#{{ deep: true }})", stack("a"))).finish().exits(1).says("the link says 403");
+        let link = BadLink::new(
+            &namespace,
+            Fault::Requests { text, mishap: Mishap::Refuse(403), times: usize::MAX },
+        );
+        link.start_eval(&format!("{} k.teardown(#{{ deep: true }})", stack("a")))
+            .finish()
+            .exits(1)
+            .says("the link says 403");
         teardown(&namespace, "a", false);
         assert_eq!(namespace.contents(), [""; 0]);
     }

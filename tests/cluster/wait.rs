@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use crate::bad_link::{BadLink, Fault};
 use crate::manifests::{IDLE, apply, claim, config_map, deployment, job, pod, widget_definition};
 use crate::mishap::{self, Mishap};
-use crate::simulated::{prepared, start};
 use crate::namespace::Namespace;
+use crate::simulated::{prepared, start};
 use crate::support::Outcome;
 
 fn apply_and(namespace: &Namespace, manifest: &Value, code: &str) -> Outcome {
@@ -183,7 +183,8 @@ fn a_job_that_is_removed_as_it_ends_has_succeeded_and_a_suspended_one_times_out(
         .exits(1)
         .says("timed out")
         .says("uspended");
-    let mut waiting = namespace.start(&["eval", r#"cluster().wait_done("job/fleeting"); cluster().wait_gone("job/fleeting")"#]);
+    let mut waiting = namespace
+        .start(&["eval", r#"cluster().wait_done("job/fleeting"); cluster().wait_gone("job/fleeting")"#]);
     waiting.until("waiting for");
     namespace.kubectl(&["patch", "job/fleeting", r#"-p={"spec":{"suspend":false}}"#]).succeeds();
     waiting.finish().succeeds();
@@ -191,7 +192,9 @@ fn a_job_that_is_removed_as_it_ends_has_succeeded_and_a_suspended_one_times_out(
 
 #[test]
 fn a_change_is_seen_though_the_watch_expires_or_stalls() {
-    for (mishap, times) in [(Mishap::ExpireWatch, usize::MAX), (Mishap::Refuse(410), usize::MAX), (Mishap::Stall, 1)] {
+    for (mishap, times) in
+        [(Mishap::ExpireWatch, usize::MAX), (Mishap::Refuse(410), usize::MAX), (Mishap::Stall, 1)]
+    {
         let namespace = Namespace::new();
         let link = BadLink::new(&namespace, Fault::Requests { text: "watch=true", mishap, times });
         let mut waiting = link.start_eval(r#"cluster().wait_for("cm/go", |map| true, #{ timeout: 60 });"#);
@@ -205,10 +208,14 @@ fn a_change_is_seen_though_the_watch_expires_or_stalls() {
 #[test]
 fn a_claim_is_ready_once_it_is_bound() {
     let namespace = Namespace::new();
-    apply_and(&namespace, &claim("data"), r#"k.wait_ready("pvc/data", #{ timeout: 1 })"#).exits(1).says("it is not bound");
+    apply_and(&namespace, &claim("data"), r#"k.wait_ready("pvc/data", #{ timeout: 1 })"#)
+        .exits(1)
+        .says("it is not bound");
     let mut user = pod("user", IDLE);
     user["spec"]["volumes"] = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]);
-    apply_and(&namespace, &user, r#"print(k.wait_ready("pvc/data").status.phase)"#).succeeds().prints("Bound");
+    apply_and(&namespace, &user, r#"print(k.wait_ready("pvc/data").status.phase)"#)
+        .succeeds()
+        .prints("Bound");
 }
 
 #[test]
@@ -242,6 +249,7 @@ fn the_smoke_test_outlasts_a_route_that_answers_503() {
         client.write_all(mishap::answer(503, 503).as_bytes()).unwrap();
     }
     drop(gateway);
-    let _server = namespace.sandbox.start(["sim", "--model=org/model", &format!("--port={}", address.port())]);
+    let _server =
+        namespace.sandbox.start(["sim", "--model=org/model", &format!("--port={}", address.port())]);
     smoke.finish().succeeds().says("org/model answered");
 }

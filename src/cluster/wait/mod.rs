@@ -132,7 +132,10 @@ impl Cluster {
             let kind = format!("{plural}.{}.{group}", version.text("/name"));
             while !self.serves(&kind).await? {
                 if Instant::now() > deadline {
-                    return Err(Error::new(Kind::Timeout, format!("{target} is established, but {kind} is not served")));
+                    return Err(Error::new(
+                        Kind::Timeout,
+                        format!("{target} is established, but {kind} is not served"),
+                    ));
                 }
                 sleep(DISCOVERY_PAUSE).await;
             }

@@ -70,11 +70,15 @@ fn missing_claim(pod: &Value) -> Option<Fault> {
 /// A missing ConfigMap or Secret shows only in events. Any event of a later step means that it came.
 pub fn missing_volume(pod: &Value, events: &[Value]) -> Option<Fault> {
     let own = || events.iter().filter(|event| event["involvedObject"]["uid"] == pod.uid());
-    if pod["status"]["phase"] != "Pending" || own().any(|event| matches!(event.text("/reason"), "Pulling" | "Pulled")) {
+    if pod["status"]["phase"] != "Pending"
+        || own().any(|event| matches!(event.text("/reason"), "Pulling" | "Pulled"))
+    {
         return None;
     }
     let failure = own().find(|event| {
-        event["reason"] == "FailedMount" && event.text("/message").ends_with("\" not found") && event.number("/count") >= Some(MOUNT_TRIES)
+        event["reason"] == "FailedMount"
+            && event.text("/message").ends_with("\" not found")
+            && event.number("/count") >= Some(MOUNT_TRIES)
     })?;
     Some(Fault { sentence: format!("cannot start: {}", explained(failure)), grace: SETTLE, log: None })
 }
@@ -167,9 +171,7 @@ mod tests {
     #[test]
     fn a_missing_volume_dooms_a_pod_only_after_many_tries_and_until_it_is_mounted() {
         let pod = json!({"metadata": {"uid": "p"}, "status": {"phase": "Pending"}});
-        let event = |reason, count| {
-            json!({"involvedObject": {"uid": "p"}, "reason": reason, "count": count, "message": r#"secret "x" not found"#})
-        };
+        let event = |reason, count| json!({"involvedObject": {"uid": "p"}, "reason": reason, "count": count, "message": r#"secret "x" not found"#});
         assert!(missing_volume(&pod, &[event("FailedMount", MOUNT_TRIES)]).is_some());
         assert_eq!(missing_volume(&pod, &[event("FailedMount", MOUNT_TRIES - 1)]), None);
         assert_eq!(missing_volume(&pod, &[event("FailedMount", MOUNT_TRIES), event("Pulling", 1)]), None);

@@ -100,7 +100,9 @@ impl Watcher {
 
     /// A namespace may have many events, so only a wait that is held up asks, and nothing waits for the answer.
     async fn watch_events_of_pending_pods(&mut self) -> Result<()> {
-        if !self.watches_pod_events && self.scene.current_pods().iter().any(|pod| pod["status"]["phase"] == "Pending") {
+        if !self.watches_pod_events
+            && self.scene.current_pods().iter().any(|pod| pod["status"]["phase"] == "Pending")
+        {
             self.watches_pod_events = true;
             self.add(Feed::PodEvents, self.cluster.query("events").await?.fields("involvedObject.kind=Pod"));
         }
