@@ -6,11 +6,12 @@ mod signals;
 mod sim;
 mod terminal;
 
+use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::builder::FalseyValueParser;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::error::{Context, Error, Kind, Result};
 use crate::script::{Flags, Source};
@@ -67,13 +68,25 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let cli = Cli::parse_from(script::command_first(std::env::args_os().collect()));
+    let arguments = script::command_first(std::env::args_os().collect());
+    let matches = without_empty_variables(Cli::command()).get_matches_from(arguments);
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     terminal::install(cli.verbose);
     let outcome = dispatch(cli).and_then(|code| terminal::finish().map(|()| code));
     ExitCode::from(outcome.unwrap_or_else(|error| {
         tracing::error!("{}", error.report());
         exit_code(&error)
     }))
+}
+
+/// CI systems export a variable that has no value as an empty one.
+fn without_empty_variables(command: clap::Command) -> clap::Command {
+    let is_empty = |name| std::env::var_os(name).is_some_and(|value| value.is_empty());
+    command
+        .mut_args(|flag| {
+            if flag.get_env().map(OsStr::to_owned).is_some_and(is_empty) { flag.env(None) } else { flag }
+        })
+        .mut_subcommands(without_empty_variables)
 }
 
 fn dispatch(cli: Cli) -> Result<u8> {

@@ -212,3 +212,9 @@ fn one_items_error_does_not_stop_the_next_but_fails_the_script() {
         .says("two is bad")
         .says("1 of 3 failed");
 }
+
+#[test]
+fn an_empty_variable_counts_as_unset() {
+    let sandbox = Sandbox::new().env("LLMDBENCH_ENDPOINT_URL", "").env("LLMDBENCH_KUBECONFIG", "");
+    sandbox.eval("flags().endpoint_url == () && flags().kubeconfig == ()").succeeds().prints("true");
+}

@@ -54,3 +54,20 @@ fn following_ends_with_the_run_and_previous_reads_it_again() {
     namespace.kubectl(&["wait", restarted, "--timeout=180s", "pod/cli"]).succeeds();
     namespace.on_pod("pod.logs(#{ previous: true, timestamps: true })").prints("Z bye\n");
 }
+
+#[test]
+fn the_logs_of_a_selector_are_followed_together() {
+    let namespace = Namespace::new();
+    for name in ["a", "b"] {
+        let mut pod = manifest(name, &format!("echo from {name}; {IDLE}"));
+        pod["metadata"]["labels"]["app"] = "web".into();
+        namespace.create(&pod.to_string());
+    }
+    let follow = |selector| {
+        format!(
+            r#"let n = 0; cluster().follow_logs("{selector}", |pod, line| {{ print(`${{pod}}: ${{line}}`); n += 1; n < 2 }})"#
+        )
+    };
+    namespace.eval(&follow("app=web")).succeeds().prints("a: from a").prints("b: from b");
+    namespace.eval(&follow("app=none")).exits(1).says("no pod has");
+}

@@ -1,19 +1,22 @@
 //! Containers' logs.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use rhai::{FnPtr, Map};
+use rhai::{Dynamic, FnPtr, Map};
 
 use super::cluster::ClusterHandle;
 use super::pod::{CONTAINER, PodHandle};
 use crate::cluster::pod::Pod;
 use crate::cluster::pod::logs::LogOptions;
-use crate::error::Result;
+use crate::error::{Error, Kind, Result};
 use crate::script::primitive::{Api, Call, Outcome};
 use crate::script::value::Handle;
 
 const AT_ONCE: usize = 8;
+
+const FOLLOW_TIMEOUT: (&str, &str) = ("timeout", "How long to follow before throwing. Default: no limit.");
 
 const OPTIONS: &[(&str, &str)] = &[
     ("previous", "With true, the log of the container's run before this one."),
@@ -45,7 +48,7 @@ pub fn declare(api: &mut Api) {
         "Calls the closure once with each line, from the first, until the container ends or the closure \
          returns false. A lost connection is resumed.",
     )
-    .option("timeout", "How long to follow before throwing. Default: no limit.")
+    .options(&[FOLLOW_TIMEOUT])
     .example(r#"cluster().pod("cli").follow_logs(|line| print(line), #{ timeout: "10m" })"#)
     .bind(follow);
 
@@ -54,6 +57,14 @@ pub fn declare(api: &mut Api) {
         .options(&[CONTAINER])
         .example(r#"cluster().logs("app=web", #{ tail: 20 })"#)
         .bind(by_selector);
+
+    api.declare(
+        "k.follow_logs(selector, closure)",
+        "Like `pod.follow_logs`, for all the pods that have these labels now. The closure gets a pod's name and a line.",
+    )
+    .options(&[FOLLOW_TIMEOUT, CONTAINER])
+    .example(r#"cluster().follow_logs("app=web", |pod, line| print(`${pod}: ${line}`))"#)
+    .bind(follow_by_selector);
 }
 
 fn options(call: &Call) -> Result<LogOptions> {
@@ -65,14 +76,40 @@ fn options(call: &Call) -> Result<LogOptions> {
 }
 
 fn follow(call: &Call, pod: PodHandle, closure: FnPtr) -> Outcome<()> {
-    let timeout = call.option("timeout")?;
     if call.dry_run(format_args!("follow the log of {}", pod.describe())) {
         return Ok(());
     }
-    let mut follow = pod.connected(call)?.follow_logs(timeout);
-    while let Some(lines) = call.block_on(follow.next())? {
+    follow_all(call, [(String::new(), pod.connected(call)?.clone())].into(), |_, line| {
+        call.invoke(&closure, (line,))
+    })
+}
+
+fn follow_by_selector(call: &Call, k: ClusterHandle, selector: String, closure: FnPtr) -> Outcome<()> {
+    if call.dry_run(format_args!("follow the logs of pods with {selector}")) {
+        return Ok(());
+    }
+    let cluster = call.block_on(k.connected())?;
+    let pods = call.block_on(Pod::matching(&cluster, &selector, call.option("container")?))?;
+    if pods.is_empty() {
+        return Err(Error::new(Kind::NotFound, format!("no pod has the labels {selector}")).into());
+    }
+    follow_all(call, pods, |name, line| call.invoke(&closure, (name.to_owned(), line)))
+}
+
+fn follow_all(
+    call: &Call,
+    pods: BTreeMap<String, Pod>,
+    take: impl Fn(&str, String) -> Outcome<Dynamic>,
+) -> Outcome<()> {
+    let timeout = call.option("timeout")?;
+    let mut batches = stream::select_all(pods.iter().map(|(name, pod)| {
+        Box::pin(stream::try_unfold(pod.follow_logs(timeout), move |mut follow| async move {
+            Ok(follow.next().await?.map(|lines| ((name, lines), follow)))
+        }))
+    }));
+    while let Some((name, lines)) = call.block_on(batches.try_next())? {
         for line in lines {
-            if call.invoke(&closure, (line,))?.as_bool() == Ok(false) {
+            if take(name, line)?.as_bool() == Ok(false) {
                 return Ok(());
             }
         }

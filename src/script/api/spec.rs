@@ -43,7 +43,7 @@ fn load(flags: &Flags) -> Result<Map> {
 }
 
 fn request(flags: &Flags) -> Request {
-    // CI systems export an unset variable as an empty one.
+    // A script that writes `-m "$MODEL"` means no model when that is unset.
     let given = |flag: &Option<String>| flag.clone().filter(|value| !value.is_empty());
     let all_given = |flag: &[String]| flag.iter().filter(|value| !value.is_empty()).cloned().collect();
     Request {
