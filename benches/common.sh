@@ -9,7 +9,8 @@ stop=true
 "$cluster" is_up || stop="$cluster down"
 KUBECONFIG=$("$cluster" up)
 export KUBECONFIG PATH=$PATH:${TESTCLUSTER_TOOLS:-/opt/testcluster}/bin
-trap 'kubectl delete namespace $namespace --wait=false >/dev/null; rm -rf "$work"; $stop' EXIT
+helpers=() # ids of background processes
+trap '((${#helpers[@]} == 0)) || kill "${helpers[@]}"; kubectl delete namespace $namespace --wait=false >/dev/null; rm -rf "$work"; $stop' EXIT
 kubectl create namespace $namespace >/dev/null
 kubectl -n $namespace wait --for=create serviceaccount/default >/dev/null
 cd "$work" || exit
