@@ -17,6 +17,8 @@ pub mod sim;
 
 pub mod spec;
 
+pub mod hub;
+
 pub mod builtin;
 pub mod descriptors;
 pub mod error;

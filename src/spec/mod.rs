@@ -10,7 +10,6 @@ mod tree;
 mod types;
 
 use std::collections::BTreeSet;
-use std::env;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
@@ -42,7 +41,7 @@ pub struct Request {
     pub names_cluster: bool,
     /// What `-U` names.
     pub endpoint: Option<String>,
-    /// For stacks that name no token; see [`token_from_environment`].
+    /// For stacks that name no token; see [`crate::hub::token_from_variables`].
     pub token: Option<Secret>,
 }
 
@@ -56,11 +55,6 @@ pub struct Spec {
     pub stacks: Vec<Stack>,
     /// Keys that were set and that only llm-d-benchmark acts on.
     pub unused: BTreeSet<String>,
-}
-
-pub fn token_from_environment() -> Option<Secret> {
-    let values = ["HF_TOKEN", "LLMDBENCH_HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"].map(env::var);
-    values.iter().flatten().map(|token| token.trim()).find(|token| !token.is_empty()).map(Secret::new)
 }
 
 /// Merges, weakest first: defaults, `shared`, the stack, `--cluster-config`, `--set`, dedicated flags.

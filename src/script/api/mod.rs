@@ -7,6 +7,7 @@ mod data;
 mod files;
 pub mod help;
 mod http;
+mod hub;
 mod load;
 mod local;
 mod logs;
@@ -37,5 +38,6 @@ pub fn declare_all(api: &mut Api) {
     http::declare(api);
     stack::declare(api);
     load::declare(api);
+    hub::declare(api);
     help::declare(api);
 }

@@ -60,7 +60,7 @@ fn request(flags: &Flags) -> Request {
             || flags.context.is_some()
             || given(&flags.server).is_some(),
         endpoint: given(&flags.endpoint_url),
-        token: spec::token_from_environment(),
+        token: crate::hub::token_from_variables(),
     }
 }
 
