@@ -9,6 +9,8 @@ namespace:
 description: { text: "", keywords: [] }
 workDir: ""             # where run folders go, unless --workspace says
 output: local           # where results are copied afterwards; local is nowhere
+control:
+  ignoreFailedValidation: false     # true: stand up though the model is judged not to fit, or not readable
 extra: {}               # your own keys, for your own scripts
 
 model:
@@ -122,6 +124,7 @@ images:
 accelerator:
   count: ~                          # per pod; by default parallelism.tensor
   resource: nvidia.com/gpu          # auto: the one kind that the nodes offer
+  memory: 0                         # GB as advertised, for the capacity check on a GPU that llmd does not know
   # Pieces for custom commands, as in ${accelerator.dtypeArgs}.
   runtimePreamble: |
     for library in $(find / -name libcuda.so.1 2>/dev/null); do

@@ -107,9 +107,9 @@ unused: [
   standalone.deployment, storage.hostPath, vllmCommon.kvEvents,
   # That tool's own machinery.
   _anchors, monitoring, openshiftMonitoring, serviceAccount, dataAccess, labels, experiment, namespace.labels,
-  model.shortName, accelerator.memory, images.benchmark, images.python, images.vllm.sourceRepo,
+  model.shortName, images.benchmark, images.python, images.vllm.sourceRepo,
   images.vllmOpenai.sourceRepo, storage.workloadPvc, storage.downloadMaxRetries, downloadJob.name,
-  downloadJob.mountPath, control.waitTimeout, control.waitPeriod, control.ignoreFailedValidation, control.contextSecretName,
+  downloadJob.mountPath, control.waitTimeout, control.waitPeriod, control.contextSecretName,
   harness.executable, harness.condaEnvName, harness.podLabel, harness.inferencePerf, harness.extraEnvVars,
   harness.pvcSize, harness.smoketest.modelReadyPollInterval,
   # In published scenarios, and without effect there too.

@@ -12,6 +12,7 @@ pub mod results;
 pub mod cluster;
 pub mod local;
 
+pub mod capacity;
 pub mod load;
 pub mod sim;
 

@@ -1,5 +1,6 @@
 //! The command line: one file per command, and the terminal they write to.
 
+mod capacity;
 mod load;
 mod script;
 mod signals;
@@ -59,6 +60,8 @@ enum Command {
         #[command(flatten)]
         flags: Flags,
     },
+    /// Say whether a model fits its GPUs under vLLM
+    Capacity(capacity::Arguments),
     /// Benchmark an OpenAI-compatible server from this machine
     Load(load::Arguments),
     /// Serve a simulated model
@@ -107,6 +110,7 @@ fn dispatch(cli: Cli) -> Result<u8> {
             Command::Eval { code, flags } => {
                 script::eval(Source { name: "<eval>".into(), text: code }, flags)
             }
+            Command::Capacity(arguments) => capacity::run(arguments),
             Command::Load(arguments) => load::run(arguments),
             Command::Sim(arguments) => sim::run(arguments),
             Command::Reference => script::reference(),

@@ -33,6 +33,10 @@ impl Query {
         Self { fields: selector.into(), ..self }
     }
 
+    pub fn everywhere(self) -> Self {
+        Self { resource: Resource { namespaced: false, ..self.resource }, ..self }
+    }
+
     pub(super) fn only(target: &Target) -> Self {
         let name = target.name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
         let (resource, namespace) = (target.resource.clone(), target.namespace.clone());

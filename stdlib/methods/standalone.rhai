@@ -2,6 +2,7 @@
 import "endpoints" as endpoints;
 import "manifest" as manifest;
 import "server/checks" as checks;
+import "server/fit" as fit;
 import "server/hardware" as hardware;
 import "server/pod" as pod;
 import "server/token" as token;
@@ -29,6 +30,9 @@ fn preflight(stack) {
     let role = stack.standalone;
     vllm::check(stack, role);
     let machine = hardware::resolve(k, stack, role);
+
+    let container = pod::spec_for(stack, role, machine).containers[0];
+    fit::check(k, stack, #{ name: "standalone", role: role, machine: machine, container: container, pods: role.replicas });
 
     let claims = storage::claims(stack, role);
     for claim in claims {

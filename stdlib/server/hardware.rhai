@@ -1,5 +1,6 @@
 //! What a server asks of a node. Both functions return a `machine`:
-//!   gpus       accelerators per pod
+//!   gpus       accelerators per pod, of the kind `resource`
+//!   labels     what its node must have: each a `key` and its allowed `values`
 //!   resources  what to add to the container's requests and limits
 //!   placement  the fields of a pod spec that choose its node
 //!   admission  those that let it start there: priority, scheduler and pull secret
@@ -115,7 +116,8 @@ private fn offered(nodes) {
     distinct(names)
 }
 
-private fn amount(node, resource) {
+/// How many of a device the node offers.
+fn amount(node, resource) {
     if node.spec.get("unschedulable") == true {
         return 0;
     }
@@ -137,8 +139,8 @@ private fn distinct(values) {
 private fn machine(stack, role, wanted) {
     let resources = #{};
     let tolerations = role.tolerations;
+    let resource = if wanted.resource == "auto" { "nvidia.com/gpu" } else { wanted.resource };
     if wanted.gpus > 0 {
-        let resource = if wanted.resource == "auto" { "nvidia.com/gpu" } else { wanted.resource };
         resources[resource] = `${wanted.gpus}`;
         tolerations.push(#{ key: resource, operator: "Exists", effect: "NoSchedule" });
     }
@@ -149,10 +151,13 @@ private fn machine(stack, role, wanted) {
         resources[stack.vllmCommon.ephemeralStorageResource] = role.ephemeralStorage;
     }
     let pull_secret = stack.vllmCommon.pullSecret;
+    let required = required_labels(stack, wanted);
     #{
         gpus: wanted.gpus,
+        resource: resource,
+        labels: required + one_of_each(role.nodeSelector),
         resources: resources,
-        placement: #{ affinity: affinity(stack, wanted), nodeSelector: role.nodeSelector, tolerations: tolerations },
+        placement: #{ affinity: affinity(stack, required), nodeSelector: role.nodeSelector, tolerations: tolerations },
         admission: #{
             priorityClassName: if role.priorityClassName.to_lower() == "none" { "" } else { role.priorityClassName },
             schedulerName: if role.schedulerName == "" { stack.schedulerName } else { role.schedulerName },
@@ -161,20 +166,25 @@ private fn machine(stack, role, wanted) {
     }
 }
 
-private fn affinity(stack, wanted) {
-    let required = [];
-    let affinity = #{};
-    if stack.affinity.enabled {
-        for key in stack.affinity.nodeSelector.keys() {
-            required.push(#{ key: key, operator: "In", values: [stack.affinity.nodeSelector[key]] });
-        }
-        affinity = #{ podAffinity: stack.affinity.podAffinity, podAntiAffinity: stack.affinity.podAntiAffinity };
-    }
+private fn required_labels(stack, wanted) {
+    let required = if stack.affinity.enabled { one_of_each(stack.affinity.nodeSelector) } else { [] };
     if wanted.values != ["auto"] && wanted.values != [""] {
         required.push(#{ key: wanted.label, operator: "In", values: wanted.values });
     }
+    manifest::last_by("key", required)
+}
+
+private fn one_of_each(selector) {
+    keys(selector).map(|key| #{ key: key, operator: "In", values: [selector[key]] })
+}
+
+private fn affinity(stack, required) {
+    let affinity = #{};
+    if stack.affinity.enabled {
+        affinity = #{ podAffinity: stack.affinity.podAffinity, podAntiAffinity: stack.affinity.podAntiAffinity };
+    }
     if !required.is_empty() {
-        let terms = [#{ matchExpressions: manifest::last_by("key", required) }];
+        let terms = [#{ matchExpressions: required }];
         affinity.nodeAffinity = #{ requiredDuringSchedulingIgnoredDuringExecution: #{ nodeSelectorTerms: terms } };
     }
     manifest::compact(affinity)

@@ -1,5 +1,7 @@
 //! End-to-end tests that need no cluster.
 
+mod capacity;
+mod capacity_measured;
 mod load;
 mod load_scripts;
 mod load_servers;

@@ -1,5 +1,6 @@
 //! The primitives, one file per topic. Bindings convert and delegate; the work is done below `script`.
 
+mod capacity;
 mod cluster;
 mod control;
 mod copy;
@@ -39,5 +40,6 @@ pub fn declare_all(api: &mut Api) {
     stack::declare(api);
     load::declare(api);
     hub::declare(api);
+    capacity::declare(api);
     help::declare(api);
 }

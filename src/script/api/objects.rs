@@ -83,11 +83,17 @@ pub fn declare(api: &mut Api) {
 
     api.declare("k.list(kind)", "Every object of a kind in the namespace.")
         .example(r#"cluster().list("pods").len()"#)
-        .bind(|call: &Call, k: ClusterHandle, kind: String| list(call, k, kind, String::new()));
+        .bind(|call: &Call, k: ClusterHandle, kind: String| list(call, k, &kind, |query| query));
 
     api.declare("k.list(kind, selector)", "The objects of a kind whose labels match.")
+        .option("fields", "A field selector, as in `status.phase=Running`.")
+        .option("all_namespaces", "Look in the whole cluster.")
         .example(r#"cluster().list("pods", "app=web")"#)
-        .bind(list);
+        .bind(|call: &Call, k: ClusterHandle, kind: String, selector: String| {
+            let fields: String = call.option("fields")?.unwrap_or_default();
+            let scope = if call.option("all_namespaces")? == Some(true) { Query::everywhere } else { |query| query };
+            list(call, k, &kind, |query| scope(query.labels(&selector).fields(&fields)))
+        });
 
     api.declare(
         "k.patch(target, changes)",
@@ -137,10 +143,10 @@ pub fn declare(api: &mut Api) {
         });
 }
 
-fn list(call: &Call, k: ClusterHandle, kind: String, selector: String) -> Outcome<Vec<Value>> {
+fn list(call: &Call, k: ClusterHandle, kind: &str, narrow: impl FnOnce(Query) -> Query) -> Outcome<Vec<Value>> {
     Ok(call.block_on(async {
         let cluster = k.connected().await?;
-        cluster.list(&cluster.query(&kind).await?.labels(&selector)).await
+        cluster.list(&narrow(cluster.query(kind).await?)).await
     })?)
 }
 

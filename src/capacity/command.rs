@@ -1,0 +1,201 @@
+//! Reads the settings out of a container that starts vLLM, so that the server is judged as it will run.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::facts::Release;
+use super::server::Server;
+
+/// Stands for what only the running pod knows.
+const UNKNOWN: char = '\u{fffd}';
+/// Settings of the estimate that are not flags of vLLM.
+const OWN_SETTINGS: [&str; 4] = ["gpu", "gpu_memory", "gpus", "vllm_version"];
+/// Flags that change memory in ways that the estimate cannot follow.
+const OPAQUE: [&str; 4] = ["config", "decode-context-parallel-size", "dcp", "num-gpu-blocks-override"];
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("the pattern is valid")
+}
+
+static START: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"(?m)^[^#\n]*?(?:\bvllm\s+serve|vllm\.entrypoints\.openai\.api_server|dynamo\.vllm)\b")
+});
+static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?:^|[\s;])([A-Z_][A-Z0-9_]*)=("[^"]*"|[^\s;]*)"#));
+static SUBSTITUTION: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"\$(?:(\w+)|\{(\w+)(?::?-([^}]*))?\}|\((\w+)\)|\([^)]*\)+|\{[^}]*\})|`[^`]*`"));
+/// Up to the first separator or comment outside quotes.
+static ONE_COMMAND: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"^(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|[^'"\\\n;&|#])*"#));
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Container {
+    image: String,
+    command: Vec<Value>,
+    args: Vec<Value>,
+    env: Vec<Variable>,
+}
+
+#[derive(Deserialize)]
+struct Variable {
+    name: String,
+    value: Option<String>,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Launch {
+    /// The container is seen to start vLLM.
+    pub is_vllm: bool,
+    /// The Hub id or path that it loads.
+    pub source: Option<String>,
+    /// Options for `capacity`.
+    pub settings: Map<String, Value>,
+    /// Flags that matter and could not be read.
+    pub unread: Vec<String>,
+}
+
+pub fn read_launch(container: &Container) -> Launch {
+    let known = |value: &Option<String>| value.clone().unwrap_or(UNKNOWN.into());
+    let mut variables = container.env.iter().map(|entry| (entry.name.clone(), known(&entry.value))).collect();
+    let (repository, tag) = container.image.rsplit('/').next().and_then(|name| name.split_once(':')).unwrap_or_default();
+    // Other projects' images have versions of their own.
+    let is_vllm_image = repository == "vllm" || repository.starts_with("vllm-openai");
+
+    let mut launch = Launch::default();
+    if let Some(words) = server_words(container, is_vllm_image, &mut variables) {
+        launch.is_vllm = true;
+        launch.read_flags(&words);
+    }
+    if let Some(release) = tag.parse::<Release>().ok().filter(|_| is_vllm_image) {
+        launch.settings.insert("vllm_version".into(), release.to_string().into());
+    }
+    let allows_long = variables.get("VLLM_ALLOW_LONG_MAX_MODEL_LEN").map(|value| value.trim().to_lowercase());
+    launch.settings.insert("allow_long_max_model_len".into(), matches!(allows_long.as_deref(), Some("1" | "true")).into());
+    launch
+}
+
+/// The words after `vllm serve`, with variables filled in.
+fn server_words(container: &Container, is_vllm_image: bool, variables: &mut BTreeMap<String, String>) -> Option<Vec<String>> {
+    let text = |word: &Value| word.as_str().map_or_else(|| word.to_string(), String::from);
+    let words: Vec<String> = container.command.iter().chain(&container.args).map(text).collect();
+    let mut scripts = words.iter().map(|word| word.replace("\\\n", " "));
+    let Some((end, script)) = scripts.find_map(|script| Some((START.find(&script)?.end(), script))) else {
+        let runs_vllm = START.is_match(&words.join(" ")) || (is_vllm_image && container.command.is_empty());
+        let first = words.iter().position(|word| word == "serve").map_or(0, |index| index + 1);
+        return runs_vllm.then(|| words[first..].iter().map(|word| expand(word, variables)).collect());
+    };
+    for assignment in ASSIGNMENT.captures_iter(&script[..end]) {
+        let value = expand(assignment[2].trim_matches(['"', '\'']), variables);
+        // One that is set twice may be set in a branch.
+        let is_sure = script.matches(&format!("{}=", &assignment[1])).count() == 1 && !assignment[2].contains('(');
+        variables.insert(assignment[1].into(), if is_sure { value } else { UNKNOWN.into() });
+    }
+    let rest = expand(&script[end..], variables);
+    Some(ONE_COMMAND.find(&rest).and_then(|command| shlex::split(command.as_str())).unwrap_or(vec![UNKNOWN.into()]))
+}
+
+fn expand(text: &str, variables: &BTreeMap<String, String>) -> String {
+    let value = |found: &Captures| {
+        let name = [1, 2, 4].into_iter().find_map(|group| found.get(group));
+        let set = name.and_then(|name| variables.get(name.as_str())).map(String::as_str);
+        let fallback = found.get(3).map(|fallback| fallback.as_str());
+        set.filter(|value| !value.is_empty()).or(fallback).or(set).map_or(UNKNOWN.into(), String::from)
+    };
+    SUBSTITUTION.replace_all(text, value).into_owned()
+}
+
+impl Launch {
+    fn read_flags(&mut self, words: &[String]) {
+        let flags = Server::flags();
+        let is_flag = |word: &&String| word.starts_with('-') && word.parse::<f64>().is_err();
+        let mut words = words.iter().peekable();
+        self.source = words.next_if(|word| !is_flag(word)).cloned();
+        while let Some(word) = words.next() {
+            if !is_flag(&word) {
+                self.unread.extend(word.contains(UNKNOWN).then(|| "a variable that may hold flags".into()));
+                continue;
+            }
+            let (name, attached) = word.split_once('=').map_or((word.as_str(), None), |(name, value)| (name, Some(value)));
+            let value = attached.or_else(|| words.next_if(|word| !is_flag(word)).map(String::as_str));
+            let name = name.trim_start_matches('-').replace('_', "-");
+            let (is_on, name) = name.strip_prefix("no-").map_or((true, name.as_str()), |name| (false, name));
+            let setting = flags.get_arguments().find(|flag| {
+                let mut spellings = flag.get_long().into_iter().chain(flag.get_all_aliases().unwrap_or_default());
+                let is_named = spellings.any(|spelling| spelling == name) || flag.get_short().is_some_and(|c| name == c.to_string());
+                is_named && !OWN_SETTINGS.contains(&flag.get_id().as_str())
+            });
+            match (setting, value.filter(|value| !value.contains(UNKNOWN))) {
+                (Some(flag), _) if !flag.get_action().takes_values() => {
+                    self.settings.insert(flag.get_id().to_string(), is_on.into());
+                }
+                (Some(flag), Some(value)) => _ = self.settings.insert(flag.get_id().to_string(), value.into()),
+                (Some(_), None) if name.starts_with("kv-") && name.ends_with("-config") => {
+                    self.settings.insert("kv_transfer_config".into(), "{}".into());
+                }
+                (Some(_), None) => self.unread.push(format!("--{name}")),
+                (None, _) if name == "model" => self.source = value.map(String::from),
+                (None, _) => self.unread.extend(OPAQUE.contains(&name).then(|| format!("--{name}"))),
+            }
+        }
+        if self.source.take_if(|source| source.contains(UNKNOWN)).is_some() {
+            self.unread.push("the model".into());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn launch(container: Value) -> Launch {
+        read_launch(&serde_json::from_value(container).unwrap())
+    }
+
+    fn script(text: &str) -> Launch {
+        let env = json!([{"name": "LEN", "value": "4096"}, {"name": "POD_IP", "valueFrom": {}}]);
+        launch(json!({"image": "ghcr.io/llm-d/llm-d-cuda:v0.5.0", "command": ["sh", "-c"], "args": [text], "env": env}))
+    }
+
+    #[test]
+    fn flags_are_read_through_variables_quotes_and_continued_lines() {
+        let found = script(
+            "# vllm serve other\nexport TP=2; VLLM_ALLOW_LONG_MAX_MODEL_LEN=1 exec vllm serve org/m \\\n  \
+             --host $POD_IP -tp \"$TP\" --max_model_len=${LEN} --block-size ${BLOCK:-32} --enforce-eager \\\n  \
+             --no-enforce-eager --kv-transfer-config '{\"a\": \"b;c\"}' 2>&1 | tee --dtype half",
+        );
+        let expected = json!({
+            "tp": "2", "max_model_len": "4096", "block_size": "32", "enforce_eager": false,
+            "kv_transfer_config": "{\"a\": \"b;c\"}", "allow_long_max_model_len": true,
+        });
+        assert_eq!((Value::Object(found.settings), found.source.as_deref()), (expected, Some("org/m")));
+        assert!(found.unread.is_empty());
+    }
+
+    #[test]
+    fn what_only_the_pod_knows_is_reported_and_not_guessed() {
+        for (text, unread) in [
+            ("vllm serve m --tensor-parallel-size $(nvidia-smi -L | wc -l)", "--tensor-parallel-size"),
+            ("N=1; if x; then N=2; fi; vllm serve m -tp $N", "--tp"),
+            ("vllm serve m $EXTRA", "a variable that may hold flags"),
+            ("vllm serve m --config c.yaml", "--config"),
+        ] {
+            assert_eq!(script(text).unread, [unread], "{text}");
+        }
+        assert!(!script("exec llama-server --model m").is_vllm);
+    }
+
+    #[test]
+    fn the_entry_point_and_the_version_are_those_of_a_vllm_image() {
+        let env = json!([{"name": "M", "value": "org/m"}]);
+        let args = json!(["--model", "$(M)", "--max-model-len", -1]);
+        let found = launch(json!({"image": "host:5000/vllm/vllm-openai:v0.19.1", "args": args, "env": env}));
+        assert_eq!(found.source.as_deref(), Some("org/m"));
+        assert_eq!((&found.settings["vllm_version"], &found.settings["max_model_len"]), (&json!("0.19"), &json!("-1")));
+    }
+}

@@ -1,0 +1,115 @@
+//! What stops a server from starting, however much memory it has.
+
+use super::assess::Subject;
+use super::budget::used_at_start;
+use super::context::Context;
+use super::facts::{Gpu, VLLM};
+use super::layers::Mlp;
+use super::report::{Check, Verdict};
+use super::server::{Dtype, Length, Server};
+use super::weights;
+
+const VOCABULARY_MULTIPLE: u64 = 64;
+
+pub fn gpu_count(server: &Server) -> Option<Check> {
+    let (asked, needed) = (server.gpus?, server.gpus_needed());
+    let sum = format!("TP {} x PP {} x DP {} needs {needed} in each pod", server.tp, server.pp, server.dp);
+    Some(match asked.checked_sub(needed) {
+        None => Check::new("GPUs", Verdict::No, format!("{sum}, which asks for {asked}")),
+        Some(0) => Check::new("GPUs", Verdict::Fits, sum),
+        Some(idle) => Check::new("GPUs", Verdict::Fits, format!("{sum}; {idle} of its {asked} would lie idle")).warn(),
+    })
+}
+
+pub fn length(context: Context, server: &Server) -> Option<Check> {
+    let (limit, Length::Tokens(asked)) = (context.limit?, server.max_model_len?) else { return None };
+    let check = |verdict, detail| Check::new("context", verdict, detail);
+    let over = format!("{asked} tokens are over the model's limit of {limit}");
+    Some(if asked <= limit {
+        check(Verdict::Fits, format!("{asked} of the model's {limit} tokens"))
+    } else if server.allow_long_max_model_len {
+        check(Verdict::Fits, format!("{over}; VLLM_ALLOW_LONG_MAX_MODEL_LEN lets it start")).warn()
+    } else {
+        check(Verdict::No, over)
+    })
+}
+
+/// Why the model cannot be divided in this way.
+pub fn parallelism_fault(subject: &Subject, server: &Server) -> Option<String> {
+    let (model, tp) = (&subject.architecture, server.tp);
+    if server.pp > model.layers.len() as u64 {
+        return Some(format!("PP {} is more than the {} layers", server.pp, model.layers.len()));
+    }
+    if server.enable_expert_parallel && model.experts.is_none() {
+        return Some("expert parallelism needs a model with experts".into());
+    }
+    let block = subject.quantization.as_ref().and_then(|scheme| scheme.block);
+    let in_blocks = block.map(|block| format!(" into FP8 blocks of {block}")).unwrap_or_default();
+    let uneven = |size: u64, slices: u64| slices > 1 && !size.is_multiple_of(slices.saturating_mul(block.unwrap_or(1)));
+    let has_dense = model.layers.iter().any(|layer| layer.mlp == Some(Mlp::Dense));
+    let vocabulary = model.vocabulary.next_multiple_of(VOCABULARY_MULTIPLE);
+    let what = if !model.heads.is_multiple_of(tp) {
+        format!("the {} attention heads", model.heads)
+    } else if model.latent.is_none() && !model.kv_heads.is_multiple_of(tp) && !tp.is_multiple_of(model.kv_heads) {
+        format!("the {} KV heads, and is no multiple of them", model.kv_heads)
+    } else if !vocabulary.is_multiple_of(tp) {
+        format!("the vocabulary of {vocabulary}")
+    } else if has_dense && uneven(model.mlp_width, tp) {
+        format!("the MLP's width of {}{in_blocks}", model.mlp_width)
+    } else {
+        let experts = model.experts.as_ref().filter(|experts| uneven(experts.width, server.expert_slices()))?;
+        format!("the experts' width of {}{in_blocks}; expert parallelism would keep them whole", experts.width)
+    };
+    Some(format!("TP {tp} does not divide {what}"))
+}
+
+pub fn parallelism(subject: &Subject, server: &Server) -> Option<Check> {
+    let fault = parallelism_fault(subject, server).map(|fault| Check::new("parallelism", Verdict::No, fault));
+    let fine = format!("TP {} divides the heads, the vocabulary and the MLP", server.tp);
+    fault.or((server.tp > 1).then(|| Check::new("parallelism", Verdict::Fits, fine)))
+}
+
+pub fn dtype(subject: &Subject, server: &Server, gpu: Option<&Gpu>) -> Option<Check> {
+    let old_gpu = gpu.filter(|gpu| gpu.no_bfloat16);
+    let fault = match (server.dtype, old_gpu) {
+        (Dtype::Bfloat16, Some(gpu)) => format!("{} has no bfloat16", gpu.name),
+        (Dtype::Float16, _) if subject.no_float16 => "vLLM refuses float16 for this family".into(),
+        (Dtype::Auto, Some(gpu)) if subject.no_float16 => {
+            let detail = format!("{} has no bfloat16, and vLLM refuses float16 for this family; try float32", gpu.name);
+            return Some(Check::new("dtype", Verdict::Unknown, detail));
+        }
+        _ => return None,
+    };
+    Some(Check::new("dtype", Verdict::No, fault))
+}
+
+pub fn quantization(subject: &Subject, server: &Server) -> Option<Check> {
+    let asked = server.quantization()?;
+    // Kernels have names such as gptq_marlin and moe_wna16.
+    let reads = |stored: &str| asked.contains(stored) || asked == "moe_wna16";
+    let (verdict, detail) = match &subject.quantization {
+        Some(stored) if !reads(&stored.method) => {
+            (Verdict::No, format!("`{asked}` is asked for, and the checkpoint is `{}`", stored.method))
+        }
+        None if weights::bytes_when_loaded(server).is_none() => {
+            (Verdict::Unknown, format!("`{asked}` is asked for, and config.json names no quantisation"))
+        }
+        _ => return None,
+    };
+    Some(Check::new("quantization", verdict, detail))
+}
+
+pub fn utilization(subject: &Subject, server: &Server, gpu: &Gpu) -> Option<Check> {
+    let (asked, most) = (server.utilization(), 1.0 - used_at_start(server) / gpu.gib);
+    let (verdict, detail) = if server.release() >= VLLM.measures_after_warm_up_from {
+        return None;
+    } else if asked > most {
+        (Verdict::No, format!("{asked} is more than the {most:.3} that is free when vLLM starts"))
+    } else if subject.is_mxfp4() && asked > VLLM.mxfp4_safe_utilization {
+        let safe = VLLM.mxfp4_safe_utilization;
+        (Verdict::Tight, format!("MXFP4 weights have run out of memory in warm-up above {safe}, and this is {asked}"))
+    } else {
+        return None;
+    };
+    Some(Check::new("utilization", verdict, detail))
+}

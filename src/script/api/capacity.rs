@@ -1,0 +1,70 @@
+//! Whether a model fits its GPUs.
+
+use std::sync::LazyLock;
+
+use serde_json::Value;
+
+use super::hub::{TOKEN_OPTION, hub};
+use crate::capacity::{self, Gpu, Report, Server};
+use crate::error::{Context, Kind, Result};
+use crate::script::primitive::{Api, Call};
+use crate::script::value::data;
+
+/// The flags of `llmd capacity`, as names and descriptions.
+static SETTINGS: LazyLock<Vec<(String, String)>> = LazyLock::new(|| {
+    let help = |flag: &clap::Arg| format!("{}.", flag.get_help().cloned().unwrap_or_default());
+    Server::flags().get_arguments().map(|flag| (flag.get_id().to_string(), help(flag))).collect()
+});
+
+pub fn declare(api: &mut Api) {
+    api.topic("Capacity");
+
+    let settings: Vec<_> = SETTINGS.iter().map(|(name, help)| (name.as_str(), help.as_str())).collect();
+    api.declare(
+        "capacity(model)",
+        "Says whether vLLM could serve a Hub id or a folder, as `llmd capacity --json` does. The `verdict` is \
+         `unknown` when the Hub cannot be reached; a model that is missing, gated or malformed throws.",
+    )
+    .options(&settings)
+    .options(&[TOKEN_OPTION])
+    .example(r#"capacity("Qwen/Qwen3-32B", #{ gpu: "H100", tp: 2, max_model_len: 8192 }).verdict"#)
+    .bind(|call: &Call, model: String| {
+        let (hub, server) = (hub(call)?, server(call)?);
+        Ok(data(&call.block_on(capacity::look_up(&hub, &model, &server))?)?)
+    });
+
+    api.declare("capacity_table(report)", "What `capacity` returned, as the text that `llmd capacity` prints.")
+        .example(r#"print(capacity_table(capacity("Qwen/Qwen3-32B")))"#)
+        .bind(|_: &Call, report: Value| {
+            let report: Report = serde_path_to_error::deserialize(report).context(Kind::Input, "not a capacity report")?;
+            Ok(capacity::table(&report))
+        });
+
+    api.declare(
+        "vllm_launch(container)",
+        "Reads a container's image, command and variables. Returns `is_vllm`, the model's `source`, `settings` to \
+         pass to `capacity`, and the flags that are `unread` because only the pod will know their values.",
+    )
+    .example(r#"vllm_launch(#{ command: ["vllm", "serve", "org/model", "-tp", "2"] }).settings.tp"#)
+    .bind(|_: &Call, container: Value| {
+        let container = serde_path_to_error::deserialize(container).context(Kind::Input, "not a container")?;
+        Ok(data(&capacity::read_launch(&container))?)
+    });
+
+    api.declare("gpu_gib(name)", "The memory of a GPU, by its name or node label, or `()` if llmd does not know it.")
+        .example(r#"gpu_gib("nvidia-h100-80gb")"#)
+        .bind(|_: &Call, name: String| Ok(name.parse::<Gpu>().ok().map(|gpu| gpu.gib)));
+}
+
+fn server(call: &Call) -> Result<Server> {
+    let mut words = Vec::new();
+    for (name, _) in SETTINGS.iter() {
+        let flag = format!("--{}", name.replace('_', "-"));
+        words.extend(call.option::<Value>(name)?.and_then(|value| match value {
+            Value::Bool(is_on) => is_on.then_some(flag),
+            Value::String(text) => Some(format!("{flag}={text}")),
+            other => Some(format!("{flag}={other}")),
+        }));
+    }
+    Server::parse(words).map_err(|error| error.during("capacity"))
+}
