@@ -4,6 +4,7 @@
 mod support;
 
 mod bad_link;
+mod capacity;
 mod connect;
 mod copy;
 mod doomed;

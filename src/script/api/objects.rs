@@ -10,6 +10,7 @@ use crate::cluster::Cluster;
 use crate::cluster::fields::Fields;
 use crate::cluster::kinds::Target;
 use crate::cluster::manifest;
+use crate::cluster::objects::Query;
 use crate::cluster::stack::{Identity, Tenure};
 use crate::error::Result;
 use crate::progress;
