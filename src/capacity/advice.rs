@@ -18,11 +18,16 @@ pub fn changes(subject: &Subject, server: &Server, gpu: &Gpu) -> Vec<String> {
         let gpus = Server { tp: report.tp, ..server.clone() }.gpus_needed();
         suggest(format!("TP {}, with {gpus} {} in each pod", report.tp, gpu.name), report);
     }
-    if let Some((length, report)) = longest_context(subject, server, gpu) {
+    let longest = longest_context(subject, server, gpu);
+    let plain = longest.as_ref().map_or(0, |(length, _)| *length);
+    if let Some((length, report)) = longest {
         suggest(format!("a context of {length} tokens (--max-model-len {length})"), report);
     }
-    if let Some(report) = passing(subject, &Server { kv_cache_dtype: "fp8".into(), ..server.clone() }, gpu) {
+    let with_fp8 = Server { kv_cache_dtype: "fp8".into(), ..server.clone() };
+    if let Some(report) = passing(subject, &with_fp8, gpu) {
         suggest("an FP8 cache (--kv-cache-dtype fp8)".into(), report);
+    } else if let Some((length, report)) = longest_context(subject, &with_fp8, gpu).filter(|(length, _)| *length > plain) {
+        suggest(format!("an FP8 cache and {length} tokens (--kv-cache-dtype fp8 --max-model-len {length})"), report);
     }
     advice
 }

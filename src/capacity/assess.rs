@@ -80,7 +80,7 @@ pub fn assess(model: &Model, server: &Server) -> Result<Report> {
 fn answer(subject: &Subject, server: &Server) -> Reading<Report> {
     let Some(gpu) = server.card() else { return without_gpu(subject, server) };
     let mut report = judge(subject, server, &gpu)?;
-    if report.verdict == Verdict::No {
+    if report.verdict == Verdict::No || report.max_concurrency < Some(1.0) {
         report.advice = advice::changes(subject, server, &gpu);
     }
     Ok(report)

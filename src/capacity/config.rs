@@ -26,7 +26,6 @@ pub fn malformed(fault: impl std::fmt::Display) -> Gap {
 pub struct Config {
     /// The strongest first.
     sources: Vec<Value>,
-    pub model_type: String,
     pub family: Family,
     /// The family is one that data/families.yaml lists.
     pub is_known: bool,
@@ -51,7 +50,6 @@ impl Config {
             sources: text.into_iter().chain([top, family.defaults.clone()]).chain(nested).collect(),
             copied_vision: outer.is_some_and(|family| family.copied_vision),
             is_known: listed.is_some(),
-            model_type,
             family,
         }
     }
