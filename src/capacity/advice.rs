@@ -26,8 +26,13 @@ pub fn changes(subject: &Subject, server: &Server, gpu: &Gpu) -> Vec<String> {
     let with_fp8 = Server { kv_cache_dtype: "fp8".into(), ..server.clone() };
     if let Some(report) = passing(subject, &with_fp8, gpu) {
         suggest("an FP8 cache (--kv-cache-dtype fp8)".into(), report);
-    } else if let Some((length, report)) = longest_context(subject, &with_fp8, gpu).filter(|(length, _)| *length > plain) {
-        suggest(format!("an FP8 cache and {length} tokens (--kv-cache-dtype fp8 --max-model-len {length})"), report);
+    } else if let Some((length, report)) =
+        longest_context(subject, &with_fp8, gpu).filter(|(length, _)| *length > plain)
+    {
+        suggest(
+            format!("an FP8 cache and {length} tokens (--kv-cache-dtype fp8 --max-model-len {length})"),
+            report,
+        );
     }
     advice
 }
@@ -38,7 +43,16 @@ pub fn needs(subject: &Subject, server: &Server) -> Vec<Need> {
         let (tp, report) = (found.as_ref().map(|report| report.tp), found.unwrap_or_default());
         let Report { weights_gib, kv_gib, kv_tokens, max_concurrency, .. } = report;
         let verdict = tp.map_or(Verdict::No, |_| report.verdict);
-        Need { gpu: gpu.name.clone(), gpu_gib: gpu.gib, verdict, tp, weights_gib, kv_gib, kv_tokens, max_concurrency }
+        Need {
+            gpu: gpu.name.clone(),
+            gpu_gib: gpu.gib,
+            verdict,
+            tp,
+            weights_gib,
+            kv_gib,
+            kv_tokens,
+            max_concurrency,
+        }
     };
     GPUS.iter().map(need).collect()
 }
@@ -50,7 +64,8 @@ fn passing(subject: &Subject, server: &Server, gpu: &Gpu) -> Option<Report> {
 }
 
 fn smallest_tp(subject: &Subject, server: &Server, gpu: &Gpu, least: u64) -> Option<Report> {
-    (least..=WIDEST_TP.max(least)).find_map(|tp| passing(subject, &Server { tp, gpus: None, ..server.clone() }, gpu))
+    (least..=WIDEST_TP.max(least))
+        .find_map(|tp| passing(subject, &Server { tp, gpus: None, ..server.clone() }, gpu))
 }
 
 fn longest_context(subject: &Subject, server: &Server, gpu: &Gpu) -> Option<(u64, Report)> {
@@ -59,7 +74,8 @@ fn longest_context(subject: &Subject, server: &Server, gpu: &Gpu) -> Option<(u64
     let most = asked.min(subject.context.limit.unwrap_or(asked));
     let longest = [budget.margin, 0.0].into_iter().find_map(|spare| {
         let longest = budget.longest(most, spare, server)?;
-        Some(if longest == most { most } else { longest / LENGTH_STEP * LENGTH_STEP }).filter(|length| *length > 0)
+        Some(if longest == most { most } else { longest / LENGTH_STEP * LENGTH_STEP })
+            .filter(|length| *length > 0)
     })?;
     let shorter = Server { max_model_len: Some(Length::Tokens(longest)), ..server.clone() };
     Some((longest, passing(subject, &shorter, gpu)?))

@@ -65,7 +65,8 @@ impl Architecture {
         }
         let hidden = config.required(&["hidden_size", "n_embd", "d_model", "n_embed"])?;
         let heads = config.required(&["num_attention_heads", "n_head", "n_heads"])?;
-        let head_size = config.size(&["head_dim", "attention_head_dim", "kv_channels"])?.unwrap_or(hidden / heads);
+        let head_size =
+            config.size(&["head_dim", "attention_head_dim", "kv_channels"])?.unwrap_or(hidden / heads);
         if head_size == 0 {
             return Err(malformed(format_args!("{heads} heads do not fit a hidden size of {hidden}")));
         }
@@ -84,7 +85,9 @@ impl Architecture {
             heads,
             kv_heads: kv_heads(config)?.unwrap_or(heads),
             head_size,
-            rotary_width: latent.as_ref().map_or(head_size as f64 * rotary_share, |latent| latent.rope as f64),
+            rotary_width: latent
+                .as_ref()
+                .map_or(head_size as f64 * rotary_share, |latent| latent.rope as f64),
             vocabulary: config.required(&["vocab_size", "padded_vocab_size"])?,
             mlp_width: match layers.iter().any(|layer| layer.mlp == Some(Mlp::Dense)) {
                 true => mlp_width(config, hidden)?,
@@ -123,8 +126,11 @@ fn experts(config: &Config) -> Reading<Option<Experts>> {
     let count = config.size(&["num_local_experts", "num_experts", "n_routed_experts", "moe_num_experts"])?;
     let Some(count) = count.filter(|count| *count > 1) else { return Ok(None) };
     let width = config.required(&["moe_intermediate_size", "intermediate_size"])?;
-    let shared_keys =
-        ["shared_expert_intermediate_size", "shared_intermediate_size", "moe_shared_expert_intermediate_size"];
+    let shared_keys = [
+        "shared_expert_intermediate_size",
+        "shared_intermediate_size",
+        "moe_shared_expert_intermediate_size",
+    ];
     let shared_count = config.size(&["n_shared_experts", "num_shared_experts", "moe_num_shared_experts"])?;
     let shared_width = config.size(&shared_keys)?.unwrap_or(shared_count.unwrap_or(0).saturating_mul(width));
     Ok(Some(Experts { count, width, shared_width }))
@@ -148,6 +154,7 @@ fn state(config: &Config, hidden: u64) -> Reading<Option<State>> {
     };
     // The first Mamba has no groups, and convolves its inner width only.
     let groups = config.number(&["mamba_n_groups", "n_groups"])?.unwrap_or(0.0);
-    let (convolved, kernel) = (inner + 2.0 * groups * size as f64, config.required(&["mamba_d_conv", "conv_kernel"])?);
+    let (convolved, kernel) =
+        (inner + 2.0 * groups * size as f64, config.required(&["mamba_d_conv", "conv_kernel"])?);
     Ok(Some(State { inner, convolved, kernel, elements: inner * size as f64, is_float32 }))
 }

@@ -50,9 +50,10 @@ impl Subject {
 pub async fn look_up(hub: &Hub, name: &str, server: &Server) -> Result<Report> {
     match hub.describe(name, server.revision.as_deref()).await {
         Ok(model) => assess(&model, server),
-        Err(error) if error.kind == Kind::Unreachable => {
-            Ok(Report { model: name.into(), ..unknown(server, None, Check::new("hub", Verdict::Unknown, error.message)) })
-        }
+        Err(error) if error.kind == Kind::Unreachable => Ok(Report {
+            model: name.into(),
+            ..unknown(server, None, Check::new("hub", Verdict::Unknown, error.message))
+        }),
         Err(error) => Err(error),
     }
 }
@@ -68,7 +69,9 @@ pub fn assess(model: &Model, server: &Server) -> Result<Report> {
     });
     let mut report = match report {
         Ok(report) => report,
-        Err(Gap::Unknown(reason)) => unknown(server, known_context, Check::new("model", Verdict::Unknown, reason)),
+        Err(Gap::Unknown(reason)) => {
+            unknown(server, known_context, Check::new("model", Verdict::Unknown, reason))
+        }
         Err(Gap::Malformed(error)) => return Err(error.during(&model.name)),
     };
     if server.vllm_version.is_none() {
@@ -163,7 +166,8 @@ fn settings_checks(subject: &Subject, server: &Server, gpu: Option<&Gpu>) -> Vec
 
 /// The checks that need no architecture can still say no.
 fn unknown(server: &Server, context: Option<Context>, reason: Check) -> Report {
-    let checks = [rules::gpu_count(server), context.and_then(|context| rules::length(context, server)), Some(reason)];
+    let checks =
+        [rules::gpu_count(server), context.and_then(|context| rules::length(context, server)), Some(reason)];
     concluded(server, server.card().as_ref(), checks.into_iter().flatten().collect())
 }
 

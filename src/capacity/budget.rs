@@ -29,7 +29,8 @@ impl Budget {
             let budget_gib = usable(server, gpu, activation_gib);
             let left = budget_gib - weights_gib - activation_gib - non_torch_gib - cuda_graph_gib;
             let kv_gib = server.kv_cache_memory_bytes.map_or(left, |bytes| bytes as f64 / GIB);
-            let memory = Memory { budget_gib, weights_gib, activation_gib, non_torch_gib, cuda_graph_gib, kv_gib };
+            let memory =
+                Memory { budget_gib, weights_gib, activation_gib, non_torch_gib, cuda_graph_gib, kv_gib };
             Ok((memory, Cache::new(subject, server, &layers[range], batch)?))
         };
         let stages = weights::stages(layers.len(), (server.pp as usize).min(layers.len()));
@@ -81,7 +82,9 @@ impl Budget {
 
     pub fn verdict(&self, length: u64, server: &Server) -> Verdict {
         // The weights are known, and the overheads cannot be less than nothing.
-        let at_best = self.least(|memory, cache| memory.budget_gib - memory.weights_gib - cache.request_bytes(length) / GIB);
+        let at_best = self.least(|memory, cache| {
+            memory.budget_gib - memory.weights_gib - cache.request_bytes(length) / GIB
+        });
         match self.slack(length, server) {
             slack if slack < -self.margin || at_best < 0.0 => Verdict::No,
             slack if slack <= self.margin => Verdict::Tight,
@@ -133,7 +136,8 @@ fn activation(subject: &Subject, server: &Server, batch: Batch, is_last_stage: b
         return forward.max(VLLM.least_activation) + extra.other_stage;
     }
     let logits = product([VLLM.sampler_bytes.at(release), batch.sequences, model.vocabulary]);
-    let sampler = (logits + product([element, batch.tokens, model.hidden])) / GIB + VLLM.sampler_base.at(release);
+    let sampler =
+        (logits + product([element, batch.tokens, model.hidden])) / GIB + VLLM.sampler_base.at(release);
     let when = |applies: bool, gib: f64| if applies { gib } else { 0.0 };
     let workspace = when(model.experts.is_some() && !subject.is_mxfp4(), extra.experts);
     sampler.max(forward).max(VLLM.least_activation)

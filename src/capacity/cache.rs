@@ -49,7 +49,8 @@ impl Cache {
         }
         let batches = if server.pp == 1 { VLLM.batches_in_flight.at(server.release()) } else { 1 };
         Ok(Self {
-            bytes_per_token: token_bytes * layers.iter().filter(|layer| layer.attention.is_some()).count() as f64,
+            bytes_per_token: token_bytes
+                * layers.iter().filter(|layer| layer.attention.is_some()).count() as f64,
             block_tokens,
             block_bytes: block_tokens * token_bytes * group_size as f64,
             groups: counts.into_iter().map(|(kind, count)| (kind, count.div_ceil(group_size))).collect(),
@@ -62,7 +63,9 @@ impl Cache {
         let blocks = |tokens: u64| (tokens as f64 / self.block_tokens).ceil();
         let of_group = |kind: &Kind| match kind {
             Kind::Attention(Attention::Full) => blocks(length),
-            Kind::Attention(Attention::Window(window)) => blocks(length.min(window - 1 + self.tokens_in_flight)) + 1.0,
+            Kind::Attention(Attention::Window(window)) => {
+                blocks(length.min(window - 1 + self.tokens_in_flight)) + 1.0
+            }
             Kind::State => self.blocks_per_state,
         };
         self.groups.iter().map(|(kind, count)| of_group(kind) * *count as f64).sum::<f64>() * self.block_bytes
@@ -92,7 +95,8 @@ fn count_kinds(server: &Server, layers: &[Layer]) -> BTreeMap<Kind, u64> {
     let loses_windows = is_mixed && (server.disable_hybrid_kv_cache_manager || connector_interferes);
     let mut counts = BTreeMap::new();
     for layer in layers {
-        let attention = layer.attention.map(|own| Kind::Attention(if loses_windows { Attention::Full } else { own }));
+        let attention =
+            layer.attention.map(|own| Kind::Attention(if loses_windows { Attention::Full } else { own }));
         for kind in attention.into_iter().chain(layer.recurrent.then_some(Kind::State)) {
             *counts.entry(kind).or_default() += 1;
         }
@@ -115,7 +119,8 @@ fn token_bytes(subject: &Subject, server: &Server) -> Reading<f64> {
         Some(latent) if latent.sparse && element == 1 => SPARSE_FP8_BYTES + SPARSE_INDEX_BYTES,
         // Every GPU holds the whole latent vector.
         Some(latent) => {
-            product([latent.rank + latent.rope, element]) + if latent.sparse { SPARSE_INDEX_BYTES } else { 0.0 }
+            product([latent.rank + latent.rope, element])
+                + if latent.sparse { SPARSE_INDEX_BYTES } else { 0.0 }
         }
     })
 }

@@ -24,7 +24,8 @@ fn pattern(text: &str) -> Regex {
 static START: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"(?m)^[^#\n]*?(?:\bvllm\s+serve|vllm\.entrypoints\.openai\.api_server|dynamo\.vllm)\b")
 });
-static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?:^|[\s;])([A-Z_][A-Z0-9_]*)=("[^"]*"|[^\s;]*)"#));
+static ASSIGNMENT: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"(?:^|[\s;])([A-Z_][A-Z0-9_]*)=("[^"]*"|[^\s;]*)"#));
 static SUBSTITUTION: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"\$(?:(\w+)|\{(\w+)(?::?-([^}]*))?\}|\((\w+)\)|\([^)]*\)+|\{[^}]*\})|`[^`]*`"));
 /// Up to the first separator or comment outside quotes.
@@ -61,7 +62,8 @@ pub struct Launch {
 pub fn read_launch(container: &Container) -> Launch {
     let known = |value: &Option<String>| value.clone().unwrap_or(UNKNOWN.into());
     let mut variables = container.env.iter().map(|entry| (entry.name.clone(), known(&entry.value))).collect();
-    let (repository, tag) = container.image.rsplit('/').next().and_then(|name| name.split_once(':')).unwrap_or_default();
+    let (repository, tag) =
+        container.image.rsplit('/').next().and_then(|name| name.split_once(':')).unwrap_or_default();
     // Other projects' images have versions of their own.
     let is_vllm_image = repository == "vllm" || repository.starts_with("vllm-openai");
 
@@ -74,12 +76,19 @@ pub fn read_launch(container: &Container) -> Launch {
         launch.settings.insert("vllm_version".into(), release.to_string().into());
     }
     let allows_long = variables.get("VLLM_ALLOW_LONG_MAX_MODEL_LEN").map(|value| value.trim().to_lowercase());
-    launch.settings.insert("allow_long_max_model_len".into(), matches!(allows_long.as_deref(), Some("1" | "true")).into());
+    launch.settings.insert(
+        "allow_long_max_model_len".into(),
+        matches!(allows_long.as_deref(), Some("1" | "true")).into(),
+    );
     launch
 }
 
 /// The words after `vllm serve`, with variables filled in.
-fn server_words(container: &Container, is_vllm_image: bool, variables: &mut BTreeMap<String, String>) -> Option<Vec<String>> {
+fn server_words(
+    container: &Container,
+    is_vllm_image: bool,
+    variables: &mut BTreeMap<String, String>,
+) -> Option<Vec<String>> {
     let text = |word: &Value| word.as_str().map_or_else(|| word.to_string(), String::from);
     let words: Vec<String> = container.command.iter().chain(&container.args).map(text).collect();
     let mut scripts = words.iter().map(|word| word.replace("\\\n", " "));
@@ -91,11 +100,17 @@ fn server_words(container: &Container, is_vllm_image: bool, variables: &mut BTre
     for assignment in ASSIGNMENT.captures_iter(&script[..end]) {
         let value = expand(assignment[2].trim_matches(['"', '\'']), variables);
         // One that is set twice may be set in a branch.
-        let is_sure = script.matches(&format!("{}=", &assignment[1])).count() == 1 && !assignment[2].contains('(');
+        let is_sure =
+            script.matches(&format!("{}=", &assignment[1])).count() == 1 && !assignment[2].contains('(');
         variables.insert(assignment[1].into(), if is_sure { value } else { UNKNOWN.into() });
     }
     let rest = expand(&script[end..], variables);
-    Some(ONE_COMMAND.find(&rest).and_then(|command| shlex::split(command.as_str())).unwrap_or(vec![UNKNOWN.into()]))
+    Some(
+        ONE_COMMAND
+            .find(&rest)
+            .and_then(|command| shlex::split(command.as_str()))
+            .unwrap_or(vec![UNKNOWN.into()]),
+    )
 }
 
 fn expand(text: &str, variables: &BTreeMap<String, String>) -> String {
@@ -119,20 +134,25 @@ impl Launch {
                 self.unread.extend(word.contains(UNKNOWN).then(|| "a variable that may hold flags".into()));
                 continue;
             }
-            let (name, attached) = word.split_once('=').map_or((word.as_str(), None), |(name, value)| (name, Some(value)));
+            let (name, attached) =
+                word.split_once('=').map_or((word.as_str(), None), |(name, value)| (name, Some(value)));
             let value = attached.or_else(|| words.next_if(|word| !is_flag(word)).map(String::as_str));
             let name = name.trim_start_matches('-').replace('_', "-");
             let (is_on, name) = name.strip_prefix("no-").map_or((true, name.as_str()), |name| (false, name));
             let setting = flags.get_arguments().find(|flag| {
-                let mut spellings = flag.get_long().into_iter().chain(flag.get_all_aliases().unwrap_or_default());
-                let is_named = spellings.any(|spelling| spelling == name) || flag.get_short().is_some_and(|c| name == c.to_string());
+                let mut spellings =
+                    flag.get_long().into_iter().chain(flag.get_all_aliases().unwrap_or_default());
+                let is_named = spellings.any(|spelling| spelling == name)
+                    || flag.get_short().is_some_and(|c| name == c.to_string());
                 is_named && !OWN_SETTINGS.contains(&flag.get_id().as_str())
             });
             match (setting, value.filter(|value| !value.contains(UNKNOWN))) {
                 (Some(flag), _) if !flag.get_action().takes_values() => {
                     self.settings.insert(flag.get_id().to_string(), is_on.into());
                 }
-                (Some(flag), Some(value)) => _ = self.settings.insert(flag.get_id().to_string(), value.into()),
+                (Some(flag), Some(value)) => {
+                    _ = self.settings.insert(flag.get_id().to_string(), value.into())
+                }
                 (Some(_), None) if name.starts_with("kv-") && name.ends_with("-config") => {
                     self.settings.insert("kv_transfer_config".into(), "{}".into());
                 }
@@ -159,7 +179,9 @@ mod tests {
 
     fn script(text: &str) -> Launch {
         let env = json!([{"name": "LEN", "value": "4096"}, {"name": "POD_IP", "valueFrom": {}}]);
-        launch(json!({"image": "ghcr.io/llm-d/llm-d-cuda:v0.5.0", "command": ["sh", "-c"], "args": [text], "env": env}))
+        launch(
+            json!({"image": "ghcr.io/llm-d/llm-d-cuda:v0.5.0", "command": ["sh", "-c"], "args": [text], "env": env}),
+        )
     }
 
     #[test]
@@ -196,6 +218,9 @@ mod tests {
         let args = json!(["--model", "$(M)", "--max-model-len", -1]);
         let found = launch(json!({"image": "host:5000/vllm/vllm-openai:v0.19.1", "args": args, "env": env}));
         assert_eq!(found.source.as_deref(), Some("org/m"));
-        assert_eq!((&found.settings["vllm_version"], &found.settings["max_model_len"]), (&json!("0.19"), &json!("-1")));
+        assert_eq!(
+            (&found.settings["vllm_version"], &found.settings["max_model_len"]),
+            (&json!("0.19"), &json!("-1"))
+        );
     }
 }

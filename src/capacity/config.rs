@@ -39,7 +39,8 @@ impl Config {
             lay_over(&mut top, overrides);
         }
         let nestings = ["/text_config", "/llm_config", "/language_config", "/thinker_config/text_config"];
-        let text = nestings.iter().find_map(|path| top.pointer(path).filter(|text| text.is_object())).cloned();
+        let text =
+            nestings.iter().find_map(|path| top.pointer(path).filter(|text| text.is_object())).cloned();
         let type_of = |config: &Value| config["model_type"].as_str().map(String::from);
         let model_type = text.as_ref().and_then(type_of).or(type_of(&top)).unwrap_or_default();
         let listed = FAMILIES.get(&model_type);
@@ -62,7 +63,8 @@ impl Config {
 
     /// A null counts as not given.
     fn find<'k>(&self, keys: &[&'k str]) -> Option<(&'k str, &Value)> {
-        let mut pairs = self.sources.iter().flat_map(|source| keys.iter().map(move |key| (*key, &source[key])));
+        let mut pairs =
+            self.sources.iter().flat_map(|source| keys.iter().map(move |key| (*key, &source[key])));
         pairs.find(|(_, value)| !value.is_null())
     }
 
@@ -90,7 +92,9 @@ impl Config {
     /// A whole number, where zero means that the feature is absent.
     pub fn size(&self, keys: &[&str]) -> Reading<Option<u64>> {
         match self.number(keys)? {
-            Some(number) if number.fract() != 0.0 => Err(malformed(format_args!("`{}` cannot be {number}", keys[0]))),
+            Some(number) if number.fract() != 0.0 => {
+                Err(malformed(format_args!("`{}` cannot be {number}", keys[0])))
+            }
             number => Ok(number.map(|number| number as u64).filter(|size| *size > 0)),
         }
     }

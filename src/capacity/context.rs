@@ -44,7 +44,8 @@ impl Context {
             "yarn" | "deepseek_yarn" => scaled(original),
             _ => scaled(plain),
         };
-        let keeps_limit = config.family.rope_keeps_limit || (kind == "yarn" && release >= VLLM.unscaled_yarn_from);
+        let keeps_limit =
+            config.family.rope_keeps_limit || (kind == "yarn" && release >= VLLM.unscaled_yarn_from);
         let limit = if keeps_limit { plain } else { positions };
         Ok(Self { limit: Some(limit), default: if is_longrope { original } else { limit }, positions })
     }

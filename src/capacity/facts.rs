@@ -47,7 +47,8 @@ impl FromStr for Gpu {
             let letters = name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
             letters.trim_start_matches("nvidia").to_owned()
         };
-        let is_named = |gpu: &&Gpu| gpu.labels.iter().chain([&gpu.name]).any(|name| plain(name) == plain(text));
+        let is_named =
+            |gpu: &&Gpu| gpu.labels.iter().chain([&gpu.name]).any(|name| plain(name) == plain(text));
         GPUS.iter().find(is_named).cloned().ok_or_else(|| {
             let names: Vec<&str> = GPUS.iter().map(|gpu| gpu.name.as_str()).collect();
             Error::input(format!("llmd knows {}, and the size of no GPU called `{text}`", names.join(", ")))

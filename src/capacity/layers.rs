@@ -55,13 +55,17 @@ fn lettered(pattern: &str, index: u64) -> Reading<Layer> {
 }
 
 fn mixer(config: &Config, index: u64, has_state: bool) -> Reading<Layer> {
-    let window = config.size(&["sliding_window"])?.filter(|_| config.flag("use_sliding_window") != Some(false));
+    let window =
+        config.size(&["sliding_window"])?.filter(|_| config.flag("use_sliding_window") != Some(false));
     let attends = |attention| Layer { attention: Some(attention), ..Layer::default() };
-    let (full, windowed) = (attends(Attention::Full), attends(window.map_or(Attention::Full, Attention::Window)));
+    let (full, windowed) =
+        (attends(Attention::Full), attends(window.map_or(Attention::Full, Attention::Window)));
     let recurrent = Layer { recurrent: true, ..Layer::default() };
     let is_every = |keys| Ok(config.size(keys)?.map(|period| (index + 1).is_multiple_of(period)));
 
-    if let Some(kinds) = ["layer_types", "layers_block_type"].iter().find_map(|key| config.get(key).as_array()) {
+    if let Some(kinds) =
+        ["layer_types", "layers_block_type"].iter().find_map(|key| config.get(key).as_array())
+    {
         return match kinds.get(index as usize).and_then(Value::as_str) {
             // vLLM keeps every token of a chunked layer unless told otherwise.
             Some("full_attention" | "attention" | "chunked_attention") => Ok(full),

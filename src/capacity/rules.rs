@@ -17,7 +17,9 @@ pub fn gpu_count(server: &Server) -> Option<Check> {
     Some(match asked.checked_sub(needed) {
         None => Check::new("GPUs", Verdict::No, format!("{sum}, which asks for {asked}")),
         Some(0) => Check::new("GPUs", Verdict::Fits, sum),
-        Some(idle) => Check::new("GPUs", Verdict::Fits, format!("{sum}; {idle} of its {asked} would lie idle")).warn(),
+        Some(idle) => {
+            Check::new("GPUs", Verdict::Fits, format!("{sum}; {idle} of its {asked} would lie idle")).warn()
+        }
     })
 }
 
@@ -45,20 +47,29 @@ pub fn parallelism_fault(subject: &Subject, server: &Server) -> Option<String> {
     }
     let block = subject.quantization.as_ref().and_then(|scheme| scheme.block);
     let in_blocks = block.map(|block| format!(" into FP8 blocks of {block}")).unwrap_or_default();
-    let uneven = |size: u64, slices: u64| slices > 1 && !size.is_multiple_of(slices.saturating_mul(block.unwrap_or(1)));
+    let uneven = |size: u64, slices: u64| {
+        slices > 1 && !size.is_multiple_of(slices.saturating_mul(block.unwrap_or(1)))
+    };
     let has_dense = model.layers.iter().any(|layer| layer.mlp == Some(Mlp::Dense));
     let vocabulary = model.vocabulary.next_multiple_of(VOCABULARY_MULTIPLE);
     let what = if !model.heads.is_multiple_of(tp) {
         format!("the {} attention heads", model.heads)
-    } else if model.latent.is_none() && !model.kv_heads.is_multiple_of(tp) && !tp.is_multiple_of(model.kv_heads) {
+    } else if model.latent.is_none()
+        && !model.kv_heads.is_multiple_of(tp)
+        && !tp.is_multiple_of(model.kv_heads)
+    {
         format!("the {} KV heads, and is no multiple of them", model.kv_heads)
     } else if !vocabulary.is_multiple_of(tp) {
         format!("the vocabulary of {vocabulary}")
     } else if has_dense && uneven(model.mlp_width, tp) {
         format!("the MLP's width of {}{in_blocks}", model.mlp_width)
     } else {
-        let experts = model.experts.as_ref().filter(|experts| uneven(experts.width, server.expert_slices()))?;
-        format!("the experts' width of {}{in_blocks}; expert parallelism would keep them whole", experts.width)
+        let experts =
+            model.experts.as_ref().filter(|experts| uneven(experts.width, server.expert_slices()))?;
+        format!(
+            "the experts' width of {}{in_blocks}; expert parallelism would keep them whole",
+            experts.width
+        )
     };
     Some(format!("TP {tp} does not divide {what}"))
 }
@@ -75,7 +86,10 @@ pub fn dtype(subject: &Subject, server: &Server, gpu: Option<&Gpu>) -> Option<Ch
         (Dtype::Bfloat16, Some(gpu)) => format!("{} has no bfloat16", gpu.name),
         (Dtype::Float16, _) if subject.no_float16 => "vLLM refuses float16 for this family".into(),
         (Dtype::Auto, Some(gpu)) if subject.no_float16 => {
-            let detail = format!("{} has no bfloat16, and vLLM refuses float16 for this family; try float32", gpu.name);
+            let detail = format!(
+                "{} has no bfloat16, and vLLM refuses float16 for this family; try float32",
+                gpu.name
+            );
             return Some(Check::new("dtype", Verdict::Unknown, detail));
         }
         _ => return None,
@@ -107,7 +121,10 @@ pub fn utilization(subject: &Subject, server: &Server, gpu: &Gpu) -> Option<Chec
         (Verdict::No, format!("{asked} is more than the {most:.3} that is free when vLLM starts"))
     } else if subject.is_mxfp4() && asked > VLLM.mxfp4_safe_utilization {
         let safe = VLLM.mxfp4_safe_utilization;
-        (Verdict::Tight, format!("MXFP4 weights have run out of memory in warm-up above {safe}, and this is {asked}"))
+        (
+            Verdict::Tight,
+            format!("MXFP4 weights have run out of memory in warm-up above {safe}, and this is {asked}"),
+        )
     } else {
         return None;
     };

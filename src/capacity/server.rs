@@ -154,7 +154,8 @@ impl Server {
 
     /// From words such as `--tp=2`.
     pub fn parse(words: impl IntoIterator<Item = String>) -> Result<Self> {
-        let server = Self::flags().try_get_matches_from(words).and_then(|found| Self::from_arg_matches(&found));
+        let server =
+            Self::flags().try_get_matches_from(words).and_then(|found| Self::from_arg_matches(&found));
         server.map_err(|error| {
             Error::input(error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: "))
         })
@@ -198,7 +199,8 @@ impl Server {
         let is_large = gpu.gib >= VLLM.large_gpu_gib && !gpu.small_batches;
         let usual = if is_large { VLLM.batch.large } else { VLLM.batch.small };
         let is_huge = gpu.gib >= VLLM.huge_gpu.gib && self.release() >= VLLM.huge_gpu.from;
-        let tokens = self.max_num_batched_tokens.unwrap_or(if is_huge { VLLM.huge_gpu.tokens } else { usual.tokens });
+        let tokens =
+            self.max_num_batched_tokens.unwrap_or(if is_huge { VLLM.huge_gpu.tokens } else { usual.tokens });
         Batch { sequences: self.max_num_seqs.unwrap_or(usual.sequences).min(tokens), tokens }
     }
 }
@@ -214,9 +216,12 @@ fn share(text: &str) -> Result<f64, &'static str> {
 /// As vLLM reads it: 1k is 1,000 and 1K is 1,024.
 fn amount(text: &str) -> Result<u64, &'static str> {
     let units = [('k', 1e3), ('m', 1e6), ('g', 1e9), ('K', 1024.0), ('M', 1048576.0), ('G', super::GIB)];
-    let scaled = units.iter().find_map(|(unit, size)| Some(text.strip_suffix(*unit)?.parse::<f64>().ok()? * size));
+    let scaled =
+        units.iter().find_map(|(unit, size)| Some(text.strip_suffix(*unit)?.parse::<f64>().ok()? * size));
     let whole = scaled.map(|number| number as u64).or(text.parse().ok());
-    whole.filter(|number| (1..1 << 48).contains(number)).ok_or("expected a whole number above zero, as in 8192 or 8K")
+    whole
+        .filter(|number| (1..1 << 48).contains(number))
+        .ok_or("expected a whole number above zero, as in 8192 or 8K")
 }
 
 fn length(text: &str) -> Result<Length, &'static str> {

@@ -7,7 +7,11 @@ use super::product;
 use super::quantization::Quantization;
 use crate::hub::Tensor;
 
-pub fn tensors(config: &Config, model: &Architecture, quantization: Option<&Quantization>) -> Reading<Vec<Tensor>> {
+pub fn tensors(
+    config: &Config,
+    model: &Architecture,
+    quantization: Option<&Quantization>,
+) -> Reading<Vec<Tensor>> {
     let table = product([model.vocabulary, model.hidden]);
     let mut tensors = vec![plain("model.embed_tokens", table), plain("lm_head", table)];
     if let Some(vision) = config.section(&["vision_config"]) {
@@ -21,17 +25,26 @@ pub fn tensors(config: &Config, model: &Architecture, quantization: Option<&Quan
         }
         for (part, weights) in linear_modules(config, model, layer)? {
             let module = name(part);
-            tensors.push(match quantization.map(|packing| packing.bytes_of(&module)).transpose()?.flatten() {
-                Some(bytes) => Tensor { dtype: "U8".into(), bytes: (weights * bytes) as u64, ..plain(&module, 0.0) },
-                None => plain(&module, weights),
-            });
+            tensors.push(
+                match quantization.map(|packing| packing.bytes_of(&module)).transpose()?.flatten() {
+                    Some(bytes) => {
+                        Tensor { dtype: "U8".into(), bytes: (weights * bytes) as u64, ..plain(&module, 0.0) }
+                    }
+                    None => plain(&module, weights),
+                },
+            );
         }
     }
     Ok(tensors)
 }
 
 fn plain(module: &str, weights: f64) -> Tensor {
-    Tensor { name: format!("{module}.weight"), dtype: "BF16".into(), dimensions: 2, bytes: (weights * 2.0) as u64 }
+    Tensor {
+        name: format!("{module}.weight"),
+        dtype: "BF16".into(),
+        dimensions: 2,
+        bytes: (weights * 2.0) as u64,
+    }
 }
 
 type Modules = Vec<(&'static str, f64)>;

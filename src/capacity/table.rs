@@ -21,7 +21,10 @@ pub fn table(report: &Report) -> String {
 
     let mut closing = vec![match (report.kv_tokens, report.max_concurrency) {
         (Some(tokens @ 1..), Some(requests)) => {
-            format!("Verdict: {}. The pool holds {tokens} tokens, or {requests} full-length requests.", report.verdict)
+            format!(
+                "Verdict: {}. The pool holds {tokens} tokens, or {requests} full-length requests.",
+                report.verdict
+            )
         }
         _ => format!("Verdict: {}.", report.verdict),
     }];
@@ -39,7 +42,9 @@ fn title(report: &Report) -> String {
     let mut parts = vec![report.model.clone()];
     parts.extend(report.gpu.clone());
     let degrees = [("TP", report.tp), ("PP", report.pp), ("DP", report.dp)];
-    parts.extend(degrees.iter().filter(|(_, degree)| *degree > 1).map(|(name, degree)| format!("{name} {degree}")));
+    parts.extend(
+        degrees.iter().filter(|(_, degree)| *degree > 1).map(|(name, degree)| format!("{name} {degree}")),
+    );
     parts.extend(report.max_model_len.map(|length| format!("{length} tokens")));
     parts.push(format!("vLLM {}", report.vllm_version));
     parts.join(", ")
@@ -47,7 +52,10 @@ fn title(report: &Report) -> String {
 
 fn arithmetic(report: &Report) -> String {
     let row = |name: String, figure: fn(&Memory) -> f64| {
-        [name].into_iter().chain(report.stages.iter().map(|stage| format!("{:>7.2}", figure(stage)))).collect()
+        [name]
+            .into_iter()
+            .chain(report.stages.iter().map(|stage| format!("{:>7.2}", figure(stage))))
+            .collect()
     };
     let mut titles = header(&["GiB on each GPU"]);
     if report.stages.len() > 1 {
@@ -55,11 +63,15 @@ fn arithmetic(report: &Report) -> String {
     }
     let rows = [
         row(format!("  budget, of {:.2}", report.gpu_gib.unwrap_or_default()), |stage| stage.budget_gib),
-        row(format!("- weights, from {}", report.weights_from.as_deref().unwrap_or_default()), |stage| stage.weights_gib),
+        row(format!("- weights, from {}", report.weights_from.as_deref().unwrap_or_default()), |stage| {
+            stage.weights_gib
+        }),
         row("- peak activation".into(), |stage| stage.activation_gib),
         row("- outside PyTorch".into(), |stage| stage.non_torch_gib),
         row("- CUDA graphs".into(), |stage| stage.cuda_graph_gib),
-        row(format!("= KV pool, {} bytes a token", report.kv_bytes_per_token.unwrap_or_default()), |stage| stage.kv_gib),
+        row(format!("= KV pool, {} bytes a token", report.kv_bytes_per_token.unwrap_or_default()), |stage| {
+            stage.kv_gib
+        }),
     ];
     text::table(titles, rows)
 }
@@ -87,5 +99,8 @@ fn needs(needs: &[Need]) -> String {
         let holds = [or_dash(need.kv_tokens), or_dash(need.max_concurrency), need.verdict.to_string()];
         card.into_iter().chain(sizes).chain(holds).collect()
     });
-    text::table(header(&["GPU", "GiB", "least TP", "weights", "KV pool", "KV tokens", "requests", "verdict"]), rows)
+    text::table(
+        header(&["GPU", "GiB", "least TP", "weights", "KV pool", "KV tokens", "requests", "verdict"]),
+        rows,
+    )
 }

@@ -81,7 +81,8 @@ pub fn pieces(tensors: &[Tensor], layers: usize, copied_vision: bool) -> Vec<Pie
 
 fn place(parts: &[&str]) -> Place {
     let has = |names: &[&str]| parts.iter().any(|part| names.contains(part));
-    let index = parts.windows(2).find_map(|pair| LAYER_LISTS.contains(&pair[0]).then(|| pair[1].parse().ok())?);
+    let index =
+        parts.windows(2).find_map(|pair| LAYER_LISTS.contains(&pair[0]).then(|| pair[1].parse().ok())?);
     match index {
         _ if parts.iter().flat_map(|part| part.split('_')).any(|word| TOWERS.contains(&word)) => Place::Tower,
         Some(index) => Place::Layer(index),
@@ -120,12 +121,13 @@ pub fn per_gpu(subject: &Subject, server: &Server, layers: &Range<usize>) -> f64
     let bytes = |piece: &Piece| {
         let width = linear.filter(|_| piece.is_linear).unwrap_or(element);
         let whole = piece.float_bytes.map_or(piece.bytes, |stored| piece.bytes / stored * width);
-        whole * match piece.split {
-            Split::ByTensor => 1.0 / server.tp as f64,
-            Split::ByKvHead => model.kv_heads_per_gpu(server.tp) as f64 / model.kv_heads as f64,
-            Split::ByExpert => expert_share,
-            Split::Copied => 1.0,
-        }
+        whole
+            * match piece.split {
+                Split::ByTensor => 1.0 / server.tp as f64,
+                Split::ByKvHead => model.kv_heads_per_gpu(server.tp) as f64 / model.kv_heads as f64,
+                Split::ByExpert => expert_share,
+                Split::Copied => 1.0,
+            }
     };
     let rotary_table = subject.context.positions as f64 * model.rotary_width * element;
     subject.pieces.iter().filter(is_here).map(bytes).sum::<f64>() + rotary_table
@@ -145,7 +147,8 @@ fn expert_padding(subject: &Subject, server: &Server) -> f64 {
     let Some(experts) = model.experts.as_ref().filter(|_| subject.is_mxfp4()) else { return 1.0 };
     let slice = experts.width.div_ceil(server.expert_slices());
     let growth = |size: u64, multiple: u64| size.next_multiple_of(multiple) as f64 / size as f64;
-    growth(slice, VLLM.mxfp4_slice_multiple.at(server.release())) * growth(model.hidden, VLLM.mxfp4_hidden_multiple)
+    growth(slice, VLLM.mxfp4_slice_multiple.at(server.release()))
+        * growth(model.hidden, VLLM.mxfp4_hidden_multiple)
 }
 
 #[cfg(test)]

@@ -34,7 +34,8 @@ fn assert_near(found: &Value, expected: f64, within: f64) {
 
 #[test]
 fn each_kind_of_attention_has_its_cost_per_token() {
-    let latent = json!({"kv_lora_rank": 512, "qk_rope_head_dim": 64, "qk_nope_head_dim": 128, "v_head_dim": 128});
+    let latent =
+        json!({"kv_lora_rank": 512, "qk_rope_head_dim": 64, "qk_nope_head_dim": 128, "v_head_dim": 128});
     let scheme = json!({"quantization_config": {"quant_method": "fp8", "kv_cache_scheme": {"num_bits": 8}}});
     for (changes, flags, bytes) in [
         (json!({}), "", 131072),
@@ -62,8 +63,18 @@ fn weights_follow_quantisation_tying_and_nesting() {
         (json!({"model_type": "other", "text_config": dense(json!({}))}), "", 14.99),
         (dense(json!({"tie_word_embeddings": true})), "", 14.01),
         (dense(json!({})), "--quantization fp8", 8.49),
-        (packed(json!({"quant_method": "compressed-tensors", "config_groups": group, "ignore": ["lm_head"]})), "", 8.49),
-        (packed(json!({"quant_method": "fp8", "modules_to_not_convert": ["model.layers.*.self_attn"]})), "", 9.74),
+        (
+            packed(
+                json!({"quant_method": "compressed-tensors", "config_groups": group, "ignore": ["lm_head"]}),
+            ),
+            "",
+            8.49,
+        ),
+        (
+            packed(json!({"quant_method": "fp8", "modules_to_not_convert": ["model.layers.*.self_attn"]})),
+            "",
+            9.74,
+        ),
         (packed(json!({"quant_method": "gptq", "bits": 4, "group_size": 128})), "-q gptq_marlin", 5.37),
     ] {
         assert_near(&on_h100(&config, flags)["weights_gib"], gib, 0.015);
@@ -88,8 +99,10 @@ fn headers_beat_the_config_and_hold_no_draft_layer_or_second_embedding() {
         (name, json!({"dtype": dtype, "shape": shape, "data_offsets": [end - (gib << 30), end]}))
     }))
     .to_string();
-    sandbox.write("model/model.safetensors", [&(header.len() as u64).to_le_bytes(), header.as_bytes()].concat());
-    let report = run(&sandbox, &dense(json!({"tie_word_embeddings": true})), "--json --gpu H100 --tp 2").json();
+    sandbox
+        .write("model/model.safetensors", [&(header.len() as u64).to_le_bytes(), header.as_bytes()].concat());
+    let report =
+        run(&sandbox, &dense(json!({"tie_word_embeddings": true})), "--json --gpu H100 --tp 2").json();
     assert_eq!(report["weights_from"], "safetensors");
     assert_near(&report["weights_gib"], 0.5 + 2.0 + 1.0 + 0.03, 0.005);
 }
@@ -113,7 +126,8 @@ fn a_linear_attention_hybrid_holds_the_requests_that_vllm_logged() {
 #[test]
 fn windows_save_memory_unless_a_connector_turns_them_off() {
     let config = dense(json!({"sliding_window": 1024, "sliding_window_pattern": 4}));
-    let requests = |flags: &str| on_h100(&config, &format!("--max-model-len 128K {flags}"))["max_concurrency"].clone();
+    let requests =
+        |flags: &str| on_h100(&config, &format!("--max-model-len 128K {flags}"))["max_concurrency"].clone();
     // 29,751 blocks of all layers. A request takes 8,192 in a quarter of them, and 577 in the rest.
     assert_near(&requests(""), 29751.0 * 4.0 / (8192.0 + 3.0 * 577.0), 0.03);
     assert_near(&requests("--kv-transfer-config {}"), 29751.0 / 8192.0, 0.02);
@@ -122,7 +136,8 @@ fn windows_save_memory_unless_a_connector_turns_them_off() {
 #[test]
 fn each_reason_for_a_no_is_named() {
     let blocks = json!({"quantization_config": {"quant_method": "fp8", "weight_block_size": [128, 128]}});
-    let stretched = |kind: &str| json!({"max_position_embeddings": 2048, "rope_scaling": {"type": kind, "factor": 2}});
+    let stretched =
+        |kind: &str| json!({"max_position_embeddings": 2048, "rope_scaling": {"type": kind, "factor": 2}});
     for (changes, flags, reason) in [
         (json!({}), "--tp 2 --pp 2 --gpus 2", "needs 4 in each pod, which asks for 2"),
         (json!({}), "--tp 3", "32 attention heads"),
@@ -148,7 +163,8 @@ fn a_no_exits_1_and_every_suggestion_fits_when_tried() {
     let (sandbox, config) = (Sandbox::new(), dense(json!({})));
     let asked = "--gpu L4 --max-model-len 64K --vllm-version 0.19";
     let refused = run(&sandbox, &config, asked).exits(1).prints("Verdict: no").prints("Would fit: TP 2");
-    let flags: Vec<_> = refused.stdout.lines().filter_map(|line| line.split_once("(--")?.1.split_once(')')).collect();
+    let flags: Vec<_> =
+        refused.stdout.lines().filter_map(|line| line.split_once("(--")?.1.split_once(')')).collect();
     assert_eq!(flags.len(), 2, "{}", refused.stdout);
     for (flag, _) in flags.into_iter().chain([("tp 2", "")]) {
         run(&sandbox, &config, &format!("{asked} --{flag}")).succeeds().prints("Outside what was measured");
@@ -158,7 +174,9 @@ fn a_no_exits_1_and_every_suggestion_fits_when_tried() {
 #[test]
 fn with_no_gpu_each_known_one_is_listed_with_its_least_parallelism() {
     let report = run(&Sandbox::new(), &large_model_config(), "--json --max-model-len 8192").succeeds().json();
-    let tp = |gpu: &str| report["needs"].as_array().unwrap().iter().find(|need| need["gpu"] == gpu).unwrap()["tp"].clone();
+    let tp = |gpu: &str| {
+        report["needs"].as_array().unwrap().iter().find(|need| need["gpu"] == gpu).unwrap()["tp"].clone()
+    };
     assert_eq!(["L4", "L40S", "B200"].map(tp), [8, 4, 1]);
 }
 
@@ -174,7 +192,8 @@ fn what_cannot_be_counted_is_unknown_and_what_is_malformed_is_an_error() {
         assert_eq!(on_h100(&config, flags)["verdict"], "unknown", "{config}");
     }
     let sandbox = Sandbox::new();
-    for key in ["hidden_size", "num_hidden_layers", "num_attention_heads", "vocab_size", "intermediate_size"] {
+    for key in ["hidden_size", "num_hidden_layers", "num_attention_heads", "vocab_size", "intermediate_size"]
+    {
         for value in [json!(0), json!(-1), json!("many"), json!(1.5), json!(1e30), json!(null)] {
             run(&sandbox, &dense(json!({ key: value })), "--gpu H100").exits(2).says(key);
         }

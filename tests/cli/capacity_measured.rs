@@ -13,10 +13,13 @@ type Row = HashMap<String, String>;
 const UNRECORDED_VERSION: &str = "0.16.0";
 
 fn estimate(models: &Path, row: &Row) -> Value {
-    let version = Some(row["vllm_version"].as_str()).filter(|text| !text.is_empty()).unwrap_or(UNRECORDED_VERSION);
-    let mut arguments = vec!["capacity".into(), models.join(&row["model"]).display().to_string(), "--json".into()];
+    let version =
+        Some(row["vllm_version"].as_str()).filter(|text| !text.is_empty()).unwrap_or(UNRECORDED_VERSION);
+    let mut arguments =
+        vec!["capacity".into(), models.join(&row["model"]).display().to_string(), "--json".into()];
     arguments.push(format!("--vllm-version={version}"));
-    let columns = "gpu tp pp dp dtype quantization kv_cache_dtype gpu_memory_utilization max_model_len block_size";
+    let columns =
+        "gpu tp pp dp dtype quantization kv_cache_dtype gpu_memory_utilization max_model_len block_size";
     let given = columns.split(' ').filter(|column| !row[*column].is_empty());
     arguments.extend(given.map(|column| format!("--{}={}", column.replace('_', "-"), row[column])));
     Sandbox::new().run(arguments).json()
@@ -40,11 +43,16 @@ fn estimates_match_measured_start_ups_and_no_failure_is_called_a_fit() {
         let (id, verdict) = (&row["id"], report["verdict"].as_str().unwrap());
         if row["outcome"] != "ok" {
             println!("row {id}, {}: {verdict}", row["outcome"]);
-            assert_eq!(verdict, if row["outcome"] == "oom_after_sizing" { "tight" } else { "no" }, "row {id}");
+            assert_eq!(
+                verdict,
+                if row["outcome"] == "oom_after_sizing" { "tight" } else { "no" },
+                "row {id}"
+            );
             failures += 1;
         } else if !row["gpu_memory_utilization"].is_empty() {
             assert!(["fits", "tight"].contains(&verdict), "row {id}: {report:#}");
-            let pair = |column: &str| Some((report[column].as_f64().unwrap(), row[column].parse::<f64>().ok()?));
+            let pair =
+                |column: &str| Some((report[column].as_f64().unwrap(), row[column].parse::<f64>().ok()?));
             if !row["vllm_version"].is_empty() {
                 tokens.extend(pair("kv_tokens").map(|(ours, real)| (ours / real - 1.0).abs() * 100.0));
                 pools.extend(pair("kv_gib").map(|(ours, real)| (ours - real).abs()));

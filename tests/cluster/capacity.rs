@@ -24,9 +24,16 @@ fn a_model_that_cannot_fit_stops_standup_before_anything_is_made() {
     llmd(&namespace, "standup", &[]).exits(1).says("standalone would not start").says("use TP ");
     assert_eq!(namespace.contents(), NOTHING);
     preflight(&namespace, "control.ignoreFailedValidation=true").succeeds().says("going on");
-    preflight(&namespace, "accelerator.count=0").succeeds().says("VLLM_ALLOW_LONG_MAX_MODEL_LEN lets it start");
-    preflight(&namespace, "accelerator.count=0,vllmCommon.flags.allowLongMaxModelLen=0").exits(1).says("limit of 8192");
-    preflight(&namespace, "acceleratorType.labelValue=NVIDIA-B200").succeeds().says("B200").says("0 GPUs of this kind");
+    preflight(&namespace, "accelerator.count=0")
+        .succeeds()
+        .says("VLLM_ALLOW_LONG_MAX_MODEL_LEN lets it start");
+    preflight(&namespace, "accelerator.count=0,vllmCommon.flags.allowLongMaxModelLen=0")
+        .exits(1)
+        .says("limit of 8192");
+    preflight(&namespace, "acceleratorType.labelValue=NVIDIA-B200")
+        .succeeds()
+        .says("B200")
+        .says("0 GPUs of this kind");
     preflight(&namespace, "acceleratorType.labelValue=other").succeeds().says("Verdict: unknown");
 }
 
@@ -34,11 +41,18 @@ fn a_model_that_cannot_fit_stops_standup_before_anything_is_made() {
 fn the_command_is_judged_as_it_will_run() {
     let namespace = with_large_model();
     let image = "standalone.image.repository=vllm/vllm-openai,standalone.image.tag=v0.19.0";
-    let command = |text: &str| format!("{image},standalone.parallelism.tensor=4,standalone.vllm.customCommand='{text}'");
-    preflight(&namespace, &command("")).succeeds().says("H100, TP 4, 16384 tokens, vLLM 0.19").says("Verdict: fits");
+    let command = |text: &str| {
+        format!("{image},standalone.parallelism.tensor=4,standalone.vllm.customCommand='{text}'")
+    };
+    preflight(&namespace, &command(""))
+        .succeeds()
+        .says("H100, TP 4, 16384 tokens, vLLM 0.19")
+        .says("Verdict: fits");
     preflight(&namespace, &command("vllm serve $MODEL_NAME")).exits(1).says("more than the budget");
     preflight(&namespace, &command("vllm serve $MODEL_NAME -tp 8")).exits(1).says("which asks for 4");
-    preflight(&namespace, &command("vllm serve $MODEL_NAME -tp $N")).succeeds().says("only the pod will know --tp");
+    preflight(&namespace, &command("vllm serve $MODEL_NAME -tp $N"))
+        .succeeds()
+        .says("only the pod will know --tp");
 }
 
 #[test]

@@ -33,12 +33,16 @@ pub fn declare(api: &mut Api) {
         Ok(data(&call.block_on(capacity::look_up(&hub, &model, &server))?)?)
     });
 
-    api.declare("capacity_table(report)", "What `capacity` returned, as the text that `llmd capacity` prints.")
-        .example(r#"print(capacity_table(capacity("Qwen/Qwen3-32B")))"#)
-        .bind(|_: &Call, report: Value| {
-            let report: Report = serde_path_to_error::deserialize(report).context(Kind::Input, "not a capacity report")?;
-            Ok(capacity::table(&report))
-        });
+    api.declare(
+        "capacity_table(report)",
+        "What `capacity` returned, as the text that `llmd capacity` prints.",
+    )
+    .example(r#"print(capacity_table(capacity("Qwen/Qwen3-32B")))"#)
+    .bind(|_: &Call, report: Value| {
+        let report: Report =
+            serde_path_to_error::deserialize(report).context(Kind::Input, "not a capacity report")?;
+        Ok(capacity::table(&report))
+    });
 
     api.declare(
         "vllm_launch(container)",
@@ -51,9 +55,12 @@ pub fn declare(api: &mut Api) {
         Ok(data(&capacity::read_launch(&container))?)
     });
 
-    api.declare("gpu_gib(name)", "The memory of a GPU, by its name or node label, or `()` if llmd does not know it.")
-        .example(r#"gpu_gib("nvidia-h100-80gb")"#)
-        .bind(|_: &Call, name: String| Ok(name.parse::<Gpu>().ok().map(|gpu| gpu.gib)));
+    api.declare(
+        "gpu_gib(name)",
+        "The memory of a GPU, by its name or node label, or `()` if llmd does not know it.",
+    )
+    .example(r#"gpu_gib("nvidia-h100-80gb")"#)
+    .bind(|_: &Call, name: String| Ok(name.parse::<Gpu>().ok().map(|gpu| gpu.gib)));
 }
 
 fn server(call: &Call) -> Result<Server> {

@@ -92,7 +92,8 @@ pub fn declare(api: &mut Api) {
         .example(r#"cluster().list("pods", "app=web")"#)
         .bind(|call: &Call, k: ClusterHandle, kind: String, selector: String| {
             let fields: String = call.option("fields")?.unwrap_or_default();
-            let scope = if call.option("all_namespaces")? == Some(true) { Query::everywhere } else { |query| query };
+            let scope =
+                if call.option("all_namespaces")? == Some(true) { Query::everywhere } else { |query| query };
             list(call, k, &kind, |query| scope(query.labels(&selector).fields(&fields)))
         });
 
@@ -144,7 +145,12 @@ pub fn declare(api: &mut Api) {
         });
 }
 
-fn list(call: &Call, k: ClusterHandle, kind: &str, narrow: impl FnOnce(Query) -> Query) -> Outcome<Vec<Value>> {
+fn list(
+    call: &Call,
+    k: ClusterHandle,
+    kind: &str,
+    narrow: impl FnOnce(Query) -> Query,
+) -> Outcome<Vec<Value>> {
     Ok(call.block_on(async {
         let cluster = k.connected().await?;
         cluster.list(&narrow(cluster.query(kind).await?)).await
