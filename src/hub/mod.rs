@@ -105,3 +105,20 @@ fn stand_in<T>(outcome: &Result<T>, repository: &Repository) -> Option<Folder> {
     tracing::debug!("{outage}; looking in the Hugging Face cache");
     Some(snapshot)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_folder_hands_out_only_real_files_of_its_own() {
+        let (hub, folder) = (Hub::new(None).unwrap(), tempfile::tempdir().unwrap());
+        std::fs::write(folder.path().join("tokenizer.json"), "{}").unwrap();
+        std::fs::write(folder.path().join("pointer.json"), "version https://git-lfs.github.com").unwrap();
+        let file = |name| hub.file(folder.path().to_str().unwrap(), None, name);
+        assert_eq!(file("tokenizer.json").await, Ok(Some(folder.path().join("tokenizer.json"))));
+        assert_eq!(file("absent.json").await, Ok(None));
+        assert!(file("pointer.json").await.unwrap_err().message.contains("Git LFS"));
+        assert!(file("../tokenizer.json").await.unwrap_err().message.contains("inside the model"));
+    }
+}

@@ -2,6 +2,7 @@
 
 mod capacity;
 mod capacity_measured;
+mod hub;
 mod load;
 mod load_scripts;
 mod load_servers;
