@@ -21,7 +21,8 @@ fn weights() -> Vec<u8> {
 }
 
 fn index(shards: &[&str]) -> String {
-    let map: serde_json::Map<_, _> = shards.iter().map(|shard| (format!("in {shard}"), json!(shard))).collect();
+    let map: serde_json::Map<_, _> =
+        shards.iter().map(|shard| (format!("in {shard}"), json!(shard))).collect();
     json!({ "weight_map": map }).to_string()
 }
 
@@ -47,14 +48,17 @@ fn info(sandbox: &Sandbox, model: &str) -> Value {
 
 #[track_caller]
 fn refused(sandbox: &Sandbox, model: &str, kind: &str, cause: &str) {
-    let code = format!("try {{ model_info({model:?}); }} catch (e) {{ print(`${{e.kind}}! ${{e.message}}`) }}");
+    let code =
+        format!("try {{ model_info({model:?}); }} catch (e) {{ print(`${{e.kind}}! ${{e.message}}`) }}");
     sandbox.eval(&code).prints(&format!("{kind}! ")).prints(cause);
 }
 
 /// Makes every remembered branch old enough to be asked about again.
 fn age_cache(sandbox: &Sandbox) {
     let digest = |text: &str| format!("{:x}", Sha256::digest(text));
-    for path in files_under(&sandbox.path(CACHE)).iter().filter(|path| path.parent().unwrap().ends_with("refs")) {
+    for path in
+        files_under(&sandbox.path(CACHE)).iter().filter(|path| path.parent().unwrap().ends_with("refs"))
+    {
         let mut listing = sandbox.read_json(path);
         listing["checked"]["secs_since_epoch"] = json!(0);
         let key = format!("refs/{}", path.file_name().unwrap().display());
@@ -86,7 +90,9 @@ fn gates_tokens_and_missing_models_are_told_apart() {
         sandbox.set_env("HF_TOKEN", token);
         assert_eq!(access(&sandbox, model)["access"], expected, "{model} with `{token}`");
     }
-    assert!(access(&sandbox, "org/gated")["hint"].as_str().unwrap().contains(&format!("{}/org/gated", hub.url)));
+    assert!(
+        access(&sandbox, "org/gated")["hint"].as_str().unwrap().contains(&format!("{}/org/gated", hub.url))
+    );
     refused(&sandbox, "org/gated", "forbidden", "is gated");
     refused(&sandbox, "org/absent", "not_found", "or is private");
     ask(&sandbox, "model_access", MODEL, r#"revision: "refs/pr/9""#).prints("no revision `refs/pr/9`");
@@ -117,7 +123,9 @@ fn the_saved_token_is_sent_unless_the_script_says_none() {
     let sandbox = hub.gate(MODEL).sandbox();
     sandbox.write(".cache/huggingface/token", format!("{APPROVED_TOKEN}\r\n"));
     assert_eq!(access(&sandbox, MODEL)["access"], "granted");
-    assert!(files_under(&sandbox.path(CACHE)).iter().all(|path| !sandbox.read(path).contains(APPROVED_TOKEN)));
+    assert!(
+        files_under(&sandbox.path(CACHE)).iter().all(|path| !sandbox.read(path).contains(APPROVED_TOKEN))
+    );
     hub.take_requests();
     assert_eq!(ask(&sandbox, "model_access", MODEL, "token: false").json()["access"], "gated");
     assert_eq!(hub.take_requests().iter().map(|request| &request.token).collect::<Vec<_>>(), [&None, &None]);
@@ -135,7 +143,9 @@ fn the_token_stays_with_the_endpoint_over_redirects() {
         };
         Some(Reply::new(307).header("Location", &next))
     });
-    store.intercept(|request| request.path.strip_prefix("/hop").map(|path| Reply::new(302).header("Location", path)));
+    store.intercept(|request| {
+        request.path.strip_prefix("/hop").map(|path| Reply::new(302).header("Location", path))
+    });
     assert_eq!(info(&front.sandbox().env("HF_TOKEN", APPROVED_TOKEN), MODEL)["checkpoint_bytes"], 64);
     assert!(front.take_requests().iter().all(|request| request.token.as_deref() == Some(APPROVED_TOKEN)));
     let stored = store.take_requests();
@@ -151,8 +161,11 @@ fn a_short_rate_limit_is_waited_out_and_a_long_one_reported() {
     let hub = hub();
     let mut limited = std::collections::BTreeSet::new();
     hub.intercept(move |request| {
-        let (name, value) =
-            if request.path.starts_with("/api") { ("Retry-After", "0") } else { ("RateLimit", "\"r\";r=0;t=0") };
+        let (name, value) = if request.path.starts_with("/api") {
+            ("Retry-After", "0")
+        } else {
+            ("RateLimit", "\"r\";r=0;t=0")
+        };
         limited.insert(request.path.clone()).then(|| Reply::new(429).header(name, value))
     });
     assert_eq!(info(&hub.sandbox(), MODEL)["checkpoint_bytes"], 64);
@@ -222,7 +235,8 @@ fn one_set_of_files_is_counted_in_real_bytes() {
     assert_eq!(bytes(), 64);
 
     // A header longer than the first read, of packed 4-bit experts.
-    let names: Vec<_> = (0..4000).map(|expert| format!("model.layers.0.mlp.experts.{expert}.up.qweight")).collect();
+    let names: Vec<_> =
+        (0..4000).map(|expert| format!("model.layers.0.mlp.experts.{expert}.up.qweight")).collect();
     let experts: Vec<(&str, &str, &[u64])> = names.iter().map(|name| (&**name, "U32", &[8, 2][..])).collect();
     hub.put(MODEL, INDEX, index(&["a.safetensors", "b.safetensors"])).put(MODEL, "a.safetensors", weights());
     assert_eq!(bytes(), Value::Null);
@@ -234,7 +248,9 @@ fn one_set_of_files_is_counted_in_real_bytes() {
 fn reading_stops_when_a_server_does_not() {
     let hub = hub();
     let endless = |file: &'static str, body: Vec<u8>| {
-        hub.intercept(move |request| request.path.ends_with(file).then(|| Reply::new(200).body(&body[..]).endless()));
+        hub.intercept(move |request| {
+            request.path.ends_with(file).then(|| Reply::new(200).body(&body[..]).endless())
+        });
     };
     endless("model.safetensors", weights());
     assert_eq!(info(&hub.sandbox(), MODEL)["checkpoint_bytes"], 64);
@@ -263,7 +279,9 @@ fn a_folder_is_read_as_people_keep_it() {
 
 #[test]
 fn malformed_files_are_named() {
-    let tensor = |begin: u64, end: u64| framed(&json!({ "w": { "dtype": "U8", "shape": [], "data_offsets": [begin, end] } }));
+    let tensor = |begin: u64, end: u64| {
+        framed(&json!({ "w": { "dtype": "U8", "shape": [], "data_offsets": [begin, end] } }))
+    };
     let cases: [(&str, Vec<u8>, &str); 11] = [
         ("config.json", "[]".into(), "config.json is not a JSON object"),
         ("config.json", POINTER.into(), "Git LFS pointer"),
@@ -298,7 +316,8 @@ fn a_name_that_would_alter_the_url_is_never_sent() {
 
 #[test]
 fn the_real_hub_describes_a_small_model() {
-    let (mut sandbox, model) = (Sandbox::new().env("HF_HUB_OFFLINE", "0"), "HuggingFaceTB/SmolLM2-135M-Instruct");
+    let (mut sandbox, model) =
+        (Sandbox::new().env("HF_HUB_OFFLINE", "0"), "HuggingFaceTB/SmolLM2-135M-Instruct");
     for name in ["SSL_CERT_FILE", "SSL_CERT_DIR", "HTTPS_PROXY", "https_proxy", "HF_ENDPOINT"] {
         if let Ok(value) = env::var(name) {
             sandbox.set_env(name, &value);
