@@ -5,6 +5,7 @@ use serde_json::json;
 use crate::manifests::{IDLE, pod};
 use crate::namespace::Namespace;
 use crate::simulated::{NOTHING, llmd, prepared};
+use crate::support::hub::{APPROVED_TOKEN, MockHub};
 use crate::support::{Outcome, large_model_config};
 
 fn with_large_model() -> Namespace {
@@ -63,4 +64,20 @@ fn gpus_that_another_namespace_holds_are_not_free() {
     other.create(&holder.to_string());
     other.kubectl(&["wait", "--for=condition=PodScheduled", "--timeout=5m", "pod/holder"]).succeeds();
     preflight(&namespace, "standalone.parallelism.tensor=8").succeeds().says("room for 0 of 1 pods of 8");
+}
+
+#[test]
+fn a_gated_model_needs_a_token_and_that_of_the_namespace_counts() {
+    let (mut namespace, hub) = (prepared(Namespace::new()), MockHub::start());
+    hub.put("org/model", "config.json", large_model_config().to_string()).gate("org/model");
+    namespace.sandbox.set_env("HF_HUB_OFFLINE", "0");
+    namespace.sandbox.set_env("HF_ENDPOINT", &hub.url);
+    let enough = "standalone.parallelism.tensor=4";
+    preflight(&namespace, enough).exits(1).says("gated").says(&format!("{}/org/model", hub.url));
+    preflight(&namespace, "model.name=org/other").succeeds().says("the model is unchecked");
+    preflight(&namespace, "model.name=org/other,standalone.vllm.customCommand=''").exits(1).says("org/other");
+
+    let token = format!("--from-literal=HF_TOKEN={APPROVED_TOKEN}");
+    namespace.kubectl(&["create", "secret", "generic", "hf-token", &token]).succeeds();
+    preflight(&namespace, enough).succeeds().says("Verdict: fits");
 }
