@@ -2,6 +2,7 @@
 
 mod capacity;
 mod load;
+mod load_shape;
 mod script;
 mod signals;
 mod sim;

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
@@ -10,10 +11,13 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::exchange::{Client, Ticket};
+use super::plan::Plan;
 use super::prompts::Prompts;
 use super::record::Outcome;
 use super::schedule::{Purpose, Shard, arrivals, generator};
-use super::workload::{Rate, Stage};
+use super::vocabulary::Vocabulary;
+use super::workload::{Rate, Stage, Workload};
+use crate::error::Result;
 
 /// More at once would overflow a server's backlog of connections.
 const CONNECTING_AT_ONCE: usize = 64;
@@ -22,12 +26,24 @@ const PAUSE_AFTER_REFUSAL: Duration = Duration::from_millis(50);
 
 pub struct Driver {
     pub client: Client,
-    pub prompts: Prompts,
-    pub seed: u64,
-    pub shard: Shard,
+    prompts: Prompts,
+    seed: u64,
+    shard: Shard,
 }
 
 impl Driver {
+    /// Does all that comes before the first stage.
+    pub async fn prepare(
+        client: Client,
+        plan: &Plan,
+        workload: &Workload,
+        vocabulary: Arc<Vocabulary>,
+    ) -> Result<Rc<Self>> {
+        let prompts = Prompts::new(workload, &plan.model, plan.seed, vocabulary);
+        let shard = Shard { index: client.shard, count: plan.shards };
+        Ok(Rc::new(Self { client, prompts, seed: plan.seed, shard }))
+    }
+
     /// Returns when every request of the stage has ended.
     pub async fn run(self: &Rc<Self>, number: usize, stage: Stage) {
         match stage {
@@ -62,9 +78,16 @@ impl Driver {
                 in_flight.join_next().await;
                 unblocked = Instant::now();
             }
-            let ticket = Ticket { stage, index, prompt, scheduled, released: scheduled.max(unblocked) };
+            let ticket = Ticket {
+                stage,
+                index,
+                prompt,
+                scheduled,
+                released: scheduled.max(unblocked),
+                keep_reply: false,
+            };
             let driver = self.clone();
-            in_flight.spawn_local(async move { driver.client.send(ticket).await });
+            in_flight.spawn_local(async move { drop(driver.client.send(ticket).await) });
             // It goes out before the next prompt is built.
             tokio::task::yield_now().await;
         }
@@ -92,8 +115,9 @@ impl Driver {
             workers.spawn_local(async move {
                 while let Some(index) = next() {
                     let (prompt, now) = (driver.prompts.build(stage, index), Instant::now());
-                    let ticket = Ticket { stage, index, prompt, scheduled: now, released: now };
-                    if driver.client.send(ticket).await == Outcome::Connect {
+                    let ticket =
+                        Ticket { stage, index, prompt, scheduled: now, released: now, keep_reply: false };
+                    if driver.client.send(ticket).await.outcome == Outcome::Connect {
                         sleep(PAUSE_AFTER_REFUSAL).await;
                     }
                 }

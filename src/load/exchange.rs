@@ -40,6 +40,8 @@ pub struct Client {
     pub pulse: Pulse,
     pub shard: u64,
     pub keep_text: bool,
+    /// Off while warming up, when requests leave no record.
+    pub recording: Cell<bool>,
     pub finished: SyncSender<Finished>,
 }
 
@@ -50,6 +52,18 @@ pub struct Ticket {
     pub scheduled: Instant,
     /// When a cap on requests in flight let it go, if that was later. Lateness past this is the client's.
     pub released: Instant,
+    /// The next turn of a conversation needs the output.
+    pub keep_reply: bool,
+}
+
+#[expect(dead_code)]
+pub struct Ending {
+    pub outcome: Outcome,
+    /// The output, escaped as JSON, if the ticket asked for it.
+    pub reply: Option<String>,
+    /// As the server counted.
+    pub input_tokens: Option<u32>,
+    pub output_tokens: Option<u32>,
 }
 
 /// Hands in its record when dropped, so a request that is cancelled leaves one too.
@@ -60,7 +74,7 @@ struct Exchange<'a> {
 }
 
 impl Client {
-    pub async fn send(&self, ticket: Ticket) -> Outcome {
+    pub async fn send(&self, ticket: Ticket) -> Ending {
         let record = Record {
             stage: ticket.stage,
             shard: self.shard,
@@ -71,7 +85,11 @@ impl Client {
             asked_output_tokens: ticket.prompt.output_tokens,
             ..Record::default()
         };
-        let mut exchange = Exchange { client: self, record, transcript: Transcript::new(self.keep_text) };
+        let mut exchange = Exchange {
+            client: self,
+            record,
+            transcript: Transcript::new(self.keep_text || ticket.keep_reply),
+        };
         let last_output = Cell::new(None);
         let result = tokio::select! {
             biased;
@@ -80,7 +98,13 @@ impl Client {
         };
         exchange.record.outcome = result.as_ref().map_or_else(|failure| failure.outcome, |()| Outcome::Ok);
         exchange.record.error = result.err().map(|failure| failure.message);
-        exchange.record.outcome
+        let Transcript { text, usage, .. } = &exchange.transcript;
+        Ending {
+            outcome: exchange.record.outcome,
+            reply: text.as_ref().filter(|_| ticket.keep_reply).cloned(),
+            input_tokens: usage.prompt_tokens,
+            output_tokens: usage.completion_tokens,
+        }
     }
 
     async fn take_idle(&self) -> Option<Connection> {
@@ -159,6 +183,9 @@ impl Exchange<'_> {
 
 impl Drop for Exchange<'_> {
     fn drop(&mut self) {
+        if !self.client.recording.get() {
+            return;
+        }
         let Transcript { first_output, first_answer, last_output, gaps_us, usage, text, .. } =
             std::mem::take(&mut self.transcript);
         let events = gaps_us.len() as u64 + u64::from(first_output.is_some());

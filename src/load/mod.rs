@@ -12,6 +12,7 @@ mod exchange;
 mod fields;
 mod lengths;
 mod merge;
+mod observing;
 mod plan;
 pub mod profile;
 mod prompts;
@@ -29,6 +30,7 @@ mod vocabulary;
 mod workload;
 
 pub use merge::merge;
+pub use observing::Observing;
 pub use plan::{Options, Plan, error_budget};
 pub use run::{Placement, run};
 pub use summary::Summary;

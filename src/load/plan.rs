@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::Url;
 
+use super::observing::Observing;
 use super::profile::{self, Placeholders};
 use super::record::{FORMAT, read_json, write_json};
 use super::vocabulary::Vocabulary;
@@ -30,6 +31,7 @@ pub struct Options {
     pub tokenizer: Option<PathBuf>,
     /// How many processes share the load.
     pub shards: u64,
+    pub observing: Observing,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -41,6 +43,7 @@ pub struct Plan {
     pub(super) seed: u64,
     pub(super) error_budget: f64,
     pub(super) shards: u64,
+    pub(super) observing: Observing,
     pub(super) tokenizer: Option<PathBuf>,
     /// The packing machine's CA certificates, in base64, for a pod that has none.
     pub(super) roots: Option<Vec<String>>,
@@ -69,8 +72,19 @@ impl Plan {
             None => workload.tokenizer.and_then(|name| tokenizer_file(Path::new(&name))),
         };
         let error_budget = options.error_budget.unwrap_or(DEFAULT_ERROR_BUDGET);
-        let shards = options.shards;
-        Ok(Self { format: FORMAT, url, model, profile, seed, error_budget, shards, tokenizer, roots: None })
+        let (shards, observing) = (options.shards, options.observing);
+        Ok(Self {
+            format: FORMAT,
+            url,
+            model,
+            profile,
+            seed,
+            error_budget,
+            shards,
+            observing,
+            tokenizer,
+            roots: None,
+        })
     }
 
     /// Writes all that [`Plan::unpack`] needs on a machine that has nothing else.

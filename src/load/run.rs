@@ -16,7 +16,6 @@ use super::driver::Driver;
 use super::endpoint::Endpoint;
 use super::exchange::Client;
 use super::plan::Plan;
-use super::prompts::Prompts;
 use super::record::{FORMAT, Setup};
 use super::recorder::Recorder;
 use super::schedule::Shard;
@@ -114,19 +113,22 @@ fn conduct(plan: &Plan, placement: Placement, stop: &watch::Sender<bool>) -> Res
         epoch,
         shard: shard.index,
         keep_text,
+        recording: true.into(),
         finished,
     };
-    let prompts = Prompts::new(&workload, &plan.model, plan.seed, vocabulary);
-    let (recorded, complete) = thread::scope(|scope| {
+    let (recorded, ended): (_, Option<Result<()>>) = thread::scope(|scope| {
         let recording =
             scope.spawn(|| recorder.take_all(records).inspect_err(|_| _ = stop.send_replace(true)));
-        let driver = Rc::new(Driver { client, prompts, seed: plan.seed, shard });
+        let sending = async {
+            send_stages(Driver::prepare(client, plan, &workload, vocabulary).await?, &workload).await;
+            Ok(())
+        };
         // Dropping the set of tasks cancels the requests in flight, each of which leaves its record.
-        let ended = LocalSet::new().block_on(&runtime, unless_stopped(stop, send_stages(driver, &workload)));
-        (recording.join(), ended.is_some())
+        let ended = LocalSet::new().block_on(&runtime, unless_stopped(stop, sending));
+        (recording.join(), ended)
     });
     recorded.map_err(|_| Error::failed("the load generator's recorder crashed"))??;
-    recorder.finish(complete)
+    recorder.finish(ended.transpose()?.is_some())
 }
 
 async fn send_stages(driver: Rc<Driver>, workload: &Workload) {

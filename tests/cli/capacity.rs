@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::support::hub::safetensors;
 use crate::support::{Outcome, Sandbox, large_model_config};
 
 const GIB: f64 = (1u64 << 30) as f64;
@@ -84,23 +85,17 @@ fn weights_follow_quantisation_tying_and_nesting() {
 #[test]
 fn headers_beat_the_config_and_hold_no_draft_layer_or_second_embedding() {
     let sandbox = Sandbox::new();
-    let tensors = [
-        ("model.embed_tokens.weight", "F32", 2),
-        ("lm_head.weight", "F32", 2),
-        ("model.layers.0.mlp.up_proj.qweight", "I32", 4),
-        ("model.layers.0.mlp.gate.weight", "BF16", 1),
-        ("model.layers.32.mlp.up_proj.qweight", "I32", 4),
-        ("mtp.fc.weight", "BF16", 4),
-    ];
-    let mut end = 0;
-    let header = Value::from_iter(tensors.map(|(name, dtype, gib): (_, _, u64)| {
-        end += gib << 30;
-        let shape = [1 << 20, (gib << 10) / if dtype == "BF16" { 2 } else { 4 }];
-        (name, json!({"dtype": dtype, "shape": shape, "data_offsets": [end - (gib << 30), end]}))
-    }))
-    .to_string();
-    sandbox
-        .write("model/model.safetensors", [&(header.len() as u64).to_le_bytes(), header.as_bytes()].concat());
+    // A row of four-byte elements is 1 GiB.
+    const ROW: u64 = 1 << 28;
+    let header = safetensors(&[
+        ("model.embed_tokens.weight", "F32", &[2, ROW]),
+        ("lm_head.weight", "F32", &[2, ROW]),
+        ("model.layers.0.mlp.up_proj.qweight", "I32", &[4, ROW]),
+        ("model.layers.0.mlp.gate.weight", "BF16", &[2, ROW]),
+        ("model.layers.32.mlp.up_proj.qweight", "I32", &[4, ROW]),
+        ("mtp.fc.weight", "BF16", &[4, ROW]),
+    ]);
+    sandbox.write("model/model.safetensors", header);
     let report =
         run(&sandbox, &dense(json!({"tie_word_embeddings": true})), "--json --gpu H100 --tp 2").json();
     assert_eq!(report["weights_from"], "safetensors");

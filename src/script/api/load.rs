@@ -105,6 +105,7 @@ fn plan(call: &Call, url: &str, shards: u64) -> Result<Plan> {
         seed: count(call, "seed")?,
         tokenizer: call.option("tokenizer")?,
         shards,
+        observing: Default::default(),
     };
     Plan::new(url, options)
 }
