@@ -1,9 +1,9 @@
 //! The flags of `llmd load` that stand for a workload.
 
 use clap::{Args, ValueEnum, value_parser};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-use crate::error::Result;
+use crate::error::{Context, Error, Kind, Result};
 use crate::text;
 
 const DEFAULT_REQUESTS: u64 = 100;
@@ -49,6 +49,23 @@ pub struct Shape {
     /// Fail a request that takes longer than this [default: 1h]
     #[arg(long, value_name = "D")]
     timeout: Option<String>,
+
+    /// Replay the arrival times and lengths in this JSON Lines or CSV file
+    #[arg(long, value_name = "FILE")]
+    #[arg(conflicts_with_all = ["concurrency", "rate", "poisson", "requests", "duration", "input_tokens", "output_tokens"])]
+    trace: Option<String>,
+
+    /// First send this many requests that are not recorded
+    #[arg(long, value_name = "N")]
+    warmup: Option<u64>,
+
+    /// Add these fields to each request, as in '{"temperature": 0}'
+    #[arg(long, value_name = "JSON")]
+    extra_body: Option<String>,
+
+    /// Add a header to each request; may be repeated
+    #[arg(long, value_name = "NAME: VALUE")]
+    header: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -69,9 +86,11 @@ impl Shape {
             (Some(_), false) => ("constant", None),
         };
         let by_default = self.duration.is_none().then_some(DEFAULT_REQUESTS.max(concurrency.unwrap_or(0)));
-        Ok(json!({
+        let extra_body = self.extra_body.as_deref().map(serde_json::from_str::<Map<String, Value>>).transpose();
+        let mut profile = json!({
             "load": {
                 "type": kind,
+                "warmup": self.warmup,
                 "worker_max_concurrency": self.max_in_flight,
                 "request_timeout": seconds(&self.timeout)?,
                 "stages": [{
@@ -81,8 +100,29 @@ impl Shape {
                     "duration": seconds(&self.duration)?,
                 }],
             },
-            "api": { "type": if self.api == Api::Chat { "chat" } else { "completion" } },
+            "api": {
+                "type": if self.api == Api::Chat { "chat" } else { "completion" },
+                "headers": self.headers()?,
+                "extra_body": extra_body.context(Kind::Input, "--extra-body must be a JSON object")?,
+            },
             "data": { "input_distribution": self.input_tokens, "output_distribution": self.output_tokens },
-        }))
+        });
+        if let Some(file) = &self.trace {
+            profile["load"]["type"] = json!("trace_replay");
+            profile["load"]["trace"] = json!({ "file": file });
+            profile["load"]["stages"].take();
+            profile["data"].take();
+        }
+        Ok(profile)
+    }
+
+    fn headers(&self) -> Result<Map<String, Value>> {
+        let entry = |header: &String| {
+            let (name, value) = header.split_once(':')?;
+            Some((name.trim().to_owned(), json!(value.trim())))
+        };
+        // The text is not repeated, since it may be a key.
+        let wrong = || Error::input("a --header has no colon").hint("write it as in 'X-Team: blue'");
+        self.header.iter().map(|header| entry(header).ok_or_else(wrong)).collect()
     }
 }

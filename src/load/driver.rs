@@ -1,20 +1,25 @@
 //! Sends a stage's requests on time. Everything here runs on one thread that does nothing else.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use rand::rngs::StdRng;
+use tokio::sync::Mutex;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout_at};
 
+use super::body::Envelope;
+use super::conversation::Conversation;
+use super::data::Data;
 use super::exchange::{Client, Ticket};
 use super::plan::Plan;
-use super::prompts::Prompts;
+use super::probe;
+use super::prompts::{Prompt, Prompts, WARM_UP};
 use super::record::Outcome;
-use super::schedule::{Purpose, Shard, arrivals, generator};
+use super::schedule::{Purpose, Shard, arrivals};
 use super::vocabulary::Vocabulary;
 use super::workload::{Rate, Stage, Workload};
 use crate::error::Result;
@@ -23,12 +28,29 @@ use crate::error::Result;
 const CONNECTING_AT_ONCE: usize = 64;
 /// Keeps a concurrent stage from spinning against a server that has gone.
 const PAUSE_AFTER_REFUSAL: Duration = Duration::from_millis(50);
+/// For a warm-up ahead of a stage that has no concurrency of its own.
+const WARM_UP_STREAMS: u64 = 8;
 
 pub struct Driver {
     pub client: Client,
     prompts: Prompts,
-    seed: u64,
     shard: Shard,
+    /// This shard's conversations in this stage, and how many turns have been dealt to them.
+    conversations: RefCell<HashMap<u64, Rc<Mutex<Conversation>>>>,
+    dealt: Cell<u64>,
+    warm_up_failures: Cell<u64>,
+}
+
+/// A request that is due.
+struct Due {
+    stage: usize,
+    index: u64,
+    /// None for a turn of a conversation.
+    prompt: Option<Prompt>,
+    /// When it was scheduled and when it was let go. A concurrent stage has no schedule.
+    times: Option<(Instant, Instant)>,
+    /// A turn that cannot start by then is not sent.
+    end: Option<Instant>,
 }
 
 impl Driver {
@@ -39,18 +61,54 @@ impl Driver {
         workload: &Workload,
         vocabulary: Arc<Vocabulary>,
     ) -> Result<Rc<Self>> {
-        let prompts = Prompts::new(workload, &plan.model, plan.seed, vocabulary);
-        let shard = Shard { index: client.shard, count: plan.shards };
-        Ok(Rc::new(Self { client, prompts, seed: plan.seed, shard }))
+        client.recording.set(false);
+        let mut envelope = Envelope::new(workload, &plan.model, vocabulary);
+        if envelope.chat {
+            let with_turns = matches!(workload.data, Data::Conversations(_));
+            probe::learn_template(&client, &mut envelope, plan.seed, with_turns).await;
+        }
+        let driver = Rc::new(Self {
+            shard: Shard { index: client.shard, count: plan.shards },
+            client,
+            prompts: Prompts::new(plan, workload, envelope),
+            conversations: RefCell::default(),
+            dealt: Cell::default(),
+            warm_up_failures: Cell::default(),
+        });
+        if workload.warmup > 0 {
+            driver.warm_up(workload).await;
+        }
+        driver.client.idle.borrow_mut().clear();
+        driver.client.recording.set(true);
+        Ok(driver)
+    }
+
+    async fn warm_up(self: &Rc<Self>, workload: &Workload) {
+        let concurrency = match workload.stages.first() {
+            Some(Stage::Concurrent { concurrency, .. }) => *concurrency,
+            Some(Stage::Constant(load) | Stage::Poisson(load) | Stage::Trace(load)) => {
+                WARM_UP_STREAMS.min(load.max_in_flight.unwrap_or(u64::MAX))
+            }
+            None => return,
+        };
+        tracing::info!("warming up with {} requests", workload.warmup);
+        self.run(WARM_UP, Stage::Concurrent { concurrency, requests: Some(workload.warmup), duration_s: None }).await;
+        if let failures @ 1.. = self.warm_up_failures.get() {
+            tracing::warn!("{failures} warm-up requests failed");
+        }
     }
 
     /// Returns when every request of the stage has ended.
     pub async fn run(self: &Rc<Self>, number: usize, stage: Stage) {
         match stage {
-            Stage::Constant(load) => self.at_rate(number, load, None).await,
+            Stage::Constant(load) => self.at_rate(number, load, arrivals(load, None)).await,
             Stage::Poisson(load) => {
-                let random = generator(self.seed, Purpose::Arrivals, number as u64, 0);
-                self.at_rate(number, load, Some(random)).await;
+                let random = self.prompts.lengths(Purpose::Arrivals, number as u64, 0);
+                self.at_rate(number, load, arrivals(load, Some(random))).await;
+            }
+            Stage::Trace(load) => {
+                let times = self.prompts.trace.iter().map(|arrival| Duration::from_micros(arrival.at_us as u64));
+                self.at_rate(number, load, (0..).zip(times)).await;
             }
             Stage::Concurrent { concurrency, requests, duration_s } => {
                 let (requests, duration) =
@@ -59,16 +117,18 @@ impl Driver {
             }
         }
         self.client.idle.borrow_mut().clear();
+        self.conversations.borrow_mut().clear();
+        self.dealt.set(0);
     }
 
-    async fn at_rate(self: &Rc<Self>, stage: usize, load: Rate, poisson: Option<StdRng>) {
+    async fn at_rate(self: &Rc<Self>, stage: usize, load: Rate, times: impl Iterator<Item = (u64, Duration)>) {
         let cap = load.max_in_flight.map_or(u64::MAX, |cap| self.shard.share(cap));
         // Enough for the first quarter of a second; later requests open their own as needed.
         let at_first = (load.rate / 4.0 / self.shard.count as f64).ceil() as u64;
         self.open_connections(at_first.min(cap).min(self.shard.share(load.requests)).min(1024)).await;
         let start = Instant::now();
         let (mut in_flight, mut unblocked) = (JoinSet::new(), start);
-        for (index, offset) in arrivals(load, poisson).filter(|(index, _)| self.shard.owns(*index)) {
+        for (index, offset) in times.filter(|(index, _)| self.shard.owns(*index)) {
             let (prompt, scheduled) = (self.prompts.build(stage, index), start + offset);
             if scheduled > Instant::now() {
                 sleep_until(scheduled).await;
@@ -78,16 +138,9 @@ impl Driver {
                 in_flight.join_next().await;
                 unblocked = Instant::now();
             }
-            let ticket = Ticket {
-                stage,
-                index,
-                prompt,
-                scheduled,
-                released: scheduled.max(unblocked),
-                keep_reply: false,
-            };
+            let due = Due { stage, index, prompt, times: Some((scheduled, scheduled.max(unblocked))), end: None };
             let driver = self.clone();
-            in_flight.spawn_local(async move { drop(driver.client.send(ticket).await) });
+            in_flight.spawn_local(async move { _ = driver.send(due).await });
             // It goes out before the next prompt is built.
             tokio::task::yield_now().await;
         }
@@ -113,17 +166,51 @@ impl Driver {
             let next =
                 move || indexes.borrow_mut().next().filter(|_| end.is_none_or(|end| Instant::now() < end));
             workers.spawn_local(async move {
+                let mut resume = None;
                 while let Some(index) = next() {
-                    let (prompt, now) = (driver.prompts.build(stage, index), Instant::now());
-                    let ticket =
-                        Ticket { stage, index, prompt, scheduled: now, released: now, keep_reply: false };
-                    if driver.client.send(ticket).await.outcome == Outcome::Connect {
-                        sleep(PAUSE_AFTER_REFUSAL).await;
+                    if let Some(resume) = resume
+                        && before(end, sleep_until(resume)).await.is_none()
+                    {
+                        break;
                     }
+                    let prompt = driver.prompts.build(stage, index);
+                    resume = driver.send(Due { stage, index, prompt, times: None, end }).await;
                 }
             });
         }
         workers.join_all().await;
+    }
+
+    /// Returns when its place in a concurrent stage is free again, if that is not at once.
+    async fn send(&self, due: Due) -> Option<Instant> {
+        let Due { stage, index, prompt, times, end } = due;
+        let (outcome, thinking_until) = if let Data::Conversations(shape) = &self.prompts.data {
+            let place = self.dealt.replace(self.dealt.get() + 1) % self.shard.share(shape.count);
+            let number = place * self.shard.count + self.shard.index;
+            let begin = || Rc::new(Mutex::new(Conversation::new(&self.prompts, shape, stage, number)));
+            let conversation = self.conversations.borrow_mut().entry(number).or_insert_with(begin).clone();
+            // The lock is fair, so turns keep their order.
+            let mut conversation = before(end, conversation.lock()).await?;
+            if conversation.ready > Instant::now() {
+                before(end, sleep_until(conversation.ready)).await?;
+            }
+            let (prompt, turn) = conversation.ask(&self.prompts, shape);
+            let (scheduled, released) = times.unwrap_or_else(now);
+            let released = released.max(conversation.ready);
+            let ticket = Ticket { stage, index, prompt, scheduled, released, keep_reply: true };
+            let ending = self.client.send(ticket).await;
+            let outcome = ending.outcome;
+            conversation.hear(&self.prompts, turn, ending).await;
+            (outcome, Some(conversation.ready).filter(|ready| *ready > Instant::now()))
+        } else {
+            let (scheduled, released) = times.unwrap_or_else(now);
+            let ticket = Ticket { stage, index, prompt: prompt?, scheduled, released, keep_reply: false };
+            (self.client.send(ticket).await.outcome, None)
+        };
+        if stage == WARM_UP && outcome != Outcome::Ok {
+            self.warm_up_failures.update(|count| count + 1);
+        }
+        thinking_until.or_else(|| (outcome == Outcome::Connect).then(|| Instant::now() + PAUSE_AFTER_REFUSAL))
     }
 
     /// Before the clock starts. It gives up at the first failure, which the requests will then record.
@@ -136,5 +223,17 @@ impl Driver {
         if let Err(error) = kept.await {
             tracing::debug!("cannot open connections ahead of the stage: {error}");
         }
+    }
+}
+
+fn now() -> (Instant, Instant) {
+    let now = Instant::now();
+    (now, now)
+}
+
+async fn before<T>(end: Option<Instant>, work: impl Future<Output = T>) -> Option<T> {
+    match end {
+        Some(end) => timeout_at(end, work).await.ok(),
+        None => Some(work.await),
     }
 }

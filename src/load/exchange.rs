@@ -56,7 +56,6 @@ pub struct Ticket {
     pub keep_reply: bool,
 }
 
-#[expect(dead_code)]
 pub struct Ending {
     pub outcome: Outcome,
     /// The output, escaped as JSON, if the ticket asked for it.

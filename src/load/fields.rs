@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::error::{Error, Result};
 use crate::text;
@@ -68,6 +68,10 @@ impl<'a> Fields<'a> {
     pub fn entries(&self, key: &str) -> Result<Vec<(String, String)>> {
         let names = self.read(key, "a map", Value::as_object)?.into_iter().flat_map(|map| map.keys());
         names.map(|name| Ok((name.clone(), self.section(key).text(name)?.unwrap_or_default()))).collect()
+    }
+
+    pub fn map(&self, key: &str) -> Result<Map<String, Value>> {
+        Ok(self.read(key, "a map", Value::as_object)?.cloned().unwrap_or_default())
     }
 
     pub fn text(&self, key: &str) -> Result<Option<String>> {

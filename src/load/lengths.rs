@@ -1,12 +1,16 @@
 //! Distributions of prompt and output lengths, with inference-perf's defaults.
 
+use std::ops::RangeInclusive;
+
 use rand::Rng;
 use rand_distr::{Poisson, StandardNormal};
 
 use super::fields::Fields;
 use crate::error::{Error, Result};
 
-const MAX_TOKENS: u64 = 10_000_000;
+pub const MAX_TOKENS: u64 = 10_000_000;
+/// Published profiles write `std` for `std_dev`.
+const KEYS: &[&str] = &["type", "min", "max", "mean", "std_dev", "std", "variance", "total_count"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Lengths {
@@ -19,7 +23,7 @@ pub struct Lengths {
 enum Shape {
     Normal { mean: f64, std_dev: f64 },
     LogNormal { mean: f64, std_dev: f64 },
-    Poisson(Poisson<f64>),
+    Poisson { events: Poisson<f64>, scale: f64 },
     Uniform,
 }
 
@@ -28,19 +32,41 @@ impl Lengths {
         Self { shape: Shape::Uniform, min: tokens, max: tokens }
     }
 
+    pub fn max(&self) -> u64 {
+        self.max
+    }
+
     /// Reads a bare number or a distribution.
     pub fn read(parent: &Fields, key: &str) -> Result<Option<Self>> {
-        if !parent.get(key).is_some_and(|value| value.is_object()) {
-            return Ok(parent.count(key, 0..=MAX_TOKENS)?.map(Self::fixed));
+        match parent.get(key).is_some_and(|value| value.is_object()) {
+            true => Self::distribution(parent, key, 1),
+            false => Ok(parent.count(key, 0..=MAX_TOKENS)?.map(Self::fixed)),
         }
-        // Published profiles write `std` for `std_dev`.
-        let known = ["type", "min", "max", "mean", "std_dev", "std", "variance", "total_count"];
-        let fields = parent.section(key).keys(&known, &["skew"])?;
+    }
+
+    /// Reads a duration or a distribution of seconds, to be sampled in milliseconds.
+    pub fn milliseconds(parent: &Fields, key: &str) -> Result<Option<Self>> {
+        match parent.get(key).is_some_and(|value| value.is_object()) {
+            true => Self::distribution(parent, key, 1000),
+            false => Ok(parent.duration(key)?.map(|time| Self::fixed(time.as_millis() as u64))),
+        }
+    }
+
+    /// Reads only the limits of a distribution. With none, any length will do.
+    pub fn bounds(parent: &Fields, key: &str) -> Result<RangeInclusive<u64>> {
+        if parent.get(key).is_none() {
+            return Ok(0..=MAX_TOKENS);
+        }
+        let (min, max) = limits(&parent.section(key).keys(KEYS, &["skew"])?)?;
+        Ok(min..=max)
+    }
+
+    fn distribution(parent: &Fields, key: &str, scale: u64) -> Result<Option<Self>> {
+        let fields = parent.section(key).keys(KEYS, &["skew"])?;
         let shapes = ["normal", "lognormal", "uniform", "poisson", "fixed"];
         let shape = fields.choice("type", &shapes, &["skew_normal"])?;
         let number = |key| fields.number(key, 0.0..=MAX_TOKENS as f64);
-        let min = fields.count("min", 0..=MAX_TOKENS)?.unwrap_or(10);
-        let max = fields.count("max", 0..=MAX_TOKENS)?.unwrap_or(1024);
+        let (min, max) = limits(&fields)?;
         let mean = number("mean")?.unwrap_or(512.0);
         let variance = fields.number("variance", 0.0..=1e14)?;
         let std_dev = number("std_dev")?.or(number("std")?).or(variance.map(f64::sqrt)).unwrap_or(200.0);
@@ -48,26 +74,27 @@ impl Lengths {
             Error::input(format!("`{}`: {fault}", parent.name(key)))
                 .hint("set min, mean and max, which are otherwise 10, 512 and 1024")
         };
+        let times = scale as f64;
         let shape = match shape {
-            "fixed" => return Ok(Some(Self::fixed(mean as u64))),
+            "fixed" => return Ok(Some(Self::fixed((mean * times) as u64))),
             _ if min > max => return Err(wrong(format!("min {min} is above max {max}"))),
             _ if min == max => Shape::Uniform,
             "uniform" => Shape::Uniform,
             _ if mean < min as f64 || mean > max as f64 || mean == 0.0 => {
                 return Err(wrong(format!("mean {mean} is not between min {min} and max {max}")));
             }
-            "poisson" => Shape::Poisson(Poisson::new(mean).map_err(|error| wrong(error.to_string()))?),
-            "lognormal" => Shape::LogNormal { mean, std_dev },
-            _ => Shape::Normal { mean, std_dev },
+            "poisson" => Shape::Poisson { events: Poisson::new(mean).map_err(|error| wrong(error.to_string()))?, scale: times },
+            "lognormal" => Shape::LogNormal { mean: mean * times, std_dev: std_dev * times },
+            _ => Shape::Normal { mean: mean * times, std_dev: std_dev * times },
         };
-        Ok(Some(Self { shape, min, max }))
+        Ok(Some(Self { shape, min: min * scale, max: max * scale }))
     }
 
     /// Samples outside the bounds are moved onto them.
     pub fn sample(&self, random: &mut impl Rng) -> u64 {
         let sample = match self.shape {
             Shape::Uniform => return random.random_range(self.min..=self.max),
-            Shape::Poisson(poisson) => random.sample(poisson),
+            Shape::Poisson { events, scale } => random.sample(events) * scale,
             Shape::Normal { mean, std_dev } => mean + std_dev * random.sample::<f64, _>(StandardNormal),
             Shape::LogNormal { mean, std_dev } => {
                 let variance = (std_dev / mean).powi(2).ln_1p();
@@ -76,6 +103,11 @@ impl Lengths {
         };
         (sample.round() as u64).clamp(self.min, self.max)
     }
+}
+
+fn limits(fields: &Fields) -> Result<(u64, u64)> {
+    let limit = |key| fields.count(key, 0..=MAX_TOKENS);
+    Ok((limit("min")?.unwrap_or(10), limit("max")?.unwrap_or(1024)))
 }
 
 #[cfg(test)]

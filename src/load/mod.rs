@@ -4,7 +4,10 @@
 //! `driver` sends it, and each `exchange` ends in a `record`. A [`Summary`] is computed from records
 //! alone, so one process and the merged shards of a Job go through the same `tally`.
 
+mod body;
 mod connection;
+mod conversation;
+mod data;
 mod driver;
 mod endpoint;
 mod events;
@@ -14,6 +17,7 @@ mod lengths;
 mod merge;
 mod observing;
 mod plan;
+mod probe;
 pub mod profile;
 mod prompts;
 mod pulse;

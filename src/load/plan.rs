@@ -2,12 +2,16 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 use url::Url;
 
+use super::data::Data;
+use super::data::sharegpt::{self, Sample};
+use super::data::trace::{self, Arrival};
 use super::observing::Observing;
 use super::profile::{self, Placeholders};
 use super::record::{FORMAT, read_json, write_json};
@@ -18,6 +22,7 @@ use crate::tls;
 
 const PLAN_FILE: &str = "plan.json";
 const TOKENIZER_FILE: &str = "tokenizer.json";
+const TRACE_FILE: &str = "trace.csv";
 const DEFAULT_ERROR_BUDGET: f64 = 0.01;
 
 pub struct Options {
@@ -47,19 +52,24 @@ pub struct Plan {
     pub(super) tokenizer: Option<PathBuf>,
     /// The packing machine's CA certificates, in base64, for a pod that has none.
     pub(super) roots: Option<Vec<String>>,
+    /// What the workload takes from a data set.
+    pub(super) samples: Arc<Vec<Sample>>,
+    #[serde(skip)]
+    pub(super) trace: Arc<Vec<Arrival>>,
 }
 
 impl Plan {
     pub fn new(url: &str, options: Options) -> Result<Self> {
         let url = base_url(url)?;
         let placeholders = Placeholders { model: options.model, url: Some(url.clone()), max_model_len: None };
-        let profile = profile::resolve(options.workload, &placeholders)?;
+        let mut profile = profile::resolve(options.workload, &placeholders)?;
+        let trace = read_trace(&mut profile)?;
         let workload = Workload::parse(&profile)?;
-        let model = placeholders.model.or(workload.model).filter(|model| !model.is_empty());
+        let model = placeholders.model.or(workload.model.clone()).filter(|model| !model.is_empty());
         let model =
             model.ok_or_else(|| Error::input("no model is named").hint("pass the served model's name"))?;
-        check_shards(&workload.stages, options.shards)?;
-        let seed = options.seed.or(workload.seed).unwrap_or_else(|| rand::random_range(0..=MAX_SEED));
+        check_shards(&workload, options.shards)?;
+        let seed = options.seed.unwrap_or_else(|| rand::random_range(0..=MAX_SEED));
         if seed > MAX_SEED {
             return Err(Error::input(format!("the seed must be from 0 to {MAX_SEED}")));
         }
@@ -69,8 +79,9 @@ impl Plan {
                     .hint("name a tokenizer.json or its folder, or leave the tokenizer out")
             })?),
             // A profile usually names a model on the Hub here.
-            None => workload.tokenizer.and_then(|name| tokenizer_file(Path::new(&name))),
+            None => workload.tokenizer.as_ref().and_then(|name| tokenizer_file(Path::new(name))),
         };
+        let samples = read_samples(&workload, tokenizer.as_deref())?;
         let error_budget = options.error_budget.unwrap_or(DEFAULT_ERROR_BUDGET);
         let (shards, observing) = (options.shards, options.observing);
         Ok(Self {
@@ -84,6 +95,8 @@ impl Plan {
             observing,
             tokenizer,
             roots: None,
+            samples: samples.into(),
+            trace: trace.into(),
         })
     }
 
@@ -99,6 +112,9 @@ impl Plan {
                 .context(Kind::Failed, &action)?;
             self.tokenizer = Some(TOKENIZER_FILE.into());
         }
+        if !self.trace.is_empty() {
+            trace::write(&folder.join(TRACE_FILE), &self.trace).context(Kind::Failed, &action)?;
+        }
         if self.url.starts_with("https:") {
             self.roots = Some(tls::system_roots()?.iter().map(|root| BASE64_STANDARD.encode(root)).collect());
         }
@@ -106,7 +122,10 @@ impl Plan {
     }
 
     pub fn unpack(folder: &Path) -> Result<Self> {
-        let plan: Self = read_json(&folder.join(PLAN_FILE))?;
+        let mut plan: Self = read_json(&folder.join(PLAN_FILE))?;
+        if Workload::parse(&plan.profile)?.trace.is_some() {
+            plan.trace = trace::read(&folder.join(TRACE_FILE))?.into();
+        }
         Ok(Self { tokenizer: plan.tokenizer.map(|file| folder.join(file)), ..plan })
     }
 }
@@ -141,11 +160,34 @@ fn tokenizer_file(path: &Path) -> Option<PathBuf> {
     [path.join(TOKENIZER_FILE), path.to_owned()].into_iter().find(|file| file.is_file())
 }
 
+/// Also writes the trace's size and mean rate into each stage, which replays all of it.
+fn read_trace(profile: &mut Value) -> Result<Vec<Arrival>> {
+    let workload = Workload::parse(profile)?;
+    let Some(path) = &workload.trace else { return Ok(Vec::new()) };
+    let arrivals = trace::read(path)?;
+    let span_s = arrivals.last().map_or(0, |last| last.at_us).max(1000) as f64 / 1e6;
+    let stage = json!({ "rate": arrivals.len() as f64 / span_s, "num_requests": arrivals.len() });
+    profile["load"]["stages"] = json!(vec![stage; workload.stages.len()]);
+    Ok(arrivals)
+}
+
+fn read_samples(workload: &Workload, tokenizer: Option<&Path>) -> Result<Vec<Sample>> {
+    let Data::ShareGpt(selection) = &workload.data else { return Ok(Vec::new()) };
+    let wanted: Option<u64> = workload.stages.iter().map(|stage| stage.requests()).sum();
+    sharegpt::sample(selection, wanted.unwrap_or(u64::MAX), &Vocabulary::load(tokenizer)?)
+}
+
 /// A shard with no part in a stage would run ahead into the next one.
-fn check_shards(stages: &[Stage], shards: u64) -> Result<()> {
-    for (index, stage) in stages.iter().enumerate() {
+fn check_shards(workload: &Workload, shards: u64) -> Result<()> {
+    if let Data::Conversations(shape) = &workload.data
+        && shape.count < shards
+    {
+        return Err(Error::input(format!("{} conversations cannot be divided over {shards} pods", shape.count)));
+    }
+    for (index, stage) in workload.stages.iter().enumerate() {
         let (size, bound) = match *stage {
             Stage::Constant(Rate { requests, max_in_flight, .. })
+            | Stage::Trace(Rate { requests, max_in_flight, .. })
             | Stage::Poisson(Rate { requests, max_in_flight, .. }) => (requests, max_in_flight),
             Stage::Concurrent { concurrency, requests, .. } => (concurrency, requests),
         };

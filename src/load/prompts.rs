@@ -4,23 +4,32 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use rand::Rng;
-use rand::rngs::StdRng;
+use rand::rngs::SmallRng;
 use rand::seq::SliceRandom;
-use serde_json::json;
 
+use super::body::Envelope;
+use super::data::Data;
+use super::data::sharegpt::{Sample, TAG_WORDS};
+use super::data::trace::Arrival;
+use super::plan::Plan;
 use super::schedule::{Purpose, generator};
-use super::vocabulary::Vocabulary;
-use super::workload::{Api, Data, Workload};
+use super::workload::Workload;
+
+/// The stage of requests that are not recorded.
+pub const WARM_UP: usize = usize::MAX;
 
 pub struct Prompts {
-    vocabulary: Arc<Vocabulary>,
-    data: Data,
-    seed: u64,
+    pub envelope: Envelope,
+    pub data: Data,
+    pub trace: Arc<Vec<Arrival>>,
+    samples: Arc<Vec<Sample>>,
+    /// The first of each stage, so that stages go on through the samples.
+    first_samples: Vec<u64>,
+    word_seed: u64,
+    /// The profile's, if it has one. It leaves the words alone, or a second run would hit the prefix cache.
+    length_seed: u64,
     /// The order in which shared prefixes take turns.
     groups: Vec<u64>,
-    /// The JSON on either side of the prompt's text.
-    opening: String,
-    closing: &'static str,
 }
 
 pub struct Prompt {
@@ -30,55 +39,75 @@ pub struct Prompt {
 }
 
 impl Prompts {
-    pub fn new(workload: &Workload, model: &str, seed: u64, vocabulary: Arc<Vocabulary>) -> Self {
-        let mut opening =
-            format!(r#"{{"model":{},"stream":true,"stream_options":{{"include_usage":true}},"#, json!(model));
-        if workload.ignore_eos {
-            opening += r#""ignore_eos":true,"#;
-            if workload.api == Api::Completions {
-                // Past its natural end a model may repeat a special token, which vLLM would send as no text.
-                opening += r#""skip_special_tokens":false,"#;
-            }
-        }
-        let (field, closing) = match workload.api {
-            Api::Completions => (r#""prompt":""#, r#"""#),
-            Api::Chat => (r#""messages":[{"role":"user","content":""#, r#""}]"#),
-        };
+    pub fn new(plan: &Plan, workload: &Workload, envelope: Envelope) -> Self {
+        let length_seed = workload.seed.unwrap_or(plan.seed);
         let mut groups = match workload.data {
             Data::SharedPrefix { groups, .. } => (0..groups).collect(),
-            Data::Random { .. } => Vec::new(),
+            _ => Vec::new(),
         };
-        groups.shuffle(&mut generator(seed, Purpose::Order, 0, 0));
-        Self { vocabulary, data: workload.data.clone(), seed, groups, opening: opening + field, closing }
+        groups.shuffle(&mut generator(length_seed, Purpose::Order, 0, 0));
+        let sizes = workload.stages.iter().map(|stage| stage.requests().unwrap_or(0));
+        Self {
+            envelope,
+            data: workload.data.clone(),
+            trace: plan.trace.clone(),
+            samples: plan.samples.clone(),
+            first_samples: sizes.scan(0, |sent, size| Some(std::mem::replace(sent, *sent + size))).collect(),
+            word_seed: plan.seed,
+            length_seed,
+            groups,
+        }
     }
 
-    pub fn build(&self, stage: usize, index: u64) -> Prompt {
-        let mut body = self.opening.clone().into_bytes();
-        let mut own = generator(self.seed, Purpose::Prompt, stage as u64, index);
-        let added = self.vocabulary.added_tokens;
-        let mut write = |tokens: u64, random: &mut StdRng| {
-            body.reserve(tokens as usize * 8);
-            self.vocabulary.append(&mut body, tokens, random);
-            tokens
+    /// Decides lengths, orders and times.
+    pub fn lengths(&self, purpose: Purpose, major: u64, minor: u64) -> SmallRng {
+        generator(self.length_seed, purpose, major, minor)
+    }
+
+    /// Decides text. A warm-up has its own, even where stages share theirs.
+    pub fn words(&self, stage: usize, purpose: Purpose, major: u64, minor: u64) -> SmallRng {
+        // Seeds have 53 bits, so the top two set these streams apart from those of any lengths.
+        let space = if stage == WARM_UP { 1 << 63 } else { 1 << 62 };
+        generator(self.word_seed | space, purpose, major, minor)
+    }
+
+    /// None for a conversation, whose prompts depend on the replies.
+    pub fn build(&self, stage: usize, index: u64) -> Option<Prompt> {
+        let (envelope, overhead) = (&self.envelope, self.envelope.overhead);
+        let mut lengths = self.lengths(Purpose::Prompt, stage as u64, index);
+        let mut own = self.words(stage, Purpose::Prompt, stage as u64, index);
+        let mut random = |input: u64, output: u64| {
+            let words = input.saturating_sub(overhead).max(1);
+            envelope.open(words, 0).words(words, &mut own).close(input.max(1), output.max(1))
         };
-        let (words, output) = match &self.data {
-            Data::Random { input, output } => {
-                (write(input.sample(&mut own).saturating_sub(added).max(1), &mut own), output)
+        Some(match &self.data {
+            Data::Conversations(_) => return None,
+            Data::Random { input, output } => random(input.sample(&mut lengths), output.sample(&mut lengths)),
+            Data::Traced => {
+                let arrival = self.trace[index as usize % self.trace.len()];
+                random(arrival.input.into(), arrival.output.into())
+            }
+            Data::ShareGpt(_) => {
+                let position = self.first_samples.get(stage).unwrap_or(&0) + index;
+                let Sample { text, input, output } = &self.samples[position as usize % self.samples.len()];
+                let body = envelope.open(TAG_WORDS, text.len()).words(TAG_WORDS, &mut own).text(text);
+                body.close(overhead + TAG_WORDS + input, *output)
             }
             Data::SharedPrefix { groups, per_group, prefix, question, output } => {
                 // Each round starts at another group, so that a round-robin balancer cannot fall into step.
                 let round = index / groups;
-                let shift = generator(self.seed, Purpose::Order, 1, round).random_range(0..*groups);
-                let group = self.groups[((index + shift) % groups) as usize];
-                let mut shared = generator(self.seed, Purpose::Prefix, group, 0);
-                let mut asked = generator(self.seed, Purpose::Question, group, round % per_group);
-                let prefix = write(prefix.sample(&mut shared).saturating_sub(added), &mut shared);
-                (prefix + write(question.sample(&mut asked).max(1), &mut asked), output)
+                let shift = self.lengths(Purpose::Order, 1, round).random_range(0..*groups);
+                let (group, member) = (self.groups[((index + shift) % groups) as usize], round % per_group);
+                let prefix = prefix.sample(&mut self.lengths(Purpose::Prefix, group, 0));
+                let input = prefix + question.sample(&mut self.lengths(Purpose::Question, group, member)).max(1);
+                let shared = prefix.saturating_sub(overhead);
+                let asked = input.saturating_sub(overhead + shared).max(1);
+                (envelope.open(shared + asked, 0))
+                    .words(shared, &mut self.words(stage, Purpose::Prefix, group, 0))
+                    .words(asked, &mut self.words(stage, Purpose::Question, group, member))
+                    .close(input, output.sample(&mut lengths).max(1))
             }
-        };
-        let output_tokens = output.sample(&mut own).max(1);
-        body.extend_from_slice(format!(r#"{},"max_tokens":{output_tokens}}}"#, self.closing).as_bytes());
-        Prompt { body: body.into(), input_tokens: words + added, output_tokens }
+        })
     }
 }
 
@@ -86,14 +115,27 @@ impl Prompts {
 mod tests {
     use std::collections::HashSet;
 
-    use serde_json::Value;
+    use serde_json::{Value, json};
 
     use super::*;
+    use crate::load::Options;
+    use crate::load::vocabulary::Vocabulary;
 
     fn texts(data: &Value, seed: u64, stage: usize) -> Vec<String> {
         let profile = json!({ "load": { "stages": [{ "rate": 1, "duration": 1 }] }, "data": data });
         let vocabulary = Arc::new(Vocabulary::load(None).unwrap());
-        let prompts = Prompts::new(&Workload::parse(&profile).unwrap(), "a \"b\"", seed, vocabulary);
+        let workload = Workload::parse(&profile).unwrap();
+        let options = Options {
+            model: Some("m".into()),
+            workload: profile,
+            error_budget: None,
+            seed: Some(seed),
+            tokenizer: None,
+            shards: 1,
+            observing: Default::default(),
+        };
+        let plan = Plan::new("http://model", options).unwrap();
+        let prompts = Prompts::new(&plan, &workload, Envelope::new(&workload, "a \"b\"", vocabulary));
         let text = |prompt: Prompt| {
             let body: Value = serde_json::from_slice(&prompt.body).unwrap();
             let text = body["prompt"].as_str().unwrap();
@@ -101,7 +143,7 @@ mod tests {
             assert_eq!(text.split_whitespace().count() as u64, prompt.input_tokens);
             text.to_owned()
         };
-        (0..24).map(|index| text(prompts.build(stage, index))).collect()
+        (0..24).map(|index| text(prompts.build(stage, index).unwrap())).collect()
     }
 
     fn distinct_starts(texts: &[String], words: usize) -> usize {

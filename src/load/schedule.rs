@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rand::rngs::StdRng;
+use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
 use super::workload::Rate;
@@ -11,16 +11,17 @@ use super::workload::Rate;
 pub enum Purpose {
     Arrivals,
     Order,
+    Persona,
     Prefix,
+    Probe,
     Prompt,
     Question,
 }
 
 /// An independent stream of random numbers for each distinct set of arguments.
-pub fn generator(seed: u64, purpose: Purpose, major: u64, minor: u64) -> StdRng {
-    let mut key = [0; 32];
-    key.copy_from_slice([seed, purpose as u64, major, minor].map(u64::to_le_bytes).as_flattened());
-    StdRng::from_seed(key)
+pub fn generator(seed: u64, purpose: Purpose, major: u64, minor: u64) -> SmallRng {
+    let stir = |key: u64, part: u64| SmallRng::seed_from_u64(key).random::<u64>() ^ part;
+    SmallRng::seed_from_u64([purpose as u64, major, minor].into_iter().fold(seed, stir))
 }
 
 #[derive(Clone, Copy)]
@@ -42,7 +43,7 @@ impl Shard {
 
 /// Each request's index and its time from the start of the stage: evenly spaced or, given a generator,
 /// a Poisson process held to the same count. The first is due at once.
-pub fn arrivals(load: Rate, mut poisson: Option<StdRng>) -> impl Iterator<Item = (u64, Duration)> {
+pub fn arrivals(load: Rate, mut poisson: Option<SmallRng>) -> impl Iterator<Item = (u64, Duration)> {
     let (end, mut time) = (load.requests as f64 / load.rate, 0.0);
     (0..load.requests).map(move |index| {
         match &mut poisson {

@@ -123,6 +123,7 @@ impl fmt::Display for Stage {
         match self {
             Self::Constant(load) => write!(formatter, "{}/s constant", load.rate),
             Self::Poisson(load) => write!(formatter, "{}/s Poisson", load.rate),
+            Self::Trace(load) => write!(formatter, "{:.1}/s trace", load.rate),
             Self::Concurrent { concurrency, .. } => write!(formatter, "{concurrency} at a time"),
         }
     }

@@ -123,7 +123,7 @@ impl Tally {
         let start_us = self.first_scheduled_us.unwrap_or_default();
         let since_start = |time_us: u64| time_us.saturating_sub(start_us) as f64 / 1e6;
         let (mut duration_s, mut sent_per_s) = (since_start(self.last_ended_us), None);
-        if let Stage::Constant(offered) | Stage::Poisson(offered) = load {
+        if let Stage::Constant(offered) | Stage::Poisson(offered) | Stage::Trace(offered) = load {
             // A stage lasts as long as its schedule, even if its last reply came sooner.
             let scheduled_s = self.requests.total as f64 / offered.rate;
             duration_s = duration_s.max(scheduled_s);

@@ -25,6 +25,8 @@ const FEWEST_WORDS: usize = 16;
 pub struct Vocabulary {
     /// Each starts with a space, and none needs escaping in JSON.
     words: Vec<String>,
+    /// A little over their mean length.
+    word_bytes: usize,
     tokenizer: Option<Tokenizer>,
     /// Tokens that the tokenizer adds to any prompt, such as the one that begins a sequence.
     pub added_tokens: u64,
@@ -34,7 +36,7 @@ impl Vocabulary {
     pub fn load(tokenizer_file: Option<&Path>) -> Result<Self> {
         let Some(path) = tokenizer_file else {
             let words = COMMON_WORDS.split(' ').map(|word| format!(" {word}")).collect();
-            return Ok(Self { words, tokenizer: None, added_tokens: 0 });
+            return Ok(Self::of(words, None, 0));
         };
         let unusable =
             |cause: String| Error::input(format!("cannot use the tokenizer {}: {cause}", path.display()));
@@ -52,7 +54,17 @@ impl Vocabulary {
                 .hint("leave the tokenizer out"));
         }
         let added_tokens = length(&words[0]).map_or(0, |length| length.saturating_sub(1));
-        Ok(Self { words, tokenizer: Some(tokenizer), added_tokens })
+        Ok(Self::of(words, Some(tokenizer), added_tokens))
+    }
+
+    fn of(words: Vec<String>, tokenizer: Option<Tokenizer>, added_tokens: u64) -> Self {
+        let word_bytes = words.iter().map(String::len).sum::<usize>().div_ceil(words.len()) + 1;
+        Self { words, word_bytes, tokenizer, added_tokens }
+    }
+
+    /// Bytes that so many words all but never exceed.
+    pub fn room_for(&self, words: u64) -> usize {
+        words as usize * self.word_bytes
     }
 
     pub fn append(&self, text: &mut Vec<u8>, tokens: u64, random: &mut impl Rng) {
@@ -67,6 +79,12 @@ impl Vocabulary {
 
     pub fn count(&self, text: &str) -> Option<u64> {
         length(self.tokenizer.as_ref()?, text, EncodeOptions::no_specials())
+    }
+
+    /// The tokens that `text` adds in the middle of a prompt, where it may split otherwise than alone.
+    pub fn count_after_word(&self, text: &str) -> Option<u64> {
+        let word = &self.words[0];
+        Some(self.count(&format!("{word}{text}"))?.saturating_sub(self.count(word)?))
     }
 }
 

@@ -1,14 +1,15 @@
 //! An inference-perf profile, checked and typed.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::fields::{Fields, unsupported};
-use super::lengths::Lengths;
+use super::data::{Data, trace};
 use crate::error::{Context, Error, Kind, Result};
 use crate::secret::Secret;
 
@@ -25,10 +26,16 @@ pub struct Workload {
     pub interval: Duration,
     pub limits: Limits,
     pub data: Data,
+    /// The file of arrival times.
+    pub trace: Option<PathBuf>,
+    /// How many unrecorded requests come first.
+    pub warmup: u64,
+    pub extra_body: Map<String, Value>,
     pub headers: HeaderMap,
     pub ignore_eos: bool,
     pub model: Option<String>,
     pub tokenizer: Option<String>,
+    /// Fixes lengths and arrival times, but not the words.
     pub seed: Option<u64>,
 }
 
@@ -44,6 +51,8 @@ pub enum Api {
 pub enum Stage {
     Constant(Rate),
     Poisson(Rate),
+    /// With the trace's mean rate.
+    Trace(Rate),
     /// Ends at whichever of `requests` and `duration_s` comes first.
     Concurrent {
         concurrency: u64,
@@ -67,10 +76,14 @@ pub struct Limits {
     pub total: Duration,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Data {
-    Random { input: Lengths, output: Lengths },
-    SharedPrefix { groups: u64, per_group: u64, prefix: Lengths, question: Lengths, output: Lengths },
+impl Stage {
+    /// None if only time ends it.
+    pub fn requests(self) -> Option<u64> {
+        match self {
+            Self::Constant(load) | Self::Poisson(load) | Self::Trace(load) => Some(load.requests),
+            Self::Concurrent { requests, .. } => requests,
+        }
+    }
 }
 
 impl Workload {
@@ -79,7 +92,7 @@ impl Workload {
         let sections = ["load", "api", "data", "server", "tokenizer", "report", "storage", "metrics"];
         let root = Fields::root(profile).keys(&sections, &["circuit_breakers"])?;
         let load = root.section("load").keys(LOAD_KEYS, LOAD_REFUSED)?;
-        let api = root.section("api").keys(&["type", "streaming", "headers"], API_REFUSED)?;
+        let api = root.section("api").keys(&["type", "streaming", "headers", "extra_body"], API_REFUSED)?;
         let server_keys = ["type", "model_name", "base_url", "ignore_eos", "api_key"];
         let server = root.section("server").keys(&server_keys, &["cert_path", "key_path"])?;
         let tokenizer_keys = ["pretrained_model_name_or_path", "trust_remote_code", "token", "load_timeout"];
@@ -88,60 +101,67 @@ impl Workload {
         if api.flag("streaming")? == Some(false) {
             return Err(unsupported("api.streaming: false"));
         }
-        let prefix_seed = root.section("data").section("shared_prefix").count("seed", 0..=MAX_SEED)?;
+        let data_seed = |kind| root.section("data").section(kind).count("seed", 0..=MAX_SEED);
+        let data_seed = data_seed("shared_prefix")?.or(data_seed("conversation_replay")?);
+        let (stages, trace) = (stages(&load)?, trace::file(&load)?);
+        match (stages.first(), &trace) {
+            (Some(Stage::Trace(_)), None) => return Err(load.missing("trace.file")),
+            (Some(Stage::Trace(_)), _) | (_, None) => {}
+            _ => return Err(Error::input("`load.trace` needs `load.type: trace_replay`")),
+        }
         Ok(Self {
             api: match api.choice("type", &["completion", "chat"], &["anthropic_messages"])? {
                 "chat" => Api::Chat,
                 _ => Api::Completions,
             },
-            stages: stages(&load)?,
+            stages,
             interval: load.duration("interval")?.unwrap_or(Duration::from_secs(1)),
             limits: limits(&load)?,
-            data: data(root.section("data"))?,
+            data: Data::parse(root.section("data"), trace.as_deref())?,
+            trace,
+            warmup: load.count("warmup", 0..=MAX_STREAMS)?.unwrap_or(0),
+            extra_body: extra_body(&api)?,
             headers: headers(&api, &server)?,
             ignore_eos: server.flag("ignore_eos")?.unwrap_or(true),
             model: server.text("model_name")?,
             tokenizer: tokenizer.text("pretrained_model_name_or_path")?,
-            seed: load.count("base_seed", 0..=MAX_SEED)?.or(prefix_seed),
+            seed: load.count("base_seed", 0..=MAX_SEED)?.or(data_seed),
         })
     }
 }
 
 #[rustfmt::skip]
 const LOAD_KEYS: &[&str] = &[
-    "type", "stages", "interval", "base_seed", "num_workers", "worker_max_concurrency",
+    "type", "stages", "interval", "base_seed", "num_workers", "worker_max_concurrency", "trace", "warmup",
     "request_timeout", "connect_timeout", "first_token_timeout", "stall_timeout",
     "worker_max_tcp_connections", "request_retry_backoff_sec", "stage_teardown_grace_seconds",
 ];
 const LOAD_REFUSED: &[&str] =
-    &["sweep", "trace", "circuit_breakers", "request_retries", "lora_traffic_split"];
+    &["sweep", "circuit_breakers", "request_retries", "lora_traffic_split"];
 #[rustfmt::skip]
 const API_REFUSED: &[&str] = &[
     "response_format", "slo_unit", "slo_tpot_header", "slo_ttft_header", "session_id_header_key",
     "session_token_header_key",
 ];
-#[rustfmt::skip]
-const DATA_REFUSED: &[&str] = &[
-    "path", "corpus_file_path", "multimodal", "trace", "use_chat_template", "otel_trace_replay",
-    "weka_trace_replay", "conversation_replay", "visionarena", "synthetic_agentic",
-];
-#[rustfmt::skip]
-const DATA_TYPES_REFUSED: &[&str] = &[
-    "mock", "shareGPT", "synthetic", "cnn_dailymail", "infinity_instruct", "billsum_conversations",
-    "otel_trace_replay", "weka_trace_replay", "conversation_replay", "visionarena", "synthetic_agentic",
-];
-#[rustfmt::skip]
-const PREFIX_KEYS: &[&str] = &[
-    "num_groups", "num_unique_system_prompts", "num_prompts_per_group", "num_users_per_system_prompt",
-    "system_prompt_len", "question_len", "question_distribution", "output_len", "output_distribution", "seed",
-];
+/// What is measured depends on these.
+const OWN_BODY_FIELDS: &[&str] =
+    &["model", "prompt", "messages", "stream", "stream_options", "max_tokens", "max_completion_tokens", "n"];
 
 fn stages(load: &Fields) -> Result<Vec<Stage>> {
-    let refused = ["trace_replay", "trace_session_replay"];
-    let kind = load.choice("type", &["constant", "poisson", "concurrent"], &refused)?;
+    let kind = load.choice("type", &["constant", "poisson", "concurrent", "trace_replay"], &["trace_session_replay"])?;
     let workers = load.count("num_workers", 0..=MAX_STREAMS)?.unwrap_or(1).max(1);
     let max_in_flight = load.count("worker_max_concurrency", 1..=MAX_STREAMS)?.map(|each| each * workers);
     let stages = load.items("stages")?;
+    if kind == "trace_replay" {
+        // A plan writes the trace's own figures here once it has read the file.
+        let replay = |fields: &Fields| {
+            let rate = fields.number("rate", 0.0..=1e15)?.unwrap_or(1.0);
+            let requests = fields.count("num_requests", 1..=MAX_REQUESTS)?.unwrap_or(1);
+            Ok(Stage::Trace(Rate { rate, requests, max_in_flight }))
+        };
+        let unlisted = [load.section("stages")];
+        return if stages.is_empty() { &unlisted[..] } else { &stages }.iter().map(replay).collect();
+    }
     if stages.is_empty() {
         return Err(load.missing("stages").hint("list at least one, such as {rate: 5, duration: 60}"));
     }
@@ -186,31 +206,12 @@ fn limits(load: &Fields) -> Result<Limits> {
     })
 }
 
-fn data(data: Fields) -> Result<Data> {
-    let kind = data.choice("type", &["random", "shared_prefix"], DATA_TYPES_REFUSED)?;
-    if kind == "random" {
-        let data = data.keys(&["type", "input_distribution", "output_distribution"], DATA_REFUSED)?;
-        let lengths = |key| Lengths::read(&data, key)?.ok_or_else(|| data.missing(key));
-        return Ok(Data::Random {
-            input: lengths("input_distribution")?,
-            output: lengths("output_distribution")?,
-        });
+fn extra_body(api: &Fields) -> Result<Map<String, Value>> {
+    let fields = api.map("extra_body")?;
+    match fields.keys().find(|key| OWN_BODY_FIELDS.contains(&key.as_str())) {
+        Some(key) => Err(Error::input(format!("`api.extra_body` cannot set `{key}`, which the measurement depends on"))),
+        None => Ok(fields),
     }
-    let data = data.keys(&["type", "shared_prefix"], DATA_REFUSED)?;
-    let shared =
-        data.section("shared_prefix").keys(PREFIX_KEYS, &["enable_multi_turn_chat", "multimodal"])?;
-    let count =
-        |key, alias| Ok(shared.count(key, 1..=MAX_STREAMS)?.or(shared.count(alias, 1..=MAX_STREAMS)?));
-    let lengths = |key, alias| -> Result<Lengths> {
-        Ok(Lengths::read(&shared, alias)?.or(Lengths::read(&shared, key)?).unwrap_or(Lengths::fixed(50)))
-    };
-    Ok(Data::SharedPrefix {
-        groups: count("num_groups", "num_unique_system_prompts")?.unwrap_or(10),
-        per_group: count("num_prompts_per_group", "num_users_per_system_prompt")?.unwrap_or(10),
-        prefix: Lengths::read(&shared, "system_prompt_len")?.unwrap_or(Lengths::fixed(100)),
-        question: lengths("question_len", "question_distribution")?,
-        output: lengths("output_len", "output_distribution")?,
-    })
 }
 
 fn headers(api: &Fields, server: &Fields) -> Result<HeaderMap> {

@@ -55,7 +55,7 @@ data: { input_distribution: { min: 5, max: 5 }, output_distribution: { type: fix
     sandbox.eval(r#"workload("mien")"#).exits(2).says("did you mean `mine`?");
     let options = r#"#{ model: "m", workload: workload("mine", #{ model: "other" }) }"#;
     assert_eq!(value(&sandbox, &format!(r#"load("{}", {options})"#, server.url))["requests"]["ok"], 3);
-    let seen = &server.seen.lock().unwrap()[0];
+    let seen = &server.seen.lock().unwrap()[1];
     assert!(seen.head.starts_with("post /v1/chat/completions") && seen.head.contains("x-team: blue"));
     assert_eq!((&seen.body["model"], &seen.body["max_tokens"]), (&json!("m"), &json!(3)));
 }
@@ -76,7 +76,7 @@ fn a_wrong_profile_is_refused_with_its_key() {
         ("num_requests: 7", "num_request: 7", "did you mean `num_requests`?"),
         ("num_requests: 7", "num_requests: 0", "`load.stages[1].num_requests` must be a whole number from 1"),
         ("type: concurrent", "type: constant", "does not go with `load.type: constant`"),
-        ("type: random", "type: shareGPT", "cannot do `data.type: shareGPT`"),
+        ("type: random", "type: mock", "cannot do `data.type: mock`"),
         ("interval: 0", "sweep: { type: linear }", "-l inference-perf"),
         ("input_distribution: 20", "input_distribution: { min: 2000 }", "min 2000 is above max 1024"),
     ] {
@@ -95,7 +95,7 @@ fn published_profiles_are_accepted_or_refused_by_name() {
     for file in fs::read_dir(data.join("llm-d-benchmark/profiles/inference-perf")).unwrap() {
         let path = file.unwrap().path();
         let text = fs::read_to_string(&path).unwrap();
-        let beyond = ["_replay", "shareGPT", "multimodal:", "enable_multi_turn_chat: true"];
+        let beyond = ["trace_session_replay", "multimodal:"];
         let outcome =
             sandbox.eval(&format!(r#"workload({path:?}, #{{ model: "m", url: "u", max_model_len: 9 }})"#));
         if text.contains("RUN_DATASET_DIR") {

@@ -7,6 +7,7 @@ mod load;
 mod load_scripts;
 mod load_servers;
 mod load_sim;
+mod load_workloads;
 mod spec;
 #[path = "../support/mod.rs"]
 mod support;

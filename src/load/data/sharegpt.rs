@@ -1,0 +1,96 @@
+//! Takes a sample of a ShareGPT file, reading one conversation at a time and no further than needed.
+
+use std::io::{BufRead, Read};
+
+use serde::{Deserialize, Serialize};
+
+use super::Selection;
+use crate::error::{Context, Error, Kind, Result};
+use crate::load::vocabulary::Vocabulary;
+
+/// Random words ahead of each prompt keep it out of the prefix cache when it is sent again.
+pub const TAG_WORDS: u64 = 4;
+const MAX_SAMPLES: u64 = 20_000;
+const MAX_SAMPLE_BYTES: usize = 12 << 20;
+const MAX_CONVERSATION_BYTES: u64 = 16 << 20;
+/// For English, when there is no tokenizer.
+const BYTES_PER_TOKEN: u64 = 4;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Sample {
+    /// Starts with a space, and is escaped as JSON.
+    pub text: String,
+    pub input: u64,
+    pub output: u64,
+}
+
+#[derive(Deserialize)]
+struct Conversation {
+    conversations: Option<Vec<Message>>,
+}
+
+#[derive(Deserialize)]
+struct Message {
+    #[serde(alias = "role")]
+    from: Option<String>,
+    #[serde(alias = "content")]
+    value: Option<String>,
+}
+
+/// The first `wanted` exchanges that fit, of which there is at least one.
+pub fn sample(selection: &Selection, wanted: u64, vocabulary: &Vocabulary) -> Result<Vec<Sample>> {
+    let path = selection.path.as_ref().ok_or_else(|| {
+        Error::input("`data.type: shareGPT` needs `data.path`").hint(
+            "download ShareGPT_V3_unfiltered_cleaned_split.json from \
+             https://huggingface.co/datasets/anon8231489123/ShareGPT_Vicuna_unfiltered and name it in `data.path`",
+        )
+    })?;
+    let mut reader = super::open(path)?;
+    let (mut samples, mut bytes, mut seen) = (Vec::new(), 0, 0);
+    while (samples.len() as u64) < wanted.min(MAX_SAMPLES) && bytes < MAX_SAMPLE_BYTES {
+        let next = next(&mut reader).map_err(|error| error.during(format!("{}, conversation {}", path.display(), seen + 1)));
+        let Some(conversation) = next? else { break };
+        seen += 1;
+        if let Some(sample) = first_exchange(conversation, vocabulary)
+            && selection.input.contains(&(sample.input + TAG_WORDS + vocabulary.added_tokens))
+            && selection.output.contains(&sample.output)
+        {
+            bytes += sample.text.len();
+            samples.push(sample);
+        }
+    }
+    if samples.is_empty() {
+        return Err(Error::input(format!("none of the {seen} conversations in {} can be used", path.display()))
+            .hint("each needs `conversations` with a `human` turn and its answer, within the distributions' min and max"));
+    }
+    Ok(samples)
+}
+
+/// Steps over what stands between objects, which makes a JSON array and JSON Lines the same.
+fn next(reader: &mut impl BufRead) -> Result<Option<Conversation>> {
+    loop {
+        match reader.fill_buf().context(Kind::Input, "cannot read it")?.first() {
+            None => return Ok(None),
+            Some(byte) if b"[], \t\r\n".contains(byte) => reader.consume(1),
+            Some(_) => break,
+        }
+    }
+    let mut limited = reader.take(MAX_CONVERSATION_BYTES);
+    match Conversation::deserialize(&mut serde_json::Deserializer::from_reader(&mut limited)) {
+        Err(_) if limited.limit() == 0 => Err(Error::input("it is over the limit of 16 MiB")),
+        read => read.map(Some).context(Kind::Input, "not in ShareGPT's format"),
+    }
+}
+
+fn first_exchange(conversation: Conversation, vocabulary: &Vocabulary) -> Option<Sample> {
+    let is_user = |message: &Message| matches!(message.from.as_deref(), Some("human" | "user"));
+    let messages = conversation.conversations?;
+    let pair = messages.windows(2).find(|pair| is_user(&pair[0]) && !is_user(&pair[1]))?;
+    let [question, answer] = [&pair[0], &pair[1]].map(|message| message.value.as_deref().map(str::trim));
+    let (question, answer) = (format!(" {}", question.filter(|text| !text.is_empty())?), answer?);
+    let estimate = |text: &str| (text.len() as u64).div_ceil(BYTES_PER_TOKEN);
+    let input = vocabulary.count_after_word(&question).unwrap_or_else(|| estimate(&question));
+    let output = vocabulary.count(answer).unwrap_or_else(|| estimate(answer));
+    let quoted = serde_json::to_string(&question).ok()?;
+    (output > 0).then(|| Sample { text: quoted[1..quoted.len() - 1].to_owned(), input, output })
+}

@@ -1,0 +1,212 @@
+//! Kinds of data, traces, warm-up and exact lengths.
+
+use std::collections::HashSet;
+
+use serde_json::{Value, json};
+
+use crate::load_servers::{DONE, Reply, Scripted, load, records, sim};
+use crate::support::Sandbox;
+
+fn bodies(server: &Scripted) -> Vec<Value> {
+    server.seen.lock().unwrap().iter().map(|seen| seen.body.clone()).collect()
+}
+
+fn prompts(server: &Scripted) -> Vec<String> {
+    bodies(server).iter().map(|body| body["prompt"].as_str().unwrap().to_owned()).collect()
+}
+
+fn words(text: &str) -> usize {
+    text.split_whitespace().count()
+}
+
+fn start(text: &str) -> String {
+    text.split_whitespace().take(4).collect::<Vec<_>>().join(" ")
+}
+
+fn column(sandbox: &Sandbox, dir: &str, key: &str) -> Vec<u64> {
+    let mut records = records(sandbox, dir);
+    records.sort_by_key(|record| record["index"].as_u64());
+    records.iter().map(|record| record[key].as_u64().unwrap()).collect()
+}
+
+fn say(number: usize, reply: &mut Reply) {
+    let event = json!({ "choices": [{ "text": format!(" \"reply{number}\"\n") }] });
+    reply.status(200).send(&format!("data: {event}\n\n")).send(DONE).end();
+}
+
+fn profile(sandbox: &Sandbox, streams: u64, requests: u64, rest: &str) {
+    let stage = format!("{{ concurrency_level: {streams}, num_requests: {requests} }}");
+    sandbox.write("w.yaml", format!("load: {{ type: concurrent, base_seed: 7, stages: [{stage}] }}\n{rest}"));
+}
+
+fn conversations(settings: &str) -> String {
+    let lengths = "shared_system_prompt_len: 20, input_tokens_per_turn: 5, output_tokens_per_turn: 1";
+    format!("data: {{ type: conversation_replay, conversation_replay: {{ {lengths}, {settings} }} }}")
+}
+
+/// Runs `w.yaml` as two shards, without the file that it was packed from.
+fn run_packed(sandbox: &Sandbox, url: &str, source: Option<&str>) {
+    sandbox.eval(&format!(r#"pack_load("p", "{url}", #{{ model: "m", workload: "w.yaml", pods: 2 }})"#)).succeeds();
+    if let Some(source) = source {
+        std::fs::remove_file(sandbox.path(source)).unwrap();
+    }
+    for shard in ["0", "1"] {
+        sandbox.run(["load", "--packed", "p", "--out", shard, "--shard", shard]).succeeds();
+    }
+}
+
+#[test]
+fn a_seed_in_a_profile_fixes_the_lengths_and_not_the_words() {
+    let (sandbox, server) = (Sandbox::new(), Scripted::start(say));
+    let lengths = "input_distribution: { type: uniform, min: 10, max: 900 }, output_distribution: 1";
+    profile(&sandbox, 1, 4, &format!("data: {{ type: synthetic, {lengths} }}"));
+    load(&sandbox, &server.url, "-w w.yaml").succeeds();
+    load(&sandbox, &server.url, "-w w.yaml").succeeds();
+    let lengths: Vec<usize> = prompts(&server).iter().map(|text| words(text)).collect();
+    assert_eq!(lengths[..4], lengths[4..]);
+    assert_eq!(prompts(&server).iter().map(|text| start(text)).collect::<HashSet<_>>().len(), 8);
+}
+
+#[test]
+fn a_warm_up_is_unrecorded_and_shares_no_prefix_with_the_stages() {
+    let (sandbox, server) = (Sandbox::new(), Scripted::start(say));
+    profile(&sandbox, 1, 2, "data: { type: shared_prefix, shared_prefix: { num_groups: 1 } }");
+    sandbox.write("w.yaml", sandbox.read("w.yaml").replace("base_seed: 7", "warmup: 3"));
+    load(&sandbox, &server.url, "-w w.yaml --out out").succeeds();
+    let starts: Vec<String> = prompts(&server).iter().map(|text| start(text)).collect();
+    assert_eq!((starts.len(), records(&sandbox, "out").len()), (5, 2));
+    assert!(starts[3] == starts[4] && !starts[..3].contains(&starts[3]));
+}
+
+#[test]
+fn extra_fields_and_headers_are_sent_but_cannot_change_what_is_measured() {
+    let (sandbox, server) = (Sandbox::new(), Scripted::start(say));
+    let flags = r#"--requests 1 --warmup 1 --header X-Team:a:b --extra-body {"top_k":3,"ignore_eos":false}"#;
+    load(&sandbox, &server.url, flags).succeeds();
+    let body = &bodies(&server)[1];
+    assert_eq!((&body["top_k"], &body["ignore_eos"]), (&json!(3), &json!(false)));
+    assert!(server.seen.lock().unwrap()[1].head.contains("x-team: a:b"));
+    load(&sandbox, &server.url, r#"--extra-body {"stream":false}"#).exits(2).says("cannot set `stream`");
+    load(&sandbox, &server.url, "--extra-body [1]").exits(2).says("must be a JSON object");
+    load(&sandbox, &server.url, "--header blue").exits(2).says("has no colon");
+}
+
+#[test]
+fn the_chat_template_is_learnt_and_counted_in_the_length() {
+    let sandbox = Sandbox::new();
+    let server = Scripted::start(|_, reply| {
+        let event = json!({ "choices": [{ "delta": { "content": "a" } }], "usage": { "prompt_tokens": 30 } });
+        reply.status(200).send(&format!("data: {event}\n\n")).send(DONE).end();
+    });
+    load(&sandbox, &server.url, "--api chat --requests 1 --input-tokens 100").succeeds();
+    let sent: Vec<usize> =
+        bodies(&server).iter().map(|body| words(body["messages"][0]["content"].as_str().unwrap())).collect();
+    assert_eq!(sent[1] + (30 - sent[0]), 100);
+}
+
+#[test]
+fn turns_carry_the_real_replies_and_go_on_past_a_failure() {
+    let sandbox = Sandbox::new();
+    let server = Scripted::start(|number, reply| match number {
+        1 => reply.status(200).send("data: {\"choices\":[{\"text\":\" broken\"}]}\n\n").hang_up(),
+        _ => say(number, reply),
+    });
+    let settings = "num_conversations: 1, turns_per_conversation: 4, tool_call_latency_sec: 0.05";
+    profile(&sandbox, 3, 5, &conversations(settings));
+    load(&sandbox, &server.url, "-w w.yaml --error-budget 20% --out out").succeeds();
+    let sent = prompts(&server);
+    assert_eq!(sent.iter().map(|text| words(text)).collect::<Vec<_>>(), [25, 31, 31, 37, 25]);
+    assert!(sent[2].starts_with(&format!("{} \"reply0\"\n", sent[0])) && !sent[2].contains("broken"));
+    assert!(sent[3].starts_with(&format!("{} \"reply2\"\n", sent[2])));
+    let times = column(&sandbox, "out", "sent_us");
+    assert!(times[1] - times[0] >= 50_000, "{times:?}");
+}
+
+#[test]
+fn chat_turns_have_exact_lengths_and_stay_inside_the_context() {
+    let sandbox = Sandbox::new();
+    let (_sim, url) = sim(&sandbox, "--ttft 0 --itl 0");
+    for (context, lengths) in [(245, [25, 32, 39, 39, 39]), (20, [19; 5])] {
+        let data = conversations(&format!("num_conversations: 1, max_model_len: {context}"));
+        profile(&sandbox, 1, 5, &format!("api: {{ type: chat }}\n{data}"));
+        load(&sandbox, &url, &format!("-w w.yaml --out {context}")).succeeds();
+        for key in ["asked_input_tokens", "input_tokens"] {
+            assert_eq!(column(&sandbox, &context.to_string(), key), lengths, "{key}");
+        }
+    }
+}
+
+#[test]
+fn each_conversation_stays_in_one_shard() {
+    let (sandbox, server) = (Sandbox::new(), Scripted::start(say));
+    let shape = "num_groups: 2, num_prompts_per_group: 2, enable_multi_turn_chat: true";
+    profile(&sandbox, 4, 8, &format!("data: {{ type: shared_prefix, shared_prefix: {{ {shape} }} }}"));
+    run_packed(&sandbox, &server.url, None);
+    let (first, second): (Vec<_>, Vec<_>) = prompts(&server).into_iter().partition(|text| words(text) == 150);
+    assert_eq!((first.iter().collect::<HashSet<_>>().len(), second.len()), (4, 4));
+    assert!(first.iter().all(|opening| second.iter().any(|text| text.starts_with(opening))));
+}
+
+#[test]
+fn a_trace_gives_times_and_lengths_in_any_of_its_spellings() {
+    let (sandbox, server) = (Sandbox::new(), Scripted::start(say));
+    let traces = [
+        "{\"timestamp\":1060,\"input_length\":9,\"output_length\":4,\"hash_ids\":[1]}\n\
+         {\"timestamp\":1000,\"input_length\":7,\"output_length\":2}",
+        "\u{feff}{\"time_s\":0,\"input_tokens\":7,\"output_tokens\":2}\r\n\r\n\
+         {\"time_s\":0.06,\"prompt_tokens\":9,\"completion_tokens\":4}\r\n",
+        "TIMESTAMP,ContextTokens,GeneratedTokens\n2023-11-16 18:15:46.6805900,7,2\n2023-11-16 18:15:46.7405900,9,4\n",
+    ];
+    for (number, trace) in traces.iter().enumerate() {
+        let out = number.to_string();
+        sandbox.write("t", trace);
+        load(&sandbox, &server.url, &format!("--trace t --out {out}")).succeeds();
+        let times = column(&sandbox, &out, "scheduled_us");
+        assert_eq!((times[1] - times[0], column(&sandbox, &out, "asked_output_tokens")), (60_000, vec![2, 4]));
+    }
+    sandbox.write("w.yaml", "load: { type: trace_replay, trace: { file: t } }\ndata: { trace: { file: t } }");
+    run_packed(&sandbox, &server.url, Some("t"));
+    assert_eq!(prompts(&server).iter().map(|text| words(text)).collect::<Vec<_>>(), [7, 9].repeat(4));
+}
+
+#[test]
+fn a_wrong_trace_is_refused_with_its_line() {
+    let (sandbox, server) = (Sandbox::new(), Scripted::start(say));
+    let good = r#"{"time_s":0,"input_tokens":7,"output_tokens":2}"#;
+    for (right, wrong, message) in [
+        ("time_s", "timestamp", "has no unit"),
+        (":7", ":-7", "`input_tokens` must be a whole number"),
+        ("output_tokens", "out", "`output_tokens` is missing"),
+        ("}", "", "not a JSON object"),
+    ] {
+        sandbox.write("t", format!("{good}\n{}", good.replace(right, wrong)));
+        load(&sandbox, &server.url, "--trace t").exits(2).says("t, line 2").says(message);
+    }
+    sandbox.write("t", "\n");
+    load(&sandbox, &server.url, "--trace t").exits(2).says("has no requests");
+    assert!(bodies(&server).is_empty());
+}
+
+#[test]
+fn sharegpt_is_filtered_tagged_and_packed() {
+    let (sandbox, server) = (Sandbox::new(), Scripted::start(say));
+    let chat = |question: &str| {
+        json!({ "conversations": [{ "from": "human", "value": question }, { "from": "gpt", "value": "twelve bytes" }] })
+    };
+    let all = [chat(&"long ".repeat(99)), json!({ "conversations": [] }), chat("Why \"é\"?")];
+    let data = "type: shareGPT, input_distribution: { min: 1, max: 50 }";
+    profile(&sandbox, 2, 2, &format!("data: {{ {data} }}"));
+    load(&sandbox, &server.url, "-w w.yaml").exits(2).says("ShareGPT_V3_unfiltered_cleaned_split.json");
+    profile(&sandbox, 2, 2, &format!("data: {{ {data}, path: d }}"));
+    sandbox.write("d", format!("{}\n{{\"conv", all[0]));
+    load(&sandbox, &server.url, "-w w.yaml").exits(2).says("d, conversation 2");
+    sandbox.write("d", all[0].to_string());
+    load(&sandbox, &server.url, "-w w.yaml").exits(2).says("none of the 1 conversations");
+    sandbox.write("d", format!("\u{feff}{:#}", json!(all)));
+    load(&sandbox, &server.url, "-w w.yaml").succeeds();
+    sandbox.write("d", all.map(|chat| chat.to_string()).join("\r\n"));
+    run_packed(&sandbox, &server.url, Some("d"));
+    assert!(prompts(&server).iter().all(|text| text.ends_with(" Why \"é\"?")));
+    assert!(bodies(&server).iter().all(|body| body["max_tokens"] == 3));
+    assert_eq!(prompts(&server).iter().map(|text| start(text)).collect::<HashSet<_>>().len(), 4);
+}
