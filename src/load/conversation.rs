@@ -25,8 +25,8 @@ pub struct Conversation {
     turns: u64,
     asked: u64,
     history: VecDeque<Turn>,
-    /// When the user has finished thinking.
-    pub ready: Instant,
+    /// When the user has finished thinking about the last reply.
+    pub ready: Option<Instant>,
 }
 
 /// Words are drawn again for each prompt, so only replies take memory.
@@ -53,8 +53,12 @@ impl Conversation {
             turns: shape.turns.as_ref().map_or(u64::MAX, |turns| turns.sample(&mut random).max(1)),
             asked: 0,
             history: VecDeque::new(),
-            ready: Instant::now(),
+            ready: None,
         }
+    }
+
+    pub fn thinking_until(&self) -> Option<Instant> {
+        self.ready.filter(|ready| *ready > Instant::now())
     }
 
     pub fn ask(&mut self, prompts: &Prompts, shape: &Conversations) -> (Prompt, Turn) {
@@ -106,10 +110,10 @@ impl Conversation {
 
     /// A turn that failed is left out, and the conversation goes on from the one before.
     pub async fn hear(&mut self, prompts: &Prompts, turn: Turn, ending: Ending) {
-        self.ready = Instant::now();
+        self.ready = Some(Instant::now());
         let Some(reply) = ending.reply.filter(|_| ending.outcome == Outcome::Ok) else { return };
         let Ok(text) = serde_json::from_str::<String>(&format!("\"{reply}\"")) else { return };
-        self.ready += turn.think;
+        self.ready = Some(Instant::now() + turn.think);
         // The server's count corrects that of the last reply, so that errors do not add up.
         if let (Some(counted), Some(last)) = (ending.input_tokens, self.history.back_mut()) {
             last.tokens = (last.tokens + u64::from(counted)).saturating_sub(turn.expected_input);

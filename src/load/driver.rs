@@ -191,17 +191,17 @@ impl Driver {
             let conversation = self.conversations.borrow_mut().entry(number).or_insert_with(begin).clone();
             // The lock is fair, so turns keep their order.
             let mut conversation = before(end, conversation.lock()).await?;
-            if conversation.ready > Instant::now() {
-                before(end, sleep_until(conversation.ready)).await?;
+            if let Some(ready) = conversation.thinking_until() {
+                before(end, sleep_until(ready)).await?;
             }
             let (prompt, turn) = conversation.ask(&self.prompts, shape);
             let (scheduled, released) = times.unwrap_or_else(now);
-            let released = released.max(conversation.ready);
+            let released = released.max(conversation.ready.unwrap_or(released));
             let ticket = Ticket { stage, index, prompt, scheduled, released, keep_reply: true };
             let ending = self.client.send(ticket).await;
             let outcome = ending.outcome;
             conversation.hear(&self.prompts, turn, ending).await;
-            (outcome, Some(conversation.ready).filter(|ready| *ready > Instant::now()))
+            (outcome, conversation.thinking_until())
         } else {
             let (scheduled, released) = times.unwrap_or_else(now);
             let ticket = Ticket { stage, index, prompt: prompt?, scheduled, released, keep_reply: false };

@@ -53,7 +53,7 @@ pub struct Plan {
     /// The packing machine's CA certificates, in base64, for a pod that has none.
     pub(super) roots: Option<Vec<String>>,
     /// What the workload takes from a data set.
-    pub(super) samples: Arc<Vec<Sample>>,
+    pub(super) samples: Vec<Sample>,
     #[serde(skip)]
     pub(super) trace: Arc<Vec<Arrival>>,
 }
@@ -95,7 +95,7 @@ impl Plan {
             observing,
             tokenizer,
             roots: None,
-            samples: samples.into(),
+            samples,
             trace: trace.into(),
         })
     }

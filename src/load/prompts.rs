@@ -22,7 +22,7 @@ pub struct Prompts {
     pub envelope: Envelope,
     pub data: Data,
     pub trace: Arc<Vec<Arrival>>,
-    samples: Arc<Vec<Sample>>,
+    samples: Vec<Sample>,
     /// The first of each stage, so that stages go on through the samples.
     first_samples: Vec<u64>,
     word_seed: u64,

@@ -11,7 +11,8 @@ use crate::load::vocabulary::Vocabulary;
 /// Random words ahead of each prompt keep it out of the prefix cache when it is sent again.
 pub const TAG_WORDS: u64 = 4;
 const MAX_SAMPLES: u64 = 20_000;
-const MAX_SAMPLE_BYTES: usize = 12 << 20;
+/// Escaped once more, they still fit in a packed plan.
+const MAX_SAMPLE_BYTES: usize = 6 << 20;
 const MAX_CONVERSATION_BYTES: u64 = 16 << 20;
 /// For English, when there is no tokenizer.
 const BYTES_PER_TOKEN: u64 = 4;
