@@ -86,7 +86,8 @@ impl Shape {
             (Some(_), false) => ("constant", None),
         };
         let by_default = self.duration.is_none().then_some(DEFAULT_REQUESTS.max(concurrency.unwrap_or(0)));
-        let extra_body = self.extra_body.as_deref().map(serde_json::from_str::<Map<String, Value>>).transpose();
+        let extra_body =
+            self.extra_body.as_deref().map(serde_json::from_str::<Map<String, Value>>).transpose();
         let mut profile = json!({
             "load": {
                 "type": kind,

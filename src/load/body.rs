@@ -34,7 +34,8 @@ pub struct Body<'a> {
 impl Envelope {
     pub fn new(workload: &Workload, model: &str, vocabulary: Arc<Vocabulary>) -> Self {
         let chat = workload.api == Api::Chat;
-        let mut fields = json!({ "model": model, "stream": true, "stream_options": { "include_usage": true } });
+        let mut fields =
+            json!({ "model": model, "stream": true, "stream_options": { "include_usage": true } });
         if workload.ignore_eos {
             fields["ignore_eos"] = json!(true);
             if !chat {
@@ -78,7 +79,9 @@ impl Body<'_> {
     /// Adds what the model said, after which the user speaks again.
     pub fn reply(self, escaped: &str) -> Self {
         match self.envelope.chat {
-            true => self.text(r#""},{"role":"assistant","content":""#).text(escaped).text(r#""},"#).text(USER),
+            true => {
+                self.text(r#""},{"role":"assistant","content":""#).text(escaped).text(r#""},"#).text(USER)
+            }
             false => self.text(escaped),
         }
     }

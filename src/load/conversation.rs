@@ -67,7 +67,8 @@ impl Conversation {
             self.history.clear();
         }
         let mut random = prompts.lengths(Purpose::Question, self.number, round);
-        let (question, output) = (shape.question.sample(&mut random), shape.output.sample(&mut random).max(1));
+        let (question, output) =
+            (shape.question.sample(&mut random), shape.output.sample(&mut random).max(1));
         let think_ms = if self.stage == WARM_UP { 0 } else { shape.think_ms.sample(&mut random) };
         let overhead = prompts.envelope.overhead;
         let room = shape.max_model_len.saturating_sub(output + overhead);
@@ -97,7 +98,8 @@ impl Conversation {
         let draw = |purpose, major, minor| prompts.words(self.stage, purpose, major, minor);
         let question = |turn: &Turn| draw(Purpose::Question, self.stage as u64, turn.key);
         let sharing = if shape.shared_across_stages { 0 } else { self.stage as u64 };
-        let words = self.shared + self.own + next.words + self.history.iter().map(|turn| turn.words).sum::<u64>();
+        let words =
+            self.shared + self.own + next.words + self.history.iter().map(|turn| turn.words).sum::<u64>();
         let replies = self.history.iter().map(|turn| turn.reply.len() + Body::REPLY_BYTES).sum();
         let mut body = (prompts.envelope.open(words, replies))
             .words(self.shared, &mut draw(Purpose::Prefix, self.number % shape.groups, sharing))
@@ -122,7 +124,8 @@ impl Conversation {
         if prompts.envelope.vocabulary.can_count() {
             // Off this thread, which is timing other streams.
             let (vocabulary, chat) = (prompts.envelope.vocabulary.clone(), prompts.envelope.chat);
-            let count = move || if chat { vocabulary.count(&text) } else { vocabulary.count_after_word(&text) };
+            let count =
+                move || if chat { vocabulary.count(&text) } else { vocabulary.count_after_word(&text) };
             tokens = tokio::task::spawn_blocking(count).await.ok().flatten();
         }
         let tokens = tokens.or(ending.output_tokens.map(u64::from)).unwrap_or(turn.output);

@@ -92,7 +92,11 @@ impl Driver {
             None => return,
         };
         tracing::info!("warming up with {} requests", workload.warmup);
-        self.run(WARM_UP, Stage::Concurrent { concurrency, requests: Some(workload.warmup), duration_s: None }).await;
+        self.run(
+            WARM_UP,
+            Stage::Concurrent { concurrency, requests: Some(workload.warmup), duration_s: None },
+        )
+        .await;
         if let failures @ 1.. = self.warm_up_failures.get() {
             tracing::warn!("{failures} warm-up requests failed");
         }
@@ -107,7 +111,8 @@ impl Driver {
                 self.at_rate(number, load, arrivals(load, Some(random))).await;
             }
             Stage::Trace(load) => {
-                let times = self.prompts.trace.iter().map(|arrival| Duration::from_micros(arrival.at_us as u64));
+                let times =
+                    self.prompts.trace.iter().map(|arrival| Duration::from_micros(arrival.at_us as u64));
                 self.at_rate(number, load, (0..).zip(times)).await;
             }
             Stage::Concurrent { concurrency, requests, duration_s } => {
@@ -121,7 +126,12 @@ impl Driver {
         self.dealt.set(0);
     }
 
-    async fn at_rate(self: &Rc<Self>, stage: usize, load: Rate, times: impl Iterator<Item = (u64, Duration)>) {
+    async fn at_rate(
+        self: &Rc<Self>,
+        stage: usize,
+        load: Rate,
+        times: impl Iterator<Item = (u64, Duration)>,
+    ) {
         let cap = load.max_in_flight.map_or(u64::MAX, |cap| self.shard.share(cap));
         // Enough for the first quarter of a second; later requests open their own as needed.
         let at_first = (load.rate / 4.0 / self.shard.count as f64).ceil() as u64;
@@ -138,7 +148,8 @@ impl Driver {
                 in_flight.join_next().await;
                 unblocked = Instant::now();
             }
-            let due = Due { stage, index, prompt, times: Some((scheduled, scheduled.max(unblocked))), end: None };
+            let due =
+                Due { stage, index, prompt, times: Some((scheduled, scheduled.max(unblocked))), end: None };
             let driver = self.clone();
             in_flight.spawn_local(async move { _ = driver.send(due).await });
             // It goes out before the next prompt is built.

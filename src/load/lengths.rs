@@ -83,7 +83,10 @@ impl Lengths {
             _ if mean < min as f64 || mean > max as f64 || mean == 0.0 => {
                 return Err(wrong(format!("mean {mean} is not between min {min} and max {max}")));
             }
-            "poisson" => Shape::Poisson { events: Poisson::new(mean).map_err(|error| wrong(error.to_string()))?, scale: times },
+            "poisson" => Shape::Poisson {
+                events: Poisson::new(mean).map_err(|error| wrong(error.to_string()))?,
+                scale: times,
+            },
             "lognormal" => Shape::LogNormal { mean: mean * times, std_dev: std_dev * times },
             _ => Shape::Normal { mean: mean * times, std_dev: std_dev * times },
         };

@@ -182,7 +182,10 @@ fn check_shards(workload: &Workload, shards: u64) -> Result<()> {
     if let Data::Conversations(shape) = &workload.data
         && shape.count < shards
     {
-        return Err(Error::input(format!("{} conversations cannot be divided over {shards} pods", shape.count)));
+        return Err(Error::input(format!(
+            "{} conversations cannot be divided over {shards} pods",
+            shape.count
+        )));
     }
     for (index, stage) in workload.stages.iter().enumerate() {
         let (size, bound) = match *stage {

@@ -16,7 +16,9 @@ pub async fn learn_template(client: &Client, envelope: &mut Envelope, seed: u64,
     let mut random = generator(seed, Purpose::Probe, client.shard, 0);
     let single = envelope.open(WORDS, 0).words(WORDS, &mut random).close(WORDS, 1);
     let Some(overhead) = excess(client, single).await else {
-        tracing::warn!("the server did not count a trial prompt, so its chat template comes on top of each length");
+        tracing::warn!(
+            "the server did not count a trial prompt, so its chat template comes on top of each length"
+        );
         return;
     };
     envelope.overhead = overhead;
@@ -30,6 +32,7 @@ pub async fn learn_template(client: &Client, envelope: &mut Envelope, seed: u64,
 /// How many more tokens the server counts than the prompt is known to have.
 async fn excess(client: &Client, prompt: Prompt) -> Option<u64> {
     let (known, now) = (prompt.input_tokens, Instant::now());
-    let ticket = Ticket { stage: WARM_UP, index: 0, prompt, scheduled: now, released: now, keep_reply: false };
+    let ticket =
+        Ticket { stage: WARM_UP, index: 0, prompt, scheduled: now, released: now, keep_reply: false };
     u64::from(timeout(PATIENCE, client.send(ticket)).await.ok()?.input_tokens?).checked_sub(known)
 }

@@ -99,7 +99,8 @@ impl Prompts {
                 let shift = self.lengths(Purpose::Order, 1, round).random_range(0..*groups);
                 let (group, member) = (self.groups[((index + shift) % groups) as usize], round % per_group);
                 let prefix = prefix.sample(&mut self.lengths(Purpose::Prefix, group, 0));
-                let input = prefix + question.sample(&mut self.lengths(Purpose::Question, group, member)).max(1);
+                let input =
+                    prefix + question.sample(&mut self.lengths(Purpose::Question, group, member)).max(1);
                 let shared = prefix.saturating_sub(overhead);
                 let asked = input.saturating_sub(overhead + shared).max(1);
                 (envelope.open(shared + asked, 0))

@@ -8,8 +8,8 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::fields::{Fields, unsupported};
 use super::data::{Data, trace};
+use super::fields::{Fields, unsupported};
 use crate::error::{Context, Error, Kind, Result};
 use crate::secret::Secret;
 
@@ -136,8 +136,7 @@ const LOAD_KEYS: &[&str] = &[
     "request_timeout", "connect_timeout", "first_token_timeout", "stall_timeout",
     "worker_max_tcp_connections", "request_retry_backoff_sec", "stage_teardown_grace_seconds",
 ];
-const LOAD_REFUSED: &[&str] =
-    &["sweep", "circuit_breakers", "request_retries", "lora_traffic_split"];
+const LOAD_REFUSED: &[&str] = &["sweep", "circuit_breakers", "request_retries", "lora_traffic_split"];
 #[rustfmt::skip]
 const API_REFUSED: &[&str] = &[
     "response_format", "slo_unit", "slo_tpot_header", "slo_ttft_header", "session_id_header_key",
@@ -148,7 +147,11 @@ const OWN_BODY_FIELDS: &[&str] =
     &["model", "prompt", "messages", "stream", "stream_options", "max_tokens", "max_completion_tokens", "n"];
 
 fn stages(load: &Fields) -> Result<Vec<Stage>> {
-    let kind = load.choice("type", &["constant", "poisson", "concurrent", "trace_replay"], &["trace_session_replay"])?;
+    let kind = load.choice(
+        "type",
+        &["constant", "poisson", "concurrent", "trace_replay"],
+        &["trace_session_replay"],
+    )?;
     let workers = load.count("num_workers", 0..=MAX_STREAMS)?.unwrap_or(1).max(1);
     let max_in_flight = load.count("worker_max_concurrency", 1..=MAX_STREAMS)?.map(|each| each * workers);
     let stages = load.items("stages")?;
@@ -209,7 +212,9 @@ fn limits(load: &Fields) -> Result<Limits> {
 fn extra_body(api: &Fields) -> Result<Map<String, Value>> {
     let fields = api.map("extra_body")?;
     match fields.keys().find(|key| OWN_BODY_FIELDS.contains(&key.as_str())) {
-        Some(key) => Err(Error::input(format!("`api.extra_body` cannot set `{key}`, which the measurement depends on"))),
+        Some(key) => Err(Error::input(format!(
+            "`api.extra_body` cannot set `{key}`, which the measurement depends on"
+        ))),
         None => Ok(fields),
     }
 }

@@ -46,7 +46,9 @@ fn conversations(settings: &str) -> String {
 
 /// Runs `w.yaml` as two shards, without the file that it was packed from.
 fn run_packed(sandbox: &Sandbox, url: &str, source: Option<&str>) {
-    sandbox.eval(&format!(r#"pack_load("p", "{url}", #{{ model: "m", workload: "w.yaml", pods: 2 }})"#)).succeeds();
+    sandbox
+        .eval(&format!(r#"pack_load("p", "{url}", #{{ model: "m", workload: "w.yaml", pods: 2 }})"#))
+        .succeeds();
     if let Some(source) = source {
         std::fs::remove_file(sandbox.path(source)).unwrap();
     }
@@ -158,11 +160,14 @@ fn a_trace_gives_times_and_lengths_in_any_of_its_spellings() {
         "TIMESTAMP,ContextTokens,GeneratedTokens\n2023-11-16 18:15:46.6805900,7,2\n2023-11-16 18:15:46.7405900,9,4\n",
     ];
     for (number, trace) in traces.iter().enumerate() {
-        let out = number.to_string();
+        let out = format!("out{number}");
         sandbox.write("t", trace);
         load(&sandbox, &server.url, &format!("--trace t --out {out}")).succeeds();
         let times = column(&sandbox, &out, "scheduled_us");
-        assert_eq!((times[1] - times[0], column(&sandbox, &out, "asked_output_tokens")), (60_000, vec![2, 4]));
+        assert_eq!(
+            (times[1] - times[0], column(&sandbox, &out, "asked_output_tokens")),
+            (60_000, vec![2, 4])
+        );
     }
     sandbox.write("w.yaml", "load: { type: trace_replay, trace: { file: t } }\ndata: { trace: { file: t } }");
     run_packed(&sandbox, &server.url, Some("t"));
@@ -190,9 +195,7 @@ fn a_wrong_trace_is_refused_with_its_line() {
 #[test]
 fn sharegpt_is_filtered_tagged_and_packed() {
     let (sandbox, server) = (Sandbox::new(), Scripted::start(say));
-    let chat = |question: &str| {
-        json!({ "conversations": [{ "from": "human", "value": question }, { "from": "gpt", "value": "twelve bytes" }] })
-    };
+    let chat = |question: &str| json!({ "conversations": [{ "from": "human", "value": question }, { "from": "gpt", "value": "twelve bytes" }] });
     let all = [chat(&"long ".repeat(99)), json!({ "conversations": [] }), chat("Why \"é\"?")];
     let data = "type: shareGPT, input_distribution: { min: 1, max: 50 }";
     profile(&sandbox, 2, 2, &format!("data: {{ {data} }}"));

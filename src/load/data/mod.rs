@@ -17,10 +17,19 @@ const DEFAULT_CONTEXT: u64 = 225_000;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Data {
-    Random { input: Lengths, output: Lengths },
+    Random {
+        input: Lengths,
+        output: Lengths,
+    },
     /// Random prompts of the lengths in the trace.
     Traced,
-    SharedPrefix { groups: u64, per_group: u64, prefix: Lengths, question: Lengths, output: Lengths },
+    SharedPrefix {
+        groups: u64,
+        per_group: u64,
+        prefix: Lengths,
+        question: Lengths,
+        output: Lengths,
+    },
     ShareGpt(Selection),
     Conversations(Box<Conversations>),
 }
@@ -86,13 +95,16 @@ impl Data {
                     output: Lengths::bounds(&data, "output_distribution")?,
                 }))
             }
-            kind @ "shared_prefix" => {
-                shared_prefix(data.keys(&["type", kind], REFUSED)?.section(kind).keys(PREFIX_KEYS, &["multimodal"])?)
-            }
+            kind @ "shared_prefix" => shared_prefix(
+                data.keys(&["type", kind], REFUSED)?.section(kind).keys(PREFIX_KEYS, &["multimodal"])?,
+            ),
             kind @ "conversation_replay" => {
                 replay(data.keys(&["type", kind], REFUSED)?.section(kind).keys(REPLAY_KEYS, &[])?)
             }
-            _ => random(data.keys(&["type", "input_distribution", "output_distribution", "trace"], REFUSED)?, trace),
+            _ => random(
+                data.keys(&["type", "input_distribution", "output_distribution", "trace"], REFUSED)?,
+                trace,
+            ),
         }
     }
 }
@@ -126,7 +138,9 @@ fn shared_prefix(fields: Fields) -> Result<Data> {
     if fields.flag("enable_multi_turn_chat")? != Some(true) {
         return match fields.get("max_model_len") {
             None => Ok(Data::SharedPrefix { groups, per_group, prefix, question, output }),
-            Some(_) => Err(Error::input(format!("`{}` needs enable_multi_turn_chat", fields.name("max_model_len")))),
+            Some(_) => {
+                Err(Error::input(format!("`{}` needs enable_multi_turn_chat", fields.name("max_model_len"))))
+            }
         };
     }
     Ok(Data::Conversations(Box::new(Conversations {
@@ -144,7 +158,8 @@ fn shared_prefix(fields: Fields) -> Result<Data> {
 }
 
 fn replay(fields: Fields) -> Result<Data> {
-    let lengths = |key, otherwise| Lengths::read(&fields, key).map(|read| read.unwrap_or(Lengths::fixed(otherwise)));
+    let lengths =
+        |key, otherwise| Lengths::read(&fields, key).map(|read| read.unwrap_or(Lengths::fixed(otherwise)));
     let output = lengths("output_tokens_per_turn", 256)?;
     Ok(Data::Conversations(Box::new(Conversations {
         count: fields.count("num_conversations", 1..=MAX_COUNT)?.unwrap_or(200),
@@ -164,7 +179,10 @@ fn context(fields: &Fields, output: &Lengths) -> Result<u64> {
     let context = fields.count("max_model_len", 1..=MAX_TOKENS)?.unwrap_or(DEFAULT_CONTEXT);
     if output.max() >= context {
         let name = fields.name("max_model_len");
-        return Err(Error::input(format!("`{name}`: {context} leaves no room for a prompt beside an output of {}", output.max())));
+        return Err(Error::input(format!(
+            "`{name}`: {context} leaves no room for a prompt beside an output of {}",
+            output.max()
+        )));
     }
     Ok(context)
 }

@@ -49,7 +49,8 @@ pub fn sample(selection: &Selection, wanted: u64, vocabulary: &Vocabulary) -> Re
     let mut reader = super::open(path)?;
     let (mut samples, mut bytes, mut seen) = (Vec::new(), 0, 0);
     while (samples.len() as u64) < wanted.min(MAX_SAMPLES) && bytes < MAX_SAMPLE_BYTES {
-        let next = next(&mut reader).map_err(|error| error.during(format!("{}, conversation {}", path.display(), seen + 1)));
+        let next = next(&mut reader)
+            .map_err(|error| error.during(format!("{}, conversation {}", path.display(), seen + 1)));
         let Some(conversation) = next? else { break };
         seen += 1;
         if let Some(sample) = first_exchange(conversation, vocabulary)

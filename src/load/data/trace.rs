@@ -24,10 +24,23 @@ const TIME_KEYS: &[(&str, f64)] = &[
     ("arrival_s", 1e6), ("arrival_ms", 1e3), ("arrival_time_s", 1e6), ("arrival_time_ms", 1e3), ("arrived_at", 1e6),
 ];
 const UNITLESS_KEYS: &[&str] = &["timestamp", "time", "arrival_time"];
-const INPUT_KEYS: &[&str] =
-    &["input_tokens", "input_length", "input_len", "prompt_tokens", "prompt_len", "num_prefill_tokens", "ContextTokens"];
-const OUTPUT_KEYS: &[&str] =
-    &["output_tokens", "output_length", "output_len", "completion_tokens", "num_decode_tokens", "GeneratedTokens"];
+const INPUT_KEYS: &[&str] = &[
+    "input_tokens",
+    "input_length",
+    "input_len",
+    "prompt_tokens",
+    "prompt_len",
+    "num_prefill_tokens",
+    "ContextTokens",
+];
+const OUTPUT_KEYS: &[&str] = &[
+    "output_tokens",
+    "output_length",
+    "output_len",
+    "completion_tokens",
+    "num_decode_tokens",
+    "GeneratedTokens",
+];
 
 #[derive(Clone, Copy)]
 pub struct Arrival {
@@ -104,7 +117,9 @@ fn row(line: &str, columns: Option<&[String]>) -> Result<Row> {
         });
     };
     match cells(line).count() {
-        count if count == columns.len() => Ok(columns.iter().cloned().zip(cells(line).map(Value::from)).collect()),
+        count if count == columns.len() => {
+            Ok(columns.iter().cloned().zip(cells(line).map(Value::from)).collect())
+        }
         count => Err(Error::input(format!("{count} cells under a header of {}", columns.len()))),
     }
 }
@@ -125,7 +140,8 @@ fn length(row: &Row, keys: &[&str]) -> Result<u32> {
     let (key, value) = keys.iter().find_map(|key| find(row, key)).ok_or_else(|| {
         Error::input(format!("`{}` is missing", keys[0])).hint(format!("give one of {}", keys.join(", ")))
     })?;
-    let whole = number(value).filter(|count| count.fract() == 0.0 && (0.0..=MAX_TOKENS as f64).contains(count));
+    let whole =
+        number(value).filter(|count| count.fract() == 0.0 && (0.0..=MAX_TOKENS as f64).contains(count));
     whole.map(|count| count as u32).ok_or_else(|| {
         Error::input(format!("`{key}` must be a whole number from 0 to {MAX_TOKENS}, not {value}"))
     })
@@ -134,16 +150,21 @@ fn length(row: &Row, keys: &[&str]) -> Result<u32> {
 fn time_us(row: &Row) -> Result<i64> {
     let with_unit = TIME_KEYS.iter().find_map(|(key, unit)| Some((find(row, key)?, *unit)));
     // Mooncake's traces are known by their keys, and count in milliseconds.
-    let mooncake = || find(row, "input_length").and(find(row, "timestamp")).filter(|(_, time)| number(time).is_some());
+    let mooncake =
+        || find(row, "input_length").and(find(row, "timestamp")).filter(|(_, time)| number(time).is_some());
     if let Some(((key, value), unit)) = with_unit.or_else(|| Some((mooncake()?, 1e3))) {
         let time = number(value).map(|time| time * unit).filter(|time| time.abs() < 1e18);
-        return time.map(|time| time.round() as i64).ok_or_else(|| Error::input(format!("`{key}` is not a time: {value}")));
+        return time
+            .map(|time| time.round() as i64)
+            .ok_or_else(|| Error::input(format!("`{key}` is not a time: {value}")));
     }
     let hint = "name it timestamp_s or timestamp_ms, or write a date such as 2024-05-10 09:30:00.25";
     let found = UNITLESS_KEYS.iter().find_map(|key| find(row, key));
     let (key, value) = found.ok_or_else(|| Error::input("the arrival time is missing").hint(hint))?;
     let date = value.as_str().filter(|_| number(value).is_none()).and_then(|text| {
-        text.parse::<Timestamp>().ok().or_else(|| Offset::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok())
+        text.parse::<Timestamp>()
+            .ok()
+            .or_else(|| Offset::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok())
     });
     date.map(Timestamp::as_microsecond)
         .ok_or_else(|| Error::input(format!("`{key}` has no unit, and {value} is not a date")).hint(hint))
