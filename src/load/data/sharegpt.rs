@@ -65,6 +65,7 @@ pub fn sample(selection: &Selection, wanted: u64, vocabulary: &Vocabulary) -> Re
         return Err(Error::input(format!("none of the {seen} conversations in {} can be used", path.display()))
             .hint("each needs `conversations` with a `human` turn and its answer, within the distributions' min and max"));
     }
+    tracing::info!("took {} of the first {seen} conversations in {}", samples.len(), path.display());
     Ok(samples)
 }
 
@@ -85,7 +86,10 @@ fn next(reader: &mut impl BufRead) -> Result<Option<Conversation>> {
 }
 
 fn first_exchange(conversation: Conversation, vocabulary: &Vocabulary) -> Option<Sample> {
-    let is_user = |message: &Message| matches!(message.from.as_deref(), Some("human" | "user"));
+    let is_user = |message: &Message| {
+        let from = message.from.as_deref().unwrap_or_default().trim();
+        from.eq_ignore_ascii_case("human") || from.eq_ignore_ascii_case("user")
+    };
     let messages = conversation.conversations?;
     let pair = messages.windows(2).find(|pair| is_user(&pair[0]) && !is_user(&pair[1]))?;
     let [question, answer] = [&pair[0], &pair[1]].map(|message| message.value.as_deref().map(str::trim));

@@ -76,7 +76,8 @@ pub fn read(path: &Path) -> Result<Vec<Arrival>> {
             _ if line.trim().is_empty() => continue,
             _ => {}
         }
-        if arrivals.is_empty() && columns.is_none() && !line.trim_start().starts_with(['{', '[']) {
+        let is_csv = line.contains(',') && !line.trim_start().starts_with(['{', '[', '#', '/']);
+        if arrivals.is_empty() && columns.is_none() && is_csv {
             columns = Some(cells(&line).collect::<Vec<_>>());
         } else if arrivals.len() == MAX_ARRIVALS {
             return Err(place(Error::input(format!("a trace may have {MAX_ARRIVALS} requests at most"))));
