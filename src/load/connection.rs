@@ -14,6 +14,7 @@ use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
 
+use super::relay::Relay;
 use super::socket::{Arrival, Wire};
 
 pub trait Transport: AsyncRead + AsyncWrite + Unpin {}
@@ -25,13 +26,14 @@ pub struct Connection {
     sender: http1::SendRequest<Full<Bytes>>,
     /// `None` once it has closed. Its errors reach the request or the body.
     protocol: Option<Box<Protocol>>,
+    relay: Relay,
     pub wire: Rc<Wire>,
 }
 
 impl Connection {
     pub async fn new(transport: Box<dyn Transport>, wire: Rc<Wire>) -> io::Result<Self> {
         let (sender, protocol) = http1::handshake(TokioIo::new(transport)).await.map_err(io::Error::other)?;
-        Ok(Self { sender, protocol: Some(Box::new(protocol)), wire })
+        Ok(Self { sender, protocol: Some(Box::new(protocol)), relay: Relay::new(), wire })
     }
 
     pub fn arrival(&self) -> Arrival {
@@ -41,7 +43,7 @@ impl Connection {
     /// Whether it can take a request: the last one is over, and the server has not hung up since.
     pub async fn is_idle(&mut self) -> bool {
         poll_fn(|context| {
-            self.advance(context);
+            advance(&mut self.protocol, context);
             Poll::Ready(self.protocol.is_some() && self.sender.is_ready())
         })
         .await
@@ -70,19 +72,21 @@ impl Connection {
     }
 
     async fn drive<T>(&mut self, work: impl Future<Output = T>) -> T {
-        let mut work = pin!(work);
-        poll_fn(|context| {
-            // What was read before is handed over first, or it would take the next read's timestamp.
-            if let Poll::Ready(output) = work.as_mut().poll(context) {
-                return Poll::Ready(output);
-            }
-            self.advance(context);
-            work.as_mut().poll(context)
+        let (mut work, Self { protocol, relay, .. }) = (pin!(work), self);
+        poll_fn(|task| {
+            relay.poll(task, |context| {
+                // What was read before is handed over first, or it would take the next read's timestamp.
+                if let Poll::Ready(output) = work.as_mut().poll(context) {
+                    return Poll::Ready(output);
+                }
+                advance(protocol, context);
+                work.as_mut().poll(context)
+            })
         })
         .await
     }
+}
 
-    fn advance(&mut self, context: &mut Context) {
-        self.protocol.take_if(|protocol| Pin::new(&mut **protocol).poll(context).is_ready());
-    }
+fn advance(protocol: &mut Option<Box<Protocol>>, context: &mut Context) {
+    protocol.take_if(|protocol| Pin::new(&mut **protocol).poll(context).is_ready());
 }

@@ -7,6 +7,7 @@ use serde::de::{IgnoredAny, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
+use super::mould::Mould;
 use super::record::{Failure, Outcome, excerpt};
 
 const MAX_LINE_BYTES: usize = 4 << 20;
@@ -26,6 +27,8 @@ pub struct Transcript {
     /// The server said `[DONE]`.
     pub done: bool,
     finished: bool,
+    /// Of the last event that held one piece of text and changed nothing else.
+    mould: Mould,
     partial_line: Vec<u8>,
     /// The start of a body that is not events at all.
     stray: Vec<u8>,
@@ -139,6 +142,10 @@ impl Transcript {
     }
 
     fn event(&mut self, data: &[u8], at: Duration) -> Result<(), Failure> {
+        if let Some(text) = self.mould.filling(data) {
+            self.output([text], at);
+            return Ok(());
+        }
         let event: Event = serde_json::from_slice(data)
             .map_err(|error| Failure::new(Outcome::Malformed, format!("{error}: {}", excerpt(data))))?;
         let is_error = event.is_error();
@@ -148,9 +155,7 @@ impl Transcript {
             return Err(Failure::new(Outcome::StreamError, excerpt(data)));
         }
         self.finished |= finish_reason.is_some();
-        if let Some(usage) = event.usage {
-            self.usage = usage;
-        }
+        let has_usage = event.usage.map(|usage| self.usage = usage).is_some();
         let delta = choice.delta.unwrap_or_default();
         let answer =
             [choice.text, delta.content, delta.refusal, delta.tool_calls].into_iter().find_map(filled);
@@ -160,17 +165,23 @@ impl Transcript {
         } else if reasoning.is_none() {
             return Ok(());
         }
+        let texts = [reasoning, answer].map(|raw| raw?.strip_prefix('"')?.strip_suffix('"'));
+        if let (false, [Some(text), None] | [None, Some(text)]) = (has_usage, texts) {
+            self.mould.take(data, text);
+        }
+        self.output(texts.into_iter().flatten(), at);
+        Ok(())
+    }
+
+    fn output<'a>(&mut self, texts: impl IntoIterator<Item = &'a str>, at: Duration) {
         self.first_output.get_or_insert(at);
         if let Some(previous) = self.last_output.replace(at) {
             self.gaps_us.push(at.saturating_sub(previous).as_micros().try_into().unwrap_or(u32::MAX));
         }
         if let Some(text) = &mut self.text {
             // Still escaped as JSON: it is decoded once, and only if the server reports no usage.
-            text.extend(
-                [reasoning, answer].into_iter().filter_map(|raw| raw?.strip_prefix('"')?.strip_suffix('"')),
-            );
+            text.extend(texts);
         }
-        Ok(())
     }
 }
 
@@ -209,6 +220,10 @@ impl<'de: 'a, 'a> Visitor<'de> for FirstChoice<'a> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::sample::select;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
 
     const TOKEN: &str = "data: {\"choices\":[{\"text\":\"é\\n\",\"finish_reason\":null}]}\n\n";
@@ -268,5 +283,81 @@ mod tests {
                 assert_eq!(read(stream.as_bytes().chunks(size)).1, expected, "{stream} in pieces of {size}");
             }
         }
+    }
+
+    /// `@` stands for a text.
+    const SHAPES: &[&str] = &[
+        r#"{"id":"a","choices":[{"text":"@","finish_reason":null}],"usage":null}"#,
+        r#"{"choices":[{"delta":{"content":"@"}}]}"#,
+        r#"{"choices":[{"delta":{"reasoning":"@"}}]}"#,
+        r#"{"choices":[{"delta":{"reasoning":"so","content":"@"}}]}"#,
+        r#"{"choices":[{"delta":{"reasoning":"@","tool_calls":[{}]}}]}"#,
+        r#"{"choices":[{"text":"@","finish_reason":"stop"}]}"#,
+        r#"{"choices":[{"text":"@"}],"usage":{"completion_tokens":3}}"#,
+        r#"{"choices":[{"text":"@"}],"usage":{"completion_tokens":4}}"#,
+    ];
+    const TEXTS: &[&[u8]] = &[b"", b" the", b"a", b"\xc3\xa9", br"\n", br#"\""#, br#"a","index":""#];
+    const BROKEN_TEXTS: &[&[u8]] = &[b"\"", b"\\", b"\t", b"\xc3", br#"a"}],"error":[{"a":""#];
+
+    /// Runs of events of one shape, as servers send them.
+    fn events() -> impl Strategy<Value = Vec<Vec<u8>>> {
+        let text = prop_oneof![30 => select(TEXTS), 1 => select(BROKEN_TEXTS)];
+        let run = (select(SHAPES), select(&["\n\n", "\r\n\r\n"][..]), prop::collection::vec(text, 1..5));
+        let run = run.prop_map(|(shape, end, texts)| {
+            let (before, after) = shape.split_once('@').unwrap();
+            let event = |text| [b"data: ", before.as_bytes(), text, after.as_bytes(), end.as_bytes()].concat();
+            texts.into_iter().map(event).collect::<Vec<_>>()
+        });
+        prop::collection::vec(run, 1..6).prop_map(|runs| runs.concat())
+    }
+
+    /// All that a stream amounts to, when event N arrives at N ms and `feed` hands it over.
+    fn findings(
+        events: &[Vec<u8>],
+        mut feed: impl FnMut(&mut Transcript, &[u8], Duration) -> Result<(), Failure>,
+    ) -> String {
+        let mut transcript = Transcript::new(true);
+        let fed =
+            (0..).zip(events).try_for_each(|(at, event)| feed(&mut transcript, event, Duration::from_millis(at)));
+        let failure = fed.and_then(|()| transcript.close(Duration::from_secs(1))).err();
+        let Transcript { first_output, first_answer, last_output, gaps_us, usage, text, .. } = transcript;
+        let failure = failure.map(|failure| (failure.outcome, failure.message));
+        format!("{:?}", (failure, first_output, first_answer, last_output, gaps_us, usage.completion_tokens, text))
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            cases: 1000,
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn neither_the_mould_nor_any_split_changes_what_the_full_parser_finds(
+            events in events(),
+            sizes in prop::collection::vec(1..120_usize, 1..8),
+        ) {
+            let parsed = findings(&events, |transcript, event, at| {
+                transcript.mould = Mould::default();
+                transcript.feed(event, at)
+            });
+            let mut sizes = sizes.iter().cycle();
+            let split = findings(&events, |transcript, mut rest, at| {
+                while !rest.is_empty() {
+                    let size = rest.len().min(*sizes.next().unwrap());
+                    transcript.feed(rest.split_off(..size).unwrap(), at)?;
+                }
+                Ok(())
+            });
+            prop_assert_eq!(split, parsed);
+        }
+    }
+
+    #[test]
+    fn the_next_token_fits_the_mould_of_the_last() {
+        let (transcript, _) = read([TOKEN.as_bytes()]);
+        let next = br#"{"choices":[{"text":" next","finish_reason":null}]}"#;
+        assert_eq!(transcript.mould.filling(next), Some(" next"));
     }
 }

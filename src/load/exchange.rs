@@ -132,8 +132,8 @@ impl Exchange<'_> {
             let piece = connection.read(&mut body).await;
             let Some(piece) = piece.map_err(|error| Failure::caused_by(Outcome::Cut, &error))? else { break };
             let arrival = connection.arrival();
-            self.record.lag_us =
-                self.record.lag_us.max(micros(arrival.unread.max(self.client.pulse.lateness())));
+            let lag = arrival.unread.max(self.client.pulse.lateness(arrival.at + arrival.unread));
+            self.record.lag_us = self.record.lag_us.max(micros(lag));
             self.transcript.feed(&piece, arrival.at - sent)?;
             last_output.set(self.transcript.last_output.map(|time| sent + time));
         }

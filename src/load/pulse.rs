@@ -27,7 +27,7 @@ impl Pulse {
     }
 
     /// Of the last beat, or of the one that is overdue.
-    pub fn lateness(&self) -> Duration {
-        self.last_lateness.get().max(self.due.get().map(|due| due.elapsed()).unwrap_or_default())
+    pub fn lateness(&self, now: Instant) -> Duration {
+        self.last_lateness.get().max(self.due.get().map(|due| now - due).unwrap_or_default())
     }
 }

@@ -1,6 +1,6 @@
 //! A TCP stream that knows when its bytes reached this machine, however late they are read.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::io::{self, IoSlice, IoSliceMut};
 use std::os::fd::AsRawFd;
 use std::pin::Pin;
@@ -14,8 +14,14 @@ use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout};
 
-/// The buffer is zeroed before each read, and a token's event is far smaller than this.
-const READ_BYTES: usize = 4096;
+use super::nap;
+
+const READ_BYTES: usize = 16 << 10;
+
+thread_local! {
+    /// Every socket reads through this. Its own buffer would have to be zeroed first, for each token.
+    static LANDING: RefCell<Vec<u8>> = RefCell::new(vec![0; READ_BYTES]);
+}
 
 /// The latest read.
 #[derive(Clone, Copy)]
@@ -63,7 +69,7 @@ impl Socket {
         let now = Instant::now();
         // Stamps are in wall-clock time, which can be stepped: one from before the request is void.
         let unread = stamp.and_then(|stamp| stamp.elapsed().ok()).filter(|age| *age <= now - self.written);
-        let unread = unread.unwrap_or_default();
+        let unread = unread.inspect(|_| nap::count_read()).unwrap_or_default();
         self.wire.arrival.set(Arrival { at: (now - unread).max(self.wire.arrival.get().at), unread });
     }
 }
@@ -87,12 +93,14 @@ impl AsyncRead for Socket {
         let this = self.get_mut();
         loop {
             ready!(this.wire.stream.poll_read_ready(context))?;
-            let space = buffer.initialize_unfilled_to(buffer.remaining().min(READ_BYTES));
+            let room = buffer.remaining().min(READ_BYTES);
             let mut received = None;
             let attempt = this.wire.stream.try_io(Interest::READABLE, || {
-                let (length, _) = *received.insert(receive(&this.wire.stream, space, &mut this.control)?);
+                let (length, _) = *received.insert(LANDING.with_borrow_mut(|landing| {
+                    receive(&this.wire.stream, &mut landing[..room], &mut this.control)
+                })?);
                 // A short read emptied the socket. Telling tokio so saves a system call per token.
-                if (1..space.len()).contains(&length) {
+                if (1..room).contains(&length) {
                     Err(io::ErrorKind::WouldBlock.into())
                 } else {
                     Ok(())
@@ -101,7 +109,7 @@ impl AsyncRead for Socket {
             match (received, attempt) {
                 (Some((length, stamp)), _) => {
                     this.note_arrival(stamp);
-                    buffer.advance(length);
+                    LANDING.with_borrow(|landing| buffer.put_slice(&landing[..length]));
                     return Poll::Ready(Ok(()));
                 }
                 (None, Err(error)) if error.kind() != io::ErrorKind::WouldBlock => {

@@ -62,7 +62,8 @@ pub async fn serve(host: &str, port: u16, tls: Option<TlsAcceptor>, config: Conf
 
 async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, engine: Arc<Engine>) -> Option<()> {
     let service = service_fn(move |request| routes::answer(engine.clone(), request));
-    http1::Builder::new().serve_connection(TokioIo::new(stream), service).await.ok()
+    // Copying a small event is cheaper than writing it in three parts.
+    http1::Builder::new().writev(false).serve_connection(TokioIo::new(stream), service).await.ok()
 }
 
 async fn listen(host: &str, port: u16) -> std::io::Result<TcpListener> {

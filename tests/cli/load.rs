@@ -6,16 +6,8 @@ use std::sync::Barrier;
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use crate::load_servers::{DONE, Scripted, TOKEN, load, records, sim};
-use crate::support::Sandbox;
-
-fn number(value: &Value) -> f64 {
-    value.as_f64().unwrap_or_else(|| panic!("{value} is not a number"))
-}
-
-fn outcomes(sandbox: &Sandbox, dir: &str) -> Vec<Value> {
-    records(sandbox, dir).iter().map(|record| record["outcome"].clone()).collect()
-}
+use crate::load_servers::{DONE, Scripted, TOKEN, load, number, outcomes, records, sim};
+use crate::support::{Sandbox, sized};
 
 #[test]
 fn both_apis_are_measured_against_the_simulator_and_marked_as_simulated() {
@@ -104,7 +96,7 @@ fn a_role_event_is_not_a_token() {
         let role = "data: {\"choices\":[{\"delta\":{\"role\":\"assistant\",\"content\":\"\"}}]}\n\n";
         let text = "data: {\"choices\":[{\"delta\":{\"content\":\"hello there\"}}]}\n\n";
         let usage = "data: {\"choices\":[],\"usage\":{\"completion_tokens\":2}}\n\n";
-        reply.status(200).send(role).pause(200).send(text).pause(50).send(usage).send(DONE).end();
+        reply.status(200).send(role).pause(200).send(text).pause(sized(50, 300)).send(usage).send(DONE).end();
     });
     let summary = load(&sandbox, &server.url, "--api chat --requests 1 --json").succeeds().json();
     let stage = &summary["stages"][0];
@@ -137,11 +129,13 @@ fn each_time_limit_has_its_own_class() {
 #[test]
 fn time_behind_a_cap_shows_in_the_latency_from_the_schedule() {
     let sandbox = Sandbox::new();
-    let (_sim, url) = sim(&sandbox, "--ttft 100ms");
-    let flags = "--rate 100 --requests 5 --max-in-flight 1 --output-tokens 1 --json";
-    let stage = &load(&sandbox, &url, flags).succeeds().json()["stages"][0];
-    assert!(number(&stage["ttft_from_scheduled_ms"]["max"]) >= 460.0, "{stage}");
-    assert!(number(&stage["requests_per_s"]) <= 10.0 && stage["load"]["rate"] == 100.0, "{stage}");
+    let (rate, service_ms, requests) = sized((100.0, 100.0, 5.0), (10.0, 500.0, 20.0));
+    let (_sim, url) = sim(&sandbox, &format!("--ttft {service_ms}ms"));
+    let flags = format!("--rate {rate} --requests {requests} --max-in-flight 1 --output-tokens 1 --json");
+    let stage = &load(&sandbox, &url, &flags).succeeds().json()["stages"][0];
+    let last_waited_ms = requests * service_ms - (requests - 1.0) * 1e3 / rate;
+    assert!(number(&stage["ttft_from_scheduled_ms"]["max"]) >= last_waited_ms, "{stage}");
+    assert!(number(&stage["requests_per_s"]) <= 1e3 / service_ms && stage["load"]["rate"] == rate, "{stage}");
 }
 
 #[test]

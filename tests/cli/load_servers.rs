@@ -32,6 +32,14 @@ pub fn records(sandbox: &Sandbox, dir: &str) -> Vec<Value> {
         .collect()
 }
 
+pub fn number(value: &Value) -> f64 {
+    value.as_f64().unwrap_or_else(|| panic!("{value} is not a number"))
+}
+
+pub fn outcomes(sandbox: &Sandbox, dir: &str) -> Vec<Value> {
+    records(sandbox, dir).iter().map(|record| record["outcome"].clone()).collect()
+}
+
 pub struct Seen {
     /// The request line and headers, in lower case.
     pub head: String,

@@ -4,6 +4,7 @@ mod capacity;
 mod capacity_measured;
 mod hub;
 mod load;
+mod load_faults;
 mod load_scripts;
 mod load_servers;
 mod load_sim;

@@ -6,14 +6,10 @@ use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 use crate::namespace::{Namespace, busybox_image};
+pub use crate::support::sized;
 use crate::support::{Outcome, Running};
 
 pub const IDLE: &str = "trap exit TERM; sleep 3600 & wait";
-
-/// The size that keeps a test quick, or with `LLMD_TEST_FULL_SIZE` the size that users meet.
-pub fn sized<T>(quick: T, full: T) -> T {
-    if std::env::var_os("LLMD_TEST_FULL_SIZE").is_some() { full } else { quick }
-}
 
 /// Sends SIGINT and expects a prompt exit. Only a run by hand can count on the machine's speed.
 #[track_caller]

@@ -21,6 +21,11 @@ pub fn binary() -> PathBuf {
     env::var_os("LLMD_TEST_BINARY").map_or_else(|| env!("CARGO_BIN_EXE_llmd").into(), PathBuf::from)
 }
 
+/// The size that keeps a test quick, or with `LLMD_TEST_FULL_SIZE` the size that users meet.
+pub fn sized<T>(quick: T, full: T) -> T {
+    if env::var_os("LLMD_TEST_FULL_SIZE").is_some() { full } else { quick }
+}
+
 /// An empty folder that is both working directory and home, so no test sees the caller's kubeconfig.
 pub struct Sandbox {
     folder: TempDir,
