@@ -29,7 +29,7 @@ mod relay;
 mod run;
 mod samples;
 mod schedule;
-mod socket;
+pub mod socket;
 mod summary;
 mod table;
 mod tally;

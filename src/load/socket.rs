@@ -17,6 +17,8 @@ use tokio::time::{Instant, timeout};
 use super::nap;
 
 const READ_BYTES: usize = 16 << 10;
+/// How long bytes may have waited for their connection to be accepted.
+const LONGEST_BACKLOG: Duration = Duration::from_secs(1);
 
 thread_local! {
     /// Every socket reads through this. Its own buffer would have to be zeroed first, for each token.
@@ -40,7 +42,7 @@ pub struct Wire {
 pub struct Socket {
     pub wire: Rc<Wire>,
     control: Vec<u8>,
-    written: Instant,
+    written: Option<Instant>,
 }
 
 impl Wire {
@@ -60,15 +62,16 @@ impl Socket {
         stream.set_nodelay(true)?;
         // Where the kernel gives no timestamps, the time of reading stands in.
         setsockopt(&stream, sockopt::ReceiveTimestamp, &true).ok();
-        let now = Instant::now();
-        let wire = Rc::new(Wire { stream, arrival: Cell::new(Arrival { at: now, unread: Duration::ZERO }) });
-        Ok(Self { wire, control: nix::cmsg_space!(TimeVal), written: now })
+        let at = Instant::now() - LONGEST_BACKLOG;
+        let wire = Rc::new(Wire { stream, arrival: Cell::new(Arrival { at, unread: Duration::ZERO }) });
+        Ok(Self { wire, control: nix::cmsg_space!(TimeVal), written: None })
     }
 
     fn note_arrival(&self, stamp: Option<SystemTime>) {
-        let now = Instant::now();
-        // Stamps are in wall-clock time, which can be stepped: one from before the request is void.
-        let unread = stamp.and_then(|stamp| stamp.elapsed().ok()).filter(|age| *age <= now - self.written);
+        // In this order, a pause between the two clocks cannot make an arrival look early.
+        let (age, now) = (stamp.and_then(|stamp| stamp.elapsed().ok()), Instant::now());
+        // Stamps are in wall-clock time, which can be stepped: one from before the last write is void.
+        let unread = age.filter(|age| *age <= self.written.map_or(LONGEST_BACKLOG, |written| now - written));
         let unread = unread.inspect(|_| nap::count_read()).unwrap_or_default();
         self.wire.arrival.set(Arrival { at: (now - unread).max(self.wire.arrival.get().at), unread });
     }
@@ -133,7 +136,7 @@ impl AsyncWrite for Socket {
     ) -> Poll<io::Result<usize>> {
         loop {
             ready!(self.wire.stream.poll_write_ready(context))?;
-            self.written = Instant::now();
+            self.written = Some(Instant::now());
             match self.wire.stream.try_write_vectored(buffers) {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
                 written => return Poll::Ready(written),

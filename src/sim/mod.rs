@@ -6,6 +6,7 @@ mod reply;
 mod routes;
 
 use std::convert::Infallible;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,10 +15,12 @@ use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket, lookup_host};
+use tokio::task::{LocalSet, spawn_local};
 use tokio_rustls::TlsAcceptor;
 
 use crate::descriptors;
 use crate::error::{Context, Kind, Result};
+use crate::load::socket::{Socket, Wire};
 use engine::Engine;
 
 /// The `owned_by` of the simulator's model.
@@ -42,16 +45,21 @@ pub async fn serve(host: &str, port: u16, tls: Option<TlsAcceptor>, config: Conf
         listen(host, port).await.context(Kind::Failed, format_args!("cannot listen on {host}:{port}"))?;
     let address = listener.local_addr().context(Kind::Failed, "cannot read the listening address")?;
     tracing::info!("listening on {}://{address}", if tls.is_some() { "https" } else { "http" });
-    let engine = Arc::new(Engine::new(config));
+    LocalSet::new().run_until(accept_all(listener, tls, Arc::new(Engine::new(config)))).await
+}
+
+async fn accept_all(listener: TcpListener, tls: Option<TlsAcceptor>, engine: Arc<Engine>) -> Result<Infallible> {
     loop {
-        match listener.accept().await.and_then(|(socket, _)| socket.set_nodelay(true).map(|()| socket)) {
-            Ok(socket) => match tls.clone() {
-                None => drop(tokio::spawn(converse(socket, engine.clone()))),
-                Some(tls) => {
-                    let engine = engine.clone();
-                    tokio::spawn(async move { converse(tls.accept(socket).await.ok()?, engine).await });
-                }
-            },
+        match listener.accept().await.and_then(|(stream, _)| Socket::new(stream)) {
+            Ok(socket) => {
+                let (wire, engine) = (socket.wire.clone(), engine.clone());
+                match tls.clone() {
+                    None => spawn_local(converse(socket, wire, engine)),
+                    Some(tls) => {
+                        spawn_local(async move { converse(tls.accept(socket).await.ok()?, wire, engine).await })
+                    }
+                };
+            }
             Err(error) => {
                 tracing::warn!("cannot accept a connection: {error}");
                 tokio::time::sleep(Duration::from_millis(100)).await;
@@ -60,8 +68,9 @@ pub async fn serve(host: &str, port: u16, tls: Option<TlsAcceptor>, config: Conf
     }
 }
 
-async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, engine: Arc<Engine>) -> Option<()> {
-    let service = service_fn(move |request| routes::answer(engine.clone(), request));
+async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, wire: Rc<Wire>, engine: Arc<Engine>) -> Option<()> {
+    // The clock starts when a request reaches the machine, so a burst does not lengthen the set times.
+    let service = service_fn(move |request| routes::answer(engine.clone(), request, wire.arrival.get().at));
     // Copying a small event is cheaper than writing it in three parts.
     http1::Builder::new().writev(false).serve_connection(TokioIo::new(stream), service).await.ok()
 }

@@ -54,7 +54,7 @@ struct StreamOptions {
     include_usage: Option<bool>,
 }
 
-pub async fn answer(engine: Arc<Engine>, request: Request<Incoming>) -> Result<Response, Infallible> {
+pub async fn answer(engine: Arc<Engine>, request: Request<Incoming>, arrived: Instant) -> Result<Response, Infallible> {
     let answered = match (request.method().as_str(), request.uri().path()) {
         ("GET", "/health") => Ok(text(String::new())),
         ("GET", "/metrics") => Ok(text(engine.metrics())),
@@ -68,8 +68,8 @@ pub async fn answer(engine: Arc<Engine>, request: Request<Incoming>) -> Result<R
             engine.cache().clear();
             Ok(text(String::new()))
         }
-        ("POST", "/v1/completions") => complete(&engine, request, false).await,
-        ("POST", "/v1/chat/completions") => complete(&engine, request, true).await,
+        ("POST", "/v1/completions") => complete(&engine, request, arrived, false).await,
+        ("POST", "/v1/chat/completions") => complete(&engine, request, arrived, true).await,
         (method, path) => Err((StatusCode::NOT_FOUND, format!("there is no {method} {path}"))),
     };
     let mut response = answered.unwrap_or_else(|(status, message)| {
@@ -82,8 +82,8 @@ pub async fn answer(engine: Arc<Engine>, request: Request<Incoming>) -> Result<R
     Ok(response)
 }
 
-async fn complete(engine: &Arc<Engine>, request: Request<Incoming>, chat: bool) -> Result<Response, Refusal> {
-    let (arrived, config) = (Instant::now(), &engine.config);
+async fn complete(engine: &Arc<Engine>, request: Request<Incoming>, arrived: Instant, chat: bool) -> Result<Response, Refusal> {
+    let config = &engine.config;
     let bad = |message: String| (StatusCode::BAD_REQUEST, message);
     let body = Limited::new(request.into_body(), MAX_BODY_BYTES).collect().await;
     let body = body.map_err(|error| bad(error.to_string()))?.to_bytes();
