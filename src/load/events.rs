@@ -305,7 +305,8 @@ mod tests {
         let run = (select(SHAPES), select(&["\n\n", "\r\n\r\n"][..]), prop::collection::vec(text, 1..5));
         let run = run.prop_map(|(shape, end, texts)| {
             let (before, after) = shape.split_once('@').unwrap();
-            let event = |text| [b"data: ", before.as_bytes(), text, after.as_bytes(), end.as_bytes()].concat();
+            let event =
+                |text| [b"data: ", before.as_bytes(), text, after.as_bytes(), end.as_bytes()].concat();
             texts.into_iter().map(event).collect::<Vec<_>>()
         });
         prop::collection::vec(run, 1..6).prop_map(|runs| runs.concat())
@@ -317,12 +318,16 @@ mod tests {
         mut feed: impl FnMut(&mut Transcript, &[u8], Duration) -> Result<(), Failure>,
     ) -> String {
         let mut transcript = Transcript::new(true);
-        let fed =
-            (0..).zip(events).try_for_each(|(at, event)| feed(&mut transcript, event, Duration::from_millis(at)));
+        let fed = (0..)
+            .zip(events)
+            .try_for_each(|(at, event)| feed(&mut transcript, event, Duration::from_millis(at)));
         let failure = fed.and_then(|()| transcript.close(Duration::from_secs(1))).err();
         let Transcript { first_output, first_answer, last_output, gaps_us, usage, text, .. } = transcript;
         let failure = failure.map(|failure| (failure.outcome, failure.message));
-        format!("{:?}", (failure, first_output, first_answer, last_output, gaps_us, usage.completion_tokens, text))
+        format!(
+            "{:?}",
+            (failure, first_output, first_answer, last_output, gaps_us, usage.completion_tokens, text)
+        )
     }
 
     proptest! {

@@ -76,7 +76,10 @@ fn conduct(plan: &Plan, placement: Placement, stop: &watch::Sender<bool>) -> Res
     let shard = Shard { index: placement.shard, count: plan.shards };
     check_fit(&workload, shard)?;
     let vocabulary = Arc::new(Vocabulary::load(plan.tokenizer.as_deref())?);
-    let runtime = tokio::runtime::Builder::new_current_thread().on_thread_park(super::nap::if_busy).enable_all().build();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .on_thread_park(super::nap::if_busy)
+        .enable_all()
+        .build();
     let runtime = runtime.context(Kind::Failed, "cannot start the load generator")?;
     let checked = runtime.block_on(unless_stopped(stop, async {
         let endpoint = Endpoint::resolve(plan, &workload).await?;

@@ -103,11 +103,7 @@ impl AsyncRead for Socket {
                     receive(&this.wire.stream, &mut landing[..room], &mut this.control)
                 })?);
                 // A short read emptied the socket. Telling tokio so saves a system call per token.
-                if (1..room).contains(&length) {
-                    Err(io::ErrorKind::WouldBlock.into())
-                } else {
-                    Ok(())
-                }
+                if (1..room).contains(&length) { Err(io::ErrorKind::WouldBlock.into()) } else { Ok(()) }
             });
             match (received, attempt) {
                 (Some((length, stamp)), _) => {

@@ -48,7 +48,11 @@ pub async fn serve(host: &str, port: u16, tls: Option<TlsAcceptor>, config: Conf
     LocalSet::new().run_until(accept_all(listener, tls, Arc::new(Engine::new(config)))).await
 }
 
-async fn accept_all(listener: TcpListener, tls: Option<TlsAcceptor>, engine: Arc<Engine>) -> Result<Infallible> {
+async fn accept_all(
+    listener: TcpListener,
+    tls: Option<TlsAcceptor>,
+    engine: Arc<Engine>,
+) -> Result<Infallible> {
     loop {
         match listener.accept().await.and_then(|(stream, _)| Socket::new(stream)) {
             Ok(socket) => {
@@ -56,7 +60,9 @@ async fn accept_all(listener: TcpListener, tls: Option<TlsAcceptor>, engine: Arc
                 match tls.clone() {
                     None => spawn_local(converse(socket, wire, engine)),
                     Some(tls) => {
-                        spawn_local(async move { converse(tls.accept(socket).await.ok()?, wire, engine).await })
+                        spawn_local(
+                            async move { converse(tls.accept(socket).await.ok()?, wire, engine).await },
+                        )
                     }
                 };
             }
@@ -68,7 +74,11 @@ async fn accept_all(listener: TcpListener, tls: Option<TlsAcceptor>, engine: Arc
     }
 }
 
-async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, wire: Rc<Wire>, engine: Arc<Engine>) -> Option<()> {
+async fn converse(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    wire: Rc<Wire>,
+    engine: Arc<Engine>,
+) -> Option<()> {
     // The clock starts when a request reaches the machine, so a burst does not lengthen the set times.
     let service = service_fn(move |request| routes::answer(engine.clone(), request, wire.arrival.get().at));
     // Copying a small event is cheaper than writing it in three parts.

@@ -54,7 +54,11 @@ struct StreamOptions {
     include_usage: Option<bool>,
 }
 
-pub async fn answer(engine: Arc<Engine>, request: Request<Incoming>, arrived: Instant) -> Result<Response, Infallible> {
+pub async fn answer(
+    engine: Arc<Engine>,
+    request: Request<Incoming>,
+    arrived: Instant,
+) -> Result<Response, Infallible> {
     let answered = match (request.method().as_str(), request.uri().path()) {
         ("GET", "/health") => Ok(text(String::new())),
         ("GET", "/metrics") => Ok(text(engine.metrics())),
@@ -82,7 +86,12 @@ pub async fn answer(engine: Arc<Engine>, request: Request<Incoming>, arrived: In
     Ok(response)
 }
 
-async fn complete(engine: &Arc<Engine>, request: Request<Incoming>, arrived: Instant, chat: bool) -> Result<Response, Refusal> {
+async fn complete(
+    engine: &Arc<Engine>,
+    request: Request<Incoming>,
+    arrived: Instant,
+    chat: bool,
+) -> Result<Response, Refusal> {
     let config = &engine.config;
     let bad = |message: String| (StatusCode::BAD_REQUEST, message);
     let body = Limited::new(request.into_body(), MAX_BODY_BYTES).collect().await;

@@ -99,7 +99,8 @@ fn a_client_with_a_fifth_of_a_core_is_flagged() {
     let sandbox = Sandbox::new();
     let (_sim, url) = sim(&sandbox, "--ttft 50ms --itl 10ms");
     let streams = sized(20, 1000);
-    let flags = format!("load {url} --model m --concurrency {streams} --requests {streams} --output-tokens 50");
+    let flags =
+        format!("load {url} --model m --concurrency {streams} --requests {streams} --output-tokens 50");
     let running = sandbox.start(flags.split(' ').chain(["--out", "out"]));
     // As a CPU quota does it: 20 ms in every 100.
     for _ in 0..600 {
@@ -121,8 +122,12 @@ fn requests_that_outlast_their_stage_are_finished_and_do_not_lower_the_steady_ra
     let (_sim, url) = sim(&sandbox, &format!("--ttft {0}ms --itl {0}ms", reply_ms / 20));
     let flags = format!("--rate 10 --duration {stage_s}s --output-tokens 20 --json");
     let stage = &load(&sandbox, &url, &flags).succeeds().json()["stages"][0];
-    assert_eq!((&stage["requests"]["ok"], &stage["requests"]["cancelled"]), (&json!(stage_s * 10), &json!(0)));
-    let [whole, steady] = ["output_tokens_per_s", "steady_output_tokens_per_s"].map(|key| number(&stage[key]));
+    assert_eq!(
+        (&stage["requests"]["ok"], &stage["requests"]["cancelled"]),
+        (&json!(stage_s * 10), &json!(0))
+    );
+    let [whole, steady] =
+        ["output_tokens_per_s", "steady_output_tokens_per_s"].map(|key| number(&stage[key]));
     assert!(whole < 160.0 && steady > whole, "{stage}");
 }
 
@@ -134,7 +139,8 @@ fn a_connection_that_the_server_dropped_between_requests_is_not_used() {
         reply.pause(keep_alive_ms).hang_up();
     });
     let sandbox = Sandbox::new();
-    load(&sandbox, &server.url, &format!("--rate {} --requests 3 --out out", sized(2.0, 1.0 / 6.0))).succeeds();
+    load(&sandbox, &server.url, &format!("--rate {} --requests 3 --out out", sized(2.0, 1.0 / 6.0)))
+        .succeeds();
     assert_eq!(outcomes(&sandbox, "out"), ["ok"; 3]);
     assert_eq!(server.seen.lock().unwrap().len(), 3);
 }
