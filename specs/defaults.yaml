@@ -36,6 +36,9 @@ harness:
   profile: sanity_random            # a workload's name or path
   image: docker.io/library/busybox:1.37.0
   errorBudget: 0.01                 # the share of requests that may fail
+  slos: []                          # for each stage, as in "ttft_ms.p99 < 500"
+  slosOnlyReport: false             # true: a missed SLO does not fail the run
+  tokenizer: auto                   # the model's, if the Hub has it; or a Hub id, a path, or none
   waitTimeout: 3600
   loadParallelism: 1                # pods
   resources: { cpu: "1", memory: 1Gi }

@@ -4,3 +4,4 @@ model:
   name: llmd/simulated
 harness:
   profile: quick
+  tokenizer: none

@@ -25,7 +25,7 @@ types:
     - storage.extraPvc.size
     - vllmCommon.shmMemory
   resources: [standalone.resources.limits, standalone.resources.requests]
-  words: [local.command, standalone.vllm.args, standalone.vllm.additionalFlags, acceleratorType.labelValues,
+  words: [harness.slos, local.command, standalone.vllm.args, standalone.vllm.additionalFlags, acceleratorType.labelValues,
           description.keywords, storage.modelPvc.accessModes, storage.extraPvc.accessModes]
   labels: [local.env, harness.nodeSelector, affinity.nodeSelector, annotations.common, standalone.labels,
            standalone.extraPodLabels, standalone.podAnnotations, standalone.nodeSelector,

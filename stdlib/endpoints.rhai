@@ -2,7 +2,8 @@
 //!   url            what a pod in the cluster calls
 //!   via            the `namespace` and `target` through which this machine gets there; absent, it calls `url`
 //!   host, address  the URL's host and the IP behind it, where DNS may not know
-//!   pods           a selector for the pods behind it, if that is known
+//!   pods           a selector for the pods behind it, if that is known; or `pod`, the name of the only one
+//!   gpus           how many serve it, if that is known
 
 const USUAL_PORTS = [8000, 80, 8080, 443];
 
@@ -56,7 +57,8 @@ fn of_pod(pod, wanted) {
     let port = pick_port(`pod/${name}`, ports, wanted);
     let address = pod.status.get("podIP") ?? fail(`pod/${name} has no address yet`, #{ kind: "unreachable" });
     #{
-        url: `${scheme(port)}://${bracketed(address)}:${port.port}`,
+        url: `${scheme(port)}://${authority(address, port.port)}`,
+        pod: name,
         via: #{ namespace: pod.metadata.namespace, target: `pod/${name}:${port.port}` },
     }
 }
@@ -80,7 +82,7 @@ fn of_gateway(k, name) {
 
     let host = route.host ?? listener.get("hostname") ?? address;
     host.replace("*", "llmd");
-    let endpoint = #{ url: `${listener.protocol.to_lower()}://${bracketed(host)}:${listener.port}` };
+    let endpoint = #{ url: `${listener.protocol.to_lower()}://${authority(host, listener.port)}` };
     let ip = if given?.get("type") == "Hostname" { service?.spec?.clusterIP } else { address };
     if host != address && ip != () {
         endpoint += #{ host: host, address: ip };
@@ -99,6 +101,11 @@ fn by_name(k, part) {
     }
     let pod = only("pod", k.list("pods").filter(|pod| pod.status.phase == "Running"), part);
     of_pod(pod ?? fail(`no Service or running pod in namespace ${k.namespace} has ${part} in its name`, #{ kind: "not_found" }), ())
+}
+
+/// As a URL writes them.
+fn authority(host, port) {
+    if ":" in host { `[${host}]:${port}` } else { `${host}:${port}` }
 }
 
 // This machine cannot resolve NAME.NAMESPACE.svc, but can reach that Service through the API server.
@@ -149,8 +156,4 @@ private fn pick_port(owner, ports, wanted) {
 
 private fn scheme(port) {
     if port.port == 443 || "https" in [port.get("name"), port.get("appProtocol")] { "https" } else { "http" }
-}
-
-private fn bracketed(host) {
-    if ":" in host { `[${host}]` } else { host }
 }

@@ -2,6 +2,7 @@
 import "job/manifest" as job;
 import "job/pods" as pods;
 import "results" as results;
+import "serving" as serving;
 import "stacks" as stacks;
 
 /// The Job, as `kind/name`.
@@ -10,7 +11,7 @@ fn target(stack) {
 }
 
 /// The load that was started and not yet collected, or ().
-/// It has `pods`, `started`, `detached`, and the `stack` as it was then.
+/// It has `pods`, `started`, `detached`, a census of its `servers`, and the `stack` as it was then.
 fn pending(stack) {
     let k = cluster(stack);
     let load = k.recall("load");
@@ -41,7 +42,7 @@ fn start(stack, endpoint) {
             pod.copy_to(input, job::INPUT);
         }
         let commands = harness::commands(stack, keepers);
-        k.remember("load", #{ pods: names, started: now().text, detached: flags().detach });
+        k.remember("load", #{ pods: names, started: now().text, detached: flags().detach, servers: serving::census(k, endpoint) });
         for (name, index) in names {
             pods::start(k, name, commands[index]);
         }
@@ -130,6 +131,10 @@ private fn collect(stack, dir) {
     scope(|| {
         defer(|| discard(k, stack));
         harness::summarise(load.stack, shards, dir);
+        let restarts = serving::restarts(k, load.servers);
+        if !restarts.is_empty() {
+            note_restarts(dir, restarts);
+        }
     });
 }
 

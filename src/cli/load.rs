@@ -1,5 +1,6 @@
 //! `llmd load`.
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -10,8 +11,9 @@ use serde_json::json;
 use super::load_shape::Shape;
 use super::signals;
 use crate::error::{Context, Error, Kind, Result};
+use crate::hub::{self, Hub};
 use crate::load::profile::{self, Placeholders};
-use crate::load::{self, Options, Placement, Plan};
+use crate::load::{self, Observing, Options, Placement, Plan, Slo, tokenizer};
 use crate::progress;
 
 const NEW_POD_PATIENCE: Duration = Duration::from_secs(30);
@@ -30,9 +32,25 @@ pub struct Arguments {
     #[arg(short, long, conflicts_with = "Shape")]
     workload: Option<String>,
 
-    /// The model's tokenizer.json, or its folder
-    #[arg(long, value_name = "PATH")]
-    tokenizer: Option<PathBuf>,
+    /// A Hub id, a tokenizer.json or its folder, or `none` [default: the model's, if the Hub has it]
+    #[arg(long, value_name = "ID_OR_DIR")]
+    tokenizer: Option<String>,
+
+    /// An objective for each stage, as in 'ttft_ms.p99 < 500'. Gives goodput, and a miss fails the run
+    #[arg(long)]
+    slo: Vec<Slo>,
+
+    /// Report a missed SLO, and pass all the same
+    #[arg(long, requires = "slo")]
+    slos_only_report: bool,
+
+    /// How many GPUs serve the load, for tokens per second per GPU
+    #[arg(long, value_name = "N")]
+    gpus: Option<u64>,
+
+    /// A server's Prometheus page; repeat it for each replica [default: /metrics at the URL]
+    #[arg(long, value_name = "URL")]
+    metrics: Vec<url::Url>,
 
     /// Sent as a bearer token
     #[arg(long, env = "LLMD_API_KEY", hide_env_values = true, value_name = "KEY")]
@@ -62,6 +80,9 @@ pub struct Arguments {
     #[arg(long, hide = true, requires = "packed")]
     shard: Option<u64>,
 
+    #[arg(long, hide = true, requires = "packed")]
+    leader: Option<SocketAddr>,
+
     /// In milliseconds since 1970
     #[arg(long, hide = true, requires = "packed")]
     start_at: Option<i64>,
@@ -73,12 +94,17 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Result<u8> {
     let runtime = super::runtime()?;
     let stop = signals::token(runtime.handle())?;
-    let plan = arguments.packed.as_deref().map_or_else(|| plan(&arguments), Plan::unpack)?;
+    let interrupted = || Error::new(Kind::Interrupted, "interrupted before any load was sent");
+    let plan = match &arguments.packed {
+        Some(folder) => Plan::unpack(folder)?,
+        None => runtime.block_on(stop.run_until_cancelled(plan(&arguments))).ok_or_else(interrupted)??,
+    };
     let start_at = arguments.start_at.map(Timestamp::from_millisecond).transpose();
     let placement = Placement {
         dir: arguments.out,
         shard: arguments.shard.unwrap_or_default(),
         start_at: start_at.context(Kind::Input, "--start-at")?,
+        leader: arguments.leader,
         patience: if arguments.packed.is_some() { NEW_POD_PATIENCE } else { Duration::ZERO },
     };
     let summary = runtime.block_on(load::run(plan, placement, stop.cancelled()))?;
@@ -96,7 +122,7 @@ pub fn run(arguments: Arguments) -> Result<u8> {
     }
 }
 
-fn plan(arguments: &Arguments) -> Result<Plan> {
+async fn plan(arguments: &Arguments) -> Result<Plan> {
     let (url, model) = (arguments.url.clone(), arguments.model.clone());
     let mut workload = match &arguments.workload {
         Some(name) => profile::resolve(
@@ -109,9 +135,14 @@ fn plan(arguments: &Arguments) -> Result<Plan> {
         workload["server"]["api_key"] = json!(key);
     }
     let error_budget = arguments.error_budget.as_deref().map(load::error_budget).transpose()?;
-    let (seed, tokenizer) = (arguments.seed, arguments.tokenizer.clone());
-    Plan::new(
-        &url.unwrap_or_default(),
-        Options { model, workload, error_budget, seed, tokenizer, shards: 1, observing: Default::default() },
-    )
+    let hub = Hub::new(hub::token_from_environment())?;
+    let tokenizer = tokenizer::find(&hub, arguments.tokenizer.as_deref(), &workload, model.as_deref()).await?;
+    let observing = Observing {
+        gpus: arguments.gpus,
+        slos: arguments.slo.clone(),
+        slos_only_report: arguments.slos_only_report,
+        metrics: (!arguments.metrics.is_empty()).then(|| arguments.metrics.iter().map(ToString::to_string).collect()),
+    };
+    let options = Options { model, workload, error_budget, seed: arguments.seed, tokenizer, shards: 1, observing };
+    Plan::new(&url.unwrap_or_default(), options)
 }

@@ -1,15 +1,16 @@
 //! Joins shards by tallying their records again, so no percentile is ever averaged.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
-use std::io::{BufRead, BufReader, BufWriter, Write};
+use std::io::{BufWriter, Write};
 use std::iter::Peekable;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 
-use super::record::{
-    RECORDS_FILE, Record, SETUP_FILE, SUMMARY_FILE, Setup, create_records, micros, read_json, write_json,
+use super::gauges::{Gauges, READINGS_FILE, Reading};
+use super::record::{json_line, json_lines,
+    RECORDS_FILE, Record, SETUP_FILE, Setup, create_records, micros, read_json,
 };
 use super::summary::Summary;
 use super::tally::Tally;
@@ -20,6 +21,8 @@ struct Shard<'a> {
     /// In order of stage.
     records: Peekable<Box<dyn Iterator<Item = Record>>>,
     taken: u64,
+    /// How much later than the run its clock starts.
+    late_us: u64,
 }
 
 /// Writes the records and summary of the whole run. What is missing fails the verdict; the rest is kept.
@@ -33,25 +36,43 @@ pub fn merge(dirs: &[PathBuf], out: &Path) -> Result<Summary> {
         if shards.iter_mut().all(|shard| shard.records.peek().is_none()) {
             break;
         }
-        let mut tally = Tally::new();
+        let mut tally = Tally::new(&setup.observing.slos);
         for shard in &mut shards {
             while let Some(record) = shard.records.next_if(|record| record.stage == number) {
                 tally.add(&record);
                 shard.taken += 1;
-                merged.write_all(&record.line()?).context(Kind::Failed, &action)?;
+                merged.write_all(&json_line(&record)?).context(Kind::Failed, &action)?;
             }
         }
         setup.simulated |= tally.simulated;
         stages.push(tally.finish(*load));
     }
     merged.flush().context(Kind::Failed, &action)?;
+    for (number, gauges) in merge_readings(&shards, out)? {
+        stages.get_mut(number).into_iter().for_each(|stage| stage.take_readings(&gauges));
+    }
     let mut gaps: Vec<String> = shards.iter().filter_map(Shard::gap).collect();
     if (dirs.len() as u64) < setup.shards {
         gaps.push(format!("Only {} of {} shards were collected.", dirs.len(), setup.shards));
     }
     let summary = Summary::new(setup, stages, gaps);
-    write_json(&out.join(SUMMARY_FILE), &summary)?;
+    summary.write(out)?;
     Ok(summary)
+}
+
+fn merge_readings(shards: &[Shard], out: &Path) -> Result<BTreeMap<usize, Gauges>> {
+    let path = out.join(READINGS_FILE);
+    let action = format!("cannot write {}", path.display());
+    let mut merged = BufWriter::new(File::create(&path).context(Kind::Failed, &action)?);
+    let mut stages = BTreeMap::<usize, Gauges>::new();
+    for shard in shards {
+        for reading in json_lines::<Reading>(&shard.dir.join(READINGS_FILE)) {
+            let reading = Reading { at_us: reading.at_us + shard.late_us, ..reading };
+            stages.entry(reading.stage).or_default().add(&reading);
+            merged.write_all(&json_line(&reading)?).context(Kind::Failed, &action)?;
+        }
+    }
+    merged.flush().context(Kind::Failed, &action).map(|()| stages)
 }
 
 fn common_setup(dirs: &[PathBuf]) -> Result<Setup> {
@@ -75,25 +96,21 @@ fn common_setup(dirs: &[PathBuf]) -> Result<Setup> {
 }
 
 impl<'a> Shard<'a> {
-    /// A line that cannot be read, such as a killed writer's last, is left out, and shows in `gap`.
     fn open(dir: &'a Path, run_started: Timestamp) -> Self {
         let started = read_json::<Setup>(&dir.join(SETUP_FILE)).map_or(run_started, |setup| setup.started);
         let late_us = micros(started.duration_since(run_started).unsigned_abs());
-        let file = File::open(dir.join(RECORDS_FILE));
-        let lines = file.into_iter().flat_map(|file| BufReader::new(file).lines().map_while(Result::ok));
-        let records =
-            lines.filter_map(|line| serde_json::from_str::<Record>(&line).ok()).map(move |record| Record {
+        let records = json_lines(&dir.join(RECORDS_FILE)).map(move |record: Record| Record {
                 scheduled_us: record.scheduled_us + late_us,
                 sent_us: record.sent_us.map(|sent| sent + late_us),
                 ended_us: record.ended_us + late_us,
                 ..record
             });
-        Self { dir, records: (Box::new(records) as Box<dyn Iterator<Item = _>>).peekable(), taken: 0 }
+        Self { dir, records: (Box::new(records) as Box<dyn Iterator<Item = _>>).peekable(), taken: 0, late_us }
     }
 
     fn gap(&self) -> Option<String> {
         let taken = self.taken;
-        let fault = match read_json::<Summary>(&self.dir.join(SUMMARY_FILE)) {
+        let fault = match Summary::read(self.dir) {
             Ok(summary) if summary.requests.total != taken => {
                 format!("has {taken} readable records of its {}", summary.requests.total)
             }

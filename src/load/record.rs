@@ -1,6 +1,7 @@
 //! What a run leaves on disk: how it was set up, and a record of each request.
 
 use std::fs;
+use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::time::Duration;
 
@@ -8,6 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::observing::Observing;
 use super::workload::{Api, Stage};
 use crate::error::{Context, Error, Kind, Result};
 use crate::{files, secret};
@@ -31,6 +33,7 @@ pub struct Setup {
     pub shard: u64,
     pub shards: u64,
     pub stages: Vec<Stage>,
+    pub observing: Observing,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -112,11 +115,28 @@ pub struct Record {
 }
 
 impl Record {
-    pub fn line(&self) -> Result<Vec<u8>> {
-        let mut line = serde_json::to_vec(self).context(Kind::Failed, "cannot encode a record")?;
-        line.push(b'\n');
-        Ok(line)
+    /// From when it was due until it was sent.
+    pub fn waited_us(&self) -> u64 {
+        self.sent_us.unwrap_or_default().saturating_sub(self.scheduled_us)
     }
+
+    /// Output that came in one event says nothing of the time between tokens.
+    pub fn tpot_ns(&self) -> Option<u64> {
+        let decoding_us = self.e2e_us?.saturating_sub(self.ttft_us?);
+        (decoding_us * 1000).checked_div(self.output_tokens.saturating_sub(1)).filter(|_| !self.gaps_us.is_empty())
+    }
+}
+
+pub fn json_line(value: &impl Serialize) -> Result<Vec<u8>> {
+    let mut line = serde_json::to_vec(value).context(Kind::Failed, "cannot encode a record")?;
+    line.push(b'\n');
+    Ok(line)
+}
+
+/// A line that cannot be read, such as a killed writer's last, is left out.
+pub fn json_lines<T: DeserializeOwned>(path: &Path) -> impl Iterator<Item = T> + use<T> {
+    let lines = fs::File::open(path).into_iter().flat_map(|file| BufReader::new(file).split(b'\n').map_while(Result::ok));
+    lines.filter_map(|line| serde_json::from_slice(&line).ok())
 }
 
 pub fn micros(duration: Duration) -> u64 {

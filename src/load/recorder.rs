@@ -1,14 +1,16 @@
 //! Appends each record as its request ends, keeps the running figures and reports progress.
 
+use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::Write;
+use std::io::{BufWriter, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::sync::mpsc::{Receiver, TryRecvError};
 use std::time::{Duration, Instant};
 
 use super::exchange::Finished;
-use super::record::{Record, SETUP_FILE, SUMMARY_FILE, Setup, TokenSource, create_records, write_json};
+use super::gauges::Gauges;
+use super::record::{json_line, Record, SETUP_FILE, Setup, TokenSource, create_records, write_json};
 use super::summary::{StageSummary, Summary};
 use super::tally::Tally;
 use super::vocabulary::Vocabulary;
@@ -16,10 +18,12 @@ use crate::error::{Context, Kind, Result};
 use crate::progress;
 
 const STATUS_EVERY: Duration = Duration::from_secs(1);
+/// Records are taken in batches, so that the sending thread never has to wake this one.
+const BATCH_EVERY: Duration = Duration::from_millis(20);
 
 pub struct Recorder {
     setup: Setup,
-    output: Option<(PathBuf, File)>,
+    output: Option<(PathBuf, BufWriter<File>)>,
     vocabulary: Arc<Vocabulary>,
     earlier: Vec<StageSummary>,
     current: Tally,
@@ -31,23 +35,26 @@ impl Recorder {
         if let Some(dir) = dir {
             let records = create_records(&dir)?;
             write_json(&dir.join(SETUP_FILE), &setup)?;
-            output = Some((dir, records));
+            output = Some((dir, BufWriter::with_capacity(1 << 16, records)));
         }
-        Ok(Self { setup, output, vocabulary, earlier: Vec::new(), current: Tally::new() })
+        Ok(Self { current: Tally::new(&setup.observing.slos), setup, output, vocabulary, earlier: Vec::new() })
     }
 
     /// Returns when the last sender has gone.
     pub fn take_all(&mut self, records: Receiver<Finished>) -> Result<()> {
         let (mut since, mut recent_ttft_us) = (Instant::now(), Vec::new());
         loop {
-            match records.recv_timeout(STATUS_EVERY.saturating_sub(since.elapsed())) {
+            match records.try_recv() {
                 Ok(finished) => {
                     let record = self.count_tokens(finished);
                     recent_ttft_us.extend(record.ttft_us.filter(|_| record.error.is_none()));
                     self.add(&record)?;
                 }
-                Err(RecvTimeoutError::Timeout) => {}
-                Err(RecvTimeoutError::Disconnected) => return Ok(()),
+                Err(TryRecvError::Empty) => {
+                    self.write(Write::flush)?;
+                    std::thread::sleep(BATCH_EVERY);
+                }
+                Err(TryRecvError::Disconnected) => return self.write(Write::flush),
             }
             if since.elapsed() >= STATUS_EVERY {
                 self.report(std::mem::take(&mut recent_ttft_us), since.elapsed());
@@ -56,14 +63,17 @@ impl Recorder {
         }
     }
 
-    pub fn finish(mut self, complete: bool) -> Result<Summary> {
+    pub fn finish(mut self, complete: bool, readings: &BTreeMap<usize, Gauges>) -> Result<Summary> {
         if self.current.requests.total > 0 {
             self.close_stage();
+        }
+        for (stage, gauges) in self.earlier.iter_mut().zip(readings.values()) {
+            stage.take_readings(gauges);
         }
         let gaps = if complete { Vec::new() } else { vec!["The run was interrupted.".to_owned()] };
         let summary = Summary::new(self.setup, self.earlier, gaps);
         if let Some((dir, _)) = &self.output {
-            write_json(&dir.join(SUMMARY_FILE), &summary)?;
+            summary.write(dir)?;
         }
         Ok(summary)
     }
@@ -83,13 +93,20 @@ impl Recorder {
             self.close_stage();
         }
         self.current.add(record);
+        if self.output.is_none() {
+            return Ok(());
+        }
+        let line = json_line(record)?;
+        self.write(|file| file.write_all(&line))
+    }
+
+    fn write(&mut self, write: impl FnOnce(&mut BufWriter<File>) -> std::io::Result<()>) -> Result<()> {
         let Some((dir, file)) = &mut self.output else { return Ok(()) };
-        file.write_all(&record.line()?)
-            .context(Kind::Failed, format_args!("cannot write records to {}", dir.display()))
+        write(file).context(Kind::Failed, format_args!("cannot write records to {}", dir.display()))
     }
 
     fn close_stage(&mut self) {
-        let tally = std::mem::replace(&mut self.current, Tally::new());
+        let tally = std::mem::replace(&mut self.current, Tally::new(&self.setup.observing.slos));
         self.setup.simulated |= tally.simulated;
         self.earlier.push(tally.finish(self.setup.stages[self.earlier.len()]));
     }

@@ -1,5 +1,6 @@
 //! Runs a plan in this process: one thread sends and reads, another records, so a slow disk times nothing.
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -8,6 +9,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use jiff::Timestamp;
+use tokio::runtime::Handle;
 use tokio::sync::{oneshot, watch};
 use tokio::task::LocalSet;
 use tokio::time::{Instant, sleep, sleep_until};
@@ -18,7 +20,9 @@ use super::exchange::Client;
 use super::plan::Plan;
 use super::record::{FORMAT, Setup};
 use super::recorder::Recorder;
+use super::rendezvous::Rendezvous;
 use super::schedule::Shard;
+use super::scraper::Scraper;
 use super::summary::Summary;
 use super::vocabulary::Vocabulary;
 use super::workload::{Stage, Workload};
@@ -35,6 +39,8 @@ pub struct Placement {
     pub dir: Option<PathBuf>,
     pub shard: u64,
     pub start_at: Option<Timestamp>,
+    /// Where shard 0 listens for the others.
+    pub leader: Option<SocketAddr>,
     /// How long the way to the server may take to open.
     pub patience: Duration,
 }
@@ -44,8 +50,8 @@ pub async fn run(plan: Plan, placement: Placement, interrupt: impl Future<Output
     let stop = watch::Sender::new(false);
     let (reply, mut outcome) = oneshot::channel();
     let thread = thread::Builder::new().name("load".into()).spawn({
-        let stop = stop.clone();
-        move || drop(reply.send(conduct(&plan, placement, &stop)))
+        let (stop, caller) = (stop.clone(), Handle::current());
+        move || drop(reply.send(conduct(&plan, placement, &stop, caller)))
     });
     let worker = Worker { stop, thread: Some(thread.context(Kind::Failed, "cannot start a thread")?) };
     let outcome = tokio::select! {
@@ -71,7 +77,7 @@ impl Drop for Worker {
     }
 }
 
-fn conduct(plan: &Plan, placement: Placement, stop: &watch::Sender<bool>) -> Result<Summary> {
+fn conduct(plan: &Plan, placement: Placement, stop: &watch::Sender<bool>, caller: Handle) -> Result<Summary> {
     let workload = Workload::parse(&plan.profile)?;
     let shard = Shard { index: placement.shard, count: plan.shards };
     check_fit(&workload, shard)?;
@@ -103,9 +109,10 @@ fn conduct(plan: &Plan, placement: Placement, stop: &watch::Sender<bool>) -> Res
         shard: shard.index,
         shards: shard.count,
         stages: workload.stages.clone(),
+        observing: plan.observing.clone(),
     };
     let epoch = instant_of(setup.started)?;
-    let mut recorder = Recorder::new(setup, placement.dir, vocabulary.clone())?;
+    let mut recorder = Recorder::new(setup, placement.dir.clone(), vocabulary.clone())?;
     let (finished, records) = sync_channel(RECORDS_IN_TRANSIT);
     let (limits, keep_text) = (workload.limits, vocabulary.can_count());
     let client = Client {
@@ -119,32 +126,39 @@ fn conduct(plan: &Plan, placement: Placement, stop: &watch::Sender<bool>) -> Res
         recording: true.into(),
         finished,
     };
+    let mut scraper = None;
     let (recorded, ended): (_, Option<Result<()>>) = thread::scope(|scope| {
         let recording =
             scope.spawn(|| recorder.take_all(records).inspect_err(|_| _ = stop.send_replace(true)));
         let sending = async {
-            send_stages(Driver::prepare(client, plan, &workload, vocabulary).await?, &workload).await;
-            Ok(())
+            let scraper = scraper.insert(Scraper::new(plan, shard.index, epoch, placement.dir.as_deref(), caller).await?);
+            let peers = match placement.leader {
+                Some(leader) => Rendezvous::join(leader, shard, plan.seed, epoch).await,
+                None => Rendezvous::default(),
+            };
+            send_stages(Driver::prepare(client, plan, &workload, vocabulary).await?, &workload, scraper, peers).await
         };
         // Dropping the set of tasks cancels the requests in flight, each of which leaves its record.
         let ended = LocalSet::new().block_on(&runtime, unless_stopped(stop, sending));
         (recording.join(), ended)
     });
     recorded.map_err(|_| Error::failed("the load generator's recorder crashed"))??;
-    recorder.finish(ended.transpose()?.is_some())
+    recorder.finish(ended.transpose()?.is_some(), &scraper.map(Scraper::finish).unwrap_or_default())
 }
 
-async fn send_stages(driver: Rc<Driver>, workload: &Workload) {
+async fn send_stages(driver: Rc<Driver>, workload: &Workload, scraper: &Scraper, mut peers: Rendezvous) -> Result<()> {
     sleep_until(driver.client.epoch).await;
     let beating = driver.clone();
     tokio::task::spawn_local(async move { beating.client.pulse.beat().await });
     for (number, stage) in workload.stages.iter().enumerate() {
+        peers.meet().await;
         if number > 0 {
             sleep(workload.interval).await;
         }
         tracing::info!("stage {} of {}: {stage}", number + 1, workload.stages.len());
-        driver.run(number, *stage).await;
+        scraper.during(number, driver.run(number, *stage)).await?;
     }
+    Ok(())
 }
 
 async fn unless_stopped<T>(stop: &watch::Sender<bool>, work: impl Future<Output = T>) -> Option<T> {

@@ -1,16 +1,23 @@
 //! `summary.json`: the figures of each stage, and the verdict on the run.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
-use super::record::{FORMAT, Outcome, Setup, TokenSource};
-use super::samples::Statistics;
+use super::gauges::{ClientFigures, Gauges, ServerFigures};
+use super::observing::Observing;
+use super::record::{FORMAT, Outcome, SUMMARY_FILE, Setup, TokenSource, read_json, write_json};
+use super::samples::{Statistics, rounded};
+use super::slo::SloResult;
+use super::verdict::{self, Flag};
 use super::workload::{Api, Stage};
+use crate::error::Result;
 
-const NOTABLE_LAG_MS: f64 = 20.0;
-/// The share by which lengths, or a stage's overlap with the next, may be off without remark.
-const TOLERANCE: f64 = 0.05;
+/// Kubernetes gives times in whole seconds.
+const CLOCK_GRAIN_S: f64 = 1.0;
 
 #[derive(Serialize, Deserialize)]
 pub struct Summary {
@@ -20,6 +27,8 @@ pub struct Summary {
     pub problems: Vec<String>,
     /// What a reader of the figures should know.
     pub warnings: Vec<String>,
+    /// Those of all stages.
+    pub flags: BTreeSet<Flag>,
     /// Every request was sent, ended and recorded.
     pub complete: bool,
     pub simulated: bool,
@@ -29,7 +38,8 @@ pub struct Summary {
     pub seed: u64,
     pub error_budget: f64,
     pub shards: u64,
-    pub started: jiff::Timestamp,
+    pub gpus: Option<u64>,
+    pub started: Timestamp,
     pub requests: Requests,
     pub stages: Vec<StageSummary>,
 }
@@ -69,6 +79,14 @@ pub struct StageSummary {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub steady_output_tokens_per_s: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub output_tokens_per_s_per_gpu: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error_rate: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub goodput_per_s: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub good_share: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub ttft_ms: Option<Statistics>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tpot_ms: Option<Statistics>,
@@ -97,11 +115,49 @@ pub struct StageSummary {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cached_tokens: Option<u64>,
     pub output_tokens_from: BTreeSet<TokenSource>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub server: Option<ServerFigures>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub client: Option<ClientFigures>,
+    pub slos: Vec<SloResult>,
+    pub flags: BTreeSet<Flag>,
+}
+
+/// A serving pod that restarted or went away, at a time that may not be known.
+#[derive(Deserialize)]
+pub struct Restart {
+    pub pod: String,
+    pub at: Option<Timestamp>,
+}
+
+impl StageSummary {
+    pub(super) fn take_readings(&mut self, gauges: &Gauges) {
+        (self.server, self.client) = (gauges.server(), gauges.client());
+    }
+
+    fn conclude(&mut self, observing: &Observing) {
+        let per_gpu = self.output_tokens_per_s.zip(observing.gpus.filter(|gpus| *gpus > 0));
+        self.output_tokens_per_s_per_gpu = per_gpu.map(|(tokens, gpus)| rounded(tokens / gpus as f64));
+        let ended = self.requests.ok + self.requests.failed;
+        self.error_rate = (ended > 0).then(|| rounded(self.requests.failed as f64 / ended as f64));
+        self.flags = verdict::client_flags(self);
+        let figures = json!(self);
+        self.slos = observing.slos.iter().map(|slo| slo.judge(&figures)).collect();
+    }
 }
 
 impl Summary {
+    pub fn read(dir: &Path) -> Result<Self> {
+        read_json(&dir.join(SUMMARY_FILE))
+    }
+
+    pub fn write(&self, dir: &Path) -> Result<()> {
+        write_json(&dir.join(SUMMARY_FILE), self)
+    }
+
     /// `gaps` says what is missing from the records, a sentence each.
-    pub(super) fn new(setup: Setup, stages: Vec<StageSummary>, gaps: Vec<String>) -> Self {
+    pub(super) fn new(setup: Setup, mut stages: Vec<StageSummary>, gaps: Vec<String>) -> Self {
+        stages.iter_mut().for_each(|stage| stage.conclude(&setup.observing));
         let sum = |count: fn(Requests) -> u64| stages.iter().map(|stage| count(stage.requests)).sum();
         let requests = Requests {
             total: sum(|requests| requests.total),
@@ -111,12 +167,15 @@ impl Summary {
             retried: sum(|requests| requests.retried),
         };
         let complete = gaps.is_empty();
-        let problems = [gaps, problems(&stages, requests, setup.error_budget)].concat();
+        let missed = if setup.observing.slos_only_report { Vec::new() } else { verdict::missed_slos(&stages) };
+        let problems = [gaps, verdict::problems(&stages, requests, setup.error_budget), missed].concat();
         Self {
             format: FORMAT,
             passed: problems.is_empty(),
             problems,
-            warnings: warnings(&stages),
+            warnings: verdict::warnings(&stages),
+            flags: stages.iter().flat_map(|stage| stage.flags.iter().copied()).collect(),
+            gpus: setup.observing.gpus,
             complete,
             simulated: setup.simulated,
             url: setup.url,
@@ -130,61 +189,19 @@ impl Summary {
             stages,
         }
     }
-}
 
-fn problems(stages: &[StageSummary], requests: Requests, budget: f64) -> Vec<String> {
-    let mut problems = Vec::new();
-    let ended = requests.ok + requests.failed;
-    let share = requests.failed as f64 / ended.max(1) as f64;
-    if share > budget {
-        let percent = |share: f64| (share * 1e5).round() / 1e3;
-        let (failed, share, budget) = (requests.failed, percent(share), percent(budget));
-        problems.push(format!(
-            "{failed} of {ended} requests failed ({share}%), over the error budget of {budget}%."
-        ));
-    }
-    if requests.ok == 0 {
-        problems.push("No request succeeded.".into());
-    } else {
-        let barren = (1..).zip(stages).filter(|(_, stage)| stage.requests.ok == 0);
-        problems.extend(barren.map(|(number, _)| format!("No request of stage {number} succeeded.")));
-    }
-    problems
-}
-
-fn warnings(stages: &[StageSummary]) -> Vec<String> {
-    let mut warnings = Vec::new();
-    for (number, stage) in (1..).zip(stages) {
-        let mut warn = |text: String| warnings.push(format!("Stage {number}: {text}."));
-        if let Some(lag) = stage.client_lag_ms.as_ref().filter(|lag| lag.p99 > NOTABLE_LAG_MS) {
-            warn(format!("the client ran {:.0} ms late (p99), so it may have limited the result", lag.p99));
-        }
-        for (what, found, asked) in [
-            ("prompts", &stage.input_tokens, &stage.asked_input_tokens),
-            ("outputs", &stage.output_tokens, &stage.asked_output_tokens),
-        ] {
-            if let (Some(found), Some(asked)) = (found, asked)
-                && (found.mean / asked.mean - 1.0).abs() > TOLERANCE
-            {
-                warn(format!(
-                    "{what} averaged {:.1} tokens, not the {:.1} asked for",
-                    found.mean, asked.mean
-                ));
+    /// Flags the stage that the restart fell in or came just before, or all if its time is unknown.
+    pub fn note_restart(&mut self, restart: &Restart) {
+        let at_s = restart.at.map(|at| at.duration_since(self.started).as_secs_f64());
+        let mut previous_end_s = f64::NEG_INFINITY;
+        for (number, stage) in (1..).zip(&mut self.stages) {
+            if at_s.is_none_or(|at_s| (previous_end_s - CLOCK_GRAIN_S..=stage.end_s).contains(&at_s)) {
+                stage.flags.insert(Flag::ServerRestarted);
+                self.flags.insert(Flag::ServerRestarted);
+                self.problems.push(format!("Stage {number} is tainted: the serving pod {} restarted or went away.", restart.pod));
+                self.passed = false;
             }
-        }
-        if stage.output_tokens_from.contains(&TokenSource::Events) {
-            warn("with no usage from the server and no tokenizer, events were counted as tokens".into());
-        }
-        if let retried @ 1.. = stage.requests.retried {
-            warn(format!(
-                "{retried} requests were sent again because the server had closed their connection"
-            ));
-        }
-        if let Some(overlap) = stages.get(number).map(|next| stage.end_s - next.start_s)
-            && overlap > stage.duration_s * TOLERANCE
-        {
-            warn(format!("some pods began the next stage {overlap:.1} s before others ended this one"));
+            previous_end_s = stage.end_s;
         }
     }
-    warnings
 }

@@ -26,7 +26,14 @@ pub fn table(summary: &Summary) -> String {
     if summary.requests.ok > 0 {
         lines.extend([latency(&summary.stages), String::new()]);
     }
+    if summary.stages.iter().any(|stage| stage.server.is_some()) {
+        lines.extend([server(&summary.stages), String::new()]);
+    }
     for (number, stage) in (1..).zip(&summary.stages) {
+        if !stage.slos.is_empty() {
+            let results: Vec<String> = stage.slos.iter().map(ToString::to_string).collect();
+            lines.extend(wrap(&format!("Stage {number} {}.", results.join(", "))));
+        }
         for (class, failures) in &stage.failures {
             let (count, class) = (failures.count, json!(class));
             lines.extend(wrap(&format!("Stage {number}: {count} failed as {class}: {}", failures.example)));
@@ -41,21 +48,39 @@ pub fn table(summary: &Summary) -> String {
 }
 
 fn throughput(stages: &[StageSummary]) -> String {
-    let header = ["stage", "load", "ok", "failed", "seconds", "req/s", "in tok/s", "out tok/s", "steady"];
+    type Column = (&'static str, fn(&StageSummary) -> Option<f64>);
+    let mut columns: Vec<Column> = vec![
+        ("seconds", |stage| Some(stage.duration_s)),
+        ("req/s", |stage| stage.requests_per_s),
+        ("good/s", |stage| stage.goodput_per_s),
+        ("in tok/s", |stage| stage.input_tokens_per_s),
+        ("out tok/s", |stage| stage.output_tokens_per_s),
+        ("steady", |stage| stage.steady_output_tokens_per_s),
+        ("per GPU", |stage| stage.output_tokens_per_s_per_gpu),
+    ];
+    columns.retain(|(_, of)| stages.iter().any(|stage| of(stage).is_some()));
+    let header: Vec<&str> = ["stage", "load", "ok", "failed"].into_iter().chain(columns.iter().map(|column| column.0)).collect();
     let rows = (1..).zip(stages).map(|(number, stage): (u32, _)| {
-        let counts = [
-            number.to_string(),
-            stage.load.to_string(),
-            stage.requests.ok.to_string(),
-            stage.requests.failed.to_string(),
+        let counts = [stage.requests.ok, stage.requests.failed].map(|count| count.to_string());
+        let figures = columns.iter().map(|(_, of)| figure(of(stage)));
+        [number.to_string(), stage.load.to_string()].into_iter().chain(counts).chain(figures).collect()
+    });
+    grid(&header, rows)
+}
+
+fn server(stages: &[StageSummary]) -> String {
+    let header = ["stage", "servers", "running", "queued", "queued max", "KV % max", "prefix hit %", "preempted"];
+    let rows = (1..).zip(stages).filter_map(|(number, stage): (u32, _)| {
+        let server = stage.server.as_ref()?;
+        let figures = [
+            server.running.map(|level| level.mean),
+            server.waiting.map(|level| level.mean),
+            server.waiting.map(|level| level.max),
+            server.kv_cache_usage.map(|level| level.max * 100.0),
+            server.prefix_cache_hit_rate.map(|share| share * 100.0),
+            server.preemptions,
         ];
-        let rates = [
-            stage.requests_per_s,
-            stage.input_tokens_per_s,
-            stage.output_tokens_per_s,
-            stage.steady_output_tokens_per_s,
-        ];
-        counts.into_iter().chain([figure(Some(stage.duration_s))]).chain(rates.map(figure)).collect()
+        Some([number.to_string(), server.servers.to_string()].into_iter().chain(figures.map(figure)).collect())
     });
     grid(&header, rows)
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::record::{Outcome, Record, TokenSource};
 use super::samples::{Samples, rounded};
+use super::slo::Slo;
 use super::summary::{Failures, Requests, StageSummary};
 use super::workload::Stage;
 
@@ -16,6 +17,9 @@ const FEWEST_STEADY_SLICES: u64 = 10;
 pub struct Tally {
     pub requests: Requests,
     pub simulated: bool,
+    slos: Vec<Slo>,
+    /// Requests that succeeded within every SLO.
+    good: u64,
     failures: BTreeMap<Outcome, Failures>,
     token_sources: BTreeSet<TokenSource>,
     first_scheduled_us: Option<u64>,
@@ -44,8 +48,8 @@ pub struct Tally {
 }
 
 impl Tally {
-    pub fn new() -> Self {
-        Self { itl: Samples::exact_up_to(EXACT_GAPS), ..Self::default() }
+    pub fn new(slos: &[Slo]) -> Self {
+        Self { slos: slos.to_vec(), itl: Samples::exact_up_to(EXACT_GAPS), ..Self::default() }
     }
 
     pub fn add(&mut self, record: &Record) {
@@ -61,6 +65,7 @@ impl Tally {
         match record.outcome {
             Outcome::Ok => {
                 self.requests.ok += 1;
+                self.good += u64::from(self.slos.iter().all(|slo| slo.admits(record)));
                 self.first_ended_us = earliest(self.first_ended_us, record.ended_us);
                 self.add_latencies(record);
                 self.add_tokens(record);
@@ -75,7 +80,7 @@ impl Tally {
     }
 
     fn add_latencies(&mut self, record: &Record) {
-        let waited = record.sent_us.unwrap_or_default().saturating_sub(record.scheduled_us);
+        let waited = record.waited_us();
         self.ttft.extend(record.ttft_us);
         self.e2e.extend(record.e2e_us);
         self.first_byte.extend(record.first_byte_us);
@@ -83,13 +88,7 @@ impl Tally {
         self.scheduled_ttft.extend(record.ttft_us.map(|time| waited + time));
         self.scheduled_e2e.extend(record.e2e_us.map(|time| waited + time));
         self.itl.extend(record.gaps_us.iter().copied().map(u64::from));
-        // Output that came in one event says nothing of the time between tokens.
-        if let (Some(first), Some(last)) = (record.ttft_us, record.e2e_us)
-            && !record.gaps_us.is_empty()
-        {
-            let nanoseconds = last.saturating_sub(first) * 1000;
-            self.tpot.extend(nanoseconds.checked_div(record.output_tokens.saturating_sub(1)));
-        }
+        self.tpot.extend(record.tpot_ns());
     }
 
     fn add_tokens(&mut self, record: &Record) {
@@ -132,8 +131,12 @@ impl Tally {
         }
         let per_second =
             |total: u64| (total > 0 && duration_s > 0.0).then(|| rounded(total as f64 / duration_s));
+        let ended = self.requests.ok + self.requests.failed;
+        let good = (!self.slos.is_empty() && ended > 0 && duration_s > 0.0).then_some(self.good as f64);
         StageSummary {
             load,
+            goodput_per_s: good.map(|good| rounded(good / duration_s)),
+            good_share: good.map(|good| rounded(good / ended as f64)),
             start_s: start_us as f64 / 1e6,
             end_s: self.last_ended_us as f64 / 1e6,
             duration_s: rounded(duration_s),
@@ -159,6 +162,12 @@ impl Tally {
             asked_output_tokens: self.asked_output.statistics(1.0),
             cached_tokens: self.cached_total,
             output_tokens_from: self.token_sources,
+            output_tokens_per_s_per_gpu: None,
+            error_rate: None,
+            server: None,
+            client: None,
+            slos: Vec::new(),
+            flags: BTreeSet::new(),
         }
     }
 }
@@ -184,7 +193,7 @@ mod tests {
     }
 
     fn summarise(rate: f64, records: impl IntoIterator<Item = Record>) -> StageSummary {
-        let mut tally = Tally::new();
+        let mut tally = Tally::new(&[]);
         records.into_iter().for_each(|record| tally.add(&record));
         tally.finish(Stage::Constant(Rate { rate, requests: 10, max_in_flight: None }))
     }

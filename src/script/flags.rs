@@ -31,6 +31,10 @@ pub struct Flags {
     #[arg(short = 'w', long, env = "LLMDBENCH_WORKLOAD")]
     pub workload: Option<String>,
 
+    /// Divide the load over this many pods
+    #[arg(short = 'j', long, env = "LLMDBENCH_PARALLELISM", value_name = "N")]
+    pub parallelism: Option<u64>,
+
     /// Benchmark a server that is already there: a URL, svc/NAME, pod/NAME, gateway/NAME or part of a name
     #[arg(short = 'U', long, env = "LLMDBENCH_ENDPOINT_URL", value_name = "URL")]
     pub endpoint_url: Option<String>,

@@ -37,6 +37,7 @@ pub struct Request {
     pub model: Option<String>,
     pub harness: Option<String>,
     pub workload: Option<String>,
+    pub load_pods: Option<u64>,
     /// Whether `--kubeconfig`, `--context` or `--server` was given.
     pub names_cluster: bool,
     /// What `-U` names.
@@ -129,7 +130,7 @@ impl Request {
                 "huggingfaceId": self.model,
                 "path": self.model.as_ref().map(|model| format!("models/{model}")),
             },
-            "harness": { "name": self.harness, "profile": self.workload },
+            "harness": { "name": self.harness, "profile": self.workload, "loadParallelism": self.load_pods },
         })
     }
 

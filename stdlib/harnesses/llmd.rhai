@@ -1,18 +1,22 @@
 //! llmd's own load generator: in a Job beside a server on a cluster, in this process otherwise.
+import "endpoints" as endpoints;
 import "job/manifest" as job;
+import "server/token" as token;
+import "serving" as serving;
 import "stacks" as stacks;
 
 // Time for every pod to be told the start, and to build its prompts.
 const START_MARGIN_MS = 3000;
 const MARGIN_PER_POD_MS = 300;
+const LEADER_PORT = 7420;
 
 fn check(stack) {
-    offline_options(stack);
+    offline_profile(stack);
 }
 
 /// What every request carries, so that the smoke test gets in where the load does.
 fn headers(stack) {
-    let profile = offline_options(stack).workload;
+    let profile = offline_profile(stack);
     let key = profile.get("server")?.get("api_key");
     let headers = profile.get("api")?.get("headers") ?? #{};
     if key == () { headers } else { #{ Authorization: secret(`Bearer ${key}`) } + headers }
@@ -28,14 +32,17 @@ fn run(stack, endpoint, dir) {
 }
 
 fn pack(stack, endpoint, folder) {
-    pack_load(folder, endpoint.url, options(stack, endpoint) + #{ pods: stack.harness.loadParallelism });
+    let k = cluster(stack);
+    let more = #{ pods: stack.harness.loadParallelism, metrics: serving::metrics_urls(k, endpoint) };
+    pack_load(folder, endpoint.url, options(token::adopt(k, stack), endpoint) + more);
 }
 
 fn commands(stack, pods) {
     let programs = pods.map(|pod| pod.carry_llmd(`${job::WORK}/program`));
     let arguments = ["load", "--packed", job::INPUT, "--out", job::RESULTS];
     if pods.len() > 1 {
-        arguments += ["--start-at", common_start(pods)];
+        let address = cluster(stack).get(`pod/${pods[0].name}`).status.podIP;
+        arguments += ["--start-at", common_start(pods), "--leader", endpoints::authority(address, global::LEADER_PORT)];
     }
     programs.map(|program, index| program + arguments + ["--shard", index])
 }
@@ -46,12 +53,31 @@ fn summarise(stack, shards, dir) {
 }
 
 private fn options(stack, endpoint) {
-    let fillings = #{ model: endpoint.model, url: endpoint.url, max_model_len: stack.model.maxModelLen };
-    #{ model: endpoint.model, workload: workload(stack.harness.profile, fillings), error_budget: stack.harness.errorBudget }
+    let harness = stack.harness;
+    let profile = profile(stack, endpoint);
+    // A model may be served under another name than the Hub's.
+    let named = profile.get("tokenizer")?.get("pretrained_model_name_or_path") ?? endpoint.model;
+    if named == stack.model.name {
+        profile.tokenizer = #{ pretrained_model_name_or_path: stack.model.huggingfaceId };
+    }
+    #{
+        model: endpoint.model,
+        workload: profile,
+        tokenizer: if harness.tokenizer != "auto" { harness.tokenizer },
+        token: stack.huggingface.token,
+        error_budget: harness.errorBudget,
+        slos: harness.slos,
+        slos_only_report: harness.slosOnlyReport,
+        gpus: endpoint.get("gpus"),
+    }
 }
 
-private fn offline_options(stack) {
-    options(stack, #{ url: "http://not-deployed.invalid", model: stack.model.name })
+private fn profile(stack, endpoint) {
+    workload(stack.harness.profile, #{ model: endpoint.model, url: endpoint.url, max_model_len: stack.model.maxModelLen })
+}
+
+private fn offline_profile(stack) {
+    profile(stack, #{ url: "http://not-deployed.invalid", model: stack.model.name })
 }
 
 // By the cluster's clock, which this machine's need not agree with.

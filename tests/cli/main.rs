@@ -5,6 +5,7 @@ mod capacity_measured;
 mod hub;
 mod load;
 mod load_faults;
+mod load_output;
 mod load_scripts;
 mod load_servers;
 mod load_sim;

@@ -12,6 +12,7 @@ mod endpoints;
 mod exec;
 mod http;
 mod lifecycle;
+mod load;
 mod logs;
 mod manifests;
 mod mishap;

@@ -5,9 +5,10 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
+use super::hub::{TOKEN_OPTION, hub};
 use crate::error::{Context, Kind, Result};
 use crate::load::profile::{self, Placeholders};
-use crate::load::{self, Options, Placement, Plan, Summary};
+use crate::load::{self, Observing, Options, Placement, Plan, Restart, Slo, Summary, tokenizer};
 use crate::script::primitive::{Api, Call, Outcome};
 use crate::script::value::data;
 
@@ -18,7 +19,15 @@ const PLAN_OPTIONS: &[(&str, &str)] = &[
     ("workload", "A name, a path or a map, as for `workload`. Default: `sanity_random`."),
     ("error_budget", "The share of requests that may fail, as 0.05 or \"5%\". Default: 1%."),
     ("seed", "Sends the prompts of the run that recorded this seed. Default: a new one."),
-    ("tokenizer", "The model's tokenizer.json, or its folder, for exact lengths."),
+    ("tokenizer", "A Hub id, a tokenizer.json or its folder, or `none`. Default: the model's, if the Hub has it."),
+    TOKEN_OPTION,
+    ("metrics", "The URLs of the servers' Prometheus pages. Default: `/metrics` at the URL."),
+];
+
+const JUDGING_OPTIONS: &[(&str, &str)] = &[
+    ("slos", "Objectives for each stage, as in `[\"ttft_ms.p99 < 500\"]`. They give goodput, and a miss fails the run."),
+    ("slos_only_report", "Report a missed SLO, and pass all the same."),
+    ("gpus", "How many GPUs serve the load, for tokens per second per GPU."),
 ];
 
 pub fn declare(api: &mut Api) {
@@ -47,13 +56,13 @@ pub fn declare(api: &mut Api) {
         "Sends a workload from this process and returns its summary. Failed requests do not throw: look at \
          `passed` and `problems`. An interrupt leaves partial results. A dry run returns `()`.",
     )
-    .options(PLAN_OPTIONS)
+    .options(PLAN_OPTIONS).options(JUDGING_OPTIONS)
     .option("dir", "The folder for summary.json and requests.jsonl. Default: write nothing.")
     .example(r#"load("http://127.0.0.1:8000", #{ model: "sim", workload: "quick" }).passed"#)
     .bind(run);
 
     api.declare("pack_load(folder, url)", "Writes all that `llmd load --packed FOLDER` needs in a bare pod.")
-        .options(PLAN_OPTIONS)
+        .options(PLAN_OPTIONS).options(JUDGING_OPTIONS)
         .option("pods", "How many pods share the load. Default: 1.")
         .example(r#"pack_load("packed", "http://model:8000", #{ model: "sim", pods: 2 })"#)
         .bind(|call: &Call, folder: PathBuf, url: String| {
@@ -77,6 +86,25 @@ pub fn declare(api: &mut Api) {
         Ok(Some(data(&load::merge(&shards, &out)?)?))
     });
 
+    api.declare("judge_slos(stage, slos)", "Judges a stage of a summary. Returns `slo`, `found` and `met` for each.")
+        .example(r#"judge_slos(#{ ttft_ms: #{ p99: 80 } }, ["ttft_ms.p99 < 500"])[0].met"#)
+        .bind(|_: &Call, stage: Value, texts: Vec<String>| {
+            Ok(data(&slos(texts)?.iter().map(|slo| slo.judge(&stage)).collect::<Vec<_>>())?)
+        });
+
+    api.declare(
+        "note_restarts(dir, restarts)",
+        "Flags and fails the stages of the summary in `dir` during which a serving pod restarted. Each restart has \
+         `pod` and `at`, an RFC 3339 time or `()`.",
+    )
+    .example(r#"note_restarts("results", [#{ pod: "web-0", at: now().text }])"#)
+    .bind(|_: &Call, dir: PathBuf, restarts: Value| {
+        let restarts: Vec<Restart> = serde_path_to_error::deserialize(restarts).context(Kind::Input, "restarts")?;
+        let mut summary = Summary::read(&dir)?;
+        restarts.iter().for_each(|restart| summary.note_restart(restart));
+        Ok(summary.write(&dir)?)
+    });
+
     api.declare("summary_table(summary)", "A summary as the text that `llmd load` prints.")
         .example(r#"summary_table(load("http://127.0.0.1:8000", #{ model: "sim", workload: "quick" }))"#)
         .bind(|_: &Call, summary: Value| {
@@ -98,16 +126,32 @@ fn run(call: &Call, url: String) -> Outcome<Option<Value>> {
 fn plan(call: &Call, url: &str, shards: u64) -> Result<Plan> {
     let budget = call.option::<Value>("error_budget")?;
     let budget = budget.map(|budget| budget.as_str().map_or_else(|| budget.to_string(), String::from));
+    let (model, named): (Option<String>, Option<String>) = (call.option("model")?, call.option("tokenizer")?);
+    let placeholders = Placeholders { model: model.clone(), url: Some(url.into()), max_model_len: None };
+    let workload = profile::resolve(call.option("workload")?.unwrap_or_else(|| DEFAULT_WORKLOAD.into()), &placeholders)?;
     let options = Options {
-        model: call.option("model")?,
-        workload: call.option("workload")?.unwrap_or_else(|| DEFAULT_WORKLOAD.into()),
+        tokenizer: call.block_on(tokenizer::find(&hub(call)?, named.as_deref(), &workload, model.as_deref()))?,
         error_budget: budget.as_deref().map(load::error_budget).transpose()?,
         seed: count(call, "seed")?,
-        tokenizer: call.option("tokenizer")?,
+        observing: Observing { metrics: call.option("metrics")?, ..judging(call)? },
+        model,
+        workload,
         shards,
-        observing: Default::default(),
     };
     Plan::new(url, options)
+}
+
+fn judging(call: &Call) -> Result<Observing> {
+    Ok(Observing {
+        gpus: count(call, "gpus")?,
+        slos: slos(call.option("slos")?.unwrap_or_default())?,
+        slos_only_report: call.option("slos_only_report")?.unwrap_or(false),
+        metrics: None,
+    })
+}
+
+fn slos(texts: Vec<String>) -> Result<Vec<Slo>> {
+    texts.iter().map(|text| text.parse()).collect()
 }
 
 fn count(call: &Call, option: &str) -> Result<Option<u64>> {

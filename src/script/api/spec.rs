@@ -56,6 +56,7 @@ fn request(flags: &Flags) -> Request {
         model: given(&flags.model),
         harness: given(&flags.harness),
         workload: given(&flags.workload),
+        load_pods: flags.parallelism,
         names_cluster: flags.kubeconfig.is_some()
             || flags.context.is_some()
             || given(&flags.server).is_some(),

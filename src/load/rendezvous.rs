@@ -1,0 +1,73 @@
+//! Keeps shards in step: each stage begins when all have ended the one before.
+//!
+//! Shard 0 listens and the others connect. One that is lost or walled off is simply not waited for.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use futures::future::join_all;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+
+use super::schedule::Shard;
+
+/// From the agreed start.
+const JOIN_WITHIN: Duration = Duration::from_secs(10);
+/// A node that dies closes no connection.
+const LONGEST_WAIT: Duration = Duration::from_secs(600);
+
+#[derive(Default)]
+pub struct Rendezvous {
+    leads: bool,
+    peers: Vec<TcpStream>,
+}
+
+impl Rendezvous {
+    /// The seed tells this run's shards from any other caller.
+    pub async fn join(leader: SocketAddr, shard: Shard, seed: u64, start: Instant) -> Self {
+        let mut joined = Self { leads: shard.index == 0, peers: Vec::new() };
+        let wanted = if joined.leads { shard.count as usize - 1 } else { 1 };
+        let gathering = async {
+            let listener = if joined.leads { Some(TcpListener::bind(leader).await.ok()?) } else { None };
+            while joined.peers.len() < wanted {
+                match introduce(listener.as_ref(), leader, seed).await {
+                    Some(peer) => joined.peers.push(peer),
+                    None => sleep(Duration::from_millis(50)).await,
+                }
+            }
+            Some(())
+        };
+        if timeout_at(start + JOIN_WITHIN, gathering).await != Ok(Some(())) {
+            tracing::warn!("the load pods cannot all reach {leader}, so their stages may drift apart");
+        }
+        joined
+    }
+
+    pub async fn meet(&mut self) {
+        if !self.leads {
+            self.tell().await;
+        }
+        timeout(LONGEST_WAIT, join_all(self.peers.iter_mut().map(|peer| peer.read_u8()))).await.ok();
+        if self.leads {
+            self.tell().await;
+        }
+    }
+
+    async fn tell(&mut self) {
+        join_all(self.peers.iter_mut().map(|peer| peer.write_u8(1))).await;
+    }
+}
+
+async fn introduce(listener: Option<&TcpListener>, leader: SocketAddr, seed: u64) -> Option<TcpStream> {
+    let mut peer = match listener {
+        Some(listener) => listener.accept().await.ok()?.0,
+        None => TcpStream::connect(leader).await.ok()?,
+    };
+    peer.set_nodelay(true).ok()?;
+    if listener.is_none() {
+        return peer.write_u64(seed).await.ok().map(|()| peer);
+    }
+    let said = timeout(Duration::from_secs(1), peer.read_u64()).await.ok()?.ok()?;
+    (said == seed).then_some(peer)
+}
