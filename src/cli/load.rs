@@ -136,13 +136,16 @@ async fn plan(arguments: &Arguments) -> Result<Plan> {
     }
     let error_budget = arguments.error_budget.as_deref().map(load::error_budget).transpose()?;
     let hub = Hub::new(hub::token_from_environment())?;
-    let tokenizer = tokenizer::find(&hub, arguments.tokenizer.as_deref(), &workload, model.as_deref()).await?;
+    let tokenizer =
+        tokenizer::find(&hub, arguments.tokenizer.as_deref(), &workload, model.as_deref()).await?;
     let observing = Observing {
         gpus: arguments.gpus,
         slos: arguments.slo.clone(),
         slos_only_report: arguments.slos_only_report,
-        metrics: (!arguments.metrics.is_empty()).then(|| arguments.metrics.iter().map(ToString::to_string).collect()),
+        metrics: (!arguments.metrics.is_empty())
+            .then(|| arguments.metrics.iter().map(ToString::to_string).collect()),
     };
-    let options = Options { model, workload, error_budget, seed: arguments.seed, tokenizer, shards: 1, observing };
+    let options =
+        Options { model, workload, error_budget, seed: arguments.seed, tokenizer, shards: 1, observing };
     Plan::new(&url.unwrap_or_default(), options)
 }

@@ -23,7 +23,10 @@ pub enum Metric {
 const NAMES: [(Metric, &[&str]); 6] = [
     (Metric::Running, &["num_requests_running", "num_running_reqs", "requests_processing"]),
     (Metric::Waiting, &["num_requests_waiting", "num_queue_reqs", "requests_deferred"]),
-    (Metric::KvCacheUsage, &["kv_cache_usage_perc", "gpu_cache_usage_perc", "token_usage", "kv_cache_usage_ratio"]),
+    (
+        Metric::KvCacheUsage,
+        &["kv_cache_usage_perc", "gpu_cache_usage_perc", "token_usage", "kv_cache_usage_ratio"],
+    ),
     (Metric::PrefixQueries, &["prefix_cache_queries_total", "gpu_prefix_cache_queries_total"]),
     (Metric::PrefixHits, &["prefix_cache_hits_total", "gpu_prefix_cache_hits_total"]),
     (Metric::Preemptions, &["num_preemptions_total"]),
@@ -132,7 +135,9 @@ impl Gauges {
     }
 
     pub fn server(&self) -> Option<ServerFigures> {
-        let level = |metric| self.levels.get(&metric).map(|(count, sum, max)| Level { mean: rounded(sum / count), max: *max });
+        let level = |metric| {
+            self.levels.get(&metric).map(|(count, sum, max)| Level { mean: rounded(sum / count), max: *max })
+        };
         let growth = |metric| self.growth.get(&metric).copied().filter(|_| !self.went_back);
         let queries = growth(Metric::PrefixQueries).filter(|queries| *queries > 0.0);
         (!self.latest.is_empty()).then(|| ServerFigures {
@@ -140,7 +145,9 @@ impl Gauges {
             running: level(Metric::Running),
             waiting: level(Metric::Waiting),
             kv_cache_usage: level(Metric::KvCacheUsage),
-            prefix_cache_hit_rate: growth(Metric::PrefixHits).zip(queries).map(|(hits, queries)| rounded(hits / queries)),
+            prefix_cache_hit_rate: growth(Metric::PrefixHits)
+                .zip(queries)
+                .map(|(hits, queries)| rounded(hits / queries)),
             preemptions: growth(Metric::Preemptions),
         })
     }
@@ -179,7 +186,15 @@ mod tests {
             let mut gauges = Gauges::default();
             for count in counts {
                 let servers = [("a".into(), Page::from([(Metric::Preemptions, *count)]))].into();
-                gauges.add(&Reading { stage: 0, shard: 0, at_us: 0, edge: false, client_cpu_s: 0.0, client_throttled_s: None, servers });
+                gauges.add(&Reading {
+                    stage: 0,
+                    shard: 0,
+                    at_us: 0,
+                    edge: false,
+                    client_cpu_s: 0.0,
+                    client_throttled_s: None,
+                    servers,
+                });
             }
             gauges.server().unwrap().preemptions
         };

@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 
 use super::gauges::{Gauges, READINGS_FILE, Reading};
-use super::record::{json_line, json_lines,
-    RECORDS_FILE, Record, SETUP_FILE, Setup, create_records, micros, read_json,
+use super::record::{
+    RECORDS_FILE, Record, SETUP_FILE, Setup, create_records, json_line, json_lines, micros, read_json,
 };
 use super::summary::Summary;
 use super::tally::Tally;
@@ -100,12 +100,17 @@ impl<'a> Shard<'a> {
         let started = read_json::<Setup>(&dir.join(SETUP_FILE)).map_or(run_started, |setup| setup.started);
         let late_us = micros(started.duration_since(run_started).unsigned_abs());
         let records = json_lines(&dir.join(RECORDS_FILE)).map(move |record: Record| Record {
-                scheduled_us: record.scheduled_us + late_us,
-                sent_us: record.sent_us.map(|sent| sent + late_us),
-                ended_us: record.ended_us + late_us,
-                ..record
-            });
-        Self { dir, records: (Box::new(records) as Box<dyn Iterator<Item = _>>).peekable(), taken: 0, late_us }
+            scheduled_us: record.scheduled_us + late_us,
+            sent_us: record.sent_us.map(|sent| sent + late_us),
+            ended_us: record.ended_us + late_us,
+            ..record
+        });
+        Self {
+            dir,
+            records: (Box::new(records) as Box<dyn Iterator<Item = _>>).peekable(),
+            taken: 0,
+            late_us,
+        }
     }
 
     fn gap(&self) -> Option<String> {

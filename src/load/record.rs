@@ -123,7 +123,9 @@ impl Record {
     /// Output that came in one event says nothing of the time between tokens.
     pub fn tpot_ns(&self) -> Option<u64> {
         let decoding_us = self.e2e_us?.saturating_sub(self.ttft_us?);
-        (decoding_us * 1000).checked_div(self.output_tokens.saturating_sub(1)).filter(|_| !self.gaps_us.is_empty())
+        (decoding_us * 1000)
+            .checked_div(self.output_tokens.saturating_sub(1))
+            .filter(|_| !self.gaps_us.is_empty())
     }
 }
 
@@ -135,7 +137,9 @@ pub fn json_line(value: &impl Serialize) -> Result<Vec<u8>> {
 
 /// A line that cannot be read, such as a killed writer's last, is left out.
 pub fn json_lines<T: DeserializeOwned>(path: &Path) -> impl Iterator<Item = T> + use<T> {
-    let lines = fs::File::open(path).into_iter().flat_map(|file| BufReader::new(file).split(b'\n').map_while(Result::ok));
+    let lines = fs::File::open(path)
+        .into_iter()
+        .flat_map(|file| BufReader::new(file).split(b'\n').map_while(Result::ok));
     lines.filter_map(|line| serde_json::from_slice(&line).ok())
 }
 

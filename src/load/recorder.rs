@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use super::exchange::Finished;
 use super::gauges::Gauges;
-use super::record::{json_line, Record, SETUP_FILE, Setup, TokenSource, create_records, write_json};
+use super::record::{Record, SETUP_FILE, Setup, TokenSource, create_records, json_line, write_json};
 use super::summary::{StageSummary, Summary};
 use super::tally::Tally;
 use super::vocabulary::Vocabulary;
@@ -37,7 +37,13 @@ impl Recorder {
             write_json(&dir.join(SETUP_FILE), &setup)?;
             output = Some((dir, BufWriter::with_capacity(1 << 16, records)));
         }
-        Ok(Self { current: Tally::new(&setup.observing.slos), setup, output, vocabulary, earlier: Vec::new() })
+        Ok(Self {
+            current: Tally::new(&setup.observing.slos),
+            setup,
+            output,
+            vocabulary,
+            earlier: Vec::new(),
+        })
     }
 
     /// Returns when the last sender has gone.

@@ -131,12 +131,19 @@ fn conduct(plan: &Plan, placement: Placement, stop: &watch::Sender<bool>, caller
         let recording =
             scope.spawn(|| recorder.take_all(records).inspect_err(|_| _ = stop.send_replace(true)));
         let sending = async {
-            let scraper = scraper.insert(Scraper::new(plan, shard.index, epoch, placement.dir.as_deref(), caller).await?);
+            let scraper = scraper
+                .insert(Scraper::new(plan, shard.index, epoch, placement.dir.as_deref(), caller).await?);
             let peers = match placement.leader {
                 Some(leader) => Rendezvous::join(leader, shard, plan.seed, epoch).await,
                 None => Rendezvous::default(),
             };
-            send_stages(Driver::prepare(client, plan, &workload, vocabulary).await?, &workload, scraper, peers).await
+            send_stages(
+                Driver::prepare(client, plan, &workload, vocabulary).await?,
+                &workload,
+                scraper,
+                peers,
+            )
+            .await
         };
         // Dropping the set of tasks cancels the requests in flight, each of which leaves its record.
         let ended = LocalSet::new().block_on(&runtime, unless_stopped(stop, sending));
@@ -146,7 +153,12 @@ fn conduct(plan: &Plan, placement: Placement, stop: &watch::Sender<bool>, caller
     recorder.finish(ended.transpose()?.is_some(), &scraper.map(Scraper::finish).unwrap_or_default())
 }
 
-async fn send_stages(driver: Rc<Driver>, workload: &Workload, scraper: &Scraper, mut peers: Rendezvous) -> Result<()> {
+async fn send_stages(
+    driver: Rc<Driver>,
+    workload: &Workload,
+    scraper: &Scraper,
+    mut peers: Rendezvous,
+) -> Result<()> {
     sleep_until(driver.client.epoch).await;
     let beating = driver.clone();
     tokio::task::spawn_local(async move { beating.client.pulse.beat().await });

@@ -37,7 +37,13 @@ pub struct Scraper {
 
 impl Scraper {
     /// Keeps the pages that hold metrics. One shard reads them for all.
-    pub async fn new(plan: &Plan, shard: u64, epoch: Instant, dir: Option<&Path>, elsewhere: Handle) -> Result<Self> {
+    pub async fn new(
+        plan: &Plan,
+        shard: u64,
+        epoch: Instant,
+        dir: Option<&Path>,
+        elsewhere: Handle,
+    ) -> Result<Self> {
         let named = plan.observing.metrics.as_ref();
         let mut urls = named.cloned().unwrap_or_else(|| vec![format!("{}/metrics", plan.url)]);
         urls.retain(|_| shard == 0);
@@ -88,7 +94,8 @@ impl Scraper {
 
     async fn read(&self, stage: usize, edge: bool) -> Result<()> {
         let servers = self.pages().await;
-        let usage = getrusage(UsageWho::RUSAGE_SELF).context(Kind::Failed, "cannot read this process's CPU time")?;
+        let usage =
+            getrusage(UsageWho::RUSAGE_SELF).context(Kind::Failed, "cannot read this process's CPU time")?;
         let reading = Reading {
             stage,
             shard: self.shard,
@@ -100,12 +107,14 @@ impl Scraper {
         };
         self.stages.borrow_mut().entry(stage).or_default().add(&reading);
         let Some(mut file) = self.file.as_ref() else { return Ok(()) };
-        file.write_all(&json_line(&reading)?).context(Kind::Failed, format_args!("cannot write {READINGS_FILE}"))
+        file.write_all(&json_line(&reading)?)
+            .context(Kind::Failed, format_args!("cannot write {READINGS_FILE}"))
     }
 
     /// A page that does not come is a gap in the readings, and no fault of the run.
     async fn pages(&self) -> BTreeMap<String, Page> {
-        let fetches = self.urls.iter().map(|url| self.elsewhere.spawn(page(self.client.clone(), url.clone())));
+        let fetches =
+            self.urls.iter().map(|url| self.elsewhere.spawn(page(self.client.clone(), url.clone())));
         join_all(fetches).await.into_iter().flatten().flatten().collect()
     }
 }
@@ -123,6 +132,7 @@ async fn page(client: Client, url: String) -> Option<(String, Page)> {
 /// How long this container has been held back by its CPU limit, under cgroup v2.
 fn throttled_s() -> Option<f64> {
     let statistics = fs::read_to_string("/sys/fs/cgroup/cpu.stat").ok()?;
-    let micros: f64 = statistics.lines().find_map(|line| line.strip_prefix("throttled_usec "))?.parse().ok()?;
+    let micros: f64 =
+        statistics.lines().find_map(|line| line.strip_prefix("throttled_usec "))?.parse().ok()?;
     Some(micros / 1e6)
 }

@@ -15,7 +15,9 @@ type OfRequest = fn(&Record) -> Option<u64>;
 const LATENCIES: [(&str, OfRequest); 7] = [
     ("ttft_ms", |record| record.ttft_us),
     ("tpot_ms", |record| Some(record.tpot_ns()? / 1000)),
-    ("itl_ms", |record| record.e2e_us?.saturating_sub(record.ttft_us?).checked_div(record.gaps_us.len() as u64)),
+    ("itl_ms", |record| {
+        record.e2e_us?.saturating_sub(record.ttft_us?).checked_div(record.gaps_us.len() as u64)
+    }),
     ("e2e_ms", |record| record.e2e_us),
     ("first_answer_ms", |record| record.first_answer_us),
     ("ttft_from_scheduled_ms", |record| Some(record.waited_us() + record.ttft_us?)),
@@ -76,21 +78,30 @@ impl FromStr for Slo {
 
     fn from_str(text: &str) -> Result<Self> {
         let wrong = |fault: &str| Error::input(format!("the SLO `{text}` {fault}"));
-        let parts = COMPARISONS.iter().find_map(|comparison| Some((*comparison, text.split_once(comparison)?)));
+        let parts =
+            COMPARISONS.iter().find_map(|comparison| Some((*comparison, text.split_once(comparison)?)));
         let (comparison, (name, limit)) = parts.ok_or_else(|| wrong("is not like `ttft_ms.p99 < 500`"))?;
         let limit = limit.trim().parse().ok().filter(|limit: &f64| limit.is_finite() && *limit >= 0.0);
         let limit = limit.ok_or_else(|| wrong("does not end in a plain number; latencies are in ms"))?;
 
         let name = name.trim();
-        let of_latencies = LATENCIES.iter().flat_map(|(figure, _)| STATISTICS.map(|statistic| format!("{figure}.{statistic}")));
+        let of_latencies = LATENCIES
+            .iter()
+            .flat_map(|(figure, _)| STATISTICS.map(|statistic| format!("{figure}.{statistic}")));
         let known: Vec<String> = of_latencies.chain(PLAIN_FIGURES.map(String::from)).collect();
         if !known.iter().any(|figure| figure == name) {
             let (latencies, plain) = (LATENCIES.map(|(name, _)| name).join(", "), PLAIN_FIGURES.join(", "));
             let choices = format!("one of {latencies}, then .{}; or one of {plain}", STATISTICS.join(" ."));
             return Err(wrong(&format!("must name {choices}")));
         }
-        let (figure, statistic) = name.split_once('.').map_or((name, None), |(figure, statistic)| (figure, Some(statistic)));
-        Ok(Self { figure: figure.into(), statistic: statistic.map(String::from), comparison: comparison.into(), limit })
+        let (figure, statistic) =
+            name.split_once('.').map_or((name, None), |(figure, statistic)| (figure, Some(statistic)));
+        Ok(Self {
+            figure: figure.into(),
+            statistic: statistic.map(String::from),
+            comparison: comparison.into(),
+            limit,
+        })
     }
 }
 

@@ -167,7 +167,8 @@ impl Summary {
             retried: sum(|requests| requests.retried),
         };
         let complete = gaps.is_empty();
-        let missed = if setup.observing.slos_only_report { Vec::new() } else { verdict::missed_slos(&stages) };
+        let missed =
+            if setup.observing.slos_only_report { Vec::new() } else { verdict::missed_slos(&stages) };
         let problems = [gaps, verdict::problems(&stages, requests, setup.error_budget), missed].concat();
         Self {
             format: FORMAT,
@@ -198,7 +199,10 @@ impl Summary {
             if at_s.is_none_or(|at_s| (previous_end_s - CLOCK_GRAIN_S..=stage.end_s).contains(&at_s)) {
                 stage.flags.insert(Flag::ServerRestarted);
                 self.flags.insert(Flag::ServerRestarted);
-                self.problems.push(format!("Stage {number} is tainted: the serving pod {} restarted or went away.", restart.pod));
+                self.problems.push(format!(
+                    "Stage {number} is tainted: the serving pod {} restarted or went away.",
+                    restart.pod
+                ));
                 self.passed = false;
             }
             previous_end_s = stage.end_s;

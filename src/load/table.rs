@@ -59,7 +59,8 @@ fn throughput(stages: &[StageSummary]) -> String {
         ("per GPU", |stage| stage.output_tokens_per_s_per_gpu),
     ];
     columns.retain(|(_, of)| stages.iter().any(|stage| of(stage).is_some()));
-    let header: Vec<&str> = ["stage", "load", "ok", "failed"].into_iter().chain(columns.iter().map(|column| column.0)).collect();
+    let header: Vec<&str> =
+        ["stage", "load", "ok", "failed"].into_iter().chain(columns.iter().map(|column| column.0)).collect();
     let rows = (1..).zip(stages).map(|(number, stage): (u32, _)| {
         let counts = [stage.requests.ok, stage.requests.failed].map(|count| count.to_string());
         let figures = columns.iter().map(|(_, of)| figure(of(stage)));
@@ -69,7 +70,8 @@ fn throughput(stages: &[StageSummary]) -> String {
 }
 
 fn server(stages: &[StageSummary]) -> String {
-    let header = ["stage", "servers", "running", "queued", "queued max", "KV % max", "prefix hit %", "preempted"];
+    let header =
+        ["stage", "servers", "running", "queued", "queued max", "KV % max", "prefix hit %", "preempted"];
     let rows = (1..).zip(stages).filter_map(|(number, stage): (u32, _)| {
         let server = stage.server.as_ref()?;
         let figures = [
@@ -80,7 +82,9 @@ fn server(stages: &[StageSummary]) -> String {
             server.prefix_cache_hit_rate.map(|share| share * 100.0),
             server.preemptions,
         ];
-        Some([number.to_string(), server.servers.to_string()].into_iter().chain(figures.map(figure)).collect())
+        Some(
+            [number.to_string(), server.servers.to_string()].into_iter().chain(figures.map(figure)).collect(),
+        )
     });
     grid(&header, rows)
 }

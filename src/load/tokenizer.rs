@@ -12,7 +12,12 @@ use crate::hub::Hub;
 const NONE: &str = "none";
 
 /// One that is named must be found. Otherwise the profile's or the model's is tried, and may be missing.
-pub async fn find(hub: &Hub, named: Option<&str>, profile: &Value, model: Option<&str>) -> Result<Option<PathBuf>> {
+pub async fn find(
+    hub: &Hub,
+    named: Option<&str>,
+    profile: &Value,
+    model: Option<&str>,
+) -> Result<Option<PathBuf>> {
     if let Some(name) = named {
         return if name == NONE { Ok(None) } else { fetch(hub, name).await.map(Some) };
     }

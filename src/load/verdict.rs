@@ -27,7 +27,9 @@ pub fn problems(stages: &[StageSummary], requests: Requests, budget: f64) -> Vec
     if share > budget {
         let percent = |share: f64| (share * 1e5).round() / 1e3;
         let (failed, share, budget) = (requests.failed, percent(share), percent(budget));
-        problems.push(format!("{failed} of {ended} requests failed ({share}%), over the error budget of {budget}%."));
+        problems.push(format!(
+            "{failed} of {ended} requests failed ({share}%), over the error budget of {budget}%."
+        ));
     }
     if requests.ok == 0 {
         problems.push("No request succeeded.".into());
@@ -52,7 +54,9 @@ fn client_faults(stage: &StageSummary) -> Vec<(Flag, String)> {
     let throttled = throttled.filter(|seconds| *seconds > stage.duration_s * TOLERANCE);
     let faults = [
         lag.map(|lag| (Flag::ClientLagged, format!("the client ran {lag:.0} ms late (p99)"))),
-        throttled.map(|seconds| (Flag::ClientThrottled, format!("its CPU limit held the client back for {seconds:.1} s"))),
+        throttled.map(|seconds| {
+            (Flag::ClientThrottled, format!("its CPU limit held the client back for {seconds:.1} s"))
+        }),
     ];
     faults.into_iter().flatten().collect()
 }

@@ -33,7 +33,8 @@ fn is_running(k, name) {
 /// Waits for the pod's command to end. Returns (), or what went wrong.
 fn wait(k, name, timeout) {
     try {
-        let ending = state(k.wait_for(`pod/${name}`, |pod| has_ended(pod), #{ timeout: timeout }), "load").get("terminated");
+        let pod = k.wait_for(`pod/${name}`, |pod| has_ended(pod), #{ timeout: timeout, must_exist: true });
+        let ending = state(pod, "load").get("terminated");
         if ending?.exitCode != 0 {
             return `the load in pod ${name} ended with code ${ending?.exitCode ?? "unknown"} (${ending?.get("reason") ?? "evicted"})`;
         }

@@ -12,14 +12,27 @@ fn goodput_counts_the_requests_within_every_slo_and_a_miss_fails_the_run() {
         0 => reply.status(200).pause(900).send(TOKEN).send(DONE).end(),
         _ => reply.succeed(),
     });
-    let (sandbox, flags) = (Sandbox::new(), "--requests 4 --json --gpus 2 --slo ttft_ms.p50<800 --slo e2e_ms.max<=800");
+    let (sandbox, flags) =
+        (Sandbox::new(), "--requests 4 --json --gpus 2 --slo ttft_ms.p50<800 --slo e2e_ms.max<=800");
     let summary = load(&sandbox, &server.url, flags).exits(1).says("missed e2e_ms.max <= 800").json();
     let stage = &summary["stages"][0];
     assert_eq!((&stage["good_share"], &stage["slos"][0]["met"]), (&json!(0.75), &json!(true)));
-    let ratio = |part: &str, whole: &str| (stage[part].as_f64().unwrap() / stage[whole].as_f64().unwrap() * 100.0).round();
-    assert_eq!([ratio("goodput_per_s", "requests_per_s"), ratio("output_tokens_per_s_per_gpu", "output_tokens_per_s")], [75.0, 50.0]);
-    load(&sandbox, &server.url, "--requests 1 --slo e2e_ms.max<800 --slos-only-report").succeeds().prints("missed");
-    load(&sandbox, &server.url, "--requests 1 --slo output_tokens_per_s_per_gpu>0").exits(1).says("not measured");
+    let ratio = |part: &str, whole: &str| {
+        (stage[part].as_f64().unwrap() / stage[whole].as_f64().unwrap() * 100.0).round()
+    };
+    assert_eq!(
+        [
+            ratio("goodput_per_s", "requests_per_s"),
+            ratio("output_tokens_per_s_per_gpu", "output_tokens_per_s")
+        ],
+        [75.0, 50.0]
+    );
+    load(&sandbox, &server.url, "--requests 1 --slo e2e_ms.max<800 --slos-only-report")
+        .succeeds()
+        .prints("missed");
+    load(&sandbox, &server.url, "--requests 1 --slo output_tokens_per_s_per_gpu>0")
+        .exits(1)
+        .says("not measured");
 }
 
 #[test]
@@ -34,7 +47,8 @@ fn an_slo_that_cannot_be_read_is_refused_before_anything_starts() {
 fn the_servers_own_metrics_are_cut_to_each_stage() {
     let sandbox = Sandbox::new();
     let (_sim, url) = sim(&sandbox, "--max-batch 2 --ttft 400ms --itl 0");
-    let stages = json!([{"concurrency_level": 6, "duration": 1.5}, {"concurrency_level": 1, "num_requests": 1}]);
+    let stages =
+        json!([{"concurrency_level": 6, "duration": 1.5}, {"concurrency_level": 1, "num_requests": 1}]);
     let prompts = json!({"num_groups": 1, "num_prompts_per_group": 1, "system_prompt_len": 48, "question_len": 16, "output_len": 2});
     let profile = json!({
         "load": {"type": "concurrent", "interval": 0, "stages": stages},
@@ -45,8 +59,14 @@ fn the_servers_own_metrics_are_cut_to_each_stage() {
     let stages = sandbox.read_json("out/summary.json")["stages"].clone();
     let (busy, single) = (&stages[0]["server"], &stages[1]["server"]);
     assert_eq!([&busy["running"]["max"], &busy["waiting"]["max"], &busy["preemptions"]], [2.0, 4.0, 0.0]);
-    assert_eq!(single["prefix_cache_hit_rate"].as_f64(), Some(stages[1]["cached_tokens"].as_f64().unwrap() / 64.0));
-    assert!(stages[0]["client"]["cpu_cores"].as_f64() > Some(0.0) && sandbox.read("out/metrics.jsonl").lines().count() >= 5);
+    assert_eq!(
+        single["prefix_cache_hit_rate"].as_f64(),
+        Some(stages[1]["cached_tokens"].as_f64().unwrap() / 64.0)
+    );
+    assert!(
+        stages[0]["client"]["cpu_cores"].as_f64() > Some(0.0)
+            && sandbox.read("out/metrics.jsonl").lines().count() >= 5
+    );
 }
 
 #[test]
@@ -61,10 +81,18 @@ fn the_models_tokenizer_comes_from_the_hub_and_only_a_named_one_must_exist() {
     let (hub, server) = (MockHub::start(), Scripted::start(|_, reply| reply.succeed()));
     hub.put("org/model", "config.json", "{}").put("org/model", "tokenizer.json", tokenizer.to_string());
     let sandbox = hub.sandbox();
-    sandbox.write("w.yaml", format!("{}tokenizer: {{ pretrained_model_name_or_path: org/model }}", crate::support::SHORT_WORKLOAD));
+    sandbox.write(
+        "w.yaml",
+        format!(
+            "{}tokenizer: {{ pretrained_model_name_or_path: org/model }}",
+            crate::support::SHORT_WORKLOAD
+        ),
+    );
     for flags in ["--requests 1 --tokenizer org/model", "-w w.yaml"] {
         load(&sandbox, &server.url, flags).succeeds();
-        assert!(server.seen.lock().unwrap().last().unwrap().body["prompt"].as_str().unwrap().starts_with(" zz"));
+        assert!(
+            server.seen.lock().unwrap().last().unwrap().body["prompt"].as_str().unwrap().starts_with(" zz")
+        );
     }
     load(&sandbox, &server.url, "--tokenizer org/other").exits(1).says("no tokenizer");
     sandbox.write("w.yaml", sandbox.read("w.yaml").replace("org/model", "org/other"));

@@ -31,8 +31,11 @@ fn pods(namespace: &Namespace, selector: &str) -> Vec<String> {
 fn in_stage(namespace: &Namespace, flags: &[&str], stage: usize) -> Running {
     let mut running = start(namespace, NIGHTLY, flags);
     running.until("sending load from ");
-    let recorded = format!(r#"until grep -qs '"stage":{stage}' /llmd/results/requests.jsonl; do sleep 0.1; done"#);
-    namespace.kubectl(&["exec", &pods(namespace, "llmd/role=load")[0], "-c", "keep", "--", "sh", "-c", &recorded]).succeeds();
+    let recorded =
+        format!(r#"until grep -qs '"stage":{stage}' /llmd/results/requests.jsonl; do sleep 0.1; done"#);
+    namespace
+        .kubectl(&["exec", &pods(namespace, "llmd/role=load")[0], "-c", "keep", "--", "sh", "-c", &recorded])
+        .succeeds();
     running
 }
 
@@ -43,9 +46,11 @@ fn four_pods_share_the_load_and_keep_in_step() {
     let stage = json!({"concurrency_level": 4, "num_requests": 24});
     let namespace = with_stages(json!([stage, stage]));
     llmd(&namespace, NIGHTLY, &FOUR_PODS).succeeds().prints("per GPU");
-    let (summary, records) = (summary(&namespace), namespace.sandbox.read("llmd-results/latest/requests.jsonl"));
+    let (summary, records) =
+        (summary(&namespace), namespace.sandbox.read("llmd-results/latest/requests.jsonl"));
     let records: Vec<Value> = records.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    let distinct = |key: &str| records.iter().map(|record| record[key].as_u64()).collect::<BTreeSet<_>>().len();
+    let distinct =
+        |key: &str| records.iter().map(|record| record[key].as_u64()).collect::<BTreeSet<_>>().len();
     assert_eq!((records.len(), distinct("shard"), distinct("index")), (48, 4, 24));
 
     let [first, second] = [0, 1].map(|index| &summary["stages"][index]);
@@ -55,7 +60,9 @@ fn four_pods_share_the_load_and_keep_in_step() {
 
 #[test]
 fn a_lost_load_pod_fails_the_run_and_the_rest_is_kept() {
-    let namespace = with_stages(json!([{"concurrency_level": 4, "duration": 6}, {"concurrency_level": 4, "num_requests": 4}]));
+    let namespace = with_stages(
+        json!([{"concurrency_level": 4, "duration": 6}, {"concurrency_level": 4, "num_requests": 4}]),
+    );
     let running = in_stage(&namespace, &FOUR_PODS, 0);
     namespace.kubectl(&["delete", &pods(&namespace, "llmd/role=load")[0], "--grace-period=1"]).succeeds();
     running.finish().exits(1);
@@ -66,11 +73,14 @@ fn a_lost_load_pod_fails_the_run_and_the_rest_is_kept() {
 
 #[test]
 fn a_server_that_restarts_taints_its_stage_whatever_the_error_budget() {
-    let namespace = with_stages(json!([{"concurrency_level": 2, "num_requests": 2}, {"concurrency_level": 2, "duration": 10}]));
+    let namespace = with_stages(
+        json!([{"concurrency_level": 2, "num_requests": 2}, {"concurrency_level": 2, "duration": 10}]),
+    );
     let running = in_stage(&namespace, &["--set", "standalone.replicas=2,harness.errorBudget=1"], 1);
     namespace.kubectl(&["exec", &pods(&namespace, "llmd/server")[0], "--", "sh", "-c", "sleep 2; kill 1"]);
     running.finish().exits(1).says("Stage 2 is tainted");
-    let restarted = |stage: usize| summary(&namespace)["stages"][stage]["flags"].to_string().contains("server_restarted");
+    let restarted =
+        |stage: usize| summary(&namespace)["stages"][stage]["flags"].to_string().contains("server_restarted");
     assert_eq!([0, 1].map(restarted), [false, true]);
     let logs = files_under(&namespace.sandbox.path("llmd-results/latest/logs"));
     assert!(logs.iter().any(|log| log.to_string_lossy().ends_with(".previous.log")), "{logs:?}");

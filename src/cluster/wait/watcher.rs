@@ -43,6 +43,8 @@ pub struct Watcher {
     unheard: Vec<Feed>,
     omens_since: HashMap<String, Instant>,
     watches_pod_events: bool,
+    /// The object is not waited for: if it is absent, it has gone.
+    pub must_exist: bool,
     pub scene: Scene,
     pub last_seen: String,
 }
@@ -59,6 +61,7 @@ impl Watcher {
             unheard: Vec::new(),
             omens_since: HashMap::new(),
             watches_pod_events: false,
+            must_exist: false,
             scene: Scene::default(),
             last_seen: "the cluster has not answered".into(),
         }
@@ -168,6 +171,9 @@ impl Watcher {
                 None if existed => {
                     let message = format!("it was deleted; before that, {}", self.last_seen);
                     return Err(self.giving_up(Kind::NotFound, &message));
+                }
+                None if feed == Feed::Object && self.must_exist => {
+                    return Err(self.giving_up(Kind::NotFound, "it does not exist"));
                 }
                 None if feed == Feed::Object => self.last_seen = "it does not exist".into(),
                 None => {}

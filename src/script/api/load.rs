@@ -19,13 +19,19 @@ const PLAN_OPTIONS: &[(&str, &str)] = &[
     ("workload", "A name, a path or a map, as for `workload`. Default: `sanity_random`."),
     ("error_budget", "The share of requests that may fail, as 0.05 or \"5%\". Default: 1%."),
     ("seed", "Sends the prompts of the run that recorded this seed. Default: a new one."),
-    ("tokenizer", "A Hub id, a tokenizer.json or its folder, or `none`. Default: the model's, if the Hub has it."),
+    (
+        "tokenizer",
+        "A Hub id, a tokenizer.json or its folder, or `none`. Default: the model's, if the Hub has it.",
+    ),
     TOKEN_OPTION,
     ("metrics", "The URLs of the servers' Prometheus pages. Default: `/metrics` at the URL."),
 ];
 
 const JUDGING_OPTIONS: &[(&str, &str)] = &[
-    ("slos", "Objectives for each stage, as in `[\"ttft_ms.p99 < 500\"]`. They give goodput, and a miss fails the run."),
+    (
+        "slos",
+        "Objectives for each stage, as in `[\"ttft_ms.p99 < 500\"]`. They give goodput, and a miss fails the run.",
+    ),
     ("slos_only_report", "Report a missed SLO, and pass all the same."),
     ("gpus", "How many GPUs serve the load, for tokens per second per GPU."),
 ];
@@ -56,13 +62,15 @@ pub fn declare(api: &mut Api) {
         "Sends a workload from this process and returns its summary. Failed requests do not throw: look at \
          `passed` and `problems`. An interrupt leaves partial results. A dry run returns `()`.",
     )
-    .options(PLAN_OPTIONS).options(JUDGING_OPTIONS)
+    .options(PLAN_OPTIONS)
+    .options(JUDGING_OPTIONS)
     .option("dir", "The folder for summary.json and requests.jsonl. Default: write nothing.")
     .example(r#"load("http://127.0.0.1:8000", #{ model: "sim", workload: "quick" }).passed"#)
     .bind(run);
 
     api.declare("pack_load(folder, url)", "Writes all that `llmd load --packed FOLDER` needs in a bare pod.")
-        .options(PLAN_OPTIONS).options(JUDGING_OPTIONS)
+        .options(PLAN_OPTIONS)
+        .options(JUDGING_OPTIONS)
         .option("pods", "How many pods share the load. Default: 1.")
         .example(r#"pack_load("packed", "http://model:8000", #{ model: "sim", pods: 2 })"#)
         .bind(|call: &Call, folder: PathBuf, url: String| {
@@ -86,11 +94,14 @@ pub fn declare(api: &mut Api) {
         Ok(Some(data(&load::merge(&shards, &out)?)?))
     });
 
-    api.declare("judge_slos(stage, slos)", "Judges a stage of a summary. Returns `slo`, `found` and `met` for each.")
-        .example(r#"judge_slos(#{ ttft_ms: #{ p99: 80 } }, ["ttft_ms.p99 < 500"])[0].met"#)
-        .bind(|_: &Call, stage: Value, texts: Vec<String>| {
-            Ok(data(&slos(texts)?.iter().map(|slo| slo.judge(&stage)).collect::<Vec<_>>())?)
-        });
+    api.declare(
+        "judge_slos(stage, slos)",
+        "Judges a stage of a summary. Returns `slo`, `found` and `met` for each.",
+    )
+    .example(r#"judge_slos(#{ ttft_ms: #{ p99: 80 } }, ["ttft_ms.p99 < 500"])[0].met"#)
+    .bind(|_: &Call, stage: Value, texts: Vec<String>| {
+        Ok(data(&slos(texts)?.iter().map(|slo| slo.judge(&stage)).collect::<Vec<_>>())?)
+    });
 
     api.declare(
         "note_restarts(dir, restarts)",
@@ -128,9 +139,15 @@ fn plan(call: &Call, url: &str, shards: u64) -> Result<Plan> {
     let budget = budget.map(|budget| budget.as_str().map_or_else(|| budget.to_string(), String::from));
     let (model, named): (Option<String>, Option<String>) = (call.option("model")?, call.option("tokenizer")?);
     let placeholders = Placeholders { model: model.clone(), url: Some(url.into()), max_model_len: None };
-    let workload = profile::resolve(call.option("workload")?.unwrap_or_else(|| DEFAULT_WORKLOAD.into()), &placeholders)?;
+    let workload =
+        profile::resolve(call.option("workload")?.unwrap_or_else(|| DEFAULT_WORKLOAD.into()), &placeholders)?;
     let options = Options {
-        tokenizer: call.block_on(tokenizer::find(&hub(call)?, named.as_deref(), &workload, model.as_deref()))?,
+        tokenizer: call.block_on(tokenizer::find(
+            &hub(call)?,
+            named.as_deref(),
+            &workload,
+            model.as_deref(),
+        ))?,
         error_budget: budget.as_deref().map(load::error_budget).transpose()?,
         seed: count(call, "seed")?,
         observing: Observing { metrics: call.option("metrics")?, ..judging(call)? },

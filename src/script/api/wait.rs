@@ -79,6 +79,7 @@ pub fn declare(api: &mut Api) {
         "Waits until a closure is true of the object, or a condition such as \"Ready\" or \"Ready=False\" holds, and returns the object.",
     )
     .option("pods", "A selector. A doomed pod among these ends the wait.")
+    .option("must_exist", "With a closure: throw if the object is absent, and do not wait for it to appear.")
     .options(&[TIMEOUT])
     .example(r#"cluster().wait_for("deploy/web", |o| o.get("status")?.get("readyReplicas") == 1)"#)
     .bind(wait_for);
@@ -124,6 +125,7 @@ fn wait_for(call: &Call, k: ClusterHandle, target: String, until: Until) -> Outc
     let mut watcher = on_target(call, &k, &target, async |cluster, target| {
         cluster.watch_object(target, "to pass the script's test", pods.as_deref(), timeout).await
     })?;
+    watcher.must_exist = call.option("must_exist")?.unwrap_or(false);
     loop {
         let object = call.block_on(watcher.next_version())?;
         let answer = Option::<bool>::from_script(call.invoke(&closure, (object.clone().into_script(),))?);
