@@ -8,7 +8,7 @@ namespace:
   name: ""              # by default the kubeconfig's
 description: { text: "", keywords: [] }
 workDir: ""             # where run folders go, unless --workspace says
-output: local           # where results are copied afterwards; local is nowhere
+output: local           # where results are copied afterwards: s3://, gs:// or a folder; local is nowhere
 control:
   ignoreFailedValidation: false     # true: stand up though the model is judged not to fit, or not readable
 extra: {}               # your own keys, for your own scripts
@@ -34,7 +34,11 @@ huggingface:
 harness:
   name: llmd
   profile: sanity_random            # a workload's name or path
-  image: docker.io/library/busybox:1.37.0
+  overrides: {}                     # dotted keys of the profile, and their values
+  dataset: ""                       # a path that fills the profile's placeholders for a data set
+  image: auto                       # auto: busybox for llmd's own load, images.benchmark for other tools
+  extraEnvVars: []
+  serviceAccount: ""
   errorBudget: 0.01                 # the share of requests that may fail
   slos: []                          # for each stage, as in "ttft_ms.p99 < 500"
   slosOnlyReport: false             # true: a missed SLO does not fail the run
@@ -123,6 +127,7 @@ standalone:
 images:
   vllmOpenai: { repository: docker.io/vllm/vllm-openai, tag: v0.26.0, pullPolicy: IfNotPresent }
   vllm: { repository: docker.io/vllm/vllm-openai, tag: v0.26.0, pullPolicy: IfNotPresent }   # for `imageKey`
+  benchmark: { repository: ghcr.io/llm-d/llm-d-benchmark, tag: v0.8.0, pullPolicy: IfNotPresent }
 
 accelerator:
   count: ~                          # per pod; by default parallelism.tensor

@@ -31,12 +31,11 @@ types:
            standalone.extraPodLabels, standalone.podAnnotations, standalone.nodeSelector,
            standalone.service.annotations]
   objects: [harness.tolerations, standalone.tolerations, standalone.service.additionalPorts]
-  named: [standalone.extraEnvVars, standalone.additionalVolumes, standalone.additionalVolumeMounts,
+  named: [harness.extraEnvVars, standalone.extraEnvVars, standalone.additionalVolumes, standalone.additionalVolumeMounts,
           standalone.initContainers, vllmCommon.volumes, vllmCommon.volumeMounts,
           downloadJob.extraEnvVars, downloadJob.additionalVolumes, downloadJob.additionalVolumeMounts]
 
 choices:
-  output: [local]
   standalone.vllm.modelCommand: [custom, imageDefault]
   standalone.service.type: [ClusterIP, NodePort, LoadBalancer]
   images.vllmOpenai.pullPolicy: [Always, IfNotPresent, Never]
@@ -107,10 +106,10 @@ unused: [
   standalone.deployment, storage.hostPath, vllmCommon.kvEvents,
   # That tool's own machinery.
   _anchors, monitoring, openshiftMonitoring, serviceAccount, dataAccess, labels, experiment, namespace.labels,
-  model.shortName, images.benchmark, images.python, images.vllm.sourceRepo,
+  model.shortName, images.benchmark.sourceRepo, images.python, images.vllm.sourceRepo,
   images.vllmOpenai.sourceRepo, storage.workloadPvc, storage.downloadMaxRetries, downloadJob.name,
   downloadJob.mountPath, control.waitTimeout, control.waitPeriod, control.contextSecretName,
-  harness.executable, harness.condaEnvName, harness.podLabel, harness.inferencePerf, harness.extraEnvVars,
+  harness.executable, harness.condaEnvName, harness.podLabel, harness.inferencePerf,
   harness.pvcSize, harness.smoketest.modelReadyPollInterval,
   # In published scenarios, and without effect there too.
   timeouts, vllmCommon.timeouts, vllmCommon.annotations, storage.uriProtocol, storage.modelPvc.accessMode,

@@ -98,7 +98,7 @@ private fn pod_spec(stack, endpoint, platform) {
 private fn container(harness, name, script, resources) {
     #{
         name: name,
-        image: harness.image,
+        image: if harness.image == "auto" { "docker.io/library/busybox:1.37.0" } else { harness.image },
         command: ["sh", "-c", script],
         env: [
             #{ name: "HOME", value: global::WORK },
