@@ -2,6 +2,6 @@
 import "phases" as phases;
 
 for stack in spec().stacks {
-    phases::check(stack);
+    phases::check_deployment(stack);
     phases::plan(stack);
 }

@@ -3,11 +3,24 @@ import "phases" as phases;
 import "results" as results;
 import "stacks" as stacks;
 
-for stack in spec().stacks {
+let chosen = spec().stacks.map(|stack| stacks::or_found_by_name(stack));
+if flags().list_endpoints {
+    print(table(["stack", "model", "url"], chosen.map(|stack| {
+        let endpoint = phases::endpoint(stack);
+        [stack.name, endpoint.model, endpoint.url]
+    })));
+    exit();
+}
+if flags().skip {
+    try_each(chosen, |stack| phases::fetch(stack));
+    exit();
+}
+
+for stack in chosen {
     phases::check(stack);
 }
 
-try_each(spec().stacks, |stack| {
+try_each(chosen, |stack| {
     let endpoint = phases::endpoint(stack);
     // A bare URL may be out of this machine's reach. The load checks the model from where it runs.
     if "via" in endpoint {

@@ -2,7 +2,7 @@
 import "phases" as phases;
 
 for stack in spec().stacks {
-    phases::check(stack);
+    phases::check_deployment(stack);
     phases::preflight(stack);
 }
 
@@ -10,6 +10,9 @@ for stack in spec().stacks {
     on_failure(|error| phases::teardown(stack));
     scope(|| {
         on_failure(|error| phases::diagnose(stack));
-        phases::smoketest(stack, phases::standup(stack));
+        let endpoint = phases::standup(stack);
+        if !flags().skip_smoketest {
+            phases::smoketest(stack, endpoint);
+        }
     });
 }

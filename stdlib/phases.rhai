@@ -13,6 +13,9 @@ import "phases/teardown" as teardown;
 /// Refuses a stack whose method, harness or workload is wrong. Touches no cluster.
 fn check(stack) { check::phase(stack) }
 
+/// The same, for a command that sends no load: a fault in the load is only a warning.
+fn check_deployment(stack) { check::deployment_only(stack) }
+
 /// Prints the objects that standup would create.
 fn plan(stack) { plan::phase(stack) }
 

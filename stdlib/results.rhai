@@ -1,4 +1,5 @@
 //! The files that say what a results folder is. docs/results.md describes them.
+import "profiles" as profiles;
 import "stacks" as stacks;
 
 /// Starts the stack's results folder, and marks it passed or failed when the caller's scope ends.
@@ -33,10 +34,40 @@ fn summary(dir) {
     from_json(read_text(`${dir}/summary.json`))
 }
 
+/// Shows the summary, and writes it in the forms that other tools read.
+fn publish(stack, dir, engines) {
+    let summary = summary(dir);
+    let text = summary_table(summary);
+    print(text);
+    write_benchmark_reports(dir, #{
+        engines: engines,
+        namespace: if stacks::on_cluster(stack) { cluster(stack).namespace } else { "" },
+        description: stack.description.text,
+        keywords: stack.description.keywords,
+        profile: profile_if_at_hand(stack, summary),
+    });
+
+    let page = env("GITHUB_STEP_SUMMARY");
+    if page != () {
+        // Indented, it is a block of code whatever a server's message holds.
+        let lines = [`${stack.name} (${stack.method})`] + text.split("\n");
+        append_text(page, "\n" + lines.map(|line| `    ${line}\n`).join(""));
+    }
+}
+
 /// Throws unless the summary passed.
 fn judge(summary, dir) {
     if !summary.passed {
         fail(`the run failed: ${summary.problems.join("; ")}`, #{ hint: `its results are in ${dir}` });
+    }
+}
+
+// A load may be fetched from another folder or machine than it was started from.
+private fn profile_if_at_hand(stack, summary) {
+    try {
+        return profiles::of(stack, summary);
+    } catch {
+        return #{};
     }
 }
 

@@ -1,6 +1,21 @@
 //! The pods behind an endpoint: where their metrics are, and whether they lasted through a load.
 import "endpoints" as endpoints;
 import "server/checks" as checks;
+import "server/gpus" as gpus;
+
+const ROLE_LABELS = ["llm-d.ai/role", "nvidia.com/dynamo-sub-component-type", "nvidia.com/dynamo-component-type", "component"];
+const WORKER_INDEX = "leaderworkerset.sigs.k8s.io/worker-index";
+
+/// What really serves, by role: replicas, image, GPUs and parallelism.
+fn engines(k, endpoint) {
+    let by_role = #{};
+    for pod in running(k, endpoint) {
+        let labels = pod.metadata.get("labels") ?? #{};
+        let role = labels.get(global::ROLE_LABELS.find(|key| key in labels) ?? "") ?? "both";
+        by_role[role] = (by_role.get(role) ?? []) + [pod];
+    }
+    keys(by_role).map(|role| engine(k, role, by_role[role]))
+}
 
 /// Each pod's own page, since a Service would answer for any one of them. () if the pods are not known.
 fn metrics_urls(k, endpoint) {
@@ -18,7 +33,7 @@ fn metrics_urls(k, endpoint) {
 /// The pods as they are now, for `restarts` to compare with.
 fn census(k, endpoint) {
     let pods = running(k, endpoint).map(|pod| #{ name: pod.metadata.name, uid: pod.metadata.uid, stops: stops(pod) });
-    #{ endpoint: endpoint.filter(|key| key in ["pods", "pod", "via"]), pods: pods }
+    #{ endpoint: endpoint.filter(|key| key in ["pods", "pod", "via"]), pods: pods, engines: engines(k, endpoint) }
 }
 
 /// The pods of a census that have restarted or gone since, each with the time if that is known.
@@ -39,6 +54,43 @@ fn restarts(k, census) {
         }
     }
     found
+}
+
+private fn engine(k, role, pods) {
+    // A replica that spans pods is counted by its leader.
+    let leaders = pods.filter(|pod| (pod.metadata.get("labels")?.get(global::WORKER_INDEX) ?? "0") == "0");
+    let replicas = max(1, leaders.len());
+    let pod = leaders.get(0) ?? pods[0];
+    let container = pod.spec.containers.find(|container| gpus_of(container) > 0) ?? pod.spec.containers[0];
+    let launch = vllm_launch(container);
+    let told = (container.get("env") ?? []).find(|entry| entry.name in ["VLLM_TENSOR_PARALLELISM", "TP_SIZE"])?.get("value");
+    let degree = |key, usual| parse_int(launch.settings.get(key) ?? `${usual}`);
+    let tp = degree.call("tp", if launch.is_vllm && launch.unread.is_empty() { 1 } else { told ?? 1 });
+    let dp = degree.call("dp", 1);
+    let node = checks::if_allowed("the kind of GPU", || k.find(`node/${pod.spec.nodeName}`));
+    #{
+        role: role,
+        replicas: replicas,
+        tool: if launch.is_vllm { "vllm" } else { "unknown" },
+        image: container.image,
+        gpu: if gpus_of(container) == 0 { "none" } else { gpus::label_of(node) ?? "unknown" },
+        gpus: gpus_of(container) * pods.len() / replicas,
+        parallelism: #{
+            tp: tp,
+            pp: degree.call("pp", 1),
+            dp: dp,
+            dp_local: degree.call("dp_local", dp),
+            ep: if launch.settings.get("enable_expert_parallel") == true { tp * dp } else { 1 },
+            workers: pods.len() / replicas,
+        },
+        settings: launch.settings,
+    }
+}
+
+private fn gpus_of(container) {
+    let limits = container.get("resources")?.get("limits") ?? #{};
+    let resource = keys(limits).find(|name| ["gpu", "gaudi", "tpu"].some(|word| word in name));
+    if resource == () { 0 } else { parse_int(limits[resource]) }
 }
 
 private fn pods(k, endpoint) {

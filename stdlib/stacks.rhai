@@ -10,6 +10,14 @@ fn harness(stack) {
     module_path("harnesses", stack.harness.name)
 }
 
+/// To `run`, a -t that is no method is part of a Service's or a pod's name.
+fn or_found_by_name(stack) {
+    if flags().method == () || stack.method in module_names("methods") {
+        return stack;
+    }
+    stack + #{ method: "existing", place: stack.method }
+}
+
 fn on_cluster(stack) {
     import method(stack) as method;
     method::on_cluster()

@@ -127,7 +127,7 @@ async fn plan(arguments: &Arguments) -> Result<Plan> {
     let mut workload = match &arguments.workload {
         Some(name) => profile::resolve(
             json!(name),
-            &Placeholders { model: model.clone(), url: url.clone(), max_model_len: None },
+            &Placeholders { model: model.clone(), url: url.clone(), ..Default::default() },
         )?,
         None => arguments.shape.profile()?,
     };

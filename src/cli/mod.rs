@@ -12,7 +12,7 @@ use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::builder::FalseyValueParser;
+use clap::builder::BoolishValueParser;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::error::{Context, Error, Kind, Result};
@@ -22,7 +22,7 @@ use crate::script::{Flags, Source};
 ///
 /// With a script, runs it: `llmd scripts/nightly.rhai`. With no script and no command, opens a REPL.
 #[derive(Parser)]
-#[command(version, args_override_self = true, subcommand_precedence_over_arg = false)]
+#[command(version, args_override_self = true, infer_long_args = true, subcommand_precedence_over_arg = false)]
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
@@ -34,7 +34,7 @@ struct Cli {
     flags: Flags,
 
     /// Show each step in detail
-    #[arg(short, long, global = true, env = "LLMDBENCH_VERBOSE", value_parser = FalseyValueParser::new())]
+    #[arg(short, long, global = true, env = "LLMDBENCH_VERBOSE", value_parser = BoolishValueParser::new())]
     verbose: bool,
 }
 
@@ -73,7 +73,8 @@ enum Command {
 
 pub fn main() -> ExitCode {
     let arguments = script::command_first(std::env::args_os().collect());
-    let matches = without_empty_variables(Cli::command()).get_matches_from(arguments);
+    let matches =
+        without_empty_variables(with_letters_of_their_own(Cli::command())).get_matches_from(arguments);
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     terminal::install(cli.verbose);
     let outcome = dispatch(cli).and_then(|code| terminal::finish().map(|()| code));
@@ -81,6 +82,18 @@ pub fn main() -> ExitCode {
         tracing::error!("{}", error.report());
         exit_code(&error)
     }))
+}
+
+/// As in llm-d-benchmark, `-r` and `-d` mean different things to different commands.
+fn with_letters_of_their_own(command: clap::Command) -> clap::Command {
+    let measuring = |command: clap::Command| {
+        let command =
+            command.mut_arg("release", |flag| flag.short(None)).mut_arg("output", |flag| flag.short('r'));
+        command.mut_arg("debug", |flag| flag.short('d'))
+    };
+    command
+        .mut_subcommand("run", measuring)
+        .mut_subcommand("teardown", |teardown| teardown.mut_arg("deep", |flag| flag.short('d')))
 }
 
 /// CI systems export a variable that has no value as an empty one.

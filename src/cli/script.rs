@@ -89,7 +89,7 @@ fn with_host(
     work: impl FnOnce(Arc<Host>) -> Result<u8> + Send + 'static,
 ) -> Result<u8> {
     let runtime = super::runtime()?;
-    let host = Host::new(flags, runtime.handle().clone());
+    let host = Host::new(flags.settled()?, runtime.handle().clone());
     signals::interrupt_scripts(&host, signals == Signals::StopTheEntry)?;
     let thread = std::thread::Builder::new().stack_size(SCRIPT_STACK_BYTES).spawn(move || work(host));
     let outcome = thread.context(Kind::Failed, "cannot start the script's thread")?.join();

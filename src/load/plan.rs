@@ -61,7 +61,8 @@ pub struct Plan {
 impl Plan {
     pub fn new(url: &str, options: Options) -> Result<Self> {
         let url = base_url(url)?;
-        let placeholders = Placeholders { model: options.model, url: Some(url.clone()), max_model_len: None };
+        let placeholders =
+            Placeholders { model: options.model, url: Some(url.clone()), ..Default::default() };
         let mut profile = profile::resolve(options.workload, &placeholders)?;
         let trace = read_trace(&mut profile)?;
         let workload = Workload::parse(&profile)?;

@@ -1,3 +1,4 @@
 //! Results folders.
 
+pub mod benchmark_report;
 pub mod folder;

@@ -2,18 +2,25 @@
 
 use std::path::PathBuf;
 
-use clap::builder::FalseyValueParser;
+use clap::builder::BoolishValueParser;
 use serde::Serialize;
+
+use super::shorthands::{Inert, Shorthands};
+use crate::error::Result;
 
 #[derive(Clone, Debug, Default, clap::Args, Serialize)]
 pub struct Flags {
     /// The spec: a path, or a name such as cicd/gke
-    #[arg(long, env = "LLMDBENCH_SPEC")]
+    #[arg(long, alias = "specification_file", env = "LLMDBENCH_SPEC")]
     pub spec: Option<String>,
 
-    /// The Kubernetes namespace to work in
+    /// The Kubernetes namespace to work in; a second, after a comma, is the load's
     #[arg(short = 'p', long, env = "LLMDBENCH_NAMESPACE")]
     pub namespace: Option<String>,
+
+    #[arg(skip)]
+    #[serde(skip)]
+    pub load_namespace: Option<String>,
 
     /// How to deploy: a file name under stdlib/methods
     #[arg(short = 't', long, alias = "methods", env = "LLMDBENCH_METHODS")]
@@ -30,10 +37,6 @@ pub struct Flags {
     /// The workload profile: a name or a path
     #[arg(short = 'w', long, env = "LLMDBENCH_WORKLOAD")]
     pub workload: Option<String>,
-
-    /// Divide the load over this many pods
-    #[arg(short = 'j', long, env = "LLMDBENCH_PARALLELISM", value_name = "N")]
-    pub parallelism: Option<u64>,
 
     /// Benchmark a server that is already there: a URL, svc/NAME, pod/NAME, gateway/NAME or part of a name
     #[arg(short = 'U', long, env = "LLMDBENCH_ENDPOINT_URL", value_name = "URL")]
@@ -77,10 +80,50 @@ pub struct Flags {
     pub detach: bool,
 
     /// Print what would be created, and change nothing
-    #[arg(short = 'n', long, env = "LLMDBENCH_DRY_RUN", value_parser = FalseyValueParser::new())]
+    #[arg(short = 'n', long, env = "LLMDBENCH_DRY_RUN", value_parser = BoolishValueParser::new())]
     pub dry_run: bool,
 
     /// In teardown, also delete the stack's own claims
-    #[arg(long, env = "LLMDBENCH_DEEP_CLEAN", value_parser = FalseyValueParser::new())]
+    #[arg(long, env = "LLMDBENCH_DEEP_CLEAN", value_parser = BoolishValueParser::new())]
     pub deep: bool,
+
+    /// The folder that holds config/ and workload/ [default: this one]
+    #[arg(long, alias = "bd", env = "LLMDBENCH_BASE_DIR", value_name = "DIR")]
+    pub base_dir: Option<PathBuf>,
+
+    /// In standup, skip the smoke test
+    #[arg(long)]
+    pub skip_smoketest: bool,
+
+    /// In run, only print each stack's model and URL
+    #[arg(long)]
+    pub list_endpoints: bool,
+
+    /// In run, only collect a load that was started earlier, as `llmd fetch` does
+    #[arg(short = 'z', long, env = "LLMDBENCH_SKIP", value_parser = BoolishValueParser::new())]
+    pub skip: bool,
+
+    #[command(flatten, next_help_heading = "Flags that set a key of the spec")]
+    #[serde(skip)]
+    pub shorthands: Shorthands,
+
+    #[command(flatten)]
+    #[serde(skip)]
+    pub inert: Inert,
+}
+
+impl Flags {
+    /// Settles flags that mean others, or that llmd must refuse.
+    pub fn settled(mut self) -> Result<Self> {
+        self.inert.refuse_what_matters()?;
+        self.detach |= self.shorthands.detaches();
+        self.model = self.model.or(std::env::var("LLMDBENCH_MODELS").ok().filter(|model| !model.is_empty()));
+        if let Some((serving, others)) =
+            self.namespace.clone().as_ref().and_then(|names| names.split_once(','))
+        {
+            self.load_namespace = others.split(',').next().filter(|name| *name != serving).map(String::from);
+            self.namespace = Some(serving.into());
+        }
+        Ok(self)
+    }
 }

@@ -9,6 +9,7 @@ mod host;
 mod modules;
 mod primitive;
 mod session;
+mod shorthands;
 mod source;
 mod value;
 

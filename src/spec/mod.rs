@@ -18,6 +18,7 @@ use self::find::Source;
 use self::layout::Layout;
 use self::schema::Schema;
 use self::set::Assignment;
+pub use self::set::dotted_values;
 use self::stack::Layers;
 pub use self::stack::Stack;
 use crate::error::{Error, Result};
@@ -37,7 +38,10 @@ pub struct Request {
     pub model: Option<String>,
     pub harness: Option<String>,
     pub workload: Option<String>,
-    pub load_pods: Option<u64>,
+    /// What other flags set, by dotted key.
+    pub keys: Vec<(String, Value)>,
+    /// The folder in which names are looked up.
+    pub base: Option<PathBuf>,
     /// Whether `--kubeconfig`, `--context` or `--server` was given.
     pub names_cluster: bool,
     /// What `-U` names.
@@ -81,6 +85,9 @@ pub fn load(request: &Request) -> Result<Spec> {
             layer.and_then(|layer| layers.check_and_add(layer)).map_err(|error| error.during("--set"))?;
         }
         layers.add(&request.flag_layer());
+        for (path, value) in request.keys.iter().filter(|(_, value)| !value.is_null()) {
+            layers.check_and_add(Assignment::of(path, value.clone()).layer(&layers.config, &schema)?)?;
+        }
         let stack = layers.settle(request.token.as_ref()).map_err(|error| match layout.stacks.len() {
             1 => error.during(&origin),
             _ => error.during(format_args!("{origin}, stack `{name}`")),
@@ -97,7 +104,7 @@ pub fn load(request: &Request) -> Result<Spec> {
 
 impl Request {
     fn source(&self) -> Result<Source> {
-        let base = Path::new(".");
+        let base = self.base.as_deref().unwrap_or(Path::new("."));
         match &self.spec {
             Some(spec) => find::find(spec, base),
             None if self.endpoint.as_ref().is_some_and(|place| place.contains("://")) => {
@@ -130,7 +137,7 @@ impl Request {
                 "huggingfaceId": self.model,
                 "path": self.model.as_ref().map(|model| format!("models/{model}")),
             },
-            "harness": { "name": self.harness, "profile": self.workload, "loadParallelism": self.load_pods },
+            "harness": { "name": self.harness, "profile": self.workload },
         })
     }
 

@@ -1,6 +1,6 @@
 //! `--set [stack:]a.b=value,...`
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::schema::Schema;
 use super::tree;
@@ -14,7 +14,22 @@ pub struct Assignment {
     /// A stack's name, or a pattern with `*` and `?`.
     pub scope: Option<String>,
     keys: Vec<String>,
-    value: String,
+    value: Given,
+}
+
+enum Given {
+    Text(String),
+    Typed(Value),
+}
+
+/// Reads `a.b=1,c=2` into a map by dotted key.
+pub fn dotted_values(flags: &[String]) -> Result<Map<String, Value>> {
+    let entry = |text: &str| {
+        let (key, value) =
+            text.split_once('=').ok_or_else(|| Error::input(format!("`{text}` is not KEY=VALUE")))?;
+        Ok((key.trim().to_owned(), read_value(value.trim(), key)?))
+    };
+    flags.iter().filter(|flag| !flag.is_empty()).flat_map(|flag| split(flag, ',')).map(entry).collect()
 }
 
 impl Assignment {
@@ -43,7 +58,12 @@ impl Assignment {
         if keys.len() > MAX_KEYS || keys.iter().any(String::is_empty) {
             return Err(malformed(target));
         }
-        Ok(Self { scope, keys, value: value.trim().to_owned() })
+        Ok(Self { scope, keys, value: Given::Text(value.trim().to_owned()) })
+    }
+
+    pub fn of(path: &str, value: Value) -> Self {
+        let keys = split(path, '.').iter().map(|key| key.trim_matches('"').to_owned()).collect();
+        Self { scope: None, keys, value: Given::Typed(value) }
     }
 
     pub fn applies_to(&self, stack: &str) -> bool {
@@ -75,21 +95,29 @@ impl Assignment {
     }
 
     fn typed_value(&self, schema: &Schema) -> Result<Value> {
+        let text = match &self.value {
+            Given::Typed(value) => return Ok(value.clone()),
+            Given::Text(text) => text.as_str(),
+        };
         let path = self.keys.join(".");
         let parent = self.keys[..self.keys.len() - 1].join(".");
         // Read as YAML, the tag 1.10 would become 1.1 and a command would end at its first `#`.
         let is_text = matches!(schema.type_of(&parent), Some(Type::Labels | Type::Words))
             || schema.type_of(&path) == Some(Type::Text);
-        match self.value.as_str() {
+        match text {
             "null" | "~" => Err(Error::input(format!("`{path}` cannot be cleared with a null"))
                 .hint("set it to \"\", [], false or 0")),
             text if text.is_empty() || (is_text && !text.starts_with(['"', '\''])) => Ok(text.into()),
-            text => match yaml::parse(text, &format!("the value of `{path}`"))? {
-                Value::Null => Ok(text.into()),
-                value => Ok(value),
-            },
+            text => read_value(text, &path),
         }
     }
+}
+
+fn read_value(text: &str, key: &str) -> Result<Value> {
+    Ok(match yaml::parse(text, &format!("the value of `{key}`"))? {
+        Value::Null => text.into(),
+        value => value,
+    })
 }
 
 /// Splits at a separator that is outside brackets and quotes.

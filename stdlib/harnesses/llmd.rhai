@@ -1,6 +1,7 @@
 //! llmd's own load generator: in a Job beside a server on a cluster, in this process otherwise.
 import "endpoints" as endpoints;
 import "job/manifest" as job;
+import "profiles" as profiles;
 import "server/token" as token;
 import "serving" as serving;
 import "stacks" as stacks;
@@ -11,12 +12,12 @@ const MARGIN_PER_POD_MS = 300;
 const LEADER_PORT = 7420;
 
 fn check(stack) {
-    offline_profile(stack);
+    profiles::offline(stack);
 }
 
 /// What every request carries, so that the smoke test gets in where the load does.
 fn headers(stack) {
-    let profile = offline_profile(stack);
+    let profile = profiles::offline(stack);
     let key = profile.get("server")?.get("api_key");
     let headers = profile.get("api")?.get("headers") ?? #{};
     if key == () { headers } else { #{ Authorization: secret(`Bearer ${key}`) } + headers }
@@ -54,7 +55,7 @@ fn summarise(stack, shards, dir) {
 
 private fn options(stack, endpoint) {
     let harness = stack.harness;
-    let profile = profile(stack, endpoint);
+    let profile = profiles::of(stack, endpoint);
     // A model may be served under another name than the Hub's.
     let named = profile.get("tokenizer")?.get("pretrained_model_name_or_path") ?? endpoint.model;
     if named == stack.model.name {
@@ -70,14 +71,6 @@ private fn options(stack, endpoint) {
         slos_only_report: harness.slosOnlyReport,
         gpus: endpoint.get("gpus"),
     }
-}
-
-private fn profile(stack, endpoint) {
-    workload(stack.harness.profile, #{ model: endpoint.model, url: endpoint.url, max_model_len: stack.model.maxModelLen })
-}
-
-private fn offline_profile(stack) {
-    profile(stack, #{ url: "http://not-deployed.invalid", model: stack.model.name })
 }
 
 // By the cluster's clock, which this machine's need not agree with.

@@ -1,11 +1,32 @@
 import "stacks" as stacks;
 
 fn phase(stack) {
+    deployment(stack);
+    workload_runs(stack);
+}
+
+private fn deployment(stack) {
     // Importing finds a misspelt name, and a syntax error in a team's own file.
     import stacks::method(stack) as method;
+    judge_slos(#{}, stack.harness.slos); // throws on one that cannot be read
+}
+
+/// For a command that sends no load, where `run` may yet be given another harness or workload.
+fn deployment_only(stack) {
+    deployment(stack);
+    try {
+        workload_runs(stack);
+    } catch (error) {
+        if flags().workload != () || flags().harness != () {
+            throw error;
+        }
+        warn(`the spec's load could not run: ${error.message}`);
+    }
+}
+
+private fn workload_runs(stack) {
     import stacks::harness(stack) as harness;
     harness::check(stack);
-    judge_slos(#{}, stack.harness.slos); // throws on one that cannot be read
     if stack.harness.loadParallelism > 1 && !harness::in_job(stack) {
         fail(`-j ${stack.harness.loadParallelism} needs load that comes from a Job, and that of ${stack.name} does not`, #{ kind: "input" });
     }

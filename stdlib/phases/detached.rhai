@@ -30,7 +30,7 @@ fn fetch(stack) {
     let dir = results_folder(stack);
     scope(|| {
         results::record(load.stack, dir, load.started);
-        run::conclude(stack, dir, || job::finish(stack, dir))
+        run::conclude(load.stack, dir, load.servers.engines, || job::finish(stack, dir))
     })
 }
 

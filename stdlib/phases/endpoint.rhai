@@ -5,7 +5,7 @@ import "stacks" as stacks;
 
 fn phase(stack) {
     import stacks::method(stack) as method;
-    let place = flags().endpoint_url;
+    let place = flags().endpoint_url ?? stack.get("place");
     if flags().dry_run {
         return #{ url: place ?? "http://not-deployed.invalid", model: stack.model.name };
     }

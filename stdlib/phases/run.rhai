@@ -1,6 +1,7 @@
 import "job" as job;
 import "job/manifest" as manifest;
 import "results" as results;
+import "serving" as serving;
 import "snapshot" as snapshot;
 import "stacks" as stacks;
 
@@ -15,7 +16,8 @@ fn phase(stack, endpoint) {
         return #{ dir: dir, summary: () };
     }
 
-    conclude(stack, dir, || if harness::in_job(stack) {
+    let engines = if stacks::on_cluster(stack) { serving::engines(cluster(stack), endpoint) } else { [] };
+    conclude(stack, dir, engines, || if harness::in_job(stack) {
         job::start(stack, endpoint);
         job::finish(stack, dir);
     } else {
@@ -23,14 +25,14 @@ fn phase(stack, endpoint) {
     })
 }
 
-/// Calls `measure`, saves the state of what served it, and shows and judges its summary.
-fn conclude(stack, dir, measure) {
+/// Calls `measure`, saves the state of the `engines` that served it, and shows and judges its summary.
+fn conclude(stack, dir, engines, measure) {
     scope(|| {
         defer(|| snapshot::save(stack, dir));
+        defer(|| if path_exists(`${dir}/summary.json`) { results::publish(stack, dir, engines) });
         measure.call();
     });
     let summary = results::summary(dir);
-    print(summary_table(summary));
     results::judge(summary, dir);
     #{ dir: dir, summary: summary }
 }

@@ -24,6 +24,11 @@ fn kind(machine, nodes) {
     names.reduce(|least, name| if least == () || gpu_gib(name) < gpu_gib(least) { name } else { least })
 }
 
+/// What a node calls its GPUs, or ().
+fn label_of(node) {
+    global::KIND_LABELS.map(|key| node?.metadata?.get("labels")?.get(key)).find(|name| name != ())
+}
+
 /// Only warns of a lack, since an autoscaler may add nodes and other pods may end.
 fn report_free(k, machine, nodes, pods) {
     let free = 0;

@@ -17,3 +17,4 @@ mod support;
 mod nightly;
 mod scripts;
 mod spec_plan;
+mod switching;

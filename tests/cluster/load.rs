@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::namespace::Namespace;
 use crate::simulated::{NIGHTLY, NOTHING, llmd, prepared, start};
-use crate::support::{Running, files_under};
+use crate::support::{Running, assert_valid_report, files_under};
 
 fn with_stages(stages: Value) -> Namespace {
     let namespace = prepared(Namespace::new());
@@ -56,6 +56,9 @@ fn four_pods_share_the_load_and_keep_in_step() {
     let [first, second] = [0, 1].map(|index| &summary["stages"][index]);
     assert!(first["end_s"].as_f64().unwrap() <= second["start_s"].as_f64().unwrap() + 0.01, "{summary:#}");
     assert_eq!((&first["server"]["servers"], &summary["gpus"]), (&json!(2), &json!(2)));
+    let scenario = assert_valid_report(&namespace.sandbox, 1)["scenario"].take();
+    let engine = &scenario["stack"][0]["standardized"];
+    assert_eq!([&engine["replicas"], &engine["accelerator"]["count"], &scenario["load"]["standardized"]["parallelism"]], [2, 1, 4]);
 }
 
 #[test]

@@ -98,6 +98,10 @@ pub fn declare(api: &mut Api) {
     .example("flags().dry_run")
     .bind(|call: &Call| Ok(data(&call.host.flags)?));
 
+    api.declare("module_names(folder)", "The modules in a stdlib folder, a team's own included.")
+        .example(r#"module_names("methods")"#)
+        .bind(|_: &Call, folder: String| Ok(Vec::from_iter(modules::names_in(&folder))));
+
     api.declare("module_path(folder, name)", "The path to import for a named module in a stdlib folder. Throws, with the nearest name, if there is none.")
         .example(r#"import module_path("methods", "local") as method;"#)
         .bind(|_: &Call, folder: String, name: String| {

@@ -1,6 +1,7 @@
 //! Files on this machine.
 
 use std::fs::{self, Permissions};
+use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -24,6 +25,21 @@ pub fn declare(api: &mut Api) {
     )
     .example(r#"write_text("out/note.txt", "hello")"#)
     .bind(|call: &Call, path: PathBuf, text: String| write(call, &path, &text));
+
+    api.declare("append_text(path, text)", "Adds to the end of a file, with secrets masked.")
+        .example(r#"append_text("notes.txt", "one more line\n")"#)
+        .bind(|call: &Call, path: PathBuf, text: String| {
+            if !call.dry_run(format_args!("add to {}", path.display())) {
+                let file = fs::File::options().append(true).create(true).open(&path);
+                let added = file.and_then(|mut file| file.write_all(secret::mask(&text).as_bytes()));
+                added.context(Kind::Failed, format_args!("cannot add to {}", path.display()))?;
+            }
+            Ok(())
+        });
+
+    api.declare("env(name)", "An environment variable, or `()` if it is unset or empty.")
+        .example(r#"env("HOME") ?? "/tmp""#)
+        .bind(|_: &Call, name: String| Ok(std::env::var(name).ok().filter(|value| !value.is_empty())));
 
     api.declare("write_json(path, value)", "Like `write_text`, for a value as indented JSON.")
         .example(r#"write_json("out/facts.json", #{ gpus: 8 })"#)

@@ -40,24 +40,6 @@ pub fn declare(api: &mut Api) {
     api.topic("Load");
 
     api.declare(
-        "workload(source)",
-        "Checks an inference-perf profile and returns it as a map. The source is a map, a path, or a name \
-         in ./workload/profiles/inference-perf or built in.",
-    )
-    .option("model", "Fills the profile's placeholders for the model and its tokenizer.")
-    .option("url", "Fills the placeholder for the endpoint.")
-    .option("max_model_len", "Fills the placeholder for the context length.")
-    .example(r#"workload("quick").load.stages"#)
-    .bind(|call: &Call, source: Value| {
-        let placeholders = Placeholders {
-            model: call.option("model")?,
-            url: call.option("url")?,
-            max_model_len: count(call, "max_model_len")?,
-        };
-        Ok(profile::resolve(source, &placeholders)?)
-    });
-
-    api.declare(
         "load(url)",
         "Sends a workload from this process and returns its summary. Failed requests do not throw: look at \
          `passed` and `problems`. An interrupt leaves partial results. A dry run returns `()`.",
@@ -138,7 +120,7 @@ fn plan(call: &Call, url: &str, shards: u64) -> Result<Plan> {
     let budget = call.option::<Value>("error_budget")?;
     let budget = budget.map(|budget| budget.as_str().map_or_else(|| budget.to_string(), String::from));
     let (model, named): (Option<String>, Option<String>) = (call.option("model")?, call.option("tokenizer")?);
-    let placeholders = Placeholders { model: model.clone(), url: Some(url.into()), max_model_len: None };
+    let placeholders = Placeholders { model: model.clone(), url: Some(url.into()), ..Default::default() };
     let workload =
         profile::resolve(call.option("workload")?.unwrap_or_else(|| DEFAULT_WORKLOAD.into()), &placeholders)?;
     let options = Options {

@@ -15,6 +15,7 @@ mod logs;
 mod objects;
 mod output;
 mod pod;
+mod profiles;
 mod results;
 mod spec;
 mod stack;
@@ -38,6 +39,7 @@ pub fn declare_all(api: &mut Api) {
     logs::declare(api);
     http::declare(api);
     stack::declare(api);
+    profiles::declare(api);
     load::declare(api);
     hub::declare(api);
     capacity::declare(api);

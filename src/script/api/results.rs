@@ -4,12 +4,15 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
+use rhai::Dynamic;
 use serde_json::Value;
 
+use crate::error::{Context, Kind};
 use crate::machine;
-use crate::results::folder;
+use crate::results::{benchmark_report, folder};
 use crate::script::host::lock;
 use crate::script::primitive::{Api, Call, Outcome};
+use crate::script::value::to_masked_json;
 
 const DEFAULT_WORKSPACE: &str = "llmd-results";
 
@@ -26,6 +29,20 @@ pub fn declare(api: &mut Api) {
     .option("separate", "A new folder for some other run's results, which `latest` does not lead to.")
     .example("results_folder(spec().stacks[0])")
     .bind(results_folder);
+
+    api.declare(
+        "write_benchmark_reports(dir, facts)",
+        "Writes a Benchmark Report v0.2 for each stage of the summary in `dir`. The facts are `engines`, as \
+         serving.rhai finds them, `namespace`, `description`, `keywords` and `profile`.",
+    )
+    .example(r#"write_benchmark_reports("results", #{ engines: [], namespace: "", description: "", keywords: [], profile: #{} })"#)
+    .bind(|call: &Call, dir: PathBuf, facts: Dynamic| {
+        let facts = serde_path_to_error::deserialize(to_masked_json(facts)?).context(Kind::Input, "facts")?;
+        if !call.dry_run(format_args!("write reports in {}", dir.display())) {
+            benchmark_report::write(&dir, &facts)?;
+        }
+        Ok(())
+    });
 
     api.declare(
         "host_platform()",

@@ -30,7 +30,7 @@ pub fn declare(api: &mut Api) {
 }
 
 fn load(flags: &Flags) -> Result<Map> {
-    let spec = spec::load(&request(flags))?;
+    let spec = spec::load(&request(flags)?)?;
     if !spec.unused.is_empty() {
         tracing::info!("unused keys in {}: {}", spec.origin, Vec::from_iter(spec.unused).join(", "));
     }
@@ -42,11 +42,13 @@ fn load(flags: &Flags) -> Result<Map> {
     ]))
 }
 
-fn request(flags: &Flags) -> Request {
+fn request(flags: &Flags) -> Result<Request> {
     // A script that writes `-m "$MODEL"` means no model when that is unset.
     let given = |flag: &Option<String>| flag.clone().filter(|value| !value.is_empty());
     let all_given = |flag: &[String]| flag.iter().filter(|value| !value.is_empty()).cloned().collect();
-    Request {
+    let mut keys = flags.shorthands.keys()?;
+    keys.push(("harness.namespace", given(&flags.load_namespace).into()));
+    Ok(Request {
         spec: given(&flags.spec),
         cluster_config: flags.cluster_config.clone(),
         set: all_given(&flags.set),
@@ -56,13 +58,14 @@ fn request(flags: &Flags) -> Request {
         model: given(&flags.model),
         harness: given(&flags.harness),
         workload: given(&flags.workload),
-        load_pods: flags.parallelism,
+        keys: keys.into_iter().map(|(path, value)| (path.into(), value)).collect(),
+        base: flags.base_dir.clone(),
         names_cluster: flags.kubeconfig.is_some()
             || flags.context.is_some()
             || given(&flags.server).is_some(),
         endpoint: given(&flags.endpoint_url),
         token: crate::hub::token_from_variables(),
-    }
+    })
 }
 
 fn for_scripts(stack: Stack) -> Dynamic {

@@ -1,0 +1,29 @@
+//! The stack's workload profile, as its harness will read it.
+
+/// With its placeholders filled and `harness.overrides` applied.
+fn of(stack, endpoint) {
+    let dataset = stack.harness.dataset;
+    of(stack, endpoint, if dataset != "" { absolute_path(dataset) })
+}
+
+/// The same, for a harness that will find the data set at another path.
+fn of(stack, endpoint, dataset) {
+    let harness = stack.harness;
+    let options = #{
+        model: endpoint.model,
+        url: endpoint.url,
+        max_model_len: stack.model.maxModelLen,
+        dataset: dataset,
+        overrides: harness.overrides,
+    };
+    if harness.name == "llmd" { workload(harness.profile, options) } else { profile(harness.name, harness.profile, options) }
+}
+
+/// For checks, before there is an endpoint.
+fn offline(stack) {
+    let dataset = stack.harness.dataset;
+    if dataset != "" && !path_exists(dataset) {
+        fail(`the data set ${dataset} is not on this machine`, #{ kind: "input", hint: "download it, and give -x its path" });
+    }
+    of(stack, #{ url: "http://not-deployed.invalid", model: stack.model.name })
+}
