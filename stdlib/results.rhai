@@ -51,7 +51,7 @@ fn publish(stack, dir, engines) {
     if page != () {
         // Indented, it is a block of code whatever a server's message holds.
         let lines = [`${stack.name} (${stack.method})`] + text.split("\n");
-        append_text(page, "\n" + lines.map(|line| `    ${line}\n`).join(""));
+        append_text(page, "\n    " + lines.join("\n    ") + "\n");
     }
 }
 
