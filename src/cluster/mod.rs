@@ -3,6 +3,7 @@
 pub mod connect;
 pub mod credentials;
 pub mod fields;
+pub mod helm;
 pub mod http;
 pub mod kinds;
 pub mod manifest;

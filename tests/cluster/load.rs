@@ -58,7 +58,14 @@ fn four_pods_share_the_load_and_keep_in_step() {
     assert_eq!((&first["server"]["servers"], &summary["gpus"]), (&json!(2), &json!(2)));
     let scenario = assert_valid_report(&namespace.sandbox, 1)["scenario"].take();
     let engine = &scenario["stack"][0]["standardized"];
-    assert_eq!([&engine["replicas"], &engine["accelerator"]["count"], &scenario["load"]["standardized"]["parallelism"]], [2, 1, 4]);
+    assert_eq!(
+        [
+            &engine["replicas"],
+            &engine["accelerator"]["count"],
+            &scenario["load"]["standardized"]["parallelism"]
+        ],
+        [2, 1, 4]
+    );
 }
 
 #[test]

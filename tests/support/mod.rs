@@ -234,7 +234,8 @@ pub fn assert_valid_report(sandbox: &Sandbox, stage: usize) -> Value {
     let text = sandbox.read(format!("llmd-results/latest/benchmark_report_v0.2,_stage_{stage}.yaml"));
     let report: Value = serde_saphyr::from_str(&text).unwrap();
     if let Some(folder) = conformance_dir() {
-        let (mut schemas, file) = (boon::Schemas::new(), folder.join("llm-d-benchmark/br_v0_2_json_schema.json"));
+        let (mut schemas, file) =
+            (boon::Schemas::new(), folder.join("llm-d-benchmark/br_v0_2_json_schema.json"));
         let schema = boon::Compiler::new().compile(file.to_str().unwrap(), &mut schemas).unwrap();
         schemas.validate(&report, schema).unwrap_or_else(|error| panic!("{error:#}"));
     }

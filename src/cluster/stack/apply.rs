@@ -107,7 +107,7 @@ impl Stack {
     }
 
     /// Comes before the write, so that nothing exists unrecorded wherever the process dies.
-    async fn record(&self, target: &Target) -> Result<()> {
+    pub(super) async fn record(&self, target: &Target) -> Result<()> {
         let mut ledger = self.ledger.lock().await;
         ledger
             .update(|record| {

@@ -92,6 +92,11 @@ impl Identity {
         }
     }
 
+    /// The label that makes something in the stack's namespace its own, or shared by it.
+    pub fn claim_label(&self, share: bool) -> (String, &str) {
+        if share { (self.user_label(&self.namespace), "true") } else { (STACK.into(), &self.id) }
+    }
+
     pub fn relation(&self, object: &Value) -> Relation {
         let namespace = object.text("/metadata/namespace");
         if object.label(STACK) == Some(&self.id) && object.label(HOME).unwrap_or(namespace) == self.namespace

@@ -2,9 +2,11 @@
 
 mod apply;
 mod identity;
+mod install;
 mod lease;
 mod record;
 mod teardown;
+mod uninstall;
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;

@@ -2,6 +2,7 @@
 //!
 //! The record says where to look, and each object's own labels say whether it is still the stack's.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -14,6 +15,7 @@ use super::Stack;
 use super::apply::{RACES, is_race, not_ours};
 use super::identity::{KEEP, Relation, STACK};
 use crate::cluster::fields::Fields;
+use crate::cluster::helm::release::is_release;
 use crate::cluster::kinds::Target;
 use crate::cluster::wait::{lingering, pods};
 use crate::error::{Error, Kind, Result};
@@ -22,7 +24,24 @@ use crate::progress;
 /// What the remaining objects get after a stuck one has used up the time.
 const LAST_CHANCE: Duration = Duration::from_secs(3);
 
-/// Objects as `kind/name`, newest first.
+/// One time limit for a series of waits.
+#[derive(Clone, Copy)]
+pub(super) struct Patience {
+    deadline: Instant,
+    at_least: Duration,
+}
+
+impl Patience {
+    pub fn new(timeout: Duration) -> Self {
+        Self { deadline: Instant::now() + timeout, at_least: LAST_CHANCE.min(timeout) }
+    }
+
+    pub fn left(self) -> Duration {
+        self.deadline.saturating_duration_since(Instant::now()).max(self.at_least)
+    }
+}
+
+/// Objects as `kind/name` and releases as `release/name`, newest first.
 #[derive(Debug, Default, Serialize)]
 pub struct Inventory {
     pub deleted: Vec<String>,
@@ -33,7 +52,7 @@ pub struct Inventory {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Fate {
+pub(super) enum Fate {
     Delete,
     Keep,
     LeaveToOthers,
@@ -41,13 +60,28 @@ enum Fate {
 }
 
 impl Inventory {
-    fn add(&mut self, target: &Target, fate: Fate) {
+    pub(super) fn add(&mut self, target: &Target, fate: Fate) {
         match fate {
             Fate::Delete => self.deleted.push(target.to_string()),
             Fate::Keep => self.kept.push(target.to_string()),
             Fate::LeaveToOthers => self.in_use.push(target.to_string()),
             Fate::NotOurs => {}
         }
+    }
+
+    fn absorb(&mut self, other: Self) {
+        self.deleted.extend(other.deleted);
+        self.kept.extend(other.kept);
+        self.in_use.extend(other.in_use);
+    }
+
+    /// A claim that a release has taken up again is found both through the release and by its label.
+    fn distinct(mut self) -> Self {
+        for names in [&mut self.deleted, &mut self.kept] {
+            let mut seen = HashSet::new();
+            names.retain(|name| !name.starts_with("persistentvolumeclaim/") || seen.insert(name.clone()));
+        }
+        self
     }
 }
 
@@ -58,16 +92,18 @@ impl Stack {
         let (found, problems) = self.survey(&record.objects, deep).await?;
         let mut inventory = Inventory::default();
         for (target, object) in &found {
-            inventory.add(target, self.fate(object, deep));
+            match is_release(target) {
+                true => inventory.absorb(self.foresee(target, object, deep).await?),
+                false => inventory.add(target, self.fate(object, deep)),
+            }
         }
-        problems.into_iter().next().map_or(Ok(inventory), Err)
+        problems.into_iter().next().map_or(Ok(inventory.distinct()), Err)
     }
 
     /// On any failure the rest is still removed and the record stays, so that it can be repeated.
     pub async fn teardown(&self, deep: bool, spared: &[Target], timeout: Duration) -> Result<Inventory> {
         let _no_applies = self.in_flight.write().await;
-        let deadline = Instant::now() + timeout;
-        let time_left = || deadline.saturating_duration_since(Instant::now()).max(LAST_CHANCE.min(timeout));
+        let patience = Patience::new(timeout);
         let record = self.ledger.lock().await.open().await?.cloned().unwrap_or_default();
         let (found, mut problems) = self.survey(&record.objects, deep).await?;
         let (staying, found): (Vec<_>, Vec<_>) =
@@ -82,24 +118,32 @@ impl Stack {
         staying.iter().for_each(|(target, _)| inventory.add(target, Fate::Keep));
         let mut going = Vec::new();
         for (target, object) in &found {
-            match self.let_go(target, object.clone(), deep).await {
-                Ok((fate, lingering_uid)) => {
+            let lingering_uid = if is_release(target) {
+                self.uninstall(target, deep, patience)
+                    .await
+                    .map(|removed| inventory.absorb(removed))
+                    .map(|()| None)
+            } else {
+                self.let_go(target, object.clone(), deep).await.map(|(fate, uid)| {
                     inventory.add(target, fate);
-                    let Some(uid) = lingering_uid else { continue };
-                    if may_need_older_objects(target, object) {
-                        problems.extend(self.cluster.wait_gone(target, Some(&uid), time_left()).await.err());
-                    } else {
-                        going.push((target, uid));
-                    }
+                    uid
+                })
+            };
+            match lingering_uid {
+                Ok(None) => {}
+                Ok(Some(uid)) if may_need_older_objects(target, object) => {
+                    problems.extend(self.cluster.wait_gone(target, Some(&uid), patience.left()).await.err());
                 }
+                Ok(Some(uid)) => going.push((target, uid)),
                 // Each further object would spend the whole retry policy finding out the same.
                 Err(error) if error.kind == Kind::Unreachable => return Err(self.unfinished(vec![error])),
                 Err(error) => problems.push(error),
             }
         }
-        let waits = going.iter().map(|(target, uid)| self.cluster.wait_gone(target, Some(uid), time_left()));
+        let waits =
+            going.iter().map(|(target, uid)| self.cluster.wait_gone(target, Some(uid), patience.left()));
         problems.extend(join_all(waits).await.into_iter().filter_map(Result::err));
-        let patience = if problems.is_empty() { time_left() } else { Duration::ZERO };
+        let patience = if problems.is_empty() { patience.left() } else { Duration::ZERO };
         let spared_uids: Vec<&str> = staying.iter().map(|(_, object)| object.uid()).collect();
         problems.extend(self.surviving_pods(&spared_uids, patience).await);
         if !problems.is_empty() {
@@ -111,7 +155,7 @@ impl Stack {
         } else {
             ledger.update(|record| record.objects.retain(|target| spared.contains(target))).await?;
         }
-        Ok(inventory)
+        Ok(inventory.distinct())
     }
 
     /// Removes one of the stack's objects, kept or not, and waits until it and its pods are gone.
@@ -135,7 +179,7 @@ impl Stack {
     /// The recorded objects that exist, newest first, then claims that earlier teardowns kept.
     async fn survey(&self, recorded: &[Target], deep: bool) -> Result<(Vec<(Target, Value)>, Vec<Error>)> {
         let claims = self.cluster.query("pvc").await?.labels(KEEP);
-        let reads = join_all(recorded.iter().rev().map(|target| self.cluster.find(target)));
+        let reads = join_all(recorded.iter().rev().map(|target| self.find(target)));
         let (objects, claims) = tokio::join!(reads, self.cluster.list(&claims));
         let (mut found, mut problems) = (Vec::new(), Vec::new());
         for (target, object) in recorded.iter().rev().zip(objects) {
@@ -161,7 +205,15 @@ impl Stack {
         Ok((found, problems))
     }
 
-    fn fate(&self, object: &Value, deep: bool) -> Fate {
+    /// A release is stood for by its newest revision.
+    async fn find(&self, target: &Target) -> Result<Option<Value>> {
+        match is_release(target) {
+            true => Ok(self.cluster.revisions(target).await?.pop()),
+            false => self.cluster.find(target).await,
+        }
+    }
+
+    pub(super) fn fate(&self, object: &Value, deep: bool) -> Fate {
         match self.identity.relation(object) {
             Relation::Foreign | Relation::Shared { used_by_us: false, .. } => Fate::NotOurs,
             _ if object.label(KEEP).is_some() && !deep => Fate::Keep,
@@ -239,7 +291,7 @@ impl Stack {
 }
 
 /// Whether an operator may have to finish with this object, and so must not be deleted before it is gone.
-fn may_need_older_objects(target: &Target, object: &Value) -> bool {
+pub(super) fn may_need_older_objects(target: &Target, object: &Value) -> bool {
     let is_kubernetes_own = |name: &&str| name.contains("kubernetes.io/") || *name == "foregroundDeletion";
     !target.resource.is_common() || !object.finalizers().iter().all(is_kubernetes_own)
 }

@@ -6,6 +6,7 @@ mod control;
 mod copy;
 mod data;
 mod files;
+mod helm;
 pub mod help;
 mod http;
 mod hub;
@@ -40,6 +41,7 @@ pub fn declare_all(api: &mut Api) {
     http::declare(api);
     stack::declare(api);
     profiles::declare(api);
+    helm::declare(api);
     load::declare(api);
     hub::declare(api);
     capacity::declare(api);

@@ -1,0 +1,72 @@
+//! Charts: rendered here, or installed as part of a stack.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::cluster::ClusterHandle;
+use crate::cluster::helm::{self, Chart};
+use crate::error::Result;
+use crate::script::primitive::{Api, Call};
+
+const TIMEOUT: Duration = Duration::from_secs(300);
+const CHART: [(&str, &str); 4] = [
+    ("repo", "The URL of the repository that has a chart of this name."),
+    ("version", "The chart's version. Default: the newest."),
+    ("values", "A map. It reaches helm on standard input, so it may hold secrets."),
+    ("timeout", "How long helm may take. Default: 5m."),
+];
+
+pub fn declare(api: &mut Api) {
+    api.topic("Helm");
+
+    api.declare("helm_version()", "The version of the `helm` on the PATH, such as `v4.2.0`, or `()`.")
+        .example(r#"helm_version() ?? "no helm""#)
+        .bind(|call: &Call| Ok(call.block_on(helm::version())?));
+
+    api.declare(
+        "helm_template(release, chart)",
+        "The objects that a chart makes, as an array, with no cluster asked. `chart` is a name in `repo`, an `oci://` reference or a path.",
+    )
+    .options(&CHART)
+    .option("namespace", "The release's namespace. Default: that of `-p`, else `default`.")
+    .example(r#"helm_template("web", "./chart", #{ values: #{ replicas: 2 } })"#)
+    .bind(|call: &Call, release: String, reference: String| {
+        let chart = chart(call, release, reference)?;
+        let namespace = text(call, "namespace")?.or_else(|| call.host.flags.namespace.clone());
+        Ok(Value::from(call.block_on(chart.render(namespace.as_deref().unwrap_or("default")))?))
+    });
+
+    api.declare(
+        "k.helm(release, chart)",
+        "Installs or upgrades a release of the handle's stack, and does not wait for its pods. Throws `conflict` if the release is somebody else's.",
+    )
+    .options(&CHART)
+    .option("share", "Let other stacks use it as it is. It goes with the last. Default: false.")
+    .example(r#"cluster(stack).helm("web", "./chart", #{ values: #{ replicas: 2 } })"#)
+    .bind(|call: &Call, k: ClusterHandle, release: String, reference: String| {
+        k.bound()?;
+        let (chart, share) = (chart(call, release, reference)?, call.option("share")?.unwrap_or(false));
+        if call.dry_run(format_args!("install release {} of the chart {}", chart.release, chart.reference)) {
+            return Ok(());
+        }
+        Ok(call.block_on(async { k.stack().await?.install(&chart, share).await })?)
+    });
+}
+
+fn chart(call: &Call, release: String, reference: String) -> Result<Chart> {
+    let chart = Chart {
+        release,
+        reference,
+        repo: text(call, "repo")?,
+        version: text(call, "version")?,
+        values: call.option("values")?.unwrap_or_else(|| json!({})),
+        timeout: call.option("timeout")?.unwrap_or(TIMEOUT),
+    };
+    chart.check().map(|()| chart)
+}
+
+/// Empty text counts as not given, since that is how a spec leaves a key open.
+fn text(call: &Call, option: &str) -> Result<Option<String>> {
+    Ok(call.option::<String>(option)?.filter(|text| !text.is_empty()))
+}
