@@ -11,6 +11,7 @@ pub mod results;
 
 pub mod cluster;
 pub mod local;
+pub mod upload;
 
 pub mod capacity;
 pub mod load;

@@ -7,6 +7,7 @@ mod script;
 mod signals;
 mod sim;
 mod terminal;
+mod upload;
 
 use std::ffi::OsStr;
 use std::path::PathBuf;
@@ -65,6 +66,8 @@ enum Command {
     Capacity(capacity::Arguments),
     /// Benchmark an OpenAI-compatible server from this machine
     Load(load::Arguments),
+    /// Copy a folder to s3://, gs:// or another folder, leaving out what is already there
+    Upload(upload::Arguments),
     /// Serve a simulated model
     Sim(sim::Arguments),
     /// Print the script reference as Markdown
@@ -126,6 +129,7 @@ fn dispatch(cli: Cli) -> Result<u8> {
             }
             Command::Capacity(arguments) => capacity::run(arguments),
             Command::Load(arguments) => load::run(arguments),
+            Command::Upload(arguments) => upload::run(arguments),
             Command::Sim(arguments) => sim::run(arguments),
             Command::Reference => script::reference(),
         },

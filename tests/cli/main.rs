@@ -18,3 +18,6 @@ mod nightly;
 mod scripts;
 mod spec_plan;
 mod switching;
+mod upload;
+mod upload_credentials;
+mod upload_s3;

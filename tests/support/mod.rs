@@ -4,6 +4,7 @@
 #![allow(dead_code)]
 
 pub mod hub;
+pub mod store;
 
 use std::ffi::OsStr;
 use std::io::{BufRead, BufReader, Read};

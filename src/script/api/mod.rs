@@ -20,6 +20,7 @@ mod profiles;
 mod results;
 mod spec;
 mod stack;
+mod upload;
 mod wait;
 
 use super::primitive::Api;
@@ -32,6 +33,7 @@ pub fn declare_all(api: &mut Api) {
     spec::declare(api);
     local::declare(api);
     results::declare(api);
+    upload::declare(api);
     cluster::declare(api);
     objects::declare(api);
     wait::declare(api);
