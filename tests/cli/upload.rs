@@ -91,7 +91,10 @@ fn files_that_fail_are_named_and_a_repeat_sends_only_those() {
     let is_mended = std::sync::Arc::new(AtomicBool::new(false));
     let mended = is_mended.clone();
     let store = Store::start(move |request| {
-        if request.header("x-amz-trailer") != "" || request.header("x-amz-sdk-checksum-algorithm") != "" {
+        if ["x-amz-trailer", "x-amz-sdk-checksum-algorithm"]
+            .iter()
+            .any(|name| !request.header(name).is_empty())
+        {
             return reply(400, "no such checksums here");
         }
         let is_spoilt =
