@@ -1,4 +1,5 @@
-//! Saves the state of what served a run: pods.txt, pods.yaml and logs/ROLE-POD-CONTAINER.log.
+//! Saves the state of what served a run: pods.txt, pods.yaml, logs/ROLE-POD-CONTAINER.log and picker.json.
+import "modelservice/picker" as picker;
 import "server/token" as token;
 import "stacks" as stacks;
 
@@ -33,6 +34,7 @@ fn save(stack, dir) {
     let all = own + save_groups(k, others, own, dir, global::SHARED_LOG_LINES);
     write_text(`${dir}/pods.txt`, pod_table(all) + "\n");
     write_text(`${dir}/pods.yaml`, to_yaml(all));
+    summarise_picker(dir, own, all);
     own
 }
 
@@ -52,6 +54,20 @@ fn pod_table(pods) {
             pod.spec.get("nodeName") ?? "",
         ]
     }))
+}
+
+// Other routers in the namespace serve other stacks, unless this one has none of its own.
+private fn summarise_picker(dir, own, all) {
+    try {
+        for pods in [own, all] {
+            let logs = picker::logs(dir, pods);
+            if !logs.is_empty() {
+                return picker::report(dir, logs, pods);
+            }
+        }
+    } catch (error) {
+        warn(`could not summarise the endpoint picker's log: ${error.message}`);
+    }
 }
 
 // A pod that several selectors match is saved once, under the first one's role.

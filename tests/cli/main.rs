@@ -15,6 +15,7 @@ mod spec;
 mod support;
 
 mod nightly;
+mod picker;
 mod scripts;
 mod spec_plan;
 mod switching;

@@ -10,6 +10,7 @@ mod helm;
 pub mod help;
 mod http;
 mod hub;
+mod lines;
 mod load;
 mod local;
 mod logs;
@@ -30,6 +31,7 @@ pub fn declare_all(api: &mut Api) {
     output::declare(api);
     data::declare(api);
     files::declare(api);
+    lines::declare(api);
     spec::declare(api);
     local::declare(api);
     results::declare(api);
