@@ -10,7 +10,7 @@ import "phases/smoketest" as smoketest;
 import "phases/standup" as standup;
 import "phases/teardown" as teardown;
 
-/// Refuses a stack whose method, harness or workload is wrong. Touches no cluster.
+/// Refuses a stack whose method, harness, workload or output is wrong. Touches no cluster.
 fn check(stack) { check::phase(stack) }
 
 /// The same, for a command that sends no load: a fault in the load is only a warning.

@@ -1,8 +1,9 @@
 //! The files that say what a results folder is. docs/results.md describes them.
+import "phases/upload" as upload;
 import "profiles" as profiles;
 import "stacks" as stacks;
 
-/// Starts the stack's results folder, and marks it passed or failed when the caller's scope ends.
+/// Starts the stack's results folder, and marks it passed or failed and uploads it when the caller's scope ends.
 fn record(stack) {
     if !flags().dry_run {
         record(stack, results_folder(stack), now().text);
@@ -26,6 +27,10 @@ fn record(stack, dir, started) {
     };
     write_json(`${dir}/run.json`, run);
     defer(|| info(`results: ${dir}`));
+    defer(|| scope(|| {
+        on_failure(|error| note_failed_upload(dir, error));
+        upload::phase(stack, dir);
+    }));
     on_success(|| finish(dir, run + #{ status: "passed" }));
     on_failure(|error| finish(dir, run + #{ status: "failed", error: error }));
 }
@@ -69,6 +74,11 @@ private fn profile_if_at_hand(stack, summary) {
     } catch {
         return #{};
     }
+}
+
+private fn note_failed_upload(dir, error) {
+    let run = from_json(read_text(`${dir}/run.json`));
+    write_json(`${dir}/run.json`, #{ error: error } + run + #{ status: "failed" });
 }
 
 private fn finish(dir, run) {

@@ -1,8 +1,10 @@
+import "phases/upload" as upload;
 import "stacks" as stacks;
 
 fn phase(stack) {
     deployment(stack);
     workload_runs(stack);
+    upload::check(stack);
 }
 
 private fn deployment(stack) {
