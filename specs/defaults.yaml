@@ -46,7 +46,7 @@ harness:
   tokenizer: auto                   # the model's, if the Hub has it; or a Hub id, a path, or none
   waitTimeout: 3600
   loadParallelism: 1                # pods
-  resources: { cpu: "1", memory: 1Gi }
+  resources: { cpu: ~, memory: ~ }  # by default 1 CPU and 1Gi for llmd's own load, 4 and 8Gi for other tools
   nodeSelector: {}
   tolerations: []
   smoketest: { modelReadyTimeout: 300 }

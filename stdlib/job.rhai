@@ -2,6 +2,7 @@
 import "job/manifest" as job;
 import "job/pods" as pods;
 import "results" as results;
+import "server/token" as token;
 import "serving" as serving;
 import "stacks" as stacks;
 
@@ -31,7 +32,7 @@ fn start(stack, endpoint) {
 
     scope(|| {
         on_failure(|error| discard(k, stack));
-        let manifest = job::manifest(stack, endpoint, k.platform);
+        let manifest = job::manifest(with_token(k, stack), endpoint, k.platform);
         manifest.metadata.annotations = #{ "llmd/spec": to_yaml(stack) };
         k.apply(manifest);
         k.wait_ready(target(stack), #{ timeout: job::START_DEADLINE_SECONDS });
@@ -138,9 +139,27 @@ private fn collect(stack, dir) {
     });
 }
 
+// The stack, naming a Secret that holds its token: the namespace's own, or one that goes with the Job.
+private fn with_token(k, stack) {
+    if !job::needs(stack).hub_token {
+        return stack;
+    }
+    if token::secrets(stack).is_empty() {
+        return token::adopt(k, stack);
+    }
+    stack.huggingface.secretName = job::name(stack);
+    k.remember("load-token", true);
+    k.apply(token::secrets(stack));
+    stack
+}
+
 private fn discard(k, stack) {
     k.remember("load", ());
     k.delete(target(stack));
+    if k.recall("load-token") != () {
+        k.delete(`secret/${job::name(stack)}`);
+        k.remember("load-token", ());
+    }
 }
 
 // Load from a process that was killed would go on beside the new one, and spoil both.

@@ -43,3 +43,15 @@ fn last_by(key, items) {
     }
     kept
 }
+
+/// An image's reference, from its `repository` and `tag`.
+fn image(parts) {
+    if parts.tag == "auto" {
+        fail(`the tag of ${parts.repository} is auto, which llmd does not look up`, #{
+            kind: "input",
+            hint: "name a tag, so that every run measures the same server",
+        });
+    }
+    let separator = if parts.tag == "" { "" } else if `${parts.tag}`.starts_with("sha256:") { "@" } else { ":" };
+    `${parts.repository}${separator}${parts.tag}`
+}

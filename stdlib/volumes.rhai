@@ -1,9 +1,10 @@
 //! Reaching the files on a claim, through a pod that lives only as long as it is needed.
+import "job/manifest" as load;
 import "restricted" as restricted;
 
 const DEFAULTS = #{
     cluster: (),    // a handle; by default cluster()
-    image: (),      // by default the spec's harness.image
+    image: (),      // by default the spec's harness.image, or busybox
     path: "/data",  // where the claim is mounted
     user: (),       // the numeric user, for files that only their owner may use
     group: (),      // an fsGroup. Kubernetes then hands the volume's files to that group
@@ -17,6 +18,9 @@ fn open(claim, body, options) {
     let options = global::DEFAULTS + options;
     let k = options.cluster ?? cluster();
     options.image = options.image ?? spec(flags().spec ?? "cluster-endpoint").stacks[0].harness.image;
+    if options.image == "auto" {
+        options.image = load::SMALL_IMAGE;
+    }
     let name = `llmd-access-${random_id()}`;
     if flags().dry_run {
         info(`dry run: would open claim ${claim} in a pod`);

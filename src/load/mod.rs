@@ -44,8 +44,10 @@ mod workload;
 
 pub use merge::merge;
 pub use observing::Observing;
-pub use plan::{Options, Plan, error_budget};
+pub use plan::{DEFAULT_ERROR_BUDGET, Options, Plan, error_budget};
+pub use record::excerpt;
 pub use run::{Placement, run};
+pub use samples::{Statistics, rounded};
 pub use slo::Slo;
-pub use summary::{Restart, Summary};
+pub use summary::{Load, Origin, Requests, Restart, StageSummary, Summary};
 pub use table::table;

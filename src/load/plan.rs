@@ -23,7 +23,7 @@ use crate::tls;
 const PLAN_FILE: &str = "plan.json";
 const TOKENIZER_FILE: &str = "tokenizer.json";
 const TRACE_FILE: &str = "trace.csv";
-const DEFAULT_ERROR_BUDGET: f64 = 0.01;
+pub const DEFAULT_ERROR_BUDGET: f64 = 0.01;
 
 pub struct Options {
     /// Beats the profile's.

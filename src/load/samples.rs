@@ -8,18 +8,27 @@ const EXACT_SAMPLES: usize = 100_000;
 /// Three digits put a percentile within 0.1% of a true sample.
 const SIGNIFICANT_DIGITS: u8 = 3;
 
+/// llmd measures every field. Another tool may give only the mean.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Statistics {
-    pub count: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub count: Option<u64>,
     pub mean: f64,
-    pub min: f64,
-    pub p50: f64,
-    pub p90: f64,
-    pub p95: f64,
-    pub p99: f64,
-    pub max: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub min: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub p50: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub p90: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub p95: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub p99: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max: Option<f64>,
     /// False when the percentiles come from a histogram. The rest is always exact.
-    pub exact: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exact: Option<bool>,
 }
 
 pub struct Samples {
@@ -57,15 +66,15 @@ impl Samples {
         };
         let scaled = |value: f64| rounded(value / unit);
         Some(Statistics {
-            count: self.count,
+            count: Some(self.count),
             mean: scaled(self.sum as f64 / self.count as f64),
-            min: scaled(self.min as f64),
-            p50: scaled(percentile(0.5)),
-            p90: scaled(percentile(0.9)),
-            p95: scaled(percentile(0.95)),
-            p99: scaled(percentile(0.99)),
-            max: scaled(self.max as f64),
-            exact: self.histogram.is_none(),
+            min: Some(scaled(self.min as f64)),
+            p50: Some(scaled(percentile(0.5))),
+            p90: Some(scaled(percentile(0.9))),
+            p95: Some(scaled(percentile(0.95))),
+            p99: Some(scaled(percentile(0.99))),
+            max: Some(scaled(self.max as f64)),
+            exact: Some(self.histogram.is_none()),
         })
     }
 
@@ -117,7 +126,7 @@ mod tests {
         let found = statistics(4, [40, 10, 30, 20]).unwrap();
         assert_eq!(
             (found.mean, found.p50, found.p90, found.p99, found.exact),
-            (25.0, 25.0, 37.0, 39.7, true)
+            (25.0, Some(25.0), Some(37.0), Some(39.7), Some(true))
         );
         assert_eq!(statistics(4, []), None);
     }
@@ -126,8 +135,12 @@ mod tests {
     fn past_the_limit_percentiles_stay_within_a_thousandth() {
         let values = || (1..=50_000).map(|value| value * 977);
         let (exact, rough) = (statistics(50_000, values()).unwrap(), statistics(100, values()).unwrap());
-        assert_eq!((rough.exact, rough.count, rough.mean, rough.max), (false, 50_000, exact.mean, exact.max));
+        assert_eq!(
+            (rough.exact, rough.count, rough.mean, rough.max),
+            (Some(false), Some(50_000), exact.mean, exact.max)
+        );
         for (rough, exact) in [(rough.p50, exact.p50), (rough.p90, exact.p90), (rough.p99, exact.p99)] {
+            let (rough, exact) = (rough.unwrap(), exact.unwrap());
             assert!((rough / exact - 1.0).abs() < 0.001, "{rough} against {exact}");
         }
     }

@@ -22,6 +22,9 @@ const CLOCK_GRAIN_S: f64 = 1.0;
 #[derive(Serialize, Deserialize)]
 pub struct Summary {
     pub format: u32,
+    pub harness: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub harness_version: Option<String>,
     pub passed: bool,
     /// Why it did not pass.
     pub problems: Vec<String>,
@@ -34,14 +37,60 @@ pub struct Summary {
     pub simulated: bool,
     pub url: String,
     pub model: String,
-    pub api: Api,
-    pub seed: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub api: Option<Api>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seed: Option<u64>,
     pub error_budget: f64,
     pub shards: u64,
     pub gpus: Option<u64>,
     pub started: Timestamp,
     pub requests: Requests,
     pub stages: Vec<StageSummary>,
+}
+
+/// Who sent the load and where, and what it is judged by.
+pub struct Origin {
+    pub harness: String,
+    pub harness_version: Option<String>,
+    pub url: String,
+    pub model: String,
+    pub api: Option<Api>,
+    pub seed: Option<u64>,
+    pub simulated: bool,
+    pub shards: u64,
+    pub started: Timestamp,
+    pub error_budget: f64,
+    pub observing: Observing,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Load {
+    Own(Stage),
+    Reported(ReportedLoad),
+}
+
+/// As much as another tool's results say of the load. Neither is known for a flood.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(tag = "type", rename = "reported")]
+pub struct ReportedLoad {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rate: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub concurrency: Option<u64>,
+}
+
+impl Load {
+    pub fn reported(rate: Option<f64>, concurrency: Option<u64>) -> Self {
+        Self::Reported(ReportedLoad { rate, concurrency })
+    }
+}
+
+impl Default for Load {
+    fn default() -> Self {
+        Self::Reported(ReportedLoad::default())
+    }
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -60,12 +109,15 @@ pub struct Failures {
 }
 
 /// A figure with no samples is left out.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct StageSummary {
-    pub load: Stage,
-    pub start_s: f64,
-    pub end_s: f64,
-    pub duration_s: f64,
+    pub load: Load,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub start_s: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub end_s: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub duration_s: Option<f64>,
     pub requests: Requests,
     pub failures: BTreeMap<Outcome, Failures>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -155,9 +207,26 @@ impl Summary {
         write_json(&dir.join(SUMMARY_FILE), self)
     }
 
+    pub(super) fn new(setup: Setup, stages: Vec<StageSummary>, gaps: Vec<String>) -> Self {
+        let origin = Origin {
+            harness: "llmd".into(),
+            harness_version: Some(env!("CARGO_PKG_VERSION").into()),
+            url: setup.url,
+            model: setup.model,
+            api: Some(setup.api),
+            seed: Some(setup.seed),
+            simulated: setup.simulated,
+            shards: setup.shards,
+            started: setup.started,
+            error_budget: setup.error_budget,
+            observing: setup.observing,
+        };
+        Self::judged(origin, stages, gaps)
+    }
+
     /// `gaps` says what is missing from the records, a sentence each.
-    pub(super) fn new(setup: Setup, mut stages: Vec<StageSummary>, gaps: Vec<String>) -> Self {
-        stages.iter_mut().for_each(|stage| stage.conclude(&setup.observing));
+    pub fn judged(origin: Origin, mut stages: Vec<StageSummary>, gaps: Vec<String>) -> Self {
+        stages.iter_mut().for_each(|stage| stage.conclude(&origin.observing));
         let sum = |count: fn(Requests) -> u64| stages.iter().map(|stage| count(stage.requests)).sum();
         let requests = Requests {
             total: sum(|requests| requests.total),
@@ -168,35 +237,38 @@ impl Summary {
         };
         let complete = gaps.is_empty();
         let missed =
-            if setup.observing.slos_only_report { Vec::new() } else { verdict::missed_slos(&stages) };
-        let problems = [gaps, verdict::problems(&stages, requests, setup.error_budget), missed].concat();
+            if origin.observing.slos_only_report { Vec::new() } else { verdict::missed_slos(&stages) };
+        let problems = [gaps, verdict::problems(&stages, requests, origin.error_budget), missed].concat();
         Self {
             format: FORMAT,
+            harness: origin.harness,
+            harness_version: origin.harness_version,
             passed: problems.is_empty(),
             problems,
             warnings: verdict::warnings(&stages),
             flags: stages.iter().flat_map(|stage| stage.flags.iter().copied()).collect(),
-            gpus: setup.observing.gpus,
+            gpus: origin.observing.gpus,
             complete,
-            simulated: setup.simulated,
-            url: setup.url,
-            model: setup.model,
-            api: setup.api,
-            seed: setup.seed,
-            error_budget: setup.error_budget,
-            shards: setup.shards,
-            started: setup.started,
+            simulated: origin.simulated,
+            url: origin.url,
+            model: origin.model,
+            api: origin.api,
+            seed: origin.seed,
+            error_budget: origin.error_budget,
+            shards: origin.shards,
+            started: origin.started,
             requests,
             stages,
         }
     }
 
-    /// Flags the stage that the restart fell in or came just before, or all if its time is unknown.
+    /// Flags the stage that the restart fell in or came just before, or all if times are unknown.
     pub fn note_restart(&mut self, restart: &Restart) {
         let at_s = restart.at.map(|at| at.duration_since(self.started).as_secs_f64());
         let mut previous_end_s = f64::NEG_INFINITY;
         for (number, stage) in (1..).zip(&mut self.stages) {
-            if at_s.is_none_or(|at_s| (previous_end_s - CLOCK_GRAIN_S..=stage.end_s).contains(&at_s)) {
+            let times = at_s.zip(stage.end_s);
+            if times.is_none_or(|(at_s, end_s)| (previous_end_s - CLOCK_GRAIN_S..=end_s).contains(&at_s)) {
                 stage.flags.insert(Flag::ServerRestarted);
                 self.flags.insert(Flag::ServerRestarted);
                 self.problems.push(format!(
@@ -205,7 +277,7 @@ impl Summary {
                 ));
                 self.passed = false;
             }
-            previous_end_s = stage.end_s;
+            previous_end_s = stage.end_s.unwrap_or(previous_end_s);
         }
     }
 }

@@ -6,7 +6,7 @@ use comfy_table::{CellAlignment, Table, presets};
 use serde_json::json;
 
 use super::samples::Statistics;
-use super::summary::{StageSummary, Summary};
+use super::summary::{Load, ReportedLoad, StageSummary, Summary};
 use super::workload::Stage;
 
 const WIDTH: usize = 100;
@@ -19,7 +19,12 @@ pub fn table(summary: &Summary) -> String {
         lines
             .push("SIMULATED: the server was `llmd sim`. These figures describe no model and no GPU.".into());
     }
-    lines.extend(wrap(&format!("{} at {}, seed {}", summary.model, summary.url, summary.seed)));
+    let source = match (summary.seed, &summary.harness_version) {
+        (Some(seed), _) => format!("seed {seed}"),
+        (None, Some(version)) => format!("measured by {} {version}", summary.harness),
+        (None, None) => format!("measured by {}", summary.harness),
+    };
+    lines.extend(wrap(&format!("{} at {}, {source}", summary.model, summary.url)));
     if !summary.stages.is_empty() {
         lines.extend([String::new(), throughput(&summary.stages), String::new()]);
     }
@@ -50,7 +55,7 @@ pub fn table(summary: &Summary) -> String {
 fn throughput(stages: &[StageSummary]) -> String {
     type Column = (&'static str, fn(&StageSummary) -> Option<f64>);
     let mut columns: Vec<Column> = vec![
-        ("seconds", |stage| Some(stage.duration_s)),
+        ("seconds", |stage| stage.duration_s),
         ("req/s", |stage| stage.requests_per_s),
         ("good/s", |stage| stage.goodput_per_s),
         ("in tok/s", |stage| stage.input_tokens_per_s),
@@ -98,15 +103,15 @@ fn latency(stages: &[StageSummary]) -> String {
             ("inter-token latency", &stage.itl_ms),
             ("end to end", &stage.e2e_ms),
         ];
-        if let (Some(scheduled), Some(sent)) = (&stage.ttft_from_scheduled_ms, &stage.ttft_ms)
-            && scheduled.p99 - sent.p99 > NOTABLE_WAIT_MS
+        let p99 = |figure: &Option<Statistics>| figure.as_ref()?.p99;
+        if let (Some(scheduled), Some(sent)) = (p99(&stage.ttft_from_scheduled_ms), p99(&stage.ttft_ms))
+            && scheduled - sent > NOTABLE_WAIT_MS
         {
             metrics.push(("first token, from scheduled", &stage.ttft_from_scheduled_ms));
             metrics.push(("end to end, from scheduled", &stage.e2e_from_scheduled_ms));
         }
         for (position, (name, statistics)) in metrics.into_iter().enumerate() {
-            let columns =
-                |found: &Statistics| [found.mean, found.p50, found.p90, found.p99, found.max].map(Some);
+            let columns = |found: &Statistics| [Some(found.mean), found.p50, found.p90, found.p99, found.max];
             let figures = statistics.as_ref().map(columns).unwrap_or_default().map(figure);
             let stage = if position == 0 { number.to_string() } else { String::new() };
             rows.push([stage, name.to_owned()].into_iter().chain(figures).collect());
@@ -145,6 +150,20 @@ fn wrap(text: &str) -> Vec<String> {
         }
     }
     lines
+}
+
+impl fmt::Display for Load {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Own(stage) => stage.fmt(formatter),
+            Self::Reported(ReportedLoad { rate, concurrency }) => match (rate, concurrency) {
+                (Some(rate), Some(most)) => write!(formatter, "{rate:.1}/s, up to {most}"),
+                (Some(rate), None) => write!(formatter, "{rate:.1}/s"),
+                (None, Some(concurrency)) => write!(formatter, "{concurrency} at a time"),
+                (None, None) => formatter.write_str("-"),
+            },
+        }
+    }
 }
 
 impl fmt::Display for Stage {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::record::{Outcome, Record, TokenSource};
 use super::samples::{Samples, rounded};
 use super::slo::Slo;
-use super::summary::{Failures, Requests, StageSummary};
+use super::summary::{Failures, Load, Requests, StageSummary};
 use super::workload::Stage;
 
 const EXACT_GAPS: usize = 1_000_000;
@@ -134,12 +134,12 @@ impl Tally {
         let ended = self.requests.ok + self.requests.failed;
         let good = (!self.slos.is_empty() && ended > 0 && duration_s > 0.0).then_some(self.good as f64);
         StageSummary {
-            load,
+            load: Load::Own(load),
             goodput_per_s: good.map(|good| rounded(good / duration_s)),
             good_share: good.map(|good| rounded(good / ended as f64)),
-            start_s: start_us as f64 / 1e6,
-            end_s: self.last_ended_us as f64 / 1e6,
-            duration_s: rounded(duration_s),
+            start_s: Some(start_us as f64 / 1e6),
+            end_s: Some(self.last_ended_us as f64 / 1e6),
+            duration_s: Some(rounded(duration_s)),
             sent_per_s,
             requests_per_s: per_second(self.requests.ok),
             input_tokens_per_s: per_second(self.input_total),
@@ -203,13 +203,16 @@ mod tests {
         let failed = Record { outcome: Outcome::Cut, ttft_us: Some(1), ..record(0, 0) };
         let stage = summarise(10.0, [record(0, 0), failed]);
         assert_eq!((stage.itl_ms.unwrap().mean, stage.tpot_ms.unwrap().mean), (40.0, 9.696969));
-        assert_eq!((stage.ttft_ms.unwrap().min, stage.output_tokens_per_s), (40.0, Some(100.0)));
+        assert_eq!((stage.ttft_ms.unwrap().min, stage.output_tokens_per_s), (Some(40.0), Some(100.0)));
     }
 
     #[test]
     fn time_spent_behind_a_cap_is_counted_from_the_schedule() {
         let stage = summarise(10.0, (0..10).map(|index| record(index * 100, index * 1000)));
-        assert_eq!((stage.e2e_ms.unwrap().max, stage.e2e_from_scheduled_ms.unwrap().max), (1000.0, 9100.0));
+        assert_eq!(
+            (stage.e2e_ms.unwrap().max, stage.e2e_from_scheduled_ms.unwrap().max),
+            (Some(1000.0), Some(9100.0))
+        );
         assert_eq!(stage.requests_per_s, Some(1.0));
     }
 

@@ -49,9 +49,9 @@ pub fn missed_slos(stages: &[StageSummary]) -> Vec<String> {
 
 /// Each flag of the client's, with its evidence.
 fn client_faults(stage: &StageSummary) -> Vec<(Flag, String)> {
-    let lag = stage.client_lag_ms.as_ref().map(|lag| lag.p99).filter(|lag| *lag > NOTABLE_LAG_MS);
+    let lag = stage.client_lag_ms.as_ref().and_then(|lag| lag.p99).filter(|lag| *lag > NOTABLE_LAG_MS);
     let throttled = stage.client.as_ref().and_then(|client| client.throttled_s);
-    let throttled = throttled.filter(|seconds| *seconds > stage.duration_s * TOLERANCE);
+    let throttled = throttled.filter(|seconds| is_notable(*seconds, stage));
     let faults = [
         lag.map(|lag| (Flag::ClientLagged, format!("the client ran {lag:.0} ms late (p99)"))),
         throttled.map(|seconds| {
@@ -59,6 +59,10 @@ fn client_faults(stage: &StageSummary) -> Vec<(Flag, String)> {
         }),
     ];
     faults.into_iter().flatten().collect()
+}
+
+fn is_notable(seconds: f64, stage: &StageSummary) -> bool {
+    stage.duration_s.is_some_and(|duration_s| seconds > duration_s * TOLERANCE)
 }
 
 pub fn client_flags(stage: &StageSummary) -> BTreeSet<Flag> {
@@ -93,8 +97,8 @@ pub fn warnings(stages: &[StageSummary]) -> Vec<String> {
                 "{retried} requests were sent again because the server had closed their connection"
             ));
         }
-        if let Some(overlap) = stages.get(number).map(|next| stage.end_s - next.start_s)
-            && overlap > stage.duration_s * TOLERANCE
+        if let Some(overlap) = stages.get(number).and_then(|next| Some(stage.end_s? - next.start_s?))
+            && is_notable(overlap, stage)
         {
             warn(format!("some pods began the next stage {overlap:.1} s before others ended this one"));
         }

@@ -2,3 +2,4 @@
 
 pub mod benchmark_report;
 pub mod folder;
+pub mod foreign;

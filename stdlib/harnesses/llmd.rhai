@@ -27,6 +27,10 @@ fn in_job(stack) {
     stacks::on_cluster(stack)
 }
 
+fn job_needs(stack) {
+    #{}
+}
+
 fn run(stack, endpoint, dir) {
     info(`sending load from this machine to ${endpoint.url}`);
     load(endpoint.url, options(stack, endpoint) + #{ dir: dir });

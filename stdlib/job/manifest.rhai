@@ -2,11 +2,15 @@
 //!
 //! Each pod has two containers that share /llmd. `load` waits for /llmd/start, runs it and records the
 //! exit code. `keep` holds the results until they are collected or expire, even if `load` was killed.
+import "manifest" as manifests;
 import "restricted" as restricted;
+import "server/token" as token;
+import "stacks" as stacks;
 
 export const WORK = "/llmd";
 export const INPUT = "/llmd/input";
 export const RESULTS = "/llmd/results";
+export const SMALL_IMAGE = "docker.io/library/busybox:1.37.0";
 export const START_DEADLINE_SECONDS = 600;
 
 const KEEP_RESULTS_SECONDS = 86400;
@@ -46,6 +50,13 @@ fn selector(stack) {
     `llmd/stack=${stack_id(stack)},llmd/role=load`
 }
 
+/// What the harness needs of its pods, where the spec does not say.
+fn needs(stack) {
+    import stacks::harness(stack) as harness;
+    let least = #{ image: global::SMALL_IMAGE, resources: #{ cpu: "1", memory: "1Gi" }, env: [], hub_token: false };
+    least + harness::job_needs(stack)
+}
+
 fn manifest(stack, endpoint, platform) {
     let harness = stack.harness;
     let pods = harness.loadParallelism;
@@ -73,7 +84,15 @@ fn manifest(stack, endpoint, platform) {
 
 private fn pod_spec(stack, endpoint, platform) {
     let harness = stack.harness;
-    let resources = #{ cpu: `${harness.resources.cpu}`, memory: `${harness.resources.memory}` };
+    let needs = needs(stack);
+    let image = if harness.image == "auto" { needs.image } else { harness.image };
+    let resources = #{
+        cpu: `${harness.resources.cpu ?? needs.resources.cpu}`,
+        memory: `${harness.resources.memory ?? needs.resources.memory}`,
+    };
+    let load = container(image, "load", global::LOAD, #{ requests: resources, limits: resources });
+    let hub = if needs.hub_token { token::variables(stack) } else { [] };
+    load.env = manifests::overridden(load.env + needs.env + hub, harness.extraEnvVars);
     let small = #{ cpu: "10m", memory: "32Mi" };
     let pod = restricted::pod(platform) + #{
         restartPolicy: "Never",
@@ -82,10 +101,13 @@ private fn pod_spec(stack, endpoint, platform) {
         tolerations: harness.tolerations,
         volumes: [#{ name: "work", emptyDir: #{} }],
         containers: [
-            container(harness, "load", global::LOAD, #{ requests: resources, limits: resources }),
-            container(harness, "keep", global::KEEP, #{ requests: small, limits: #{ cpu: "1", memory: "256Mi" } }),
+            load,
+            container(image, "keep", global::KEEP, #{ requests: small, limits: #{ cpu: "1", memory: "256Mi" } }),
         ],
     };
+    if harness.serviceAccount != "" {
+        pod.serviceAccountName = harness.serviceAccount;
+    }
     if stack.vllmCommon.pullSecret != "" {
         pod.imagePullSecrets = [#{ name: stack.vllmCommon.pullSecret }];
     }
@@ -95,10 +117,11 @@ private fn pod_spec(stack, endpoint, platform) {
     pod
 }
 
-private fn container(harness, name, script, resources) {
+private fn container(image, name, script, resources) {
     #{
         name: name,
-        image: if harness.image == "auto" { "docker.io/library/busybox:1.37.0" } else { harness.image },
+        image: image,
+        workingDir: global::WORK,
         command: ["sh", "-c", script],
         env: [
             #{ name: "HOME", value: global::WORK },

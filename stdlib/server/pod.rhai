@@ -9,7 +9,7 @@ fn spec_for(stack, role, machine) {
     let variables = vllm::variables(stack, role);
     let container = vllm::start(stack, role) + probes(role) + #{
         name: "server",
-        image: image(role.image),
+        image: manifest::image(role.image),
         imagePullPolicy: role.image.pullPolicy,
         env: variables,
         ports: [#{ name: "metrics", containerPort: role.vllm.port }],
@@ -33,17 +33,6 @@ fn spec_for(stack, role, machine) {
         enableServiceLinks: false,
     });
     merge(pod, role.extraPodConfig)
-}
-
-private fn image(parts) {
-    if parts.tag == "auto" {
-        fail(`the tag of ${parts.repository} is auto, which llmd does not look up`, #{
-            kind: "input",
-            hint: "name a tag, so that every run measures the same server",
-        });
-    }
-    let separator = if parts.tag == "" { "" } else if `${parts.tag}`.starts_with("sha256:") { "@" } else { ":" };
-    `${parts.repository}${separator}${parts.tag}`
 }
 
 private fn probes(role) {
@@ -101,7 +90,7 @@ private fn init_container(stack, written, variables) {
                 hint: "set them, or give the container an `image`",
             });
         }
-        written.image = image(parts);
+        written.image = manifest::image(parts);
     }
     #{ env: variables } + written
 }

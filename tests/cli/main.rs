@@ -2,6 +2,7 @@
 
 mod capacity;
 mod capacity_measured;
+mod foreign;
 mod hub;
 mod load;
 mod load_faults;

@@ -96,7 +96,8 @@ fn a_run_leaves_a_benchmark_report_and_adds_its_table_to_the_step_summary() {
 fn results_are_uploaded_once_final_and_a_destination_that_cannot_work_stops_the_run_early() {
     let sandbox = Sandbox::new();
     sandbox.write("short.yaml", SHORT_WORKLOAD);
-    let nightly = |output: &str| sandbox.run(["scripts/nightly.rhai", "-w", "short.yaml", "--output", output]);
+    let nightly =
+        |output: &str| sandbox.run(["scripts/nightly.rhai", "-w", "short.yaml", "--output", output]);
     nightly("short.yaml/inside").exits(1);
     assert!(!sandbox.path("llmd-results").exists());
     nightly("copies").succeeds();

@@ -13,6 +13,7 @@ const SHELL_HARNESS: &str = r#"
 fn check(stack) {}
 fn headers(stack) { #{} }
 fn in_job(stack) { true }
+fn job_needs(stack) { #{} }
 fn pack(stack, endpoint, folder) {}
 fn commands(stack, pods) { [["sh", "-c", stack.extra.script]] }
 fn summarise(stack, shards, dir) { from_json(read_text(`${shards[0]}/out.json`)) }

@@ -10,6 +10,7 @@ mod copy;
 mod doomed;
 mod endpoints;
 mod exec;
+mod harnesses;
 mod helm;
 mod http;
 mod lifecycle;

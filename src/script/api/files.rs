@@ -66,6 +66,16 @@ pub fn declare(api: &mut Api) {
             Ok(path)
         });
 
+    api.declare("move_path(from, to)", "Renames a file or folder within one file system.")
+        .example(r#"write_text("draft.txt", "hello"); move_path("draft.txt", "final.txt")"#)
+        .bind(|call: &Call, from: PathBuf, to: PathBuf| {
+            let action = format!("move {} to {}", from.display(), to.display());
+            if !call.dry_run(&action) {
+                fs::rename(from, to).context(Kind::Failed, format_args!("cannot {action}"))?;
+            }
+            Ok(())
+        });
+
     api.declare("remove_path(path)", "Removes a file, or a folder with all in it. Absent is fine.")
         .example(r#"remove_path("out")"#)
         .bind(remove);

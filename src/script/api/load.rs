@@ -14,10 +14,13 @@ use crate::script::value::data;
 
 const DEFAULT_WORKLOAD: &str = "sanity_random";
 
+pub(super) const BUDGET_OPTION: (&str, &str) =
+    ("error_budget", "The share of requests that may fail, as 0.05 or \"5%\". Default: 1%.");
+
 const PLAN_OPTIONS: &[(&str, &str)] = &[
     ("model", "The model to ask for. Default: the workload's `server.model_name`."),
     ("workload", "A name, a path or a map, as for `workload`. Default: `sanity_random`."),
-    ("error_budget", "The share of requests that may fail, as 0.05 or \"5%\". Default: 1%."),
+    BUDGET_OPTION,
     ("seed", "Sends the prompts of the run that recorded this seed. Default: a new one."),
     (
         "tokenizer",
@@ -27,7 +30,7 @@ const PLAN_OPTIONS: &[(&str, &str)] = &[
     ("metrics", "The URLs of the servers' Prometheus pages. Default: `/metrics` at the URL."),
 ];
 
-const JUDGING_OPTIONS: &[(&str, &str)] = &[
+pub(super) const JUDGING_OPTIONS: &[(&str, &str)] = &[
     (
         "slos",
         "Objectives for each stage, as in `[\"ttft_ms.p99 < 500\"]`. They give goodput, and a miss fails the run.",
@@ -117,8 +120,6 @@ fn run(call: &Call, url: String) -> Outcome<Option<Value>> {
 }
 
 fn plan(call: &Call, url: &str, shards: u64) -> Result<Plan> {
-    let budget = call.option::<Value>("error_budget")?;
-    let budget = budget.map(|budget| budget.as_str().map_or_else(|| budget.to_string(), String::from));
     let (model, named): (Option<String>, Option<String>) = (call.option("model")?, call.option("tokenizer")?);
     let placeholders = Placeholders { model: model.clone(), url: Some(url.into()), ..Default::default() };
     let workload =
@@ -130,7 +131,7 @@ fn plan(call: &Call, url: &str, shards: u64) -> Result<Plan> {
             &workload,
             model.as_deref(),
         ))?,
-        error_budget: budget.as_deref().map(load::error_budget).transpose()?,
+        error_budget: error_budget(call)?,
         seed: count(call, "seed")?,
         observing: Observing { metrics: call.option("metrics")?, ..judging(call)? },
         model,
@@ -140,7 +141,13 @@ fn plan(call: &Call, url: &str, shards: u64) -> Result<Plan> {
     Plan::new(url, options)
 }
 
-fn judging(call: &Call) -> Result<Observing> {
+pub(super) fn error_budget(call: &Call) -> Result<Option<f64>> {
+    let budget = call.option::<Value>("error_budget")?;
+    let budget = budget.map(|budget| budget.as_str().map_or_else(|| budget.to_string(), String::from));
+    budget.as_deref().map(load::error_budget).transpose()
+}
+
+pub(super) fn judging(call: &Call) -> Result<Observing> {
     Ok(Observing {
         gpus: count(call, "gpus")?,
         slos: slos(call.option("slos")?.unwrap_or_default())?,

@@ -2,10 +2,12 @@
 
 mod capacity;
 mod cluster;
+mod command;
 mod control;
 mod copy;
 mod data;
 mod files;
+mod foreign;
 mod helm;
 pub mod help;
 mod http;
@@ -33,6 +35,7 @@ pub fn declare_all(api: &mut Api) {
     files::declare(api);
     lines::declare(api);
     spec::declare(api);
+    command::declare(api);
     local::declare(api);
     results::declare(api);
     upload::declare(api);
@@ -47,6 +50,7 @@ pub fn declare_all(api: &mut Api) {
     profiles::declare(api);
     helm::declare(api);
     load::declare(api);
+    foreign::declare(api);
     hub::declare(api);
     capacity::declare(api);
     help::declare(api);

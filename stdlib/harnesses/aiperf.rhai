@@ -1,0 +1,27 @@
+//! aiperf. A profile maps its flags to their values.
+import "profiles" as profiles;
+import "stacks" as stacks;
+import "tools" as tools;
+
+fn tool(stack, setting) {
+    let flags = #{ model: setting.model } + setting.profile + #{
+        url: setting.url,
+        tokenizer: tools::tokenizer(stack, setting, setting.profile.get("tokenizer")),
+        // Its dashboard needs a terminal. In a list, `none` is a value.
+        "ui-type": ["none"],
+        "output-artifact-dir": setting.results,
+    };
+    #{ command: ["aiperf", "profile"] + tools::arguments(flags), python_package: "aiperf", stop_signal: "INT" }
+}
+
+fn headers(stack) {
+    tools::bearer(profiles::offline(stack).get("api-key"))
+}
+
+fn check(stack) { tools::check(stack) }
+fn in_job(stack) { stacks::on_cluster(stack) }
+fn job_needs(stack) { tools::job_needs(stack) }
+fn pack(stack, endpoint, folder) { tools::pack(stack, endpoint, folder) }
+fn commands(stack, pods) { tools::commands(stack, pods) }
+fn summarise(stack, shards, dir) { tools::summarise(stack, shards, dir) }
+fn run(stack, endpoint, dir) { tools::run(stack, endpoint, dir) }

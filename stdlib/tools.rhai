@@ -1,0 +1,205 @@
+//! What the harnesses of other projects' tools share. Each adds `tool(stack, setting)`, which returns:
+//!
+//! - `command`: the argument list, and `profile`: a map to write at `setting.profile_path`, if it reads one
+//! - `python_package`, for its version; `stop_signal`, on which it writes what it has
+//! - optionally `stages`, how many it should report, and `analysis`, an argument list that draws plots
+//!
+//! A setting has `profile`, `profile_path`, `results`, `tokenizer`, `model` and `url`.
+import "job/manifest" as job;
+import "manifest" as manifest;
+import "openai" as openai;
+import "profiles" as profiles;
+import "stacks" as stacks;
+import "tools/launcher" as launcher;
+
+const TOKENIZER_FILES = ["tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "config.json"];
+
+fn check(stack) {
+    if stack.harness.loadParallelism > 1 {
+        fail(`${stack.harness.name} runs in one pod: the percentiles of several cannot be joined`, #{
+            kind: "input",
+            hint: "drop -j and raise harness.resources, or use -l llmd",
+        });
+    }
+    profiles::offline(stack);
+}
+
+fn job_needs(stack) {
+    #{
+        image: manifest::image(stack.images.benchmark),
+        resources: #{ cpu: "4", memory: "8Gi" },
+        hub_token: true,
+        env: [
+            #{ name: "HF_HOME", value: `${job::WORK}/huggingface` },
+            // The pod's user is in no passwd file, which torch would look it up in.
+            #{ name: "USER", value: "llmd" },
+        ],
+    }
+}
+
+fn pack(stack, endpoint, folder) {
+    let places = #{ input: job::INPUT, results: job::RESULTS, dataset: dataset_in_pod(stack) };
+    if tokenizer_folder(stack) != () {
+        places.tokenizer = `${job::INPUT}/tokenizer`;
+    }
+    prepare(stack, endpoint, folder, places);
+}
+
+fn commands(stack, pods) {
+    let folder = tokenizer_folder(stack);
+    if folder != () {
+        for name in global::TOKENIZER_FILES.filter(|name| path_exists(`${folder}/${name}`)) {
+            pods[0].copy_to(`${folder}/${name}`, `${job::INPUT}/tokenizer/${name}`);
+        }
+    }
+    if stack.harness.dataset != "" {
+        pods[0].copy_to(stack.harness.dataset, dataset_in_pod(stack));
+    }
+    [launcher::command(job::INPUT)]
+}
+
+fn summarise(stack, shards, dir) {
+    if !path_exists(shards[0]) {
+        fail(`${stack.harness.name} left no results`);
+    }
+    move_path(shards[0], native_folder(stack, dir));
+    remove_path(`${dir}/shards`);
+    read(stack, dir);
+}
+
+fn run(stack, endpoint, dir) {
+    let input = temp_folder();
+    let results = absolute_path(native_folder(stack, dir));
+    let dataset = stack.harness.dataset;
+    let places = #{ input: input, results: results, dataset: if dataset != "" { absolute_path(dataset) } };
+    let program = prepare(stack, endpoint, input, places).command[0];
+    if run_command(["sh", "-c", #"command -v "$0""#, program], #{ check: false }).code != 0 {
+        fail(`${program} is not on the PATH`, #{ kind: "not_found", hint: "install it, or use -l llmd" });
+    }
+
+    info(`sending load from ${program} on this machine to ${endpoint.url}; its logs are in ${results}`);
+    let timeout = stack.harness.waitTimeout;
+    scope(|| {
+        defer(|| read(stack, dir));
+        try {
+            let ending = run_command(launcher::command(input), #{ env: variables(stack), timeout: timeout, check: false });
+            if ending.code != 0 {
+                fail(`${program} ended with code ${ending.code}`, #{ detail: ending.stderr, hint: `what it left is in ${results}` });
+            }
+        } catch (error) {
+            if error.get("kind") == "timeout" {
+                fail(`${program} did not end within ${timeout} s`, #{ kind: "timeout", hint: "raise harness.waitTimeout" });
+            }
+            throw error;
+        }
+    });
+}
+
+/// A profile of flags as arguments. `none` and `true` make a bare flag, and `false` leaves it out.
+fn arguments(profile) {
+    let words = [];
+    for name in profile.keys() {
+        let value = profile[name];
+        if name == "executable" || value == () || value == false {
+            continue;
+        }
+        words += switch type_of(value) {
+            "array" => [`--${name}`] + value,
+            "map" => [`--${name}=${json_text(value)}`],
+            _ => if value == true || value == "none" { [`--${name}`] } else { [`--${name}=${value}`] },
+        };
+    }
+    words
+}
+
+/// The header for an API key, which may be ().
+fn bearer(key) {
+    if key == () { #{} } else { #{ Authorization: secret(`Bearer ${key}`) } }
+}
+
+/// The tokenizer to give the tool, when its profile names `written` or ().
+fn tokenizer(stack, setting, written) {
+    let named = setting.tokenizer ?? written ?? setting.model;
+    // A model may be served under another name than the Hub's.
+    if named == stack.model.name { stack.model.huggingfaceId } else { named }
+}
+
+// Writes the launcher's files in `folder`, for a tool that will find things at `places`.
+private fn prepare(stack, endpoint, folder, places) {
+    import stacks::harness(stack) as harness;
+    let chosen = stack.harness.tokenizer;
+    let tool = harness::tool(stack, #{
+        profile: profiles::of(stack, endpoint, places.dataset),
+        profile_path: `${places.input}/profile.yaml`,
+        results: places.results,
+        tokenizer: places.get("tokenizer") ?? tokenizer_folder(stack) ?? if chosen !in ["auto", "none"] { chosen },
+        model: endpoint.model,
+        url: endpoint.url,
+    });
+    if "profile" in tool {
+        // JSON is YAML that every parser reads alike.
+        write_json(`${folder}/profile.yaml`, tool.profile);
+    }
+    launcher::write(folder, tool, places, #{
+        model: endpoint.model,
+        url: endpoint.url,
+        gpus: endpoint.get("gpus"),
+        stages: tool.get("stages"),
+        simulated: is_simulated(stack, endpoint),
+    });
+    tool
+}
+
+private fn read(stack, dir) {
+    let harness = stack.harness;
+    let folder = native_folder(stack, dir);
+    if path_exists(`${folder}/analysis`) {
+        move_path(`${folder}/analysis`, `${dir}/analysis`);
+    }
+    let judging = #{ error_budget: harness.errorBudget, slos: harness.slos, slos_only_report: harness.slosOnlyReport };
+    read_results(harness.name, folder, dir, launcher::take_notes(folder) + judging);
+}
+
+// A folder of its own keeps the tool's file names from meeting llmd's.
+private fn native_folder(stack, dir) {
+    `${dir}/${stack.harness.name}`
+}
+
+private fn tokenizer_folder(stack) {
+    let path = stack.harness.tokenizer;
+    if path.ends_with("tokenizer.json") {
+        path = absolute_path(path);
+        path.truncate(path.len() - "/tokenizer.json".len());
+    }
+    if path_exists(`${path}/tokenizer.json`) { absolute_path(path) }
+}
+
+private fn dataset_in_pod(stack) {
+    if stack.harness.dataset != "" {
+        `${job::INPUT}/dataset/${absolute_path(stack.harness.dataset).split("/").filter(|part| part != "").pop()}`
+    }
+}
+
+private fn variables(stack) {
+    let variables = #{};
+    if type_of(stack.huggingface.token) != "()" {
+        variables.HF_TOKEN = stack.huggingface.token;
+    }
+    for entry in stack.harness.extraEnvVars {
+        if "valueFrom" in entry {
+            fail(`the variable ${entry.name} has a valueFrom, which only a pod can read`, #{ kind: "input" });
+        }
+        variables[entry.name] = entry.get("value") ?? "";
+    }
+    variables
+}
+
+// No tool records this. A server that only the pod can reach is taken to be real.
+private fn is_simulated(stack, endpoint) {
+    try {
+        let reply = openai::request(stack, endpoint, "/v1/models", #{ timeout: "5s" });
+        return reply.json.data.some(|model| model.get("owned_by") == "llmd-sim");
+    } catch {
+        return false;
+    }
+}

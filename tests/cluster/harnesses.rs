@@ -1,0 +1,65 @@
+//! Another project's tool in the load Job. The tool is a shell script, which reaches the pod as the data set.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::{Value, json};
+
+use crate::namespace::{Namespace, simulator_spec};
+use crate::simulated::{NIGHTLY, NOTHING, llmd};
+use crate::support::Outcome;
+
+const WHOLE: &str = r#"echo '{"num_prompts": 2, "completed": 2, "duration": 1}' > results.json"#;
+
+fn nightly(tool: &str, harness: Value) -> (Namespace, Outcome) {
+    let mut namespace = Namespace::new();
+    let script = namespace.sandbox.write("vllm", format!("#!/bin/sh\ncd /llmd/results\n{tool}"));
+    fs::set_permissions(script, Permissions::from_mode(0o755)).unwrap();
+    let mut spec = simulator_spec();
+    let settings = json!({
+        "name": "vllm-benchmark",
+        "profile": "sanity_random",
+        "dataset": "vllm",
+        "extraEnvVars": [{ "name": "PATH", "value": "/llmd/input/dataset:/bin" }],
+    });
+    for (key, value) in [settings, harness].iter().flat_map(|more| more.as_object().unwrap()) {
+        spec["harness"][key] = value.clone();
+    }
+    namespace.sandbox.write("sim.yaml", spec.to_string());
+    namespace.sandbox.set_env("HF_TOKEN", "hf_madeUpForThisTest");
+    let outcome = llmd(&namespace, NIGHTLY, &[]);
+    assert_eq!(namespace.contents(), NOTHING);
+    (namespace, outcome)
+}
+
+fn result(namespace: &Namespace, path: &str) -> String {
+    namespace.sandbox.read(format!("llmd-results/latest/{path}"))
+}
+
+#[test]
+fn a_tool_gets_a_token_and_a_cache_and_its_analysis_is_the_runs() {
+    let tool = format!(r#"mkdir "$HF_HOME" analysis && echo ${{#HF_TOKEN}} > analysis/note.txt && {WHOLE}"#);
+    let (namespace, outcome) = nightly(&tool, json!({}));
+    outcome.succeeds().prints("measured by vllm-benchmark").prints("SIMULATED");
+    assert_eq!(result(&namespace, "analysis/note.txt"), "20\n");
+    assert!(!result(&namespace, "pods.yaml").contains("value: hf_"));
+}
+
+#[test]
+fn an_exit_code_fails_the_run_and_half_a_file_is_kept() {
+    let (namespace, outcome) =
+        nightly(r#"printf '{"num' > results.json; echo disk full >&2; exit 3"#, json!({}));
+    outcome.exits(1).says("ended with code 3").says("disk full");
+    assert_eq!(result(&namespace, "vllm-benchmark/results.json"), r#"{"num"#);
+    assert_eq!(result(&namespace, "vllm-benchmark/stderr.log"), "disk full\n");
+    assert!(result(&namespace, "summary.json").contains("results.json: EOF"));
+}
+
+#[test]
+fn a_tool_that_times_out_is_stopped_and_may_still_write() {
+    let tool = format!("finish() {{ {WHOLE}; exit 0; }}; trap finish TERM; sleep 600 & wait");
+    let (namespace, outcome) = nightly(&tool, json!({ "waitTimeout": 2 }));
+    outcome.exits(1).says("did not end within 2 s");
+    let summary = namespace.sandbox.read_json("llmd-results/latest/summary.json");
+    assert_eq!((&summary["passed"], &summary["requests"]["ok"]), (&json!(false), &json!(2)));
+}
