@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use serde_json::Value;
-use serde_saphyr::{Options, UserMessageFormatter};
+use serde_saphyr::{DuplicateKeyPolicy, Options, UserMessageFormatter};
 
 use crate::error::{Context, Error, Kind, Result};
 
@@ -11,7 +11,7 @@ const MAX_ALIASED_EVENTS: usize = 50_000;
 
 /// Reads one document as a spec or profile, in which `no` and `on` are text. `origin` names it in errors.
 pub fn parse(text: &str, origin: &str) -> Result<Value> {
-    let mut documents = documents(text, origin, true)?;
+    let mut documents = documents(text, origin, true, DuplicateKeyPolicy::Error)?;
     match documents.len() {
         0 | 1 => Ok(documents.pop().unwrap_or_default()),
         count => Err(Error::input(format!("{origin} holds {count} YAML documents, not one"))
@@ -21,7 +21,12 @@ pub fn parse(text: &str, origin: &str) -> Result<Value> {
 
 /// Reads every document as kubectl would: `yes` is true, and empty documents are left out.
 pub fn parse_manifests(text: &str, origin: &str) -> Result<Vec<Value>> {
-    documents(text, origin, false)
+    documents(text, origin, false, DuplicateKeyPolicy::Error)
+}
+
+/// Reads a chart's output as helm does: of two equal keys, the later counts.
+pub fn parse_rendered(text: &str, origin: &str) -> Result<Vec<Value>> {
+    documents(text, origin, false, DuplicateKeyPolicy::LastWins)
 }
 
 /// Writes one document, quoting every string that a YAML 1.1 reader would take for something else.
@@ -29,9 +34,15 @@ pub fn to_string(value: &impl Serialize) -> Result<String> {
     serde_saphyr::to_string(value).context(Kind::Failed, "cannot write YAML")
 }
 
-fn documents(text: &str, origin: &str, strict_booleans: bool) -> Result<Vec<Value>> {
+fn documents(
+    text: &str,
+    origin: &str,
+    strict_booleans: bool,
+    repeats: DuplicateKeyPolicy,
+) -> Result<Vec<Value>> {
     let options: Options = serde_saphyr::options! {
         strict_booleans: strict_booleans,
+        duplicate_keys: repeats,
         // File modes are written 0755.
         legacy_octal_numbers: true,
         with_snippet: false,

@@ -1,6 +1,9 @@
 //! Releases, with real helm and a chart that each test writes.
 
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
 use std::process::Command;
+use std::{fs, thread};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use nix::sys::signal::Signal;
@@ -90,6 +93,38 @@ fn a_chart_renders_with_no_cluster_and_faults_are_named() {
     let sandbox = sandbox.env("PATH", "/absent");
     sandbox.eval(&render("")).exits(1).says("no `helm` on the PATH");
     sandbox.eval("print(helm_version() == ())").succeeds().prints("true");
+}
+
+#[test]
+fn a_chart_from_a_repository_has_its_version_and_may_repeat_a_key() {
+    let namespace = with_chart(&[]);
+    for version in ["0.1.0", "0.2.0"] {
+        let repeats =
+            "{apiVersion: v1, kind: ConfigMap, metadata: {name: repeats}, data: {a: first, a: vVERSION}}";
+        namespace.sandbox.write(
+            "chart/templates/repeats.yaml",
+            format!("# twice\n{}", repeats.replace("VERSION", version)),
+        );
+        helm(&namespace, &["package", "chart", "--version", version, "--destination=repo"]);
+    }
+    helm(&namespace, &["repo", "index", "repo"]);
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (address, folder) = (listener.local_addr().unwrap(), namespace.sandbox.path("repo"));
+    thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            let lines = BufReader::new(&stream).lines().map_while(Result::ok);
+            let head: Vec<String> = lines.take_while(|line| !line.is_empty()).collect();
+            let file = fs::read(folder.join(&head[0].split(' ').nth(1).unwrap()[1..])).unwrap();
+            stream.write_all(&[b"HTTP/1.0 200 OK\r\n\r\n", &file[..]].concat()).unwrap();
+        }
+    });
+    let chart = format!(r#""web", "tiny", #{{ repo: "http://{address}", version: "0.1.0" }}"#);
+    on_stack(&namespace, "a", &format!("print(helm_template({chart})); k.helm({chart})"))
+        .succeeds()
+        .prints("v0.1.0");
+    assert_eq!(namespace.get("configmap/repeats")["data"]["a"], "v0.1.0");
+    teardown(&namespace, "a", false);
+    assert_eq!(namespace.contents(), NOTHING);
 }
 
 #[test]
@@ -244,7 +279,17 @@ fn helm_acts_as_llmd_does_whatever_the_environment_says() {
     let quota = json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "for-admins"}});
     write_chart(&namespace.sandbox, &[quota]);
     as_editor(INSTALL).exits(1).says("is forbidden").says(&format!("{}:default", namespace.name));
-    as_editor("k.teardown()").succeeds();
+
+    // What the editor may not even read does not keep the rest from going.
+    let role =
+        json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "Role", "metadata": {"name": "hidden"}});
+    write_chart(&namespace.sandbox, &[role, deployment("web", IDLE)]);
+    on_stack(&namespace, "a", INSTALL).succeeds();
+    as_editor("k.teardown()").exits(1).says("role/hidden");
+    assert!(
+        !namespace.contents().iter().any(|name| name.starts_with("pod/") || name.starts_with("deployment"))
+    );
+    teardown(&namespace, "a", false);
     assert_eq!(namespace.contents(), NOTHING);
     assert_eq!(temporary.read_dir().unwrap().count(), 1);
 }

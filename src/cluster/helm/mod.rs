@@ -65,7 +65,8 @@ impl Chart {
         let printed = helm.run().await.map_err(|error| self.failed("render", error))?;
         // What helm says about pulling a chart comes before the first document.
         let start = if printed.starts_with("---") { Some(0) } else { printed.find("\n---") };
-        objects_in(start.map_or("", |start| &printed[start..]))
+        let documents = start.map_or("", |start| &printed[start..]);
+        manifest::objects(yaml::parse_rendered(documents, "the chart's output")?.into())
     }
 
     /// Fails if the release exists, so that it cannot take over one made since we looked.
@@ -95,10 +96,4 @@ impl Chart {
     fn failed(&self, action: &str, error: Error) -> Error {
         error.during(format_args!("cannot {action} release {} of the chart {}", self.release, self.reference))
     }
-}
-
-fn objects_in(text: &str) -> Result<Vec<Value>> {
-    let mut documents = yaml::parse_manifests(text, "the chart's output")?;
-    documents.retain(|document| !document.is_null());
-    manifest::objects(documents.into())
 }

@@ -2,7 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::read::GzDecoder;
-use futures::future::try_join_all;
+use futures::future::join_all;
 use serde_json::Value;
 
 use crate::cluster::Cluster;
@@ -36,9 +36,17 @@ pub fn decode(revision: &Value) -> Result<Value> {
     serde_json::from_reader(GzDecoder::new(packed.as_slice())).context(Kind::Failed, &damaged)
 }
 
-pub fn has_delete_hooks(revision: &Value) -> Result<bool> {
-    let on_delete = |event: &Value| event == "pre-delete" || event == "post-delete";
-    Ok(decode(revision)?.items("/hooks").iter().any(|hook| hook.items("/events").iter().any(on_delete)))
+pub fn has_delete_hooks(revision: &Value) -> bool {
+    let on_delete =
+        |hook: &Value| hook.items("/events").iter().any(|event| event.text("").ends_with("-delete"));
+    decode(revision).is_ok_and(|revision| revision.items("/hooks").iter().any(on_delete))
+}
+
+/// What could be found of a release. One unreadable part must not hide the parts that hold GPUs.
+#[derive(Default)]
+pub struct Contents {
+    pub objects: Vec<(Target, Value)>,
+    pub problems: Vec<Error>,
 }
 
 impl Cluster {
@@ -53,25 +61,34 @@ impl Cluster {
     }
 
     /// The live objects that these revisions made, in the reverse of the order of their making.
-    pub async fn made_by(&self, release: &Target, revisions: &[Value]) -> Result<Vec<(Target, Value)>> {
+    pub async fn made_by(&self, release: &Target, revisions: &[Value]) -> Contents {
         let home = self.in_namespace(&release.namespace);
+        let mut contents = Contents::default();
         let mut named: Vec<(Target, bool)> = Vec::new();
         for revision in revisions.iter().rev() {
-            for (manifest, is_hook) in manifests(&decode(revision)?)?.into_iter().rev() {
+            let listed = decode(revision).and_then(|revision| manifests(&revision));
+            let Ok(listed) = listed.map_err(|error| contents.problems.push(error)) else { continue };
+            for (manifest, is_hook) in listed.into_iter().rev() {
                 match home.target_of(&manifest).await {
                     Ok(target) if named.iter().any(|(known, _)| *known == target) => {}
                     Ok(target) => named.push((target, is_hook)),
                     // Its kind is no longer served, so there is no such object.
                     Err(Error { kind: Kind::Input, .. }) => {}
-                    Err(error) => return Err(error),
+                    Err(error) => contents.problems.push(error),
                 }
             }
         }
-        let live = try_join_all(named.iter().map(|(target, _)| self.find(target))).await?;
-        let made = named.into_iter().zip(live).filter_map(|((target, is_hook), object)| {
-            object.filter(|object| belongs(object, release, is_hook)).map(|object| (target, object))
-        });
-        Ok(made.collect())
+        let live = join_all(named.iter().map(|(target, _)| self.find(target))).await;
+        for ((target, is_hook), object) in named.into_iter().zip(live) {
+            match object {
+                Ok(Some(object)) if belongs(&object, release, is_hook) => {
+                    contents.objects.push((target, object))
+                }
+                Ok(_) => {}
+                Err(error) => contents.problems.push(error),
+            }
+        }
+        contents
     }
 }
 
@@ -80,7 +97,7 @@ fn manifests(revision: &Value) -> Result<Vec<(Value, bool)>> {
     let started = revision.items("/hooks").iter().filter(|hook| !hook.text("/last_run/phase").is_empty());
     let mut manifests = Vec::new();
     for (holder, is_hook) in started.map(|hook| (hook, true)).chain([(revision, false)]) {
-        for document in yaml::parse_manifests(holder.text("/manifest"), "the release's manifest")? {
+        for document in yaml::parse_rendered(holder.text("/manifest"), "the release's manifest")? {
             let objects = match document["items"].as_array() {
                 Some(items) if document.text("/kind").ends_with("List") => items.clone(),
                 _ => vec![document],

@@ -11,7 +11,7 @@ use super::apply::{RACES, is_race};
 use super::identity::{KEEP, Relation};
 use super::teardown::{Fate, Inventory, Patience, may_need_older_objects};
 use crate::cluster::fields::Fields;
-use crate::cluster::helm::release;
+use crate::cluster::helm::release::{self, Contents};
 use crate::cluster::kinds::Target;
 use crate::error::{Error, Kind, Result};
 
@@ -20,10 +20,10 @@ impl Stack {
     pub(super) async fn foresee(&self, target: &Target, newest: &Value, deep: bool) -> Result<Inventory> {
         let fate = self.fate(newest, deep);
         let contents = match fate {
-            Fate::Delete => self.contents(target, &self.cluster.revisions(target).await?).await?,
-            _ => Vec::new(),
+            Fate::Delete => self.contents(target, &self.cluster.revisions(target).await?).await,
+            _ => Contents::default(),
         };
-        Ok(inventory_of(target, fate, &contents, deep))
+        as_one(contents.problems).map(|()| inventory_of(target, fate, &contents.objects, deep))
     }
 
     /// Removes the release and waits until its pods are gone, or leaves it to its other users.
@@ -37,19 +37,20 @@ impl Stack {
         let (Fate::Delete, Some(newest)) = (fate, revisions.last()) else {
             return Ok(inventory_of(target, fate, &[], deep));
         };
-        if release::has_delete_hooks(newest)? {
+        if release::has_delete_hooks(newest) {
             tracing::warn!("{target} has delete hooks, which llmd does not run");
         }
-        let contents = self.contents(target, &revisions).await?;
+        let Contents { objects: contents, mut problems } = self.contents(target, &revisions).await;
         let (key, value) = self.identity.claim_label(self.identity.relation(newest) != Relation::Own);
         let kept = json!({"metadata": {"labels": {key: value, KEEP: "true"}}});
         // From here on they are kept claims like any other, whatever becomes of the release.
         for (claim, _) in contents.iter().filter(|(part, _)| is_claim(part)) {
-            self.cluster.patch(claim, &kept).await?;
+            problems.extend(self.cluster.patch(claim, &kept).await.err());
         }
         let doomed =
             contents.iter().filter(|(part, object)| fate_of_part(part, object, deep) == Fate::Delete);
-        self.delete_all(doomed, patience).await.map_err(|error| error.during(target))?;
+        problems.extend(self.delete_all(doomed, patience).await.err());
+        as_one(problems).map_err(|error| error.during(target))?;
         for revision in &revisions {
             let secret = self.cluster.target_of(revision).await?;
             self.cluster.start_deleting(&secret, json!({"uid": revision.uid()})).await?;
@@ -85,21 +86,26 @@ impl Stack {
     }
 
     /// The release's live objects, then the claims that its StatefulSets made.
-    async fn contents(&self, target: &Target, revisions: &[Value]) -> Result<Vec<(Target, Value)>> {
-        let mut contents = self.cluster.made_by(target, revisions).await?;
-        let sets: Vec<Value> = contents
-            .iter()
-            .filter(|(_, object)| !object.items("/spec/volumeClaimTemplates").is_empty())
-            .map(|(_, set)| set.clone())
-            .collect();
-        if !sets.is_empty() {
+    async fn contents(&self, target: &Target, revisions: &[Value]) -> Contents {
+        let mut contents = self.cluster.made_by(target, revisions).await;
+        match self.claims_of_sets(&contents.objects).await {
+            Ok(claims) => contents.objects.extend(claims),
+            Err(error) => contents.problems.push(error),
+        }
+        contents
+    }
+
+    async fn claims_of_sets(&self, objects: &[(Target, Value)]) -> Result<Vec<(Target, Value)>> {
+        let mut claims = Vec::new();
+        for (_, set) in objects.iter().filter(|(_, set)| !set.items("/spec/volumeClaimTemplates").is_empty())
+        {
             for claim in self.cluster.list(&self.cluster.query("pvc").await?).await? {
-                if sets.iter().any(|set| made_claim(set, &claim)) {
-                    contents.push((self.cluster.target_of(&claim).await?, claim));
+                if made_claim(set, &claim) {
+                    claims.push((self.cluster.target_of(&claim).await?, claim));
                 }
             }
         }
-        Ok(contents)
+        Ok(claims)
     }
 
     /// Tries every object, whatever becomes of the others.
@@ -125,9 +131,13 @@ impl Stack {
         let waits =
             going.iter().map(|(target, uid)| self.cluster.wait_gone(target, Some(uid), patience.left()));
         problems.extend(join_all(waits).await.into_iter().filter_map(Result::err));
-        let join = |first: Error, next: Error| Error { message: format!("{first}; {next}"), ..first };
-        problems.into_iter().reduce(join).map_or(Ok(()), Err)
+        as_one(problems)
     }
+}
+
+fn as_one(problems: Vec<Error>) -> Result<()> {
+    let join = |first: Error, next: Error| Error { message: format!("{first}; {next}"), ..first };
+    problems.into_iter().reduce(join).map_or(Ok(()), Err)
 }
 
 fn is_claim(target: &Target) -> bool {
