@@ -20,6 +20,7 @@ model:
   maxModelLen: 16384                # 0 leaves this and the next two to the server
   blockSize: 64
   gpuMemoryUtilization: 0.95
+  size: 1Ti                         # the most that a modelservice pod may fetch from the Hub
   maxNumSeq: ~
   maxNumBatchedTokens: ~
 
@@ -61,6 +62,47 @@ local:
 # --- The standalone method: one Deployment behind one Service
 
 standalone:
+  <<: &server                       # decode and prefill have these keys too
+    accelerator:
+      count: ${accelerator.count}
+      resource: ${accelerator.resource}
+    acceleratorType:
+      labelKey: ${acceleratorType.labelKey}
+      labelValue: ${acceleratorType.labelValue}
+      labelValues: ${acceleratorType.labelValues}
+    ephemeralStorage: ${vllmCommon.ephemeralStorage}
+    networkResource: ${vllmCommon.networkResource}
+    networkNr: ${vllmCommon.networkNr}
+    shm: { size: "${vllmCommon.shmMemory}" }
+    # Ready is noticed within a second, and a server that is only busy stays in service.
+    # The startup probe never gives up before deployTimeout. Liveness with no path is a TCP check.
+    probes:
+      startup: { path: /health, initialDelaySeconds: 0, periodSeconds: 1, timeoutSeconds: 5, failureThreshold: 1800 }
+      readiness: { path: /health, initialDelaySeconds: 0, periodSeconds: 1, timeoutSeconds: 5, failureThreshold: 30 }
+      liveness: { path: "", initialDelaySeconds: 0, periodSeconds: 10, timeoutSeconds: 5, failureThreshold: 6 }
+    monitoring:
+      podmonitor:
+        enabled: true               # monitoring.podmonitor.enabled must be on too
+        portName: metrics
+        path: ${monitoring.metricsPath}
+        interval: ${monitoring.scrapeInterval}
+        labels: {}
+        annotations: {}
+        relabelings: []
+        metricRelabelings: []
+    terminationGracePeriodSeconds: 2
+    mountModelVolume: true
+    podAnnotations: {}
+    priorityClassName: ${vllmCommon.priorityClassName}
+    schedulerName: ""
+    nodeSelector: {}
+    tolerations: []
+    extraEnvVars: []
+    additionalVolumes: []
+    additionalVolumeMounts: []
+    initContainers: []
+    extraContainerConfig: {}        # merged over the finished container
+    extraPodConfig: {}              # merged over the finished pod spec
   enabled: false
   replicas: 1
   deployTimeout: 1800               # to pull the image, load the weights and become ready
@@ -69,66 +111,131 @@ standalone:
     tag: ${images.vllmOpenai.tag}   # or a digest, sha256:...
     pullPolicy: ${images.vllmOpenai.pullPolicy}
   parallelism: { tensor: 1 }
-  accelerator:
-    count: ${accelerator.count}
-    resource: ${accelerator.resource}
-  acceleratorType:
-    labelKey: ${acceleratorType.labelKey}
-    labelValue: ${acceleratorType.labelValue}
-    labelValues: ${acceleratorType.labelValues}
   resources:
     limits: { cpu: "4", memory: 40Gi }
     requests:
       cpu: ${standalone.resources.limits.cpu}
       memory: ${standalone.resources.limits.memory}
-  ephemeralStorage: ${vllmCommon.ephemeralStorage}
-  networkResource: ${vllmCommon.networkResource}
-  networkNr: ${vllmCommon.networkNr}
-  shm: { size: "${vllmCommon.shmMemory}" }
   vllm:
+    <<: &vllm
+      customCommand: ""             # shell text, run in place of `vllm serve`
+      customPreprocessCommand: ""   # run first, in place of vllmCommon.preprocessScript
+      additionalFlags: []           # shell text, added to `vllm serve`
+      modelCommand: custom          # imageDefault runs the image's entry point with `args`
+      args: []
+      enablePrefixCaching: ${vllmCommon.flags.enablePrefixCaching}
+      loadFormat: auto
+      modelLoaderExtraConfig: "{}"
+      workerMultiprocMethod: spawn
+      loggingLevel: INFO
+      cacheRoot: ${vllmCommon.containerHome}/vllm
     port: ${vllmCommon.inferencePort}
-    customCommand: ""               # shell text, run in place of `vllm serve`
-    customPreprocessCommand: ""     # run first, in place of vllmCommon.preprocessScript
-    additionalFlags: []             # shell text, added to `vllm serve`
-    modelCommand: custom            # imageDefault runs the image's entry point with `args`
-    args: []
-    enablePrefixCaching: ${vllmCommon.flags.enablePrefixCaching}
-    loadFormat: auto
-    modelLoaderExtraConfig: "{}"
-    workerMultiprocMethod: spawn
-    loggingLevel: INFO
-    cacheRoot: ${vllmCommon.containerHome}/vllm
-  # Ready is noticed within a second, and a server that is only busy stays in service.
-  # The startup probe never gives up before deployTimeout. Liveness with no path is a TCP check.
-  probes:
-    startup: { path: /health, initialDelaySeconds: 0, periodSeconds: 1, timeoutSeconds: 5, failureThreshold: 1800 }
-    readiness: { path: /health, initialDelaySeconds: 0, periodSeconds: 1, timeoutSeconds: 5, failureThreshold: 30 }
-    liveness: { path: "", initialDelaySeconds: 0, periodSeconds: 10, timeoutSeconds: 5, failureThreshold: 6 }
-  terminationGracePeriodSeconds: 2
-  mountModelVolume: true
   modelMountPath: /model-cache
   service: { port: 80, type: ClusterIP, annotations: {}, additionalPorts: [] }
   role: both                        # the label llm-d.ai/role
   labels: {}                        # of the Deployment and the Service
   extraPodLabels: {}
-  podAnnotations: {}
-  priorityClassName: ${vllmCommon.priorityClassName}
-  schedulerName: ""
-  nodeSelector: {}
-  tolerations: []
-  extraEnvVars: []
-  additionalVolumes: []
-  additionalVolumeMounts: []
-  initContainers: []
-  extraContainerConfig: {}          # merged over the finished container
-  extraPodConfig: {}                # merged over the finished pod spec
+
+# --- The modelservice method: llm-d's charts, with a router before decode and prefill servers
+
+modelservice:
+  enabled: false                    # true in a file with `scenario:`
+  uriProtocol: auto                 # pvc: from the model claim; hf: from the Hub; auto: as storage.modelPvc.enabled
+  deployTimeout: 1800
+  values: {}                        # merged over the values that the modelservice chart gets
+
+decode:
+  <<: *server
+  enabled: true
+  replicas: 1
+  image: &image
+    repository: ${images.vllm.repository}
+    tag: ${images.vllm.tag}
+    pullPolicy: ${images.vllm.pullPolicy}
+  parallelism: { tensor: 1, data: 1, dataLocal: 1, workers: 1 }     # workers: pods to a replica, if multinode
+  resources:
+    limits: { cpu: "4", memory: 40Gi }
+    requests: { cpu: "${decode.resources.limits.cpu}", memory: "${decode.resources.limits.memory}" }
+  vllm: *vllm
+
+prefill:
+  <<: *server
+  enabled: false
+  replicas: 0
+  image: *image
+  parallelism: { tensor: 1, data: 1, dataLocal: 1, workers: 1 }
+  resources:
+    limits: { cpu: "4", memory: 40Gi }
+    requests: { cpu: "${prefill.resources.limits.cpu}", memory: "${prefill.resources.limits.memory}" }
+  vllm: *vllm
+
+multinode: { enabled: false }       # LeaderWorkerSets in place of Deployments
+resourcePreset: ""                  # small, medium, large or xlarge: replaces the sizing of decode and prefill
+resourcePresets: {}                 # your own, each a piece of a spec
+modelArtifacts: { mountPath: /model-cache, extraLabels: {} }
+serviceAccountOverride: ""
+extraObjects: []                    # made and removed with the stack
+release: ""                         # noted on the servers as llmd/release; names come from the stack
+
+gateway:
+  className: epponly                # or none, istio, agentgateway, gke, or the name of another GatewayClass
+  deployTimeout: 600                # for the router, the Gateway and the route, each
+  logLevel: error
+  resources:
+    limits: { cpu: "16", memory: 16Gi }
+    requests: { cpu: "4", memory: 4Gi }
+  service: { type: ClusterIP }
+
+router: {}                          # the router chart's `router` values; see docs/modelservice.md
+
+routing:                            # the sidecar before each decode server
+  servicePort: ${vllmCommon.inferencePort}
+  connector: nixlv2
+  secure: false
+  proxy: { enabled: true, targetPort: 8200, zapEncoder: json, zapLogLevel: debug }
+
+httpRoute:
+  mode: per-stack                   # shared: stacks use one Gateway, each under its pathPrefix
+  name: multi-model-route           # of what they share
+  pathPrefix: /{stack.name}/v1
+  rewriteTo: /v1
+  requestTimeout: 300s
+  backendRequestTimeout: 0s
+
+charts:                             # a name in the repository, an oci:// reference, or a path that starts with . or /
+  modelservice: llm-d-modelservice
+  routerStandalone: oci://ghcr.io/llm-d/charts/llm-d-router-standalone
+  routerGateway: oci://ghcr.io/llm-d/charts/llm-d-router-gateway
+  infra: llm-d-infra
+helmRepositories:
+  llmDModelservice: { url: "https://llm-d-incubation.github.io/llm-d-modelservice/" }
+  llmDInfra: { url: "https://llm-d-incubation.github.io/llm-d-infra/" }
+chartVersions:
+  llmDModelservice: v0.4.16         # the first that passes the flags which the sidecar v0.10.0 takes
+  llmDRouter: v0.10.0
+  llmDInfra: v1.4.0
+  # llmd installs none of these. They go into the commands that preflight suggests.
+  agentgateway: v1.4.1
+  inferencePool: v1.6.0
+  istioBase: 1.29.2
+  istiod: 1.29.2
+  lws: v0.10.0
 
 # --- What every model server on a cluster shares
 
 images:
   vllmOpenai: { repository: docker.io/vllm/vllm-openai, tag: v0.26.0, pullPolicy: IfNotPresent }
-  vllm: { repository: docker.io/vllm/vllm-openai, tag: v0.26.0, pullPolicy: IfNotPresent }   # for `imageKey`
+  vllm: { repository: docker.io/vllm/vllm-openai, tag: v0.26.0, pullPolicy: IfNotPresent }
+  routerEndpointPicker: { repository: ghcr.io/llm-d/llm-d-router-endpoint-picker, tag: v0.10.0, pullPolicy: IfNotPresent }
+  routingSidecar: { repository: ghcr.io/llm-d/llm-d-router-disagg-sidecar, tag: v0.10.0, pullPolicy: IfNotPresent }
   benchmark: { repository: ghcr.io/llm-d/llm-d-benchmark, tag: v0.8.0, pullPolicy: IfNotPresent }
+
+monitoring:
+  enabled: true
+  podmonitor: { enabled: true }     # made where the cluster has that kind
+  metricsPath: /metrics
+  scrapeInterval: 30s
+openshift: { route: true }          # on OpenShift, a Route opens the endpoint to the outside
 
 accelerator:
   count: ~                          # per pod; by default parallelism.tensor
@@ -173,6 +280,7 @@ vllmCommon:
   ucxTls: sm,cuda_ipc,cuda_copy,tcp
   ucxSockaddrTlsPriority: tcp
   kvTransfer: { enabled: false, connector: NixlConnector, role: kv_both, extraConfig: {} }
+  kvEvents: { enabled: false, publisher: zmq, port: 5557, topicPrefix: kv }
   flags:
     enforceEager: true
     disableLogRequests: true

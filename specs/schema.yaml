@@ -1,4 +1,5 @@
 # What defaults.yaml cannot say about a spec: exact types, and how llm-d-benchmark's files are read.
+# `ROLE.key` stands for that key of each of `roles`.
 
 # Types that the default does not show.
 types:
@@ -6,14 +7,17 @@ types:
   positive:
     - harness.loadParallelism
     - standalone.replicas
-    - standalone.probes.startup.periodSeconds
+    - ROLE.probes.startup.periodSeconds
     - standalone.service.port
     - vllmCommon.inferencePort
+    - routing.proxy.targetPort
   seconds:
     - harness.waitTimeout
     - harness.smoketest.modelReadyTimeout
     - local.readyTimeout
     - standalone.deployTimeout
+    - modelservice.deployTimeout
+    - gateway.deployTimeout
     - storage.downloadTimeout
   fraction: [model.gpuMemoryUtilization, harness.errorBudget]
   boolean: [vllmCommon.flags.enablePrefixCaching, vllmCommon.flags.enableChunkedPrefill]
@@ -24,22 +28,60 @@ types:
     - storage.modelPvc.size
     - storage.extraPvc.size
     - vllmCommon.shmMemory
-  resources: [standalone.resources.limits, standalone.resources.requests]
-  words: [harness.slos, local.command, standalone.vllm.args, standalone.vllm.additionalFlags, acceleratorType.labelValues,
+    - model.size
+  resources: [ROLE.resources.limits, ROLE.resources.requests, gateway.resources.limits, gateway.resources.requests]
+  words: [harness.slos, local.command, ROLE.vllm.args, ROLE.vllm.additionalFlags, acceleratorType.labelValues,
           description.keywords, storage.modelPvc.accessModes, storage.extraPvc.accessModes]
   labels: [local.env, harness.nodeSelector, affinity.nodeSelector, annotations.common, standalone.labels,
-           standalone.extraPodLabels, standalone.podAnnotations, standalone.nodeSelector,
-           standalone.service.annotations]
-  objects: [harness.tolerations, standalone.tolerations, standalone.service.additionalPorts]
-  named: [harness.extraEnvVars, standalone.extraEnvVars, standalone.additionalVolumes, standalone.additionalVolumeMounts,
-          standalone.initContainers, vllmCommon.volumes, vllmCommon.volumeMounts,
+           standalone.extraPodLabels, ROLE.podAnnotations, ROLE.nodeSelector,
+           standalone.service.annotations, modelArtifacts.extraLabels, ROLE.monitoring.podmonitor.labels,
+           ROLE.monitoring.podmonitor.annotations]
+  objects: [harness.tolerations, ROLE.tolerations, standalone.service.additionalPorts, extraObjects]
+  named: [harness.extraEnvVars, ROLE.extraEnvVars, ROLE.additionalVolumes, ROLE.additionalVolumeMounts,
+          ROLE.initContainers, vllmCommon.volumes, vllmCommon.volumeMounts,
           downloadJob.extraEnvVars, downloadJob.additionalVolumes, downloadJob.additionalVolumeMounts]
 
 choices:
-  standalone.vllm.modelCommand: [custom, imageDefault]
+  ROLE.vllm.modelCommand: [custom, imageDefault]
   standalone.service.type: [ClusterIP, NodePort, LoadBalancer]
   images.vllmOpenai.pullPolicy: [Always, IfNotPresent, Never]
   images.vllm.pullPolicy: [Always, IfNotPresent, Never]
+  modelservice.uriProtocol: [auto, pvc, hf]
+  gateway.service.type: [ClusterIP, NodePort, LoadBalancer]
+  httpRoute.mode: [per-stack, shared]
+
+# `auto` here means the default, so that every run measures the same thing. A tag has one only in its default repository.
+pinned: [ROLE.image.tag, images.vllm.tag, images.vllmOpenai.tag, images.benchmark.tag, images.routerEndpointPicker.tag,
+         images.routingSidecar.tag, chartVersions.llmDModelservice, chartVersions.llmDRouter, chartVersions.llmDInfra,
+         chartVersions.agentgateway, chartVersions.inferencePool, chartVersions.istioBase, chartVersions.istiod,
+         chartVersions.lws]
+
+# What `resourcePreset` lays over the spec.
+presets:
+  small:
+    decode: &small
+      parallelism: { tensor: 1, data: 1, dataLocal: 1, workers: 1 }
+      resources: { limits: { cpu: 4, memory: 40Gi }, requests: { cpu: 4, memory: 40Gi } }
+      shm: { size: 16Gi }
+    prefill: *small
+  medium:
+    decode: &medium
+      parallelism: { tensor: 1, data: 1, dataLocal: 1, workers: 1 }
+      resources: { limits: { cpu: 16, memory: 64Gi }, requests: { cpu: 16, memory: 64Gi } }
+      shm: { size: 16Gi }
+    prefill: *medium
+  large:
+    decode: &large
+      parallelism: { tensor: 4, data: 1, dataLocal: 1, workers: 4 }
+      resources: { limits: { cpu: 32, memory: 256Gi }, requests: { cpu: 32, memory: 256Gi } }
+      shm: { size: 64Gi }
+    prefill: *large
+  xlarge:
+    decode: &xlarge
+      parallelism: { tensor: 8, data: 1, dataLocal: 1, workers: 8 }
+      resources: { limits: { cpu: 32, memory: 256Gi }, requests: { cpu: 32, memory: 256Gi } }
+      shm: { size: 64Gi }
+    prefill: *xlarge
 
 # A switch left at `auto` is on when the spec sets a key under `set`, or a value holds `mentioned`.
 switches:
@@ -49,9 +91,13 @@ switches:
 methods:
   order: [nok8s, kustomize, fma, standalone, modelservice]
   fallback: standalone
+  # What a file with `scenario:` starts from.
+  scenario: { modelservice: { enabled: true } }
+  # Sections that have no say in a switch under each method.
+  ignores: { standalone: [decode, prefill, modelArtifacts], modelservice: [standalone] }
 
 # A key under `common` also goes into each of these sections that has it and does not set it.
-roles: [standalone]
+roles: [standalone, decode, prefill]
 
 # Keys that move to the top level when written inside a section.
 lifted:
@@ -61,6 +107,10 @@ lifted:
 aliases:
   harness.experimentProfile: harness.profile
   harness.output: output
+  annotations.decode.pod: decode.podAnnotations
+  annotations.prefill.pod: prefill.podAnnotations
+  ROLE.vllm.imagePullPolicy: ROLE.image.pullPolicy
+  routing.proxy.imagePullPolicy: images.routingSidecar.pullPolicy
   standalone.modelPvcName: storage.modelPvc.name
   vllmCommon.flags.maxNumBatchedTokens: model.maxNumBatchedTokens
 
@@ -85,7 +135,10 @@ refused:
   storage.extraPvc.volumeMode: { feature: a block volume, harmless: [Filesystem] }
   dra.enabled: { feature: dynamic resource allocation }
   accelerator.profile: { feature: accelerator overlays, harmless: [auto, nvidia] }
-  vllmCommon.kvEvents.enabled: { feature: publishing KV cache events }
+  accelerator.env: { feature: variables by accelerator type }
+  ROLE.autoscaling.enabled: { feature: autoscaling }
+  gateway.namespace: { feature: a separate namespace for the Gateway, harmless: [auto] }
+  inferenceExtension: { feature: the router's former section (now `router`) }
   vllmCommon.flags.chatTemplate: { feature: an inline chat template }
   vllmCommon.flags.chatTemplateContentFormat: { feature: an inline chat template }
   huggingface.tokenBase64: { feature: a token in base64 }
@@ -93,19 +146,23 @@ refused:
 
 # llm-d-benchmark's keys, with all that is under them, that are accepted and reported as unused.
 unused: [
-  # The modelservice method.
-  modelservice.enabled, modelservice.uriProtocol, decode, prefill, multinode, gateway, router, routing,
-  httpRoute, inferenceExtension, modelArtifacts, resourcePreset, resourcePresets, extraObjects, release,
-  serviceAccountOverride, chartVersions, helmRepositories, gatewayProviders, gatewayApiCrd, lws,
-  annotations.decode, annotations.prefill, model.size, model.cacheBase, accelerator.type,
-  accelerator.resources, accelerator.env, images.routerEndpointPicker, images.routingSidecar,
-  images.udsTokenizer, standalone.parallelism.data, standalone.parallelism.dataLocal,
-  standalone.parallelism.workers,
+  # llmd names objects after the stack, and installs nothing for the whole cluster.
+  gateway.name, gateway.providerNamespace, gateway.skipInstall, gateway.externallyManaged, gatewayProviders,
+  gatewayApiCrd, lws, helmRepositories.agentgateway, helmRepositories.gaie, helmRepositories.inferencePool,
+  helmRepositories.istio, helmRepositories.llmDRouter, helmRepositories.lws, helmRepositories.llmDInfra.sourceRepo,
+  helmRepositories.llmDModelservice.sourceRepo, monitoring.installPrometheusCrds, monitoring.prometheusCrdUrls,
+  monitoring.enableUserWorkload,
+  # What other keys settle: `routing` the ports, accelerator.resource the device, the next wait a claim's binding.
+  decode.vllm.port, prefill.vllm.port, ROLE.vllm.servicePort, accelerator.type, accelerator.resources,
+  model.cacheBase, storage.pvcBindTimeout, routing.debugLevel, images.udsTokenizer,
+  standalone.parallelism.data, standalone.parallelism.dataLocal, standalone.parallelism.workers,
   # Settings of features that are refused when switched on.
   fma, fmaWarmupStep, kustomize, nok8s, wva, keda, eppKedaSaturation, dra, idleCleanup, standalone.launcher,
-  standalone.deployment, storage.hostPath, vllmCommon.kvEvents,
+  standalone.deployment, storage.hostPath, ROLE.autoscaling,
   # That tool's own machinery.
-  _anchors, monitoring, openshiftMonitoring, serviceAccount, dataAccess, labels, experiment, namespace.labels,
+  monitoring.embedTimeSeries, monitoring.metricsScrapeEnabled, monitoring.timeSeriesMaxPoints,
+  monitoring.timeSeriesMetrics, images.routerEndpointPicker.sourceRepo, images.routingSidecar.sourceRepo,
+  _anchors, openshiftMonitoring, serviceAccount, dataAccess, labels, experiment, namespace.labels,
   model.shortName, images.benchmark.sourceRepo, images.python, images.vllm.sourceRepo,
   images.vllmOpenai.sourceRepo, storage.workloadPvc, storage.downloadMaxRetries, downloadJob.name,
   downloadJob.mountPath, control.waitTimeout, control.waitPeriod, control.contextSecretName,
@@ -113,4 +170,6 @@ unused: [
   harness.pvcSize, harness.smoketest.modelReadyPollInterval,
   # In published scenarios, and without effect there too.
   timeouts, vllmCommon.timeouts, vllmCommon.annotations, storage.uriProtocol, storage.modelPvc.accessMode,
+  ROLE.tensorParallelSize, router.pluginsConfigFile, router.pluginsCustomConfig, annotations.decode.container,
+  annotations.prefill.container,
 ]

@@ -12,9 +12,14 @@ fn in_namespace(name, objects) {
     }
     let placed = [#{ apiVersion: "v1", kind: "Namespace", metadata: #{ name: name } }];
     for object in objects {
-        placed.push(merge(object, #{ metadata: #{ namespace: name } }));
+        placed.push(at_home(name, object));
     }
     placed
+}
+
+/// The object in that namespace, unless it names another or `name` is empty.
+fn at_home(name, object) {
+    merge(#{ metadata: compact(#{ namespace: name }) }, object)
 }
 
 /// A container's `env` from a map. Entries that are () or "" are left out.

@@ -15,3 +15,6 @@ vllmCommon:
   preprocessScript: ${accelerator.runtimePreamble}
   flags:
     noPrefixCaching: true
+router:
+  epp: { resources: &modest { requests: { cpu: "1", memory: 1Gi } } }
+  proxy: { resources: *modest }

@@ -5,14 +5,23 @@ model:
   maxModelLen: 4096
 accelerator:
   count: 0
-standalone:
+common:
   image:
     repository: ghcr.io/llm-d/llm-d-inference-sim
     tag: v0.10.2
-  resources:
+  resources: &small
     limits: { cpu: "1", memory: 512Mi }
     requests: { cpu: 100m, memory: 128Mi }
   shm: { size: 64Mi }
+decode:
+  vllm:
+    modelCommand: imageDefault
+    args: [--max-model-len, $(VLLM_MAX_MODEL_LEN)]
+router:
+  epp: { resources: *small }
+  proxy: { resources: *small }
+gateway: { resources: *small }
+standalone:
   vllm:
     modelCommand: imageDefault
     args: [--model, $(MODEL_NAME), --port, $(VLLM_INFERENCE_PORT), --max-model-len, $(VLLM_MAX_MODEL_LEN)]

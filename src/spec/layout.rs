@@ -19,11 +19,13 @@ impl Layout {
                 Error::input("a spec must be a map of keys").hint("start with `model: { name: ... }`")
             );
         };
-        let shared = flatten(top.shift_remove("shared").unwrap_or_default(), schema)?;
+        let mut shared = flatten(top.shift_remove("shared").unwrap_or_default(), schema)?;
         let written = match top.shift_remove("scenario") {
             None => vec![Value::Object(top)],
             Some(Value::Array(stacks)) if !stacks.is_empty() => {
                 refuse_strays(&top)?;
+                let written = std::mem::replace(&mut shared, schema.methods.scenario.clone());
+                tree::merge(&mut shared, written);
                 stacks
             }
             Some(_) => return Err(Error::input("`scenario` must be a list of one or more stacks")),

@@ -20,6 +20,8 @@ pub struct Schema {
     types: HashMap<Type, BTreeSet<String>>,
     choices: HashMap<String, Vec<String>>,
     pub switches: BTreeMap<String, Switch>,
+    pub pinned: Vec<String>,
+    pub presets: Value,
     pub methods: Methods,
     pub roles: Vec<String>,
     pub lifted: BTreeMap<String, Vec<String>>,
@@ -38,6 +40,8 @@ pub struct Switch {
 pub struct Methods {
     pub order: Vec<String>,
     pub fallback: String,
+    pub scenario: Value,
+    pub ignores: BTreeMap<String, Vec<String>>,
 }
 
 #[derive(Deserialize)]
@@ -50,7 +54,9 @@ struct Refusal {
 impl Schema {
     pub fn builtin() -> Result<Self> {
         let read = |file| yaml::parse(SPECS.text(file).unwrap_or_default(), file);
-        let schema = serde_json::from_value(read("schema.yaml")?).context(Kind::Failed, "schema.yaml")?;
+        let written = read("schema.yaml")?;
+        let roles: Vec<_> = written["roles"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
+        let schema = serde_json::from_value(for_each_role(&written, &roles)).context(Kind::Failed, "schema.yaml")?;
         Ok(Self { defaults: read("defaults.yaml")?, ..schema })
     }
 
@@ -163,6 +169,31 @@ impl Schema {
     }
 }
 
+/// Repeats each item or entry that starts with `ROLE.`, once for each role.
+fn for_each_role(value: &Value, roles: &[&str]) -> Value {
+    let copies = |text: Option<&str>| match text {
+        Some(text) if text.starts_with("ROLE.") => roles,
+        _ => &[""],
+    };
+    let fill = |value: &Value, role: &str| match value {
+        Value::String(text) => text.replace("ROLE", role).into(),
+        _ => for_each_role(value, roles),
+    };
+    match value {
+        Value::Array(items) => items
+            .iter()
+            .flat_map(|item| copies(item.as_str()).iter().map(move |role| fill(item, role)))
+            .collect(),
+        Value::Object(map) => map
+            .iter()
+            .flat_map(|(key, item)| {
+                copies(Some(key)).iter().map(move |role| (key.replace("ROLE", role), fill(item, role)))
+            })
+            .collect(),
+        _ => value.clone(),
+    }
+}
+
 fn read(kind: Type, value: &mut Value, path: &str) -> Result<()> {
     // A reference is read once it has been replaced.
     if value.is_null() || (kind != Type::Map && value.as_str().is_some_and(reference::any_in)) {
@@ -197,7 +228,7 @@ mod tests {
         let schema = Schema::builtin().unwrap();
         let ours =
             schema.types.values().flatten().chain(schema.choices.keys()).chain(schema.aliases.values());
-        for path in ours.chain(schema.switches.keys()) {
+        for path in ours.chain(schema.switches.keys()).chain(&schema.pinned) {
             assert!(tree::get(&schema.defaults, path).is_some(), "{path} has no default");
         }
         for path in schema.unused.iter().chain(schema.refused.keys()).chain(schema.aliases.keys()) {

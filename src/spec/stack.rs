@@ -42,6 +42,8 @@ impl<'a> Layers<'a> {
         let token = token.as_ref().and_then(Value::as_str).map(str::trim).filter(|token| !token.is_empty());
         let token = token.map(Secret::new).or_else(|| ambient_token.cloned());
         self.choose_method();
+        self.apply_preset()?;
+        self.pin_versions();
         self.schema.refuse_unsupported(&self.config)?;
         let mut config = reference::replace_all(&self.config, self.schema)?;
         self.schema.conform(&mut config, "")?;
@@ -66,11 +68,40 @@ impl<'a> Layers<'a> {
         }
     }
 
+    fn apply_preset(&mut self) -> Result<()> {
+        let Some(name) = self.config["resourcePreset"].as_str().filter(|name| !name.is_empty()) else {
+            return Ok(());
+        };
+        let mut presets = self.schema.presets.clone();
+        tree::merge(&mut presets, self.config["resourcePresets"].clone());
+        let preset = presets.get(name).ok_or_else(|| {
+            let known = presets.as_object().into_iter().flat_map(|presets| presets.keys());
+            Error::input(format!("`resourcePreset` cannot be `{name}`")).suggest(name, known)
+        })?;
+        self.check_and_add(preset.clone()).map_err(|error| error.during("resourcePresets"))
+    }
+
+    fn pin_versions(&mut self) {
+        let defaults = &self.schema.defaults;
+        for path in &self.schema.pinned {
+            let repository = tree::join(path.rsplit_once('.').unwrap_or_default().0, "repository");
+            if tree::get(&self.config, path).is_some_and(|version| version == "auto")
+                && tree::get(&self.config, &repository) == tree::get(defaults, &repository)
+            {
+                tree::put(&mut self.config, path, tree::get(defaults, path).cloned().unwrap_or_default());
+            }
+        }
+    }
+
     fn settle_switches(&self, config: &mut Value) {
         for (path, switch) in &self.schema.switches {
             if tree::get(config, path).is_some_and(|value| value == "auto") {
                 let mut given = self.given.clone();
                 tree::take(&mut given, path);
+                let ignored = config["method"].as_str().and_then(|method| self.schema.methods.ignores.get(method));
+                for section in ignored.into_iter().flatten() {
+                    tree::take(&mut given, section);
+                }
                 let is_set =
                     |key: &String| tree::get(&given, key).is_some_and(|value| !tree::is_blank(value));
                 let on = switch.set.iter().any(is_set) || self.mentions(&given, "", &switch.mentioned);

@@ -37,6 +37,10 @@ pub fn merge(base: &mut Value, over: Value) {
                 merge(base.entry(key).or_insert(Value::Null), value);
             }
         }
+        (base, over @ Value::Object(_)) => {
+            *base = Value::Object(Map::new());
+            merge(base, over);
+        }
         (base, over) => *base = over,
     }
 }

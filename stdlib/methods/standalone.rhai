@@ -2,6 +2,7 @@
 import "endpoints" as endpoints;
 import "manifest" as manifest;
 import "server/checks" as checks;
+import "server/extras" as extras;
 import "server/fit" as fit;
 import "server/hardware" as hardware;
 import "server/pod" as pod;
@@ -55,7 +56,9 @@ fn standup(stack) {
     storage::provide_claims(k, stack, role);
     storage::download(k, stack, role, machine);
     k.apply(objects);
+    extras::monitor(k, stack, role, k.stack_id, #{ "llmd/server": k.stack_id });
     k.wait_ready(`deployment/${k.stack_id}`, #{ timeout: role.deployTimeout });
+    extras::expose(k, stack, `svc/${k.stack_id}:${role.service.port}`);
 }
 
 /// Where the stack serves and what, read from the cluster so that any process gets the same answer.

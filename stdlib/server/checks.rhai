@@ -28,17 +28,23 @@ fn server_accepts(k, objects) {
 fn pod_needs_exist(k, objects, planned) {
     let coming = planned.map(|object| `${object.kind.to_lower()}/${object.metadata.name}`);
     let missing = [];
-    for object in objects.filter(|object| "template" in object.spec) {
-        for target in references(object.spec.template.spec) {
+    for pod in objects.map(|object| pod_of(object)).filter(|pod| pod != ()) {
+        images_are_named(pod);
+        for target in references(pod) {
             if target !in coming + missing && absent(k, target) {
                 missing.push(target);
             }
         }
     }
     if !missing.is_empty() {
+        let fix = "create what is missing, or take it out of the spec along with any command that uses it";
+        if "configmap/llm-d-benchmark-preprocesses" in missing {
+            fix += `. From a checkout of llm-d-benchmark: kubectl create configmap llm-d-benchmark-preprocesses -n ${k.namespace}`
+                + " --from-file=llmdbenchmark/standup/preprocess/";
+        }
         fail(`pods in namespace ${k.namespace} would lack ${missing.join(", ")}`, #{
             kind: "not_found",
-            hint: "create what is missing, or take it out of the spec along with any command that uses it",
+            hint: fix,
         });
     }
 }
@@ -71,6 +77,22 @@ fn claim_is_usable(k, claim) {
             fail(`${target} is unbound and asks for ${sizing(existing)}, not ${sizing(claim)}`, #{ kind: "conflict", hint: fix });
         }
         warn(`${target} is used as it is, with ${sizing(existing)}; the spec asks for ${sizing(claim)}`);
+    }
+}
+
+private fn pod_of(object) {
+    let body = object.get("spec");
+    (body?.get("template") ?? body?.get("leaderWorkerTemplate")?.get("workerTemplate"))?.get("spec")
+}
+
+private fn images_are_named(pod) {
+    for container in pod.containers + (pod.get("initContainers") ?? []) {
+        if container.image.ends_with(":auto") {
+            fail(`the tag of ${container.image} is one that llmd does not look up`, #{
+                kind: "input",
+                hint: "name a tag, so that every run measures the same server",
+            });
+        }
     }
 }
 

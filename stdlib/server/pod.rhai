@@ -40,14 +40,21 @@ private fn probes(role) {
     // The kubelet must not restart a server that standup is still waiting for.
     startup.failureThreshold = max(startup.failureThreshold, role.deployTimeout / startup.periodSeconds);
     #{
-        startupProbe: probe(startup, role.vllm.port),
-        readinessProbe: probe(role.probes.readiness, role.vllm.port),
-        livenessProbe: probe(role.probes.liveness, role.vllm.port),
+        startupProbe: probe(role, startup, "startupProbe"),
+        readinessProbe: probe(role, role.probes.readiness, "readinessProbe"),
+        livenessProbe: probe(role, role.probes.liveness, "livenessProbe"),
     }
 }
 
-private fn probe(settings, port) {
+private fn probe(role, settings, field) {
+    let port = role.vllm.port;
     let path = settings.remove("path");
+    let written = role.extraContainerConfig.get(field) ?? #{};
+    // A probe may have only one handler.
+    let usual = if path == "" { "tcpSocket" } else { "httpGet" };
+    if ["exec", "grpc", "httpGet", "tcpSocket"].some(|handler| handler != usual && handler in written) {
+        return settings;
+    }
     settings + if path == "" { #{ tcpSocket: #{ port: port } } } else { #{ httpGet: #{ path: path, port: port } } }
 }
 

@@ -26,7 +26,7 @@ fn check(stack, role) {
 /// The container's `command` and `args`.
 fn start(stack, role) {
     let vllm = role.vllm;
-    let transfer = kv_transfer(stack.vllmCommon.kvTransfer);
+    let transfer = kv_transfer(stack.vllmCommon.kvTransfer) + kv_events(stack.vllmCommon.kvEvents);
     if vllm.modelCommand == "imageDefault" {
         return manifest::compact(#{ args: vllm.args + transfer });
     }
@@ -133,6 +133,19 @@ private fn kv_transfer(transfer) {
     }
     let config = #{ kv_connector: transfer.connector, kv_role: transfer.role, kv_connector_extra_config: transfer.extraConfig };
     ["--kv-transfer-config", json_text(manifest::compact(config))]
+}
+
+/// A method that has a listener names it in `host`. The kubelet fills in the topic.
+private fn kv_events(events) {
+    if !events.enabled {
+        return [];
+    }
+    ["--kv-events-config", json_text(#{
+        enable_kv_cache_events: true,
+        publisher: events.publisher,
+        endpoint: `tcp://${events.get("host") ?? "*"}:${events.port}`,
+        topic: `${events.topicPrefix}@$(POD_IP):$(VLLM_INFERENCE_PORT)@$(MODEL_NAME)`,
+    })]
 }
 
 private fn preprocess(stack, role) {

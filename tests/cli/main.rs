@@ -18,6 +18,7 @@ mod support;
 mod nightly;
 mod picker;
 mod scripts;
+mod spec_modelservice;
 mod spec_plan;
 mod switching;
 mod upload;

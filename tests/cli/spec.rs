@@ -99,6 +99,8 @@ fn stacks_are_chosen_by_name_and_a_name_that_matches_none_is_refused() {
 fn the_method_comes_from_the_flag_then_the_key_then_the_switches() {
     let method = |spec, flags| first(load_text(spec, flags))["method"].take();
     assert_eq!(method("{}", &[]), "standalone");
+    assert_eq!(method("scenario: [{ name: a }]", &[]), "modelservice");
+    assert_eq!(method("scenario: [{ standalone: { enabled: true } }]", &[]), "standalone");
     assert_eq!(method("modelservice: { enabled: true }", &[]), "modelservice");
     assert_eq!(
         method("{ modelservice: { enabled: true }, standalone: { enabled: true } }", &[]),
@@ -155,10 +157,10 @@ fn unused_keys_are_listed_once() {
     let sandbox = Sandbox::new();
     sandbox.write(
         "s.yaml",
-        "{ modelservice: { decode: { replicas: 2 } }, storage: { workloadPvc: { size: 1Gi } } }",
+        "{ modelservice: { gateway: { name: g } }, storage: { workloadPvc: { size: 1Gi } } }",
     );
     let outcome = sandbox.run(["eval", "spec(); spec();", "--spec", "s.yaml"]).succeeds();
-    assert_eq!(outcome.stderr.matches("unused keys in s.yaml: decode, storage.workloadPvc").count(), 1);
+    assert_eq!(outcome.stderr.matches("unused keys in s.yaml: gateway.name, storage.workloadPvc").count(), 1);
 }
 
 #[test]

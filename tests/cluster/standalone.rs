@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::namespace::{Namespace, busybox_image};
-use crate::support::{Outcome, conformance_dir};
+use crate::support::Outcome;
 
 /// Stands in for the Hub's client, because pods have no route out. It notes each download in the weights.
 /// Like the real one, it fails only a dry run when the Hub refuses.
@@ -156,19 +156,4 @@ fn a_user_with_rights_in_one_namespace_is_told_what_went_unchecked() {
     let flags = ["--spec", "s.yaml", "--kubeconfig", "limited", "-p", &namespace.name];
     let outcome = namespace.sandbox.run(["eval", code].iter().chain(&flags));
     outcome.succeeds().says("could not check the nodes").says("could not check storageclass/any");
-}
-
-#[test]
-fn the_api_server_accepts_what_built_in_and_published_specs_plan() {
-    let namespace = Namespace::new();
-    let code = r#"import "methods/standalone" as m;
-        cluster().apply(m::plan(spec().stacks[0]), #{ server_dry_run: true });"#;
-    for name in ["cicd/gke", "cicd/kind"] {
-        namespace.run(&["eval", code, "--spec", name]).succeeds();
-    }
-    let Some(folder) = conformance_dir() else { return };
-    for name in ["cicd/gke", "cicd/kind", "examples/cpu", "examples/spyre-s390x", "guides/wide-ep-lws"] {
-        let file = folder.join(format!("llm-d-benchmark/scenarios/{name}.yaml"));
-        namespace.run(&["eval", code, "--spec", file.to_str().unwrap(), "-t", "standalone"]).succeeds();
-    }
 }

@@ -1,0 +1,93 @@
+//! Decode and prefill, brought to the shape that the modules under server/ take.
+import "manifest" as manifest;
+
+/// The stack, with what follows from its gateway class and uriProtocol filled in.
+fn settle(stack) {
+    if stack.modelservice.uriProtocol != "auto" {
+        stack.storage.modelPvc.enabled = stack.modelservice.uriProtocol == "pvc";
+    }
+    if stack.gateway.className == "none" {
+        stack.routing.proxy.enabled = false;
+    } else {
+        stack.vllmCommon.kvEvents.host = `${stack_id(stack)}-epp`;
+    }
+    stack
+}
+
+/// The roles that have pods, decode first. Each also has its `name` and its number of `pods`.
+fn active(stack) {
+    let names = ["decode", "prefill"].filter(|name| stack[name].enabled && stack[name].replicas > 0);
+    if "decode" !in names {
+        fail("the stack has no decode server", #{ kind: "input", hint: "set decode.enabled, and decode.replicas to 1 or more" });
+    }
+    if "prefill" in names && !stack.routing.proxy.enabled {
+        fail("no request would be split between prefill and decode, as decode has no routing sidecar", #{
+            kind: "input",
+            hint: "set prefill.enabled to false; or set routing.proxy.enabled, with a gateway class other than none",
+        });
+    }
+    names.map(|name| role(stack, name))
+}
+
+private fn role(stack, name) {
+    let role = stack[name];
+    let split = role.parallelism;
+    let workers = if stack.multinode.enabled { max(split.workers, 1) } else { 1 };
+    let is_generated = role.vllm.modelCommand == "custom" && role.vllm.customCommand == "";
+    if workers > 1 && is_generated {
+        fail(`${name} spans ${workers} pods, and llmd's own command would start a separate server in each`, #{
+            kind: "input",
+            hint: `write ${name}.vllm.customCommand, with $LWS_LEADER_ADDRESS and $LWS_WORKER_INDEX`,
+        });
+    }
+    let ranks = max(split.data, split.dataLocal);
+    if is_generated && ranks > 1 {
+        role.vllm.additionalFlags = [`--data-parallel-size ${ranks}`] + role.vllm.additionalFlags;
+        split.dataLocal = ranks;
+    }
+    role.accelerator.count = role.accelerator.count ?? split.tensor * max(split.dataLocal, 1);
+
+    let routing = stack.routing;
+    role.vllm.port = if name == "decode" && routing.proxy.enabled { routing.proxy.targetPort } else { routing.servicePort };
+    role += #{
+        name: name,
+        pods: role.replicas * workers,
+        deployTimeout: stack.modelservice.deployTimeout,
+        modelMountPath: stack.modelArtifacts.mountPath,
+    };
+    role.extraEnvVars = variables(stack, role) + role.extraEnvVars;
+    with_metrics_port(with_hub_cache(stack, role))
+}
+
+// Custom commands rely on these.
+private fn variables(stack, role) {
+    let values = #{
+        VLLM_INFERENCE_PORT: stack.routing.servicePort,
+        VLLM_MAX_NUM_BATCHED_TOKENS: stack.model.maxNumBatchedTokens ?? 256,
+        TP_SIZE: max(role.parallelism.tensor, 1),
+        DP_SIZE: max(role.parallelism.data, 1),
+        DP_SIZE_LOCAL: max(role.parallelism.dataLocal, 1),
+    };
+    values[`VLLM_IS_${role.name.to_upper()}`] = 1;
+    manifest::variables(values)
+}
+
+// With no claim, each pod keeps what it fetches in a volume of its own.
+private fn with_hub_cache(stack, role) {
+    let mounts = stack.vllmCommon.volumeMounts + role.additionalVolumeMounts;
+    let place = role.modelMountPath;
+    if !stack.storage.modelPvc.enabled && role.mountModelVolume && !mounts.some(|mount| mount.get("mountPath") == place) {
+        role.additionalVolumes += #{ name: "llmd-model", emptyDir: #{ sizeLimit: stack.model.size } };
+        role.additionalVolumeMounts += #{ name: "llmd-model", mountPath: place };
+        role.extraEnvVars.insert(0, #{ name: "HF_HOME", value: place });
+    }
+    role
+}
+
+// Whatever ports the spec lists, `metrics` must be the one that the server listens on.
+private fn with_metrics_port(role) {
+    let port = role.vllm.port;
+    let others = (role.extraContainerConfig.get("ports") ?? []).filter(|own| own.get("name") != "metrics" && own.get("containerPort") != port);
+    role.extraContainerConfig.ports = [#{ name: "metrics", containerPort: port }] + others;
+    role
+}

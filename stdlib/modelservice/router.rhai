@@ -1,0 +1,91 @@
+//! The release of the router chart: the endpoint picker and its InferencePool, and for `epponly` a proxy.
+import "manifest" as manifest;
+import "modelservice/charts" as charts;
+import "modelservice/servers" as servers;
+import "server/token" as token;
+
+/// The pool has the stack's id for a name, and the picker this. The chart would cut a longer release name short.
+fn picker(stack) {
+    `${stack_id(stack)}-epp`
+}
+
+fn release(stack) {
+    let class = stack.gateway.className;
+    let router = merge(usual(stack), stack.router);
+    let provider = router.inferencePool.remove("providerConfig") ?? #{};
+    router = with_chart_spellings(stack, router);
+    router.epp.env = manifest::overridden(token::variables(stack), router.epp.env);
+
+    let values = #{ router: router };
+    if class in ["istio", "gke"] {
+        values.provider = #{ name: class };
+        values.provider[class] = provider;
+    }
+    let chart = if class == "epponly" { "routerStandalone" } else { "routerGateway" };
+    charts::release(stack, stack_id(stack), chart, "llmDRouter", values)
+}
+
+/// Whether the chart is to make a ServiceMonitor.
+fn is_monitored(stack) {
+    stack.router.get("monitoring")?.get("prometheus")?.get("enabled") == true
+}
+
+/// The Service port that takes requests under `epponly`.
+fn http_port(stack) {
+    (stack.router.get("extraServicePorts") ?? []).find(|port| port.get("name") == "http")?.port ?? 80
+}
+
+private fn usual(stack) {
+    let router = #{
+        epp: #{ image: image(stack.images.routerEndpointPicker), env: [], flags: #{}, extraContainerPorts: [] },
+        extraServicePorts: [],
+        inferencePool: #{ failureMode: "FailOpen" },
+        modelServers: #{ matchLabels: servers::selector(stack), targetPorts: [#{ number: stack.routing.servicePort }] },
+        monitoring: #{ prometheus: #{ auth: #{ secretName: `${picker(stack)}-metrics` } } },
+        tokenizer: #{ modelName: stack.model.huggingfaceId },
+    };
+    let proxy = stack.router.get("proxy")?.get("proxyType") ?? "envoy";
+    if stack.gateway.className == "epponly" && proxy == "envoy" {
+        // The chart's own name for it, `envoy`, would clash between stacks.
+        let name = `${picker(stack)}-envoy`;
+        router.proxy = #{ presets: #{ envoy: #{
+            configMap: #{ name: name },
+            volumes: [#{ name: "config", configMap: #{ name: name } }],
+        } } };
+    }
+    router
+}
+
+// Scenarios have a few keys under `router` that the chart knows by other names.
+private fn with_chart_spellings(stack, router) {
+    let verbosity = router.epp.remove("verbosity") ?? 1;
+    router.epp.flags = #{ v: verbosity } + router.epp.flags;
+    let secret = router.monitoring.remove("secretName");
+    if secret != () {
+        router.monitoring.prometheus.auth.secretName = secret;
+    }
+
+    let events = router.epp.remove("zmqPort") ?? stack.vllmCommon.kvEvents.port;
+    let ports = [#{ name: "zmq", port: events, targetPort: events, protocol: "TCP" }];
+    if stack.gateway.className == "epponly" {
+        ports.push(#{ name: "http", port: 80, targetPort: 8081, protocol: "TCP" });
+    }
+    // The chart's Service has the metrics port already, and the API server refuses one twice.
+    let metrics = router.get("metricsPort") ?? 9090;
+    ports = manifest::last_by("port", manifest::last_by("name", ports + router.extraServicePorts));
+    router.extraServicePorts = ports.filter(|port| port.port != metrics);
+    router.epp.extraContainerPorts = manifest::last_by("name", [#{ name: "zmq", containerPort: events }] + router.epp.extraContainerPorts);
+    router
+}
+
+// The chart joins the parts as REGISTRY/REPOSITORY:TAG.
+private fn image(parts) {
+    let path = parts.repository.split("/");
+    let name = path.pop();
+    let tag = parts.tag;
+    if tag.starts_with("sha256:") {
+        name += "@sha256";
+        tag.replace("sha256:", "");
+    }
+    #{ registry: if path.is_empty() { "docker.io" } else { path.join("/") }, repository: name, tag: tag, pullPolicy: parts.pullPolicy }
+}

@@ -1,0 +1,99 @@
+//! What the modelservice method makes of a spec, with no cluster and no helm.
+
+use serde_json::{Value, json};
+
+use crate::support::{Outcome, Sandbox, conformance_dir};
+
+const PLAN: &str = r#"import "methods/modelservice" as m; print(json_text(m::plan(spec().stacks[0])))"#;
+
+fn run(command: &[&str], spec: &str) -> Outcome {
+    let sandbox = Sandbox::new().env("PATH", "");
+    sandbox.write("s.yaml", spec);
+    sandbox.run(command.iter().chain(&["--spec", "s.yaml", "-t", "modelservice"]))
+}
+
+/// The first planned item whose kind or chart ends so.
+#[track_caller]
+fn planned(spec: &str, ending: &str) -> Value {
+    let items = run(&["eval", PLAN], spec).succeeds().json();
+    let is_meant = |item: &&Value| item.get("kind").unwrap_or(&item["chart"]).as_str().unwrap().ends_with(ending);
+    items.as_array().unwrap().iter().find(is_meant).unwrap().clone()
+}
+
+#[track_caller]
+fn values(spec: &str, chart: &str) -> Value {
+    planned(spec, chart)["options"]["values"].take()
+}
+
+#[test]
+fn releases_are_planned_as_comments_with_pinned_versions() {
+    let spec = "{ chartVersions: { llmDRouter: auto }, images: { vllm: { tag: auto } }, huggingface: { token: hf_canary } }";
+    let plan = run(&["plan"], spec).succeeds().prints("# version: v0.10.0").prints("vllm-openai:v0.26.0");
+    let kinds: Vec<_> = plan.stdout.lines().filter(|line| line.starts_with("kind:")).collect();
+    assert_eq!(kinds, ["kind: Secret"]);
+    assert!(!plan.stdout.contains("canary"));
+}
+
+#[test]
+fn only_decode_moves_aside_for_the_sidecar() {
+    let port = |spec, role: &str| {
+        values(spec, "modelservice")[role]["containers"][0]["extraConfig"]["ports"][0]["containerPort"].take()
+    };
+    let split = "prefill: { enabled: true, replicas: 1 }";
+    assert_eq!([port(split, "decode"), port(split, "prefill")], [8200, 8000]);
+    assert_eq!(port("gateway: { className: none }", "decode"), 8000);
+}
+
+#[test]
+fn gpus_follow_the_preset_and_the_local_ranks() {
+    let gpus = |spec| values(spec, "modelservice")["decode"]["containers"][0]["resources"]["limits"]["nvidia.com/gpu"].take();
+    assert_eq!(gpus("resourcePreset: large"), "4");
+    assert_eq!(gpus("decode: { parallelism: { tensor: 2, dataLocal: 3 } }"), "6");
+    assert_eq!(gpus("accelerator: { count: 0 }"), Value::Null);
+}
+
+#[test]
+fn the_pool_selects_the_stacks_own_pods_whatever_labels_it_asks_for() {
+    let spec = "router: { modelServers: { matchLabels: { llm-d.ai/guide: mine } } }";
+    let labels = &values(spec, "modelservice")["modelArtifacts"]["labels"];
+    assert_eq!(
+        values(spec, "router-standalone")["router"]["modelServers"]["matchLabels"],
+        json!({ "llm-d.ai/guide": labels["llm-d.ai/guide"], "llmd/server": labels["llmd/server"] })
+    );
+}
+
+#[test]
+fn the_uri_protocol_decides_on_the_claim() {
+    let uri = |spec| values(spec, "modelservice")["modelArtifacts"]["uri"].take();
+    assert_eq!(uri("modelservice: { uriProtocol: pvc }"), "pvc://model-pvc/models/facebook/opt-125m");
+    assert_eq!(uri("{ modelservice: { uriProtocol: hf }, storage: { modelPvc: { size: 1Gi } } }"), "hf://facebook/opt-125m");
+}
+
+#[test]
+fn a_shared_route_has_the_stacks_prefix() {
+    let spec = "{ gateway: { className: istio }, httpRoute: { mode: shared } }";
+    assert_eq!(planned(spec, "HTTPRoute")["spec"]["rules"][0]["matches"][0]["path"]["value"], "/s/v1");
+    assert_eq!(values(spec, "modelservice")["decode"]["annotations"]["llmd/path"], "/s");
+}
+
+#[test]
+fn what_would_measure_something_else_is_refused() {
+    for (spec, cause) in [
+        ("decode: { replicas: 0 }", "no decode server"),
+        ("{ gateway: { className: none }, prefill: { enabled: true, replicas: 1 } }", "no routing sidecar"),
+        ("{ multinode: { enabled: true }, decode: { parallelism: { workers: 2 } } }", "spans 2 pods"),
+        ("resourcePreset: larg", "`large`?"),
+        ("decode: { autoscaling: { enabled: true } }", "autoscaling"),
+    ] {
+        run(&["plan"], spec).exits(2).says(cause);
+    }
+}
+
+#[test]
+fn every_default_of_llm_d_benchmark_is_a_known_key() {
+    let Some(folder) = conformance_dir() else { return };
+    let defaults = folder.join("llm-d-benchmark/defaults.yaml");
+    for method in ["standalone", "modelservice"] {
+        Sandbox::new().run(["plan", "--spec", defaults.to_str().unwrap(), "-t", method]).succeeds();
+    }
+}

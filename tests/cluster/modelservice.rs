@@ -1,0 +1,130 @@
+//! The modelservice method through real helm, with the charts in tests/charts and `llmd sim` as the server.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use crate::namespace::{Namespace, busybox_image, simulator_spec};
+use crate::simulated::{NIGHTLY, NOTHING, llmd, prepared, start};
+use crate::support::files_under;
+
+/// For `--set`.
+pub fn chart_flags() -> String {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/charts");
+    [("modelservice", "servers"), ("routerStandalone", "router"), ("routerGateway", "router"), ("infra", "infra")]
+        .map(|(key, chart)| format!("charts.{key}={}", folder.join(chart).display()))
+        .join(",")
+}
+
+pub fn with_crds() -> Option<Namespace> {
+    let namespace = prepared(Namespace::new());
+    (namespace.install_crds("gateway-api") && namespace.install_crds("inference-extension")).then_some(namespace)
+}
+
+fn spec() -> Value {
+    let mut spec = simulator_spec();
+    let image = busybox_image();
+    let (repository, tag) = image.rsplit_once(':').unwrap();
+    spec["method"] = "modelservice".into();
+    spec["common"] = spec["standalone"].take();
+    spec["images"] = json!({ "routerEndpointPicker": { "repository": repository, "tag": tag } });
+    // With no sidecar in the chart, the server takes the pod's port itself.
+    spec["routing"] = json!({ "proxy": { "targetPort": 8000 } });
+    spec
+}
+
+#[test]
+fn the_nightly_goes_through_helm_and_leaves_nothing() {
+    let Some(namespace) = with_crds() else { return };
+    let mut spec = spec();
+    spec["prefill"] = json!({ "enabled": true, "replicas": 1 });
+    spec["extraObjects"] = json!([{ "apiVersion": "v1", "kind": "ConfigMap", "metadata": { "name": "extra" } }]);
+    spec["decode"] = json!({
+        "additionalVolumes": [{ "name": "extra", "configMap": { "name": "extra" } }],
+        "extraEnvVars": [{ "name": "TEMPLATE", "value": "{{ text }}" }],
+        "vllm": { "customPreprocessCommand": r#"test "$TEMPLATE" = "{{ text }}""# },
+    });
+    namespace.sandbox.write("sim.yaml", spec.to_string());
+
+    llmd(&namespace, NIGHTLY, &["--set", &chart_flags()]).succeeds().prints("SIMULATED").says("-epp.");
+    assert_eq!(namespace.contents(), NOTHING);
+    let logs = format!("{:?}", files_under(&namespace.sandbox.path("llmd-results/latest/logs")));
+    assert!(["-decode-", "-prefill-", "/epp-"].iter().all(|name| logs.contains(name)), "{logs}");
+}
+
+#[test]
+fn later_phases_find_the_stack_without_its_release_or_class() {
+    let namespace = prepared(Namespace::new());
+    namespace.sandbox.write("sim.yaml", spec().to_string());
+    let direct = format!("gateway.className=none,decode.replicas=2,{}", chart_flags());
+    llmd(&namespace, "standup", &["-r", "night", "-m", "org/other", "--set", &direct]).succeeds();
+
+    let code = r#"import "methods/modelservice" as m; print(json_text(m::endpoint(spec().stacks[0])))"#;
+    let endpoint = llmd(&namespace, "eval", &[code]).succeeds().json();
+    assert_eq!((&endpoint["model"], &endpoint["gpus"]), (&json!("org/other"), &json!(2)));
+    llmd(&namespace, "smoketest", &[]).succeeds().says("org/other answered");
+    llmd(&namespace, "teardown", &[]).succeeds();
+    assert_eq!(namespace.contents(), NOTHING);
+    llmd(&namespace, "run", &[]).exits(1).says("is not up");
+}
+
+#[test]
+fn a_crashing_server_is_torn_down_and_a_missing_config_map_stops_preflight() {
+    let namespace = prepared(Namespace::new());
+    let mut spec = spec();
+    spec["gateway"] = json!({ "className": "none" });
+    spec["decode"] = json!({ "vllm": { "customCommand": "echo CUDA out of memory; exit 7" } });
+    namespace.sandbox.write("sim.yaml", spec.to_string());
+    llmd(&namespace, "standup", &["--set", &chart_flags()]).exits(1).says("CUDA out of memory");
+    assert_eq!(namespace.contents(), NOTHING);
+
+    spec["vllmCommon"] = json!({ "volumes": [{ "name": "p", "configMap": { "name": "llm-d-benchmark-preprocesses" } }] });
+    namespace.sandbox.write("sim.yaml", spec.to_string());
+    llmd(&namespace, "standup", &["--set", &chart_flags()]).exits(1).says("kubectl create configmap");
+}
+
+#[test]
+fn stacks_share_a_gateway_that_goes_with_the_last() {
+    let Some(namespace) = with_crds() else { return };
+    let class = &namespace.name;
+    namespace.create(&json!({
+        "apiVersion": "gateway.networking.k8s.io/v1", "kind": "GatewayClass", "spec": { "controllerName": "example.test/none" },
+        "metadata": { "name": class, "ownerReferences": [{
+            "apiVersion": "v1", "kind": "Namespace", "name": class, "uid": namespace.get(&format!("namespace/{class}"))["metadata"]["uid"],
+        }] },
+    }).to_string());
+    let mut shared = spec();
+    shared["gateway"] = json!({ "className": class });
+    // The chart's Service rewrites nothing, so the prefix has to be one that the server knows.
+    shared["httpRoute"] = json!({ "mode": "shared", "name": "both", "pathPrefix": "/v1" });
+    let stacks = json!([{ "name": "a" }, { "name": "b" }]);
+    namespace.sandbox.write("sim.yaml", json!({ "shared": shared, "scenario": stacks }).to_string());
+
+    for stack in ["a", "b"] {
+        let id = llmd(&namespace, "eval", &["print(stack_id(spec().stacks[0]))", "--stack", stack]).succeeds().stdout;
+        let standup = start(&namespace, "standup", &["--stack", stack, "--set", &chart_flags()]);
+        accept(&namespace, &format!("httproute/{}", id.trim()));
+        standup.finish().succeeds();
+    }
+    llmd(&namespace, "teardown", &["--stack", "a"]).succeeds();
+    assert_eq!(namespace.get("httproutes")["items"].as_array().unwrap().len(), 1);
+    llmd(&namespace, "smoketest", &["--stack", "b"]).succeeds().says("org/model answered");
+    llmd(&namespace, "teardown", &["--stack", "b"]).succeeds();
+    assert_eq!(namespace.get("gateways")["items"], json!([]));
+    assert_eq!(namespace.contents(), NOTHING);
+}
+
+/// Does a gateway controller's part.
+fn accept(namespace: &Namespace, route: &str) {
+    let held = |kind| json!({ "type": kind, "status": "True", "reason": kind, "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z" });
+    let parent = json!({
+        "parentRef": { "name": "both-gateway" },
+        "controllerName": "example.test/none",
+        "conditions": [held("Accepted"), held("ResolvedRefs")],
+    });
+    namespace.kubectl(&["wait", "--for=create", route, "--timeout=90s"]).succeeds();
+    for (target, status) in [("gateway/both-gateway", json!({ "conditions": [held("Programmed")] })), (route, json!({ "parents": [parent] }))] {
+        let patch = json!({ "status": status }).to_string();
+        namespace.kubectl(&["patch", target, "--subresource=status", "--type=merge", "--patch", &patch]).succeeds();
+    }
+}

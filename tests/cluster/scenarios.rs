@@ -1,0 +1,41 @@
+//! The API server's verdict on what built-in specs and llm-d-benchmark's scenarios plan.
+
+use crate::modelservice::{chart_flags, with_crds};
+use crate::namespace::Namespace;
+use crate::support::{conformance_dir, files_under};
+
+/// False if the spec is refused for a feature that llmd lacks.
+fn is_accepted(namespace: &Namespace, spec: &str, flags: &[&str]) -> bool {
+    let plan = namespace.run(&[&["plan", "--spec", spec, "--set", &chart_flags()], flags].concat());
+    if plan.stderr.contains("llmd does not support") {
+        return false;
+    }
+    let file = namespace.sandbox.write("plan.yaml", plan.succeeds().prints("kind: Deployment").stdout);
+    let apply = ["apply", "--server-side", "--dry-run=server", "--filename", file.to_str().unwrap()];
+    namespace.kubectl(&apply).succeeds();
+    true
+}
+
+#[test]
+fn the_api_server_accepts_the_built_in_specs_under_both_methods() {
+    let Some(namespace) = with_crds() else { return };
+    for spec in ["cicd/gke", "cicd/kind"] {
+        for method in ["standalone", "modelservice"] {
+            assert!(is_accepted(&namespace, spec, &["-t", method]), "{spec} {method}");
+        }
+    }
+}
+
+#[test]
+fn the_api_server_accepts_the_published_scenarios_under_both_methods() {
+    let (Some(folder), Some(namespace)) = (conformance_dir(), with_crds()) else { return };
+    let mut accepted = 0;
+    for file in files_under(&folder.join("llm-d-benchmark/scenarios")) {
+        let spec = file.to_str().unwrap();
+        if is_accepted(&namespace, spec, &[]) {
+            assert!(is_accepted(&namespace, spec, &["-t", "standalone"]), "{spec}");
+            accepted += 1;
+        }
+    }
+    assert_eq!(accepted, 14);
+}
