@@ -159,6 +159,7 @@ unused: [
   # Settings of features that are refused when switched on.
   fma, fmaWarmupStep, kustomize, nok8s, wva, keda, eppKedaSaturation, dra, idleCleanup, standalone.launcher,
   standalone.deployment, storage.hostPath, ROLE.autoscaling,
+  chartVersions.prometheusAdapter, chartVersions.wva,
   # That tool's own machinery.
   monitoring.embedTimeSeries, monitoring.metricsScrapeEnabled, monitoring.timeSeriesMaxPoints,
   monitoring.timeSeriesMetrics, images.routerEndpointPicker.sourceRepo, images.routingSidecar.sourceRepo,

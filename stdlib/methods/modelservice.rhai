@@ -13,7 +13,6 @@ import "server/fit" as fit;
 import "server/hardware" as hardware;
 import "server/pod" as pod;
 import "server/token" as token;
-import "server/vllm" as vllm;
 import "storage" as storage;
 
 const GROUPS = "leaderworkersets.leaderworkerset.x-k8s.io";
@@ -26,9 +25,7 @@ fn on_cluster() {
 fn plan(stack) {
     let stack = roles::settle(stack);
     let placed = roles::active(stack).map(|role| #{ role: role, machine: hardware::assume(stack, role) });
-    for server in placed {
-        vllm::check(stack, server.role);
-    }
+    roles::check(stack);
     let reader = reader(stack, placed);
     let namespace = stack.namespace.name;
     let objects = token::secrets(stack) + storage::claims(stack, reader.role) + storage::downloads(stack, reader.role, reader.machine);
@@ -47,6 +44,7 @@ fn plan(stack) {
 fn preflight(stack) {
     let k = cluster(stack);
     let stack = roles::settle(token::adopt(k, stack));
+    roles::check(stack);
     prerequisites::check(k, #{
         gateway_class: stack.gateway.className,
         multinode: stack.multinode.enabled,
@@ -56,7 +54,6 @@ fn preflight(stack) {
     let placed = place(k, stack);
     for server in placed {
         let role = server.role;
-        vllm::check(stack, role);
         let container = pod::spec_for(stack, role, server.machine).containers[0];
         fit::check(k, stack, server + #{ name: role.name, container: container, pods: role.pods });
     }

@@ -10,12 +10,12 @@ fn has_gateway(stack) {
 }
 
 /// Stacks that share a Gateway each add a route to it, so that one can go without touching the others.
-fn is_shared(stack) {
+fn is_common(stack) {
     has_gateway(stack) && stack.httpRoute.mode == "shared"
 }
 
 fn name(stack) {
-    `${if is_shared(stack) { stack.httpRoute.name } else { stack_id(stack) }}-gateway`
+    `${if is_common(stack) { stack.httpRoute.name } else { stack_id(stack) }}-gateway`
 }
 
 /// Where requests go, as `endpoints::find` takes it.
@@ -29,7 +29,7 @@ fn entrance(stack) {
 
 /// What a client puts before /v1.
 fn base_path(stack) {
-    if !is_shared(stack) {
+    if !is_common(stack) {
         return "";
     }
     let prefix = without_slash(prefix(stack));
@@ -56,7 +56,7 @@ fn release(stack) {
         listeners: [#{ name: "default", port: 80, protocol: "HTTP", allowedRoutes: #{ namespaces: #{ from: "Same" } } }],
     } };
     values.gateway.provider = if is_tunable || class == global::GKE_CLASS { class } else { "" };
-    charts::release(stack, name(stack), "infra", "llmDInfra", values) + #{ share: is_shared(stack) }
+    charts::release(stack, name(stack), "infra", "llmDInfra", values) + #{ share: is_common(stack) }
 }
 
 /// The objects that no chart makes.
@@ -94,7 +94,7 @@ private fn route(stack) {
     let wanted = stack.httpRoute;
     let pool = #{ group: "inference.networking.k8s.io", kind: "InferencePool", name: id, port: stack.routing.servicePort };
     let rule = #{ backendRefs: [pool], matches: [#{ path: #{ type: "PathPrefix", value: "/" } }] };
-    if is_shared(stack) {
+    if is_common(stack) {
         rule.matches[0].path.value = prefix(stack);
         let path = #{ type: "ReplacePrefixMatch", replacePrefixMatch: wanted.rewriteTo };
         rule.filters = [#{ type: "URLRewrite", urlRewrite: #{ path: path } }];

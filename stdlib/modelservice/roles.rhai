@@ -1,5 +1,6 @@
 //! Decode and prefill, brought to the shape that the modules under server/ take.
 import "manifest" as manifest;
+import "server/vllm" as vllm;
 
 /// The stack, with what follows from its gateway class and uriProtocol filled in.
 fn settle(stack) {
@@ -20,13 +21,25 @@ fn active(stack) {
     if "decode" !in names {
         fail("the stack has no decode server", #{ kind: "input", hint: "set decode.enabled, and decode.replicas to 1 or more" });
     }
-    if "prefill" in names && !stack.routing.proxy.enabled {
-        fail("no request would be split between prefill and decode, as decode has no routing sidecar", #{
-            kind: "input",
-            hint: "set prefill.enabled to false; or set routing.proxy.enabled, with a gateway class other than none",
-        });
+    if stack.gateway.className == "none" {
+        names = ["decode"];
     }
     names.map(|name| role(stack, name))
+}
+
+/// Says which of the spec's settings will have no effect.
+fn check(stack) {
+    for role in active(stack) {
+        vllm::check(stack, role);
+    }
+    if !stack.prefill.enabled || stack.prefill.replicas == 0 {
+        return;
+    }
+    if stack.gateway.className == "none" {
+        warn("prefill is left out: with gateway class none, requests go straight to decode");
+    } else if !stack.routing.proxy.enabled {
+        warn("no request will be split between prefill and decode, as routing.proxy.enabled is false");
+    }
 }
 
 private fn role(stack, name) {

@@ -45,6 +45,13 @@ fn only_decode_moves_aside_for_the_sidecar() {
 }
 
 #[test]
+fn prefill_is_left_out_with_a_warning_where_nothing_routes_to_it() {
+    let spec = "{ gateway: { className: none }, prefill: { enabled: true, replicas: 1 } }";
+    run(&["plan"], spec).succeeds().says("prefill is left out");
+    assert_eq!(values(spec, "modelservice")["prefill"], json!({ "create": false }));
+}
+
+#[test]
 fn gpus_follow_the_preset_and_the_local_ranks() {
     let gpus = |spec| values(spec, "modelservice")["decode"]["containers"][0]["resources"]["limits"]["nvidia.com/gpu"].take();
     assert_eq!(gpus("resourcePreset: large"), "4");
@@ -80,7 +87,6 @@ fn a_shared_route_has_the_stacks_prefix() {
 fn what_would_measure_something_else_is_refused() {
     for (spec, cause) in [
         ("decode: { replicas: 0 }", "no decode server"),
-        ("{ gateway: { className: none }, prefill: { enabled: true, replicas: 1 } }", "no routing sidecar"),
         ("{ multinode: { enabled: true }, decode: { parallelism: { workers: 2 } } }", "spans 2 pods"),
         ("resourcePreset: larg", "`large`?"),
         ("decode: { autoscaling: { enabled: true } }", "autoscaling"),
