@@ -51,6 +51,7 @@ fn preflight(stack) {
         monitoring: router::is_monitored(stack),
         versions: stack.chartVersions,
     });
+    let stack = router::fit_to(k, stack);
     let placed = place(k, stack);
     for server in placed {
         let role = server.role;
@@ -73,7 +74,7 @@ fn preflight(stack) {
 /// Returns once every server is ready and the way in is open.
 fn standup(stack) {
     let k = cluster(stack);
-    let stack = roles::settle(token::adopt(k, stack));
+    let stack = router::fit_to(k, roles::settle(token::adopt(k, stack)));
     let placed = place(k, stack);
     let reader = reader(stack, placed);
 

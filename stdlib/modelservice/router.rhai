@@ -30,6 +30,14 @@ fn is_monitored(stack) {
     stack.router.get("monitoring")?.get("prometheus")?.get("enabled") == true
 }
 
+/// The stack without that ServiceMonitor on a cluster that has no such kind, where the chart would fail.
+fn fit_to(k, stack) {
+    if is_monitored(stack) && !k.serves("servicemonitors.monitoring.coreos.com") {
+        stack.router.monitoring.prometheus.enabled = false;
+    }
+    stack
+}
+
 /// The Service port that takes requests under `epponly`.
 fn http_port(stack) {
     (stack.router.get("extraServicePorts") ?? []).find(|port| port.get("name") == "http")?.port ?? 80
