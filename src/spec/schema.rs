@@ -55,8 +55,10 @@ impl Schema {
     pub fn builtin() -> Result<Self> {
         let read = |file| yaml::parse(SPECS.text(file).unwrap_or_default(), file);
         let written = read("schema.yaml")?;
-        let roles: Vec<_> = written["roles"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
-        let schema = serde_json::from_value(for_each_role(&written, &roles)).context(Kind::Failed, "schema.yaml")?;
+        let roles: Vec<_> =
+            written["roles"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
+        let schema =
+            serde_json::from_value(for_each_role(&written, &roles)).context(Kind::Failed, "schema.yaml")?;
         Ok(Self { defaults: read("defaults.yaml")?, ..schema })
     }
 

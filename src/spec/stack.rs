@@ -98,7 +98,8 @@ impl<'a> Layers<'a> {
             if tree::get(config, path).is_some_and(|value| value == "auto") {
                 let mut given = self.given.clone();
                 tree::take(&mut given, path);
-                let ignored = config["method"].as_str().and_then(|method| self.schema.methods.ignores.get(method));
+                let ignored =
+                    config["method"].as_str().and_then(|method| self.schema.methods.ignores.get(method));
                 for section in ignored.into_iter().flatten() {
                     tree::take(&mut given, section);
                 }

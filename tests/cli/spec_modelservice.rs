@@ -16,7 +16,8 @@ fn run(command: &[&str], spec: &str) -> Outcome {
 #[track_caller]
 fn planned(spec: &str, ending: &str) -> Value {
     let items = run(&["eval", PLAN], spec).succeeds().json();
-    let is_meant = |item: &&Value| item.get("kind").unwrap_or(&item["chart"]).as_str().unwrap().ends_with(ending);
+    let is_meant =
+        |item: &&Value| item.get("kind").unwrap_or(&item["chart"]).as_str().unwrap().ends_with(ending);
     items.as_array().unwrap().iter().find(is_meant).unwrap().clone()
 }
 
@@ -53,7 +54,10 @@ fn prefill_is_left_out_with_a_warning_where_nothing_routes_to_it() {
 
 #[test]
 fn gpus_follow_the_preset_and_the_local_ranks() {
-    let gpus = |spec| values(spec, "modelservice")["decode"]["containers"][0]["resources"]["limits"]["nvidia.com/gpu"].take();
+    let gpus = |spec| {
+        values(spec, "modelservice")["decode"]["containers"][0]["resources"]["limits"]["nvidia.com/gpu"]
+            .take()
+    };
     assert_eq!(gpus("resourcePreset: large"), "4");
     assert_eq!(gpus("decode: { parallelism: { tensor: 2, dataLocal: 3 } }"), "6");
     assert_eq!(gpus("accelerator: { count: 0 }"), Value::Null);
@@ -73,7 +77,10 @@ fn the_pool_selects_the_stacks_own_pods_whatever_labels_it_asks_for() {
 fn the_uri_protocol_decides_on_the_claim() {
     let uri = |spec| values(spec, "modelservice")["modelArtifacts"]["uri"].take();
     assert_eq!(uri("modelservice: { uriProtocol: pvc }"), "pvc://model-pvc/models/facebook/opt-125m");
-    assert_eq!(uri("{ modelservice: { uriProtocol: hf }, storage: { modelPvc: { size: 1Gi } } }"), "hf://facebook/opt-125m");
+    assert_eq!(
+        uri("{ modelservice: { uriProtocol: hf }, storage: { modelPvc: { size: 1Gi } } }"),
+        "hf://facebook/opt-125m"
+    );
 }
 
 #[test]

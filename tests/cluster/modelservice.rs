@@ -11,14 +11,20 @@ use crate::support::files_under;
 /// For `--set`.
 pub fn chart_flags() -> String {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/charts");
-    [("modelservice", "servers"), ("routerStandalone", "router"), ("routerGateway", "router"), ("infra", "infra")]
-        .map(|(key, chart)| format!("charts.{key}={}", folder.join(chart).display()))
-        .join(",")
+    [
+        ("modelservice", "servers"),
+        ("routerStandalone", "router"),
+        ("routerGateway", "router"),
+        ("infra", "infra"),
+    ]
+    .map(|(key, chart)| format!("charts.{key}={}", folder.join(chart).display()))
+    .join(",")
 }
 
 pub fn with_crds() -> Option<Namespace> {
     let namespace = prepared(Namespace::new());
-    (namespace.install_crds("gateway-api") && namespace.install_crds("inference-extension")).then_some(namespace)
+    (namespace.install_crds("gateway-api") && namespace.install_crds("inference-extension"))
+        .then_some(namespace)
 }
 
 fn spec() -> Value {
@@ -38,7 +44,8 @@ fn the_nightly_goes_through_helm_and_leaves_nothing() {
     let Some(namespace) = with_crds() else { return };
     let mut spec = spec();
     spec["prefill"] = json!({ "enabled": true, "replicas": 1 });
-    spec["extraObjects"] = json!([{ "apiVersion": "v1", "kind": "ConfigMap", "metadata": { "name": "extra" } }]);
+    spec["extraObjects"] =
+        json!([{ "apiVersion": "v1", "kind": "ConfigMap", "metadata": { "name": "extra" } }]);
     spec["decode"] = json!({
         "additionalVolumes": [{ "name": "extra", "configMap": { "name": "extra" } }],
         "extraEnvVars": [{ "name": "TEMPLATE", "value": "{{ text }}" }],
@@ -78,7 +85,8 @@ fn a_crashing_server_is_torn_down_and_a_missing_config_map_stops_preflight() {
     llmd(&namespace, "standup", &["--set", &chart_flags()]).exits(1).says("CUDA out of memory");
     assert_eq!(namespace.contents(), NOTHING);
 
-    spec["vllmCommon"] = json!({ "volumes": [{ "name": "p", "configMap": { "name": "llm-d-benchmark-preprocesses" } }] });
+    spec["vllmCommon"] =
+        json!({ "volumes": [{ "name": "p", "configMap": { "name": "llm-d-benchmark-preprocesses" } }] });
     namespace.sandbox.write("sim.yaml", spec.to_string());
     llmd(&namespace, "standup", &["--set", &chart_flags()]).exits(1).says("kubectl create configmap");
 }
@@ -101,7 +109,9 @@ fn stacks_share_a_gateway_that_goes_with_the_last() {
     namespace.sandbox.write("sim.yaml", json!({ "shared": shared, "scenario": stacks }).to_string());
 
     for stack in ["a", "b"] {
-        let id = llmd(&namespace, "eval", &["print(stack_id(spec().stacks[0]))", "--stack", stack]).succeeds().stdout;
+        let id = llmd(&namespace, "eval", &["print(stack_id(spec().stacks[0]))", "--stack", stack])
+            .succeeds()
+            .stdout;
         let standup = start(&namespace, "standup", &["--stack", stack, "--set", &chart_flags()]);
         accept(&namespace, &format!("httproute/{}", id.trim()));
         standup.finish().succeeds();
@@ -123,8 +133,13 @@ fn accept(namespace: &Namespace, route: &str) {
         "conditions": [held("Accepted"), held("ResolvedRefs")],
     });
     namespace.kubectl(&["wait", "--for=create", route, "--timeout=90s"]).succeeds();
-    for (target, status) in [("gateway/both-gateway", json!({ "conditions": [held("Programmed")] })), (route, json!({ "parents": [parent] }))] {
+    for (target, status) in [
+        ("gateway/both-gateway", json!({ "conditions": [held("Programmed")] })),
+        (route, json!({ "parents": [parent] })),
+    ] {
         let patch = json!({ "status": status }).to_string();
-        namespace.kubectl(&["patch", target, "--subresource=status", "--type=merge", "--patch", &patch]).succeeds();
+        namespace
+            .kubectl(&["patch", target, "--subresource=status", "--type=merge", "--patch", &patch])
+            .succeeds();
     }
 }
