@@ -57,6 +57,11 @@ fn image(parts) {
             hint: "name a tag, so that every run measures the same server",
         });
     }
+    image_as_written(parts)
+}
+
+/// The same, but a tag of `auto` stays: a server with one can be planned, and preflight refuses it.
+fn image_as_written(parts) {
     let separator = if parts.tag == "" { "" } else if `${parts.tag}`.starts_with("sha256:") { "@" } else { ":" };
     `${parts.repository}${separator}${parts.tag}`
 }

@@ -32,7 +32,7 @@ fn release(stack, servers, facts) {
         routing: #{
             servicePort: routing.servicePort,
             proxy: routing.proxy + #{
-                image: pod::image(stack.images.routingSidecar),
+                image: manifest::image_as_written(stack.images.routingSidecar),
                 imagePullPolicy: stack.images.routingSidecar.pullPolicy,
                 connector: routing.connector,
                 secure: routing.secure,

@@ -9,7 +9,7 @@ fn spec_for(stack, role, machine) {
     let variables = vllm::variables(stack, role);
     let container = vllm::start(stack, role) + probes(role) + #{
         name: "server",
-        image: manifest::image(role.image),
+        image: manifest::image_as_written(role.image),
         imagePullPolicy: role.image.pullPolicy,
         env: variables,
         ports: [#{ name: "metrics", containerPort: role.vllm.port }],
@@ -97,7 +97,7 @@ private fn init_container(stack, written, variables) {
                 hint: "set them, or give the container an `image`",
             });
         }
-        written.image = manifest::image(parts);
+        written.image = manifest::image_as_written(parts);
     }
     #{ env: variables } + written
 }
