@@ -39,6 +39,7 @@ harness:
   dataset: ""                       # a path that fills the profile's placeholders for a data set
   image: auto                       # auto: busybox for llmd's own load, images.benchmark for other tools
   extraEnvVars: []
+  namespace: ""                     # where the load runs; by default beside the server
   forwardEnv: []                    # variables of this machine, handed over through a Secret
   serviceAccount: ""
   errorBudget: 0.01                 # the share of requests that may fail

@@ -30,7 +30,7 @@ types:
     - vllmCommon.shmMemory
     - model.size
   resources: [ROLE.resources.limits, ROLE.resources.requests, gateway.resources.limits, gateway.resources.requests]
-  words: [harness.slos, local.command, ROLE.vllm.args, ROLE.vllm.additionalFlags, acceleratorType.labelValues,
+  words: [harness.slos, harness.forwardEnv, local.command, ROLE.vllm.args, ROLE.vllm.additionalFlags, acceleratorType.labelValues,
           description.keywords, storage.modelPvc.accessModes, storage.extraPvc.accessModes]
   labels: [local.env, harness.nodeSelector, affinity.nodeSelector, annotations.common, standalone.labels,
            standalone.extraPodLabels, ROLE.podAnnotations, ROLE.nodeSelector,
@@ -129,7 +129,6 @@ refused:
   standalone.vllm.preprocessCommand: { feature: a second preprocess command, harmless: [/bin/true] }
   harness.entrypoint: { feature: a harness image's own entry point (eval-containers) }
   harness.debug: { feature: an idle harness pod }
-  harness.namespace: { feature: a separate namespace for the harness }
   experiment.datasetUrl: { feature: downloading a data set }
   storage.hostPath.enabled: { feature: weights on each node's disk }
   storage.extraPvc.volumeMode: { feature: a block volume, harmless: [Filesystem] }

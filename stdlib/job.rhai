@@ -14,7 +14,7 @@ fn target(stack) {
 /// The load that was started and not yet collected, or ().
 /// It has `pods`, `started`, `detached`, a census of its `servers`, and the `stack` as it was then.
 fn pending(stack) {
-    let k = cluster(stack);
+    let k = job::place(stack);
     let load = k.recall("load");
     let found = if load != () { k.find(target(stack)) };
     if found != () {
@@ -25,14 +25,15 @@ fn pending(stack) {
 /// Returns once the load is on its way.
 fn start(stack, endpoint) {
     import stacks::harness(stack) as harness;
-    let k = cluster(stack);
+    move_to_wanted_namespace(stack);
+    let k = job::place(stack);
     let input = temp_folder();
     harness::pack(stack, endpoint, input);
     make_room(k, stack);
 
     scope(|| {
         on_failure(|error| discard(k, stack));
-        let manifest = job::manifest(with_token(k, stack), endpoint, k.platform);
+        let manifest = job::manifest(with_secret(k, stack), endpoint, k.platform);
         manifest.metadata.annotations = #{ "llmd/spec": to_yaml(stack) };
         k.apply(manifest);
         k.wait_ready(target(stack), #{ timeout: job::START_DEADLINE_SECONDS });
@@ -43,7 +44,7 @@ fn start(stack, endpoint) {
             pod.copy_to(input, job::INPUT);
         }
         let commands = harness::commands(stack, keepers);
-        k.remember("load", #{ pods: names, started: now().text, detached: flags().detach, servers: serving::census(k, endpoint) });
+        k.remember("load", #{ pods: names, started: now().text, detached: flags().detach, servers: serving::census(cluster(stack), endpoint) });
         for (name, index) in names {
             pods::start(k, name, commands[index]);
         }
@@ -53,7 +54,7 @@ fn start(stack, endpoint) {
 
 /// Shows the load's progress until it ends. Returns what went wrong in its pods, as an array.
 fn wait(stack) {
-    let k = cluster(stack);
+    let k = job::place(stack);
     let names = k.recall("load").pods;
     let timeout = stack.harness.waitTimeout;
     if pods::is_running(k, names[0]) {
@@ -78,6 +79,13 @@ fn finish(stack, dir) {
             fail(faults.join("; "), #{ detail: last_words(stack), hint: `what it left is in ${dir}` });
         }
     });
+}
+
+/// Removes what the load left in a namespace of its own, if it has one, but for the objects `spared`.
+fn vacate(stack, spared) {
+    if cluster(stack).recall("load-namespace") != () {
+        job::place(stack).teardown(#{ spare: spared });
+    }
 }
 
 /// Stops a load that nobody has collected, and saves it in a results folder of its own.
@@ -105,7 +113,7 @@ fn salvage(stack) {
 
 // The Job goes only once every pod's results are safe here, or lost.
 private fn collect(stack, dir) {
-    let k = cluster(stack);
+    let k = job::place(stack);
     let load = pending(stack) ?? fail(`${target(stack)} was deleted, and its results with it`);
     let shards = load.pods.map(|name, index| `${dir}/shards/${index}`);
     let stranded = [];
@@ -132,33 +140,52 @@ private fn collect(stack, dir) {
     scope(|| {
         defer(|| discard(k, stack));
         harness::summarise(load.stack, shards, dir);
-        let restarts = serving::restarts(k, load.servers);
+        let restarts = serving::restarts(cluster(stack), load.servers);
         if !restarts.is_empty() {
             note_restarts(dir, restarts);
         }
     });
 }
 
-// The stack, naming a Secret that holds its token: the namespace's own, or one that goes with the Job.
-private fn with_token(k, stack) {
-    if !job::needs(stack).hub_token {
-        return stack;
+// The stack, reading its token and forwarded variables from a Secret that goes with the Job.
+private fn with_secret(k, stack) {
+    let values = #{};
+    for name in stack.harness.forwardEnv {
+        values[name] = secret(env(name));
+        stack.harness.extraEnvVars += #{ name: name, valueFrom: #{ secretKeyRef: #{ name: job::name(stack), key: name } } };
     }
-    if token::secrets(stack).is_empty() {
-        return token::adopt(k, stack);
+    if job::needs(stack).hub_token {
+        if token::secrets(stack).is_empty() {
+            stack = token::adopt(k, stack);
+        } else {
+            stack.huggingface.secretName = job::name(stack);
+            values += token::secrets(stack)[0].stringData;
+        }
     }
-    stack.huggingface.secretName = job::name(stack);
-    k.remember("load-token", true);
-    k.apply(token::secrets(stack));
+    if !values.is_empty() {
+        k.remember("load-secret", true);
+        k.apply(#{ apiVersion: "v1", kind: "Secret", metadata: #{ name: job::name(stack) }, stringData: values });
+    }
     stack
+}
+
+// The record says where the load runs, so that later commands need not be told.
+private fn move_to_wanted_namespace(stack) {
+    let k = cluster(stack);
+    let wanted = if stack.harness.namespace !in ["", "auto", k.namespace] { stack.harness.namespace };
+    if k.recall("load-namespace") != wanted {
+        make_room(job::place(stack), stack);
+        vacate(stack, []);
+        k.remember("load-namespace", wanted);
+    }
 }
 
 private fn discard(k, stack) {
     k.remember("load", ());
     k.delete(target(stack));
-    if k.recall("load-token") != () {
+    if k.recall("load-secret") != () {
         k.delete(`secret/${job::name(stack)}`);
-        k.remember("load-token", ());
+        k.remember("load-secret", ());
     }
 }
 
@@ -176,7 +203,7 @@ private fn make_room(k, stack) {
 }
 
 private fn last_words(stack) {
-    let k = cluster(stack);
+    let k = job::place(stack);
     let present = k.recall("load").pods.filter(|name| !pods::is_lost(k, name));
     present.map(|name| pods::load(k, name).logs(#{ tail: 10 })).join("")
 }

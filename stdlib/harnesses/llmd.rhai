@@ -46,7 +46,7 @@ fn commands(stack, pods) {
     let programs = pods.map(|pod| pod.carry_llmd(`${job::WORK}/program`));
     let arguments = ["load", "--packed", job::INPUT, "--out", job::RESULTS];
     if pods.len() > 1 {
-        let address = cluster(stack).get(`pod/${pods[0].name}`).status.podIP;
+        let address = job::place(stack).get(`pod/${pods[0].name}`).status.podIP;
         arguments += ["--start-at", common_start(pods), "--leader", endpoints::authority(address, global::LEADER_PORT)];
     }
     programs.map(|program, index| program + arguments + ["--shard", index])

@@ -47,7 +47,17 @@ fn name(stack) {
 }
 
 fn selector(stack) {
-    `llmd/stack=${stack_id(stack)},llmd/role=load`
+    `llmd/stack=${place(stack).stack_id},llmd/role=load`
+}
+
+/// The handle that owns the Job: the stack's, or one for `harness.namespace`.
+fn place(stack) {
+    let k = cluster(stack);
+    let elsewhere = k.recall("load-namespace");
+    if elsewhere == () {
+        return k;
+    }
+    cluster(#{ name: `${stack.name} of ${k.namespace}`, method: stack.method, namespace: #{ name: elsewhere } })
 }
 
 /// What the harness needs of its pods, where the spec does not say.

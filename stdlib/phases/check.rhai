@@ -29,6 +29,9 @@ fn deployment_only(stack) {
 private fn workload_runs(stack) {
     import stacks::harness(stack) as harness;
     harness::check(stack);
+    for name in stack.harness.forwardEnv.filter(|name| env(name) == ()) {
+        fail(`the variable ${name} is to go to the load, and is not set`, #{ kind: "input" });
+    }
     if stack.harness.loadParallelism > 1 && !harness::in_job(stack) {
         fail(`-j ${stack.harness.loadParallelism} needs load that comes from a Job, and that of ${stack.name} does not`, #{ kind: "input" });
     }

@@ -15,7 +15,10 @@ fn phase(stack) {
 
     // The record says what to delete, so a method needs no teardown of its own.
     let spared = unsaved_results(stack);
-    report(stack, cluster(stack).teardown(#{ deep: flags().deep, spare: spared }));
+    scope(|| {
+        defer(|| report(stack, cluster(stack).teardown(#{ deep: flags().deep, spare: spared })));
+        job::vacate(stack, spared);
+    });
     if !spared.is_empty() {
         fail(`${spared[0]} holds results that could not be copied`, #{ hint: `try again: ${stacks::command_for("fetch", stack)}` });
     }

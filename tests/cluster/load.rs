@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::namespace::Namespace;
+use crate::namespace::{Namespace, kubeconfig};
 use crate::simulated::{NIGHTLY, NOTHING, llmd, prepared, start};
 use crate::support::{Running, assert_valid_report, files_under};
 
@@ -94,4 +94,23 @@ fn a_server_that_restarts_taints_its_stage_whatever_the_error_budget() {
     assert_eq!([0, 1].map(restarted), [false, true]);
     let logs = files_under(&namespace.sandbox.path("llmd-results/latest/logs"));
     assert!(logs.iter().any(|log| log.to_string_lossy().ends_with(".previous.log")), "{logs:?}");
+}
+
+#[test]
+fn load_runs_in_a_namespace_of_its_own_with_forwarded_variables_and_teardown_finds_it() {
+    let (mut namespace, elsewhere) = (prepared(Namespace::new()), Namespace::new());
+    namespace.sandbox.set_env("PROXY_KEY", "forwarded_canary");
+    llmd(&namespace, "standup", &[]).succeeds();
+    let both = format!("{},{}", namespace.name, elsewhere.name);
+    let flags =
+        ["--spec", "sim.yaml", "-k", &kubeconfig(), "-p", &both, "-g", "PROXY_KEY", "--wait-timeout", "0"];
+    namespace.sandbox.run([&["run", "-w", "endless.yaml"], &flags[..]].concat()).succeeds();
+
+    let pod = &pods(&elsewhere, "llmd/role=load")[0];
+    elsewhere.kubectl(&["exec", pod, "-c", "load", "--", "env"]).prints("PROXY_KEY=forwarded_canary");
+    assert!(
+        !elsewhere.kubectl(&["get", "jobs,pods,cm", "--output=json"]).stdout.contains("forwarded_canary")
+    );
+    llmd(&namespace, "teardown", &[]).succeeds().says("collecting the load");
+    assert_eq!([namespace.contents(), elsewhere.contents()], [NOTHING; 2]);
 }
