@@ -39,6 +39,14 @@ fn summary(dir) {
     from_json(read_text(`${dir}/summary.json`))
 }
 
+/// A folder's `status`, and its `summary` or ().
+fn outcome(dir) {
+    #{
+        status: if path_exists(`${dir}/run.json`) { from_json(read_text(`${dir}/run.json`)).status } else { "not run" },
+        summary: if path_exists(`${dir}/summary.json`) { summary(dir) },
+    }
+}
+
 /// Shows the summary, and writes it in the forms that other tools read.
 fn publish(stack, dir, engines) {
     let summary = summary(dir);

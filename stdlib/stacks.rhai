@@ -43,7 +43,7 @@ fn open_phase(title, stack) {
 /// The command that runs a phase on this very stack, from any folder and whatever the current context.
 fn command_for(phase, stack) {
     let words = ["llmd", phase, "--spec", spec().path, "-t", stack.method];
-    if spec().stacks.len() > 1 || !flags().stack.is_empty() {
+    if spec().stacks.some(|other| other.name != stack.name) || !flags().stack.is_empty() {
         words += ["--stack", stack.name];
     } else if stack.name != spec().name {
         words += ["--set", `name=${stack.name}`];

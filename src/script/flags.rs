@@ -22,7 +22,7 @@ pub struct Flags {
     #[serde(skip)]
     pub load_namespace: Option<String>,
 
-    /// How to deploy: a file name under stdlib/methods
+    /// How to deploy: a file name under stdlib/methods, or several with commas
     #[arg(short = 't', long, alias = "methods", env = "LLMDBENCH_METHODS")]
     pub method: Option<String>,
 

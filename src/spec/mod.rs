@@ -72,7 +72,10 @@ pub fn load(request: &Request) -> Result<Spec> {
     request.check_stack_names(&layout, &assignments)?;
 
     let mut stacks: Vec<Stack> = Vec::new();
-    for (name, layer) in &layout.stacks {
+    let methods = request.methods();
+    for ((name, layer), method) in
+        layout.stacks.iter().flat_map(|stack| methods.iter().map(move |method| (stack, method)))
+    {
         if !request.stacks.is_empty() && !request.stacks.contains(name) {
             continue;
         }
@@ -84,7 +87,7 @@ pub fn load(request: &Request) -> Result<Spec> {
             let layer = assignment.layer(&layers.config, &schema);
             layer.and_then(|layer| layers.check_and_add(layer)).map_err(|error| error.during("--set"))?;
         }
-        layers.add(&request.flag_layer());
+        layers.add(&request.flag_layer(*method));
         for (path, value) in request.keys.iter().filter(|(_, value)| !value.is_null()) {
             layers.check_and_add(Assignment::of(path, value.clone()).layer(&layers.config, &schema)?)?;
         }
@@ -92,7 +95,10 @@ pub fn load(request: &Request) -> Result<Spec> {
             1 => error.during(&origin),
             _ => error.during(format_args!("{origin}, stack `{name}`")),
         })?;
-        if stacks.iter().any(|other| other.config["name"] == stack.config["name"]) {
+        if stacks
+            .iter()
+            .any(|other| ["name", "method"].iter().all(|key| other.config[key] == stack.config[key]))
+        {
             return Err(Error::input(format!("two stacks end up with the name {}", stack.config["name"]))
                 .hint("rename one stack at a time: --set STACK:name=NEW"));
         }
@@ -127,11 +133,16 @@ impl Request {
             .map_err(|error| error.during(origin))
     }
 
-    fn flag_layer(&self) -> Value {
+    /// `-t a,b` gives each stack once for each. With no spec there is nothing to deploy, whatever it says.
+    fn methods(&self) -> Vec<Option<&str>> {
+        let named = self.spec.as_ref().and(self.method.as_ref());
+        named.map_or(vec![None], |names| names.split(',').map(|name| Some(name.trim())).collect())
+    }
+
+    fn flag_layer(&self, method: Option<&str>) -> Value {
         json!({
             "namespace": { "name": self.namespace },
-            // With no spec there is nothing to deploy, whatever -t says.
-            "method": self.spec.as_ref().and(self.method.as_ref()),
+            "method": method,
             "model": {
                 "name": self.model,
                 "huggingfaceId": self.model,

@@ -143,3 +143,28 @@ fn a_dry_run_prints_the_objects_and_needs_no_cluster() {
     outcome.succeeds().prints("kind: Deployment").prints("kind: Service").prints("completionMode: Indexed");
     assert!(!sandbox.path("llmd-results").exists());
 }
+
+#[test]
+fn several_methods_end_in_one_table_that_shows_the_one_that_failed() {
+    let sandbox = Sandbox::new();
+    sandbox.write("short.yaml", SHORT_WORKLOAD);
+    sandbox.write("stdlib/methods/broken.rhai", "fn on_cluster() { false } fn preflight(stack) { fail(\"no\") } fn teardown(stack) { #{ deleted: [], kept: [] } }");
+    let ended = sandbox
+        .run(["scripts/methods.rhai", "--spec", "local", "-t", "broken,local", "-w", "short.yaml"])
+        .exits(1);
+    let row = |name: &str| {
+        ended
+            .stdout
+            .lines()
+            .find(|line| line.starts_with(name))
+            .unwrap()
+            .split_whitespace()
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(row("local (broken)")[2..], ["failed"]);
+    assert!(
+        row("local (local)")[2] == "passed," && row("local (local)")[8].parse::<f64>().unwrap() >= 50.0,
+        "{}",
+        ended.stdout
+    );
+}

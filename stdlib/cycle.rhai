@@ -1,0 +1,16 @@
+//! A stack's whole life around some work, for scripts that measure several.
+import "phases" as phases;
+
+/// Stands the stack up, calls `work` with its endpoint, and tears it down whatever happens.
+fn with_stack(stack, work) {
+    scope(|| {
+        phases::teardown(stack);
+        phases::preflight(stack);
+        defer(|| phases::teardown(stack));
+        on_failure(|error| phases::diagnose(stack));
+
+        let endpoint = phases::standup(stack);
+        phases::smoketest(stack, endpoint);
+        work.call(endpoint)
+    })
+}
