@@ -222,6 +222,37 @@ chartVersions:
   istiod: 1.29.2
   lws: v0.10.0
 
+# --- The ome method: an InferenceService. Its engine follows `standalone` where it has the same key
+
+ome:
+  <<: *server
+  replicas: ${standalone.replicas}
+  deployTimeout: ${standalone.deployTimeout}
+  operatorTimeout: 120              # for OME to act on a new object at all
+  image:
+    repository: ${standalone.image.repository}
+    tag: ${standalone.image.tag}
+    pullPolicy: ${standalone.image.pullPolicy}
+  parallelism: { tensor: "${standalone.parallelism.tensor}" }
+  resources:
+    limits: { cpu: "${standalone.resources.limits.cpu}", memory: "${standalone.resources.limits.memory}" }
+    requests: { cpu: "${ome.resources.limits.cpu}", memory: "${ome.resources.limits.memory}" }
+  vllm:
+    <<: *vllm
+    port: 8080
+    additionalFlags: ${standalone.vllm.additionalFlags}
+  baseModel: ""                     # an existing BaseModel or ClusterBaseModel; by default llmd makes one
+  modelRoot: /mnt/data/models       # the folder on the nodes that OME's model agent writes to
+  runtime: ""                       # an existing ServingRuntime or ClusterServingRuntime; by default llmd makes one
+  decoder: { replicas: 0, overrides: {} }     # overrides: keys of `ome` that differ for the decoder
+  router: {}                        # the InferenceService's `router`, as OME takes it
+  benchmark:                        # the BenchmarkJob of the harness genai-bench
+    claim: ""                       # an existing claim for the results; by default one for each run
+    size: 1Gi
+    storageClassName: auto
+    accessImage: docker.io/library/busybox:1.37.0     # of the pod that reads the claim
+    path: /usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/root/.local/bin     # where the image has genai-bench
+
 # --- What every model server on a cluster shares
 
 images:

@@ -7,6 +7,7 @@ types:
   positive:
     - harness.loadParallelism
     - standalone.replicas
+    - ome.replicas
     - ROLE.probes.startup.periodSeconds
     - standalone.service.port
     - vllmCommon.inferencePort
@@ -19,6 +20,8 @@ types:
     - modelservice.deployTimeout
     - gateway.deployTimeout
     - storage.downloadTimeout
+    - ome.deployTimeout
+    - ome.operatorTimeout
   fraction: [model.gpuMemoryUtilization, harness.errorBudget]
   boolean: [vllmCommon.flags.enablePrefixCaching, vllmCommon.flags.enableChunkedPrefill]
   switch: [storage.modelPvc.enabled]
@@ -29,6 +32,7 @@ types:
     - storage.extraPvc.size
     - vllmCommon.shmMemory
     - model.size
+    - ome.benchmark.size
   resources: [ROLE.resources.limits, ROLE.resources.requests, gateway.resources.limits, gateway.resources.requests]
   words: [harness.slos, harness.forwardEnv, local.command, ROLE.vllm.args, ROLE.vllm.additionalFlags, acceleratorType.labelValues,
           description.keywords, storage.modelPvc.accessModes, storage.extraPvc.accessModes]
@@ -97,7 +101,7 @@ methods:
   ignores: { standalone: [decode, prefill, modelArtifacts], modelservice: [standalone] }
 
 # A key under `common` also goes into each of these sections that has it and does not set it.
-roles: [standalone, decode, prefill]
+roles: [standalone, decode, prefill, ome]
 
 # Keys that move to the top level when written inside a section.
 lifted:

@@ -48,9 +48,7 @@ fn pack(stack, endpoint, folder) {
 fn commands(stack, pods) {
     let folder = tokenizer_folder(stack);
     if folder != () {
-        for name in global::TOKENIZER_FILES.filter(|name| path_exists(`${folder}/${name}`)) {
-            pods[0].copy_to(`${folder}/${name}`, `${job::INPUT}/tokenizer/${name}`);
-        }
+        copy_tokenizer(folder, pods[0], `${job::INPUT}/tokenizer`);
     }
     if stack.harness.dataset != "" {
         pods[0].copy_to(stack.harness.dataset, dataset_in_pod(stack));
@@ -112,6 +110,13 @@ fn arguments(profile) {
     words
 }
 
+/// Copies a tokenizer's files, and not the weights that may lie beside them.
+fn copy_tokenizer(folder, pod, remote) {
+    for name in global::TOKENIZER_FILES.filter(|name| path_exists(`${folder}/${name}`)) {
+        pod.copy_to(`${folder}/${name}`, `${remote}/${name}`);
+    }
+}
+
 /// The header for an API key, which may be ().
 fn bearer(key) {
     if key == () { #{} } else { #{ Authorization: secret(`Bearer ${key}`) } }
@@ -165,7 +170,8 @@ private fn native_folder(stack, dir) {
     `${dir}/${stack.harness.name}`
 }
 
-private fn tokenizer_folder(stack) {
+/// The folder on this machine that `harness.tokenizer` names, or ().
+fn tokenizer_folder(stack) {
     let path = stack.harness.tokenizer;
     if path.ends_with("tokenizer.json") {
         path = absolute_path(path);
@@ -195,7 +201,7 @@ private fn variables(stack) {
 }
 
 // No tool records this. A server that only the pod can reach is taken to be real.
-private fn is_simulated(stack, endpoint) {
+fn is_simulated(stack, endpoint) {
     try {
         let reply = openai::request(stack, endpoint, "/v1/models", #{ timeout: "5s" });
         return reply.json.data.some(|model| model.get("owned_by") == "llmd-sim");

@@ -3,6 +3,7 @@
 mod capacity;
 mod capacity_measured;
 mod foreign;
+mod genai_bench;
 mod hub;
 mod load;
 mod load_faults;

@@ -22,6 +22,8 @@ mod modelservice;
 mod namespace;
 mod nightly;
 mod objects;
+mod ome;
+mod ome_operator;
 mod scenarios;
 mod shell_pod;
 mod simulated;

@@ -2,6 +2,7 @@
 
 mod aiperf;
 mod figures;
+mod genai_bench;
 mod guidellm;
 mod inference_perf;
 mod vllm_benchmark;
@@ -14,8 +15,9 @@ use crate::load::{Origin, StageSummary, Summary};
 /// A reader adds stages as it goes, so those before a damaged one are kept.
 type Reader = fn(&Path, &mut Reading) -> Result<()>;
 
-const READERS: [(&str, Reader); 4] = [
+const READERS: [(&str, Reader); 5] = [
     ("aiperf", aiperf::read),
+    ("genai-bench", genai_bench::read),
     ("guidellm", guidellm::read),
     ("inference-perf", inference_perf::read),
     ("vllm-benchmark", vllm_benchmark::read),

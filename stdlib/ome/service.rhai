@@ -1,0 +1,87 @@
+//! The InferenceService. Its engine and decoder are the pod of server/pod, in OME's shape.
+import "manifest" as manifest;
+import "server/hardware" as hardware;
+import "server/pod" as pod;
+
+const PROBES = ["startupProbe", "readinessProbe", "livenessProbe"];
+
+fn target(stack) {
+    `inferenceservices.ome.io/${stack_id(stack)}`
+}
+
+fn selector(stack) {
+    `ome.io/inferenceservice=${stack_id(stack)}`
+}
+
+/// The engine, and the decoder if there is one, as server/fit takes them. `k` is () for a plan.
+fn servers(stack, k) {
+    let ome = stack.ome;
+    // The weights come from OME, and never from the model claim.
+    let engine = ome + #{ mountModelVolume: false, modelMountPath: "" };
+    if ome.baseModel != "" {
+        // Tells server/fit that nothing is downloaded.
+        engine.extraEnvVars.push(#{ name: "MODEL_SOURCE", value: ome.modelRoot });
+    }
+    let servers = [server(stack, "engine", engine, k)];
+    for key in keys(ome.decoder.overrides).filter(|key| key !in ome) {
+        fail(`ome.decoder.overrides has ${key}, which is no key of ome`, #{ kind: "input" });
+    }
+    if ome.decoder.replicas > 0 {
+        let decoder = merge(engine, ome.decoder.overrides) + #{ replicas: ome.decoder.replicas };
+        servers.push(server(stack, "decoder", decoder, k));
+    }
+    servers
+}
+
+fn manifest(stack, servers, model, runtime) {
+    let body = #{
+        model: #{ name: model.metadata.name, kind: model.kind },
+        runtime: #{ name: runtime.metadata.name, kind: runtime.kind },
+    };
+    for server in servers {
+        let inherited = runtime.spec.get(`${server.name}Config`)?.get("runner") ?? #{};
+        body[server.name] = component(stack, server, inherited);
+    }
+    if !stack.ome.router.is_empty() {
+        let replicas = stack.ome.router.get("minReplicas") ?? 1;
+        body.router = merge(fixed(stack, replicas), stack.ome.router);
+    }
+    let gpus = servers.reduce(|sum, server| sum + server.pods * server.machine.gpus, 0);
+    #{
+        apiVersion: "ome.io/v1beta1",
+        kind: "InferenceService",
+        metadata: #{
+            name: stack_id(stack),
+            annotations: stack.annotations.common + #{ "llmd/model": stack.model.name, "llmd/gpus": `${gpus}` },
+        },
+        spec: body,
+    }
+}
+
+private fn server(stack, name, role, k) {
+    let machine = if type_of(k) == "()" { hardware::assume(stack, role) } else { hardware::resolve(k, stack, role) };
+    let body = pod::spec_for(stack, role, machine);
+    #{ name: name, role: role, machine: machine, pod: body, container: body.containers[0], pods: role.replicas }
+}
+
+// No autoscaling under a benchmark. The label makes teardown wait for the operator's pods.
+private fn fixed(stack, replicas) {
+    #{ minReplicas: replicas, maxReplicas: replicas, labels: #{ "llmd/stack": stack_id(stack) } }
+}
+
+// OME merges this over the runtime's `inherited` runner. Only `command` and `args` replace.
+private fn component(stack, server, inherited) {
+    let runner = server.container + #{ name: inherited.get("name") ?? "ome-container" };
+    // The operator sets MODEL_PATH to where it mounts the weights.
+    runner.env.retain(|entry| entry.name !in ["MODEL_PATH", "MODEL_SOURCE"]);
+    if server.role.vllm.modelCommand == "custom" {
+        runner.args[0] = "export MODEL_SOURCE=\"$MODEL_PATH\"\n" + runner.args[0];
+    } else if "command" in inherited {
+        warn(`the ${server.name} runs the runtime's command, with the spec's args after it`);
+    }
+    // Merged, a probe could end up with two handlers.
+    runner = runner.filter(|key| key !in global::PROBES || key !in inherited);
+
+    let body = server.pod.filter(|key| key != "containers") + fixed(stack, server.pods);
+    manifest::compact(body + #{ runner: runner, annotations: server.role.podAnnotations })
+}
