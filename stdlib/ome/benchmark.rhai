@@ -20,14 +20,14 @@ fn run(stack, endpoint, dir) {
 
     // A folder of its own keeps an earlier run's files from being read.
     let id = random_id();
-    let run = #{ load: workload::checked(profiles::of(stack, endpoint)), folder: `llmd-${id}`, started: now().text };
-    run.claim = provide_claim(k, stack, id);
-    run.servers = serving::census(k, endpoint);
-    run.simulated = tools::is_simulated(stack, endpoint);
+    let trial = #{ load: workload::checked(profiles::of(stack, endpoint)), folder: `llmd-${id}`, started: now().text };
+    trial.claim = provide_claim(k, stack, id);
+    trial.servers = serving::census(k, endpoint);
+    trial.simulated = tools::is_simulated(stack, endpoint);
     scope(|| {
-        on_success(|| collect(k, stack, endpoint, run, dir, []));
-        on_failure(|error| collect(k, stack, endpoint, run, dir, ["The BenchmarkJob did not complete."]));
-        k.apply(job::objects(stack, endpoint, run + #{ tokenizer: provide_tokenizer(k, stack, endpoint, run) }));
+        on_success(|| collect(k, stack, endpoint, trial, dir, []));
+        on_failure(|error| collect(k, stack, endpoint, trial, dir, ["The BenchmarkJob did not complete."]));
+        k.apply(job::objects(stack, endpoint, trial + #{ tokenizer: provide_tokenizer(k, stack, endpoint, trial) }));
         info(`sending load from ${target(stack)} to ${endpoint.url}`);
         wait(k, stack);
     });
@@ -54,18 +54,18 @@ private fn provide_claim(k, stack, id) {
 }
 
 // The pod has the run's folder at the root of its file system.
-private fn provide_tokenizer(k, stack, endpoint, run) {
+private fn provide_tokenizer(k, stack, endpoint, trial) {
     let folder = tools::tokenizer_folder(stack);
     if folder == () {
         let chosen = stack.harness.tokenizer;
         let setting = #{ model: endpoint.model, tokenizer: if chosen !in ["auto", "none"] { chosen } };
-        return tools::tokenizer(stack, setting, run.load.tokenizer);
+        return tools::tokenizer(stack, setting, trial.load.tokenizer);
     }
     // A claim that is not ours keeps the group that its files have.
     let group = if stack.ome.benchmark.claim == "" && k.platform != "openshift" { 65532 };
     let options = #{ cluster: k, image: stack.ome.benchmark.accessImage, group: group };
-    with_volume(run.claim, |pod| tools::copy_tokenizer(folder, pod, `/data/${run.folder}/tokenizer`), options);
-    `/${run.folder}/tokenizer`
+    with_volume(trial.claim, |pod| tools::copy_tokenizer(folder, pod, `/data/${trial.folder}/tokenizer`), options);
+    `/${trial.folder}/tokenizer`
 }
 
 private fn wait(k, stack) {
@@ -94,19 +94,19 @@ private fn started_pods(k, stack) {
     k.list("pods", selector(stack)).filter(|pod| pod.status.phase != "Pending").map(|pod| pod.metadata.name)
 }
 
-private fn collect(k, stack, endpoint, run, dir, faults) {
+private fn collect(k, stack, endpoint, trial, dir, faults) {
     let folder = `${dir}/genai-bench`;
     let pods = started_pods(k, stack);
     // A job that was deleted from outside has no pod left, but may have written files.
-    let may_have_files = k.get(`persistentvolumeclaim/${run.claim}`).status.phase == "Bound";
+    let may_have_files = k.get(`persistentvolumeclaim/${trial.claim}`).status.phase == "Bound";
     scope(|| {
         defer(|| {
             if may_have_files {
-                copy_results(k, stack, run, folder);
-                summarise(k, stack, endpoint, run, dir, faults);
+                copy_results(k, stack, trial, folder);
+                summarise(k, stack, endpoint, trial, dir, faults);
             }
             if stack.ome.benchmark.claim == "" {
-                k.delete(`persistentvolumeclaim/${run.claim}`);
+                k.delete(`persistentvolumeclaim/${trial.claim}`);
             }
         });
         defer(|| discard(k, stack));
@@ -116,11 +116,11 @@ private fn collect(k, stack, endpoint, run, dir, faults) {
     });
 }
 
-private fn copy_results(k, stack, run, folder) {
-    let remote = `/data/${run.folder}/${job::RESULTS}`;
+private fn copy_results(k, stack, trial, folder) {
+    let remote = `/data/${trial.folder}/${job::RESULTS}`;
     scope(|| {
-        on_failure(|error| warn(`the results stay on claim ${run.claim}, in ${run.folder}`));
-        with_volume(run.claim, |pod| {
+        on_failure(|error| warn(`the results stay on claim ${trial.claim}, in ${trial.folder}`));
+        with_volume(trial.claim, |pod| {
             // Only absence is passed over: a folder that may not be read fails the copy.
             if "No such file" !in pod.exec(["ls", remote], #{ check: false }).stderr {
                 pod.copy_from(remote, folder);
@@ -129,21 +129,21 @@ private fn copy_results(k, stack, run, folder) {
     });
 }
 
-private fn summarise(k, stack, endpoint, run, dir, faults) {
+private fn summarise(k, stack, endpoint, trial, dir, faults) {
     let harness = stack.harness;
     read_results("genai-bench", `${dir}/genai-bench`, dir, #{
         model: endpoint.model,
         url: endpoint.url,
         gpus: endpoint.get("gpus"),
-        started: run.started,
-        simulated: run.simulated,
-        stages: workload::stages(run.load),
+        started: trial.started,
+        simulated: trial.simulated,
+        stages: workload::stages(trial.load),
         faults: faults,
         error_budget: harness.errorBudget,
         slos: harness.slos,
         slos_only_report: harness.slosOnlyReport,
     });
-    let restarts = serving::restarts(k, run.servers);
+    let restarts = serving::restarts(k, trial.servers);
     if !restarts.is_empty() {
         note_restarts(dir, restarts);
     }

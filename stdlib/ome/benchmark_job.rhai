@@ -1,4 +1,4 @@
-//! The objects of one genai-bench run. A `run` has its `load`, `claim`, `folder` on that claim, and `tokenizer`.
+//! The objects of one genai-bench run. A `trial` has its `load`, `claim`, `folder` on that claim, and `tokenizer`.
 //!
 //! Given an InferenceService, OME asks for a model called `vllm-model`. Given a URL, it passes no tokenizer
 //! and no key. So the job gets a URL, and a script that is first on its PATH adds what is missing.
@@ -23,9 +23,9 @@ fn claim(stack, name) {
 }
 
 /// The script, the Secret and the BenchmarkJob, which share a name.
-fn objects(stack, endpoint, run) {
+fn objects(stack, endpoint, trial) {
     let metadata = #{ name: name(stack) };
-    let added = workload::other_arguments(run.load, run.tokenizer).map(|word| shell_quote(word)).join(" ");
+    let added = workload::other_arguments(trial.load, trial.tokenizer).map(|word| shell_quote(word)).join(" ");
     let script = ["#!/bin/sh", "PATH=${PATH#*:}", `exec genai-bench "$@" ${added}`, ""].join("\n");
     let secrets = #{};
     for variable in stack.harness.forwardEnv {
@@ -42,9 +42,9 @@ fn objects(stack, endpoint, run) {
             apiVersion: "ome.io/v1beta1",
             kind: "BenchmarkJob",
             metadata: metadata,
-            spec: run.load.filter(|key| key !in ["backend", "tokenizer"]) + #{
+            spec: trial.load.filter(|key| key !in ["backend", "tokenizer"]) + #{
                 endpoint: #{ endpoint: #{ url: endpoint.url, apiFormat: "openai", modelName: endpoint.model } },
-                outputLocation: #{ storageUri: `pvc://${run.claim}/${run.folder}` },
+                outputLocation: #{ storageUri: `pvc://${trial.claim}/${trial.folder}` },
                 resultFolderName: global::RESULTS,
                 podOverride: pod(stack),
             },

@@ -30,7 +30,10 @@ fn an_early_file_is_in_seconds_and_requests_per_minute() {
 fn stages_follow_the_scenarios_and_a_damaged_file_costs_only_itself() {
     let sandbox = Sandbox::new();
     let (uniform, normal) = ("U(50,100)/(10,20)", "N(480,240)/(300,150)");
-    sandbox.write("native/experiment_metadata.json", json!({ "traffic_scenario": [uniform, normal] }).to_string());
+    sandbox.write(
+        "native/experiment_metadata.json",
+        json!({ "traffic_scenario": [uniform, normal] }).to_string(),
+    );
     for (scenario, level, ttft) in [(normal, 2, 3), (uniform, 16, 2), (uniform, 2, 1)] {
         let report = json!({ "_time_unit": "ms", "aggregated_metrics": {
             "scenario": scenario, "num_concurrency": level, "num_completed_requests": 5, "num_error_requests": 0,
@@ -40,7 +43,8 @@ fn stages_follow_the_scenarios_and_a_damaged_file_costs_only_itself() {
     }
     sandbox.write("native/N_16_time_9s.json", "{\"aggregated");
     let summary = read(&sandbox);
-    let ttfts: Vec<_> = summary["stages"].as_array().unwrap().iter().map(|stage| &stage["ttft_ms"]["mean"]).collect();
+    let ttfts: Vec<_> =
+        summary["stages"].as_array().unwrap().iter().map(|stage| &stage["ttft_ms"]["mean"]).collect();
     assert_eq!(ttfts, [1.0, 2.0, 3.0]);
     assert_eq!(summary["passed"], false);
     assert!(summary["problems"].to_string().contains("N_16_time_9s.json"), "{summary:#}");
@@ -57,7 +61,10 @@ fn a_wrong_profile_is_refused_before_any_load() {
         ("dataset: x", "has no key dataset"),
     ] {
         sandbox.write("load.yaml", format!("{limits}{rest}"));
-        sandbox.run(["run", "--spec", "local", "-l", "genai-bench", "-w", "load.yaml"]).exits(2).says(complaint);
+        sandbox
+            .run(["run", "--spec", "local", "-l", "genai-bench", "-w", "load.yaml"])
+            .exits(2)
+            .says(complaint);
     }
 }
 

@@ -79,7 +79,8 @@ fn the_nightly_runs_with_a_decoder_and_a_router_and_leaves_nothing() {
     });
     assert_eq!(namespace.contents(), NOTHING);
     assert_eq!(ome_objects(&namespace), "");
-    let logs = format!("{:?}", crate::support::files_under(&namespace.sandbox.path("llmd-results/latest/logs")));
+    let logs =
+        format!("{:?}", crate::support::files_under(&namespace.sandbox.path("llmd-results/latest/logs")));
     assert!(["/engine-", "/decoder-", "/router-"].iter().all(|role| logs.contains(role)), "{logs}");
 }
 
@@ -116,21 +117,37 @@ fn no_operator_no_weights_and_a_crash_are_each_named() {
 fn a_benchmark_job_is_judged_by_its_files_and_keeps_what_it_measured() {
     let Some(namespace) = with_crds() else { return };
     namespace.create(TOOL);
-    let run = |ending: &str| {
+    let run = |ending: &str, set: &str| {
         let mut spec = namespace.sandbox.read_json("sim.yaml");
         spec["harness"]["extraEnvVars"] = json!([{ "name": "ENDING", "value": ending }]);
         namespace.sandbox.write("sim.yaml", spec.to_string());
-        let flags = ["-l", "genai-bench", "-w", "sanity_random", "--set", "huggingface.token=hf_canary"];
+        let flags = [
+            "-l",
+            "genai-bench",
+            "-w",
+            "sanity_random",
+            "--set",
+            "huggingface.token=hf_canary",
+            "--set",
+            set,
+        ];
         llmd(&namespace, "run", &flags)
     };
-    let stages = || namespace.sandbox.read_json("llmd-results/latest/summary.json")["stages"].as_array().unwrap().len();
+    let stages = || {
+        namespace.sandbox.read_json("llmd-results/latest/summary.json")["stages"].as_array().unwrap().len()
+    };
     with_operator(&namespace, || {
         llmd(&namespace, "standup", &[]).succeeds();
-        run("true").succeeds();
+        namespace.sandbox.write("words/tokenizer.json", "{}");
+        run("test -s ../tokenizer/tokenizer.json || exit", "harness.tokenizer=words").succeeds();
         assert_eq!(stages(), 2);
-        run("exit 3").exits(1).says("--model-tokenizer=org/model with a token of 9");
+        run("exit 3", "harness.tokenizer=auto")
+            .exits(1)
+            .says("--model-tokenizer=org/model with a token of 9");
         assert_eq!(stages(), 1);
-        run("ok=0 failed=20").exits(1).says("the run failed");
+        run("ok=0 failed=20", "harness.errorBudget=0.1").exits(1).says("the run failed");
+        run("sleep 600", "harness.waitTimeout=10").exits(1).says("did not end within 10 s");
+        assert_eq!(stages(), 1);
         llmd(&namespace, "teardown", &[]).succeeds();
     });
     assert_eq!(namespace.contents(), ["configmap/tool"]);

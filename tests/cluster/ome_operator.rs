@@ -33,7 +33,8 @@ pub fn with_operator(namespace: &Namespace, body: impl FnOnce()) {
 }
 
 fn reconcile(namespace: &Namespace) {
-    let listed = namespace.get("basemodels,servingruntimes,inferenceservices,benchmarkjobs,deployments,jobs,pods");
+    let listed =
+        namespace.get("basemodels,servingruntimes,inferenceservices,benchmarkjobs,deployments,jobs,pods");
     let operator = Operator { namespace, objects: listed["items"].as_array().unwrap() };
     for object in operator.objects.iter().filter(|object| object["metadata"]["deletionTimestamp"].is_null()) {
         let status = match text(&object["kind"]) {
@@ -97,20 +98,25 @@ impl Operator<'_> {
         }
 
         let mut conditions = Vec::new();
-        for (component, condition) in COMPONENTS.into_iter().filter(|(component, _)| spec[component].is_object()) {
+        for (component, condition) in
+            COMPONENTS.into_iter().filter(|(component, _)| spec[component].is_object())
+        {
             let deployment = self.find("Deployment", &format!("{id}-{component}"));
             if deployment.is_none() {
                 self.deploy(service, component, model, runtime);
             }
-            let is_ready = deployment.is_some_and(|found| found["status"]["readyReplicas"].as_u64() > Some(0));
+            let is_ready =
+                deployment.is_some_and(|found| found["status"]["readyReplicas"].as_u64() > Some(0));
             let status = if is_ready { "True" } else { "False" };
             conditions.push(json!({ "type": condition, "status": status }));
             if component == "engine" {
                 conditions.push(json!({ "type": "Ready", "status": status }));
             }
         }
-        let engines = self.objects.iter().filter(|object| object["metadata"]["labels"]["component"] == "engine");
-        let mut endings = engines.map(|pod| &pod["status"]["containerStatuses"][0]["lastState"]["terminated"]);
+        let engines =
+            self.objects.iter().filter(|object| object["metadata"]["labels"]["component"] == "engine");
+        let mut endings =
+            engines.map(|pod| &pod["status"]["containerStatuses"][0]["lastState"]["terminated"]);
         let model_status = match endings.find(|ending| ending.is_object()) {
             Some(ending) => json!({ "transitionStatus": "BlockedByFailedLoad", "lastFailureInfo": {
                 "reason": "ModelLoadFailed", "message": ending["message"], "exitCode": ending["exitCode"],
@@ -124,30 +130,46 @@ impl Operator<'_> {
     fn deploy(&self, service: &Value, component: &str, model: &Value, runtime: &Value) {
         let id = name(service);
         let mut pod = service["spec"][component].as_object().unwrap().clone();
-        let [runner, labels, replicas, ..] = ["runner", "labels", "minReplicas", "maxReplicas", "annotations"]
-            .map(|key| pod.remove(key).unwrap_or_default());
+        let [runner, labels, replicas, ..] =
+            ["runner", "labels", "minReplicas", "maxReplicas", "annotations"]
+                .map(|key| pod.remove(key).unwrap_or_default());
         let mut container = over(&runtime["spec"][format!("{component}Config")]["runner"], &runner);
-        container["env"] = joined(&runner["env"], json!([{ "name": "MODEL_PATH", "value": model["spec"]["storage"]["path"] }]));
+        container["env"] = joined(
+            &runner["env"],
+            json!([{ "name": "MODEL_PATH", "value": model["spec"]["storage"]["path"] }]),
+        );
         pod.insert("containers".into(), json!([container]));
 
         let selector = json!({ "ome.io/inferenceservice": id, "component": component });
         let labels = over(&labels, &selector);
         let template = json!({ "metadata": { "labels": labels }, "spec": pod });
-        let spec = json!({ "replicas": replicas, "selector": { "matchLabels": selector }, "template": template });
+        let spec =
+            json!({ "replicas": replicas, "selector": { "matchLabels": selector }, "template": template });
         let deployment = json!({ "apiVersion": "apps/v1", "kind": "Deployment", "spec": spec });
         self.create(service, &format!("{id}-{component}"), &labels, deployment);
         if component == if service["spec"]["router"].is_object() { "router" } else { "engine" } {
             let spec = json!({ "selector": selector, "ports": [{ "port": 8080 }] });
-            self.create(service, id, &selector, json!({ "apiVersion": "v1", "kind": "Service", "spec": spec }));
+            self.create(
+                service,
+                id,
+                &selector,
+                json!({ "apiVersion": "v1", "kind": "Service", "spec": spec }),
+            );
         }
     }
 
     fn benchmark(&self, benchmark: &Value) -> Value {
         let Some(job) = self.find("Job", name(benchmark)) else {
             let labels = json!({ "benchmark": name(benchmark) });
-            let template = json!({ "metadata": { "labels": labels }, "spec": benchmark_pod(&benchmark["spec"]) });
+            let template =
+                json!({ "metadata": { "labels": labels }, "spec": benchmark_pod(&benchmark["spec"]) });
             let spec = json!({ "backoffLimit": 0, "template": template });
-            self.create(benchmark, name(benchmark), &labels, json!({ "apiVersion": "batch/v1", "kind": "Job", "spec": spec }));
+            self.create(
+                benchmark,
+                name(benchmark),
+                &labels,
+                json!({ "apiVersion": "batch/v1", "kind": "Job", "spec": spec }),
+            );
             return json!({ "state": "Pending" });
         };
         if job["status"]["completionTime"].is_string() {
