@@ -253,6 +253,40 @@ ome:
     accessImage: docker.io/library/busybox:1.37.0     # of the pod that reads the claim
     path: /usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/root/.local/bin     # where the image has genai-bench
 
+# --- The dynamo method: a DynamoGraphDeployment, whose workers are `decode` and `prefill` above
+
+dynamo:
+  deployTimeout: 1800
+  apiVersion: auto                  # v1alpha1 or v1beta1; auto: the newer that the cluster serves
+  manifest: ""                      # a file with your own DynamoGraphDeployment, in place of the generated one
+  image: { repository: nvcr.io/nvidia/ai-dynamo/vllm-runtime, tag: 1.3.0, pullPolicy: IfNotPresent }
+  legacyFlags: false                # true for an image that takes --is-prefill-worker, not --disaggregation-mode
+  operator:
+    check: true                     # whether preflight looks for its Deployment
+    namespace: ""                   # where to look; by default everywhere
+    timeout: 60                     # how long it may stay silent, or keep reporting `failed`
+  frontend:
+    replicas: 1
+    args: []                        # of `python3 -m dynamo.frontend`, as in [--router-mode, kv]
+    extraEnvVars: []
+    extraContainerConfig: {}        # merged over the finished container
+    extraPodConfig: {}              # merged over the finished pod spec
+  pvc:                              # what scripts/dynamo/prepare.rhai makes
+    name: dynamo-pvc
+    size: 50Gi
+    accessModes: [ReadWriteOnce]
+    storageClassName: auto
+  request:                          # a DynamoGraphDeploymentRequest
+    enabled: false                  # true: standup deploys what the profiler chooses
+    timeout: 14400
+    backend: vllm
+    image: ${dynamo.image.repository}:${dynamo.image.tag}   # of the profiler
+    ttft: 200                       # targets, in ms
+    itl: 20
+    isl: 4000                       # tokens in and out
+    osl: 1000
+    spec: {}                        # merged over the request's spec
+
 # --- What every model server on a cluster shares
 
 images:

@@ -12,6 +12,7 @@ types:
     - standalone.service.port
     - vllmCommon.inferencePort
     - routing.proxy.targetPort
+    - dynamo.frontend.replicas
   seconds:
     - harness.waitTimeout
     - harness.smoketest.modelReadyTimeout
@@ -19,6 +20,9 @@ types:
     - standalone.deployTimeout
     - modelservice.deployTimeout
     - gateway.deployTimeout
+    - dynamo.deployTimeout
+    - dynamo.operator.timeout
+    - dynamo.request.timeout
     - storage.downloadTimeout
     - ome.deployTimeout
     - ome.operatorTimeout
@@ -33,16 +37,18 @@ types:
     - vllmCommon.shmMemory
     - model.size
     - ome.benchmark.size
+    - dynamo.pvc.size
   resources: [ROLE.resources.limits, ROLE.resources.requests, gateway.resources.limits, gateway.resources.requests]
   words: [harness.slos, harness.forwardEnv, local.command, ROLE.vllm.args, ROLE.vllm.additionalFlags, acceleratorType.labelValues,
-          description.keywords, storage.modelPvc.accessModes, storage.extraPvc.accessModes]
+          description.keywords, storage.modelPvc.accessModes, storage.extraPvc.accessModes, dynamo.pvc.accessModes,
+          dynamo.frontend.args]
   labels: [local.env, harness.nodeSelector, affinity.nodeSelector, annotations.common, standalone.labels,
            standalone.extraPodLabels, ROLE.podAnnotations, ROLE.nodeSelector,
            standalone.service.annotations, modelArtifacts.extraLabels, ROLE.monitoring.podmonitor.labels,
            ROLE.monitoring.podmonitor.annotations]
   objects: [harness.tolerations, ROLE.tolerations, standalone.service.additionalPorts, extraObjects]
   named: [harness.extraEnvVars, ROLE.extraEnvVars, ROLE.additionalVolumes, ROLE.additionalVolumeMounts,
-          ROLE.initContainers, vllmCommon.volumes, vllmCommon.volumeMounts,
+          ROLE.initContainers, vllmCommon.volumes, vllmCommon.volumeMounts, dynamo.frontend.extraEnvVars,
           downloadJob.extraEnvVars, downloadJob.additionalVolumes, downloadJob.additionalVolumeMounts]
 
 choices:
@@ -53,6 +59,8 @@ choices:
   modelservice.uriProtocol: [auto, pvc, hf]
   gateway.service.type: [ClusterIP, NodePort, LoadBalancer]
   httpRoute.mode: [per-stack, shared]
+  dynamo.apiVersion: [auto, v1alpha1, v1beta1]
+  dynamo.request.backend: [vllm, sglang, trtllm]
 
 # `auto` here means the default, so that every run measures the same thing. A tag has one only in its default repository.
 pinned: [ROLE.image.tag, images.vllm.tag, images.vllmOpenai.tag, images.benchmark.tag, images.routerEndpointPicker.tag,
@@ -98,7 +106,7 @@ methods:
   # What a file with `scenario:` starts from.
   scenario: { modelservice: { enabled: true } }
   # Sections that have no say in a switch under each method.
-  ignores: { standalone: [decode, prefill, modelArtifacts], modelservice: [standalone] }
+  ignores: { standalone: [decode, prefill, modelArtifacts], modelservice: [standalone], dynamo: [standalone] }
 
 # A key under `common` also goes into each of these sections that has it and does not set it.
 roles: [standalone, decode, prefill, ome]

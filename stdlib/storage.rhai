@@ -84,7 +84,8 @@ private fn download_job(stack, machine) {
     }
 }
 
-private fn claim(settings) {
+/// A claim, from a `name`, `size`, `accessModes` and `storageClassName`.
+fn claim(settings) {
     let class = settings.storageClassName;
     #{
         apiVersion: "v1",

@@ -91,10 +91,12 @@ fn server_words(
 ) -> Option<Vec<String>> {
     let text = |word: &Value| word.as_str().map_or_else(|| word.to_string(), String::from);
     let words: Vec<String> = container.command.iter().chain(&container.args).map(text).collect();
-    let mut scripts = words.iter().map(|word| word.replace("\\\n", " "));
+    let mut scripts =
+        words.iter().filter(|word| word.contains(char::is_whitespace)).map(|word| word.replace("\\\n", " "));
     let Some((end, script)) = scripts.find_map(|script| Some((START.find(&script)?.end(), script))) else {
         let runs_vllm = START.is_match(&words.join(" ")) || (is_vllm_image && container.command.is_empty());
-        let first = words.iter().position(|word| word == "serve").map_or(0, |index| index + 1);
+        let is_entry = |word: &String| word == "serve" || START.is_match(word);
+        let first = words.iter().position(is_entry).map_or(0, |index| index + 1);
         return runs_vllm.then(|| words[first..].iter().map(|word| expand(word, variables)).collect());
     };
     for assignment in ASSIGNMENT.captures_iter(&script[..end]) {
@@ -210,6 +212,14 @@ mod tests {
             assert_eq!(script(text).unread, [unread], "{text}");
         }
         assert!(!script("exec llama-server --model m").is_vllm);
+    }
+
+    #[test]
+    fn flags_are_read_after_a_python_module_that_no_shell_starts() {
+        let found = launch(
+            json!({"command": ["python3", "-m", "dynamo.vllm"], "args": ["--model", "org/m", "-tp", 2]}),
+        );
+        assert_eq!((found.source.as_deref(), &found.settings["tp"]), (Some("org/m"), &json!("2")));
     }
 
     #[test]

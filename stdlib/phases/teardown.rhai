@@ -1,4 +1,5 @@
 import "job" as job;
+import "spawned" as spawned;
 import "stacks" as stacks;
 
 fn phase(stack) {
@@ -15,6 +16,7 @@ fn phase(stack) {
 
     // The record says what to delete, so a method needs no teardown of its own.
     let spared = unsaved_results(stack);
+    spawned::close(cluster(stack));
     scope(|| {
         defer(|| report(stack, cluster(stack).teardown(#{ deep: flags().deep, spare: spared })));
         job::vacate(stack, spared);

@@ -93,7 +93,8 @@ private fn serve(stack, role) {
     let model = stack.model;
     let vllm = role.vllm;
     let wanted = stack.vllmCommon.flags;
-    let lines = [
+    // A method whose engine is not started by `vllm serve` gives the first words in `launch`.
+    let lines = role.get("launch") ?? [
         #"exec vllm serve "$MODEL_SOURCE""#,
         #"--served-model-name "$MODEL_NAME""#,
         `--host ${shell_quote(stack.vllmCommon.host)}`,

@@ -8,6 +8,8 @@ mod capacity;
 mod connect;
 mod copy;
 mod doomed;
+mod dynamo;
+mod dynamo_operator;
 mod endpoints;
 mod exec;
 mod harnesses;

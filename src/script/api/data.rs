@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use rhai::{Dynamic, Map};
+use serde_json::Value;
 use url::{Position, Url};
 
 use crate::error::{Context, Kind, Result};
@@ -22,6 +23,10 @@ pub fn declare(api: &mut Api) {
     api.declare("from_yaml(text)", "Reads one YAML document.")
         .example(r#"from_yaml("replicas: 2").replicas"#)
         .bind(|_: &Call, text: String| Ok(yaml::parse(&text, "from_yaml")?));
+
+    api.declare("yaml_documents(text)", "Reads every document of a YAML text, as an array.")
+        .example(r#"yaml_documents("kind: A\n---\nkind: B").map(|object| object.kind)"#)
+        .bind(|_: &Call, text: String| Ok(Value::Array(yaml::parse_manifests(&text, "yaml_documents")?)));
 
     api.declare("json_text(value)", "Writes a value as JSON on one line, with secrets masked.")
         .example("json_text([1, 2])")

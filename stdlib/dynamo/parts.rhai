@@ -1,0 +1,92 @@
+//! The frontend and the workers that a spec describes, in no particular API version.
+//! A part has a `name`, which is also its type, and `replicas`, `annotations`, `shm` and a `pod` spec.
+import "manifest" as manifest;
+import "server/pod" as pod;
+import "server/token" as token;
+import "server/vllm" as vllm;
+import "storage" as storage;
+
+/// The workers, as roles that the modules under server/ take: one `worker`, or `decode` and `prefill`.
+fn roles(stack) {
+    if !stack.decode.enabled || stack.decode.replicas == 0 {
+        fail("the stack has no worker", #{ kind: "input", hint: "set decode.enabled, and decode.replicas to 1 or more" });
+    }
+    if stack.multinode.enabled {
+        fail("llmd writes no Dynamo worker that spans nodes", #{ kind: "input", hint: "give your own deployment in dynamo.manifest" });
+    }
+    if stack.prefill.enabled && stack.prefill.replicas > 0 {
+        ["decode", "prefill"].map(|name| role(stack, stack[name], name))
+    } else {
+        [role(stack, stack.decode, "worker")]
+    }
+}
+
+fn worker(stack, role, machine) {
+    // The worker has no HTTP server of vLLM's, and refuses that server's flags.
+    stack.vllmCommon.flags.disableUvicornAccessLog = false;
+    if role.name != "worker" && is_generated(role) && !stack.dynamo.legacyFlags {
+        stack.vllmCommon.kvTransfer.enabled = true;
+    }
+    let spec = pod::spec_for(stack, role, machine);
+
+    // The operator supplies the ports, the probes and /dev/shm.
+    let supplied = ["ports", "startupProbe", "readinessProbe", "livenessProbe"];
+    let container = spec.containers[0].filter(|key| key !in supplied) + role.extraContainerConfig.filter(|key| key in supplied);
+    let shm = container.volumeMounts.find(|mount| mount.mountPath == "/dev/shm")?.name;
+    container.volumeMounts.retain(|mount| mount.name != shm);
+    spec.volumes.retain(|volume| volume.name != shm);
+    spec.containers[0] = manifest::compact(container + #{ name: "main" });
+
+    #{ name: role.name, replicas: role.replicas, annotations: role.podAnnotations, shm: role.shm.size, pod: manifest::compact(spec) }
+}
+
+/// `role` and `machine` are those of a worker, whose tokenizer the frontend reads.
+fn frontend(stack, role, machine) {
+    let settings = stack.dynamo.frontend;
+    let variables = manifest::variables(#{ HF_HOME: stack.vllmCommon.hfHome }) + token::variables(stack);
+    let container = #{
+        name: "main",
+        image: manifest::image_as_written(stack.dynamo.image),
+        imagePullPolicy: stack.dynamo.image.pullPolicy,
+        env: manifest::overridden(variables, settings.extraEnvVars),
+        terminationMessagePolicy: "FallbackToLogsOnError",
+    };
+    if !settings.args.is_empty() {
+        container += #{ command: ["python3"], args: ["-m", "dynamo.frontend"] + settings.args };
+    }
+    let spec = machine.admission + #{ terminationGracePeriodSeconds: role.terminationGracePeriodSeconds };
+    if storage::caches_model(stack, role) {
+        let claim = stack.storage.modelPvc;
+        container.volumeMounts = [#{ name: "llmd-model", mountPath: role.modelMountPath, readOnly: true }];
+        spec.volumes = [#{ name: "llmd-model", persistentVolumeClaim: #{ claimName: claim.name } }];
+        if "ReadWriteMany" !in claim.accessModes {
+            spec += machine.placement;
+        }
+    }
+    spec.containers = [merge(container, settings.extraContainerConfig)];
+    #{ name: "frontend", replicas: settings.replicas, annotations: #{}, shm: (), pod: merge(manifest::compact(spec), settings.extraPodConfig) }
+}
+
+private fn is_generated(role) {
+    role.vllm.modelCommand == "custom" && role.vllm.customCommand == ""
+}
+
+private fn role(stack, role, name) {
+    let launch = [#"exec python3 -m dynamo.vllm --model "$MODEL_SOURCE""#, #"--served-model-name "$MODEL_NAME""#];
+    if name != "worker" {
+        launch.push(if stack.dynamo.legacyFlags { `--is-${name}-worker` } else { `--disaggregation-mode ${name}` });
+    }
+    let ranks = max(1, max(role.parallelism.data, role.parallelism.dataLocal));
+    if ranks > 1 {
+        launch.push(`--data-parallel-size ${ranks}`);
+    }
+    role.accelerator.count = role.accelerator.count ?? role.parallelism.tensor * ranks;
+    role.vllm.port = stack.vllmCommon.inferencePort;
+    role + #{
+        name: name,
+        launch: launch,
+        image: stack.dynamo.image,
+        deployTimeout: stack.dynamo.deployTimeout,
+        modelMountPath: stack.modelArtifacts.mountPath,
+    }
+}
