@@ -10,6 +10,7 @@ import "manifest" as manifest;
 import "openai" as openai;
 import "profiles" as profiles;
 import "stacks" as stacks;
+import "tools/frontend" as frontend;
 import "tools/launcher" as launcher;
 
 const TOKENIZER_FILES = ["tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "config.json"];
@@ -38,21 +39,11 @@ fn job_needs(stack) {
 }
 
 fn pack(stack, endpoint, folder) {
-    let places = #{ input: job::INPUT, results: job::RESULTS, dataset: dataset_in_pod(stack) };
-    if tokenizer_folder(stack) != () {
-        places.tokenizer = `${job::INPUT}/tokenizer`;
-    }
-    prepare(stack, endpoint, folder, places);
+    prepare(stack, endpoint, folder, with_data(stack, #{ input: job::INPUT, results: job::RESULTS, follow: true }));
 }
 
 fn commands(stack, pods) {
-    let folder = tokenizer_folder(stack);
-    if folder != () {
-        copy_tokenizer(folder, pods[0], `${job::INPUT}/tokenizer`);
-    }
-    if stack.harness.dataset != "" {
-        pods[0].copy_to(stack.harness.dataset, dataset_in_pod(stack));
-    }
+    copy_data(stack, pods[0], job::INPUT);
     [launcher::command(job::INPUT)]
 }
 
@@ -62,35 +53,11 @@ fn summarise(stack, shards, dir) {
     }
     move_path(shards[0], native_folder(stack, dir));
     remove_path(`${dir}/shards`);
-    read(stack, dir);
+    read(stack, dir, #{});
 }
 
 fn run(stack, endpoint, dir) {
-    let input = temp_folder();
-    let results = absolute_path(native_folder(stack, dir));
-    let dataset = stack.harness.dataset;
-    let places = #{ input: input, results: results, dataset: if dataset != "" { absolute_path(dataset) } };
-    let program = prepare(stack, endpoint, input, places).command[0];
-    if run_command(["sh", "-c", #"command -v "$0""#, program], #{ check: false }).code != 0 {
-        fail(`${program} is not on the PATH`, #{ kind: "not_found", hint: "install it, or use -l llmd" });
-    }
-
-    info(`sending load from ${program} on this machine to ${endpoint.url}; its logs are in ${results}`);
-    let timeout = stack.harness.waitTimeout;
-    scope(|| {
-        defer(|| read(stack, dir));
-        try {
-            let ending = run_command(launcher::command(input), #{ env: variables(stack), timeout: timeout, check: false });
-            if ending.code != 0 {
-                fail(`${program} ended with code ${ending.code}`, #{ detail: ending.stderr, hint: `what it left is in ${results}` });
-            }
-        } catch (error) {
-            if error.get("kind") == "timeout" {
-                fail(`${program} did not end within ${timeout} s`, #{ kind: "timeout", hint: "raise harness.waitTimeout" });
-            }
-            throw error;
-        }
-    });
+    if "frontend" in endpoint { run_in_frontend(stack, endpoint, dir) } else { run_here(stack, endpoint, dir) }
 }
 
 /// A profile of flags as arguments. `none` and `true` make a bare flag, and `false` leaves it out.
@@ -129,17 +96,98 @@ fn tokenizer(stack, setting, written) {
     if named == stack.model.name { stack.model.huggingfaceId } else { named }
 }
 
+private fn run_here(stack, endpoint, dir) {
+    let input = temp_folder();
+    let results = absolute_path(native_folder(stack, dir));
+    let dataset = stack.harness.dataset;
+    let places = #{ input: input, results: results, dataset: if dataset != "" { absolute_path(dataset) } };
+    let program = prepare(stack, endpoint, input, places).command[0];
+    if run_command(["sh", "-c", #"command -v "$0""#, program], #{ check: false }).code != 0 {
+        fail(`${program} is not on the PATH`, #{ kind: "not_found", hint: "install it, or use -l llmd" });
+    }
+
+    info(`sending load from ${program} on this machine to ${endpoint.url}; its logs are in ${results}`);
+    scope(|| {
+        defer(|| read(stack, dir, #{}));
+        attend(stack, program, results, |timeout| run_command(launcher::command(input), #{ env: variables(stack), timeout: timeout, check: false }));
+    });
+}
+
+private fn run_in_frontend(stack, endpoint, dir) {
+    let results = absolute_path(native_folder(stack, dir));
+    let environment = variables(stack);
+    for name in stack.harness.forwardEnv {
+        environment[name] = secret(env(name));
+    }
+    let input = temp_folder();
+    let host = frontend::open(stack, endpoint);
+    let program = scope(|| {
+        on_failure(|error| frontend::close(stack, host));
+        let tool = prepare(stack, endpoint, input, with_data(stack, host.places));
+        frontend::require(host, tool.command[0]);
+        host.pod.copy_to(input, host.places.input);
+        copy_data(stack, host.pod, host.places.input);
+        tool.command[0]
+    });
+
+    info(`sending load from ${program} in pod ${host.name}; its logs are in ${results}`);
+    let warning = `The load ran in the frontend pod ${host.name}: it shared the frontend's CPU, and went through no Service.`;
+    scope(|| {
+        defer(|| {
+            frontend::collect(host, results);
+            read(stack, dir, #{ warnings: [warning] });
+            frontend::close(stack, host);
+        });
+        attend(stack, program, results, |timeout| frontend::execute(host, launcher::command(host.places.input), environment, results, timeout));
+    });
+}
+
+// Calls `launch` with the time limit, and throws unless the tool ended well within it.
+private fn attend(stack, program, results, launch) {
+    let timeout = stack.harness.waitTimeout;
+    try {
+        let ending = launch.call(timeout);
+        if ending.code != 0 {
+            fail(`${program} ended with code ${ending.code}`, #{ detail: ending.stderr, hint: `what it left is in ${results}` });
+        }
+    } catch (error) {
+        if error.get("kind") == "timeout" {
+            fail(`${program} did not end within ${timeout} s`, #{ kind: "timeout", hint: "raise harness.waitTimeout" });
+        }
+        throw error;
+    }
+}
+
+// Adds where `copy_data` puts things.
+private fn with_data(stack, places) {
+    places + #{
+        dataset: dataset_in_pod(stack, places.input),
+        tokenizer: if tokenizer_folder(stack) != () { `${places.input}/tokenizer` },
+    }
+}
+
+private fn copy_data(stack, pod, input) {
+    let folder = tokenizer_folder(stack);
+    if folder != () {
+        copy_tokenizer(folder, pod, `${input}/tokenizer`);
+    }
+    if stack.harness.dataset != "" {
+        pod.copy_to(stack.harness.dataset, dataset_in_pod(stack, input));
+    }
+}
+
 // Writes the launcher's files in `folder`, for a tool that will find things at `places`.
 private fn prepare(stack, endpoint, folder, places) {
     import stacks::harness(stack) as harness;
     let chosen = stack.harness.tokenizer;
+    let url = places.get("url") ?? endpoint.url;
     let tool = harness::tool(stack, #{
-        profile: profiles::of(stack, endpoint, places.dataset),
+        profile: profiles::of(stack, endpoint + #{ url: url }, places.dataset),
         profile_path: `${places.input}/profile.yaml`,
         results: places.results,
         tokenizer: places.get("tokenizer") ?? tokenizer_folder(stack) ?? if chosen !in ["auto", "none"] { chosen },
         model: endpoint.model,
-        url: endpoint.url,
+        url: url,
     });
     if "profile" in tool {
         // JSON is YAML that every parser reads alike.
@@ -147,7 +195,7 @@ private fn prepare(stack, endpoint, folder, places) {
     }
     launcher::write(folder, tool, places, #{
         model: endpoint.model,
-        url: endpoint.url,
+        url: url,
         gpus: endpoint.get("gpus"),
         stages: tool.get("stages"),
         simulated: is_simulated(stack, endpoint),
@@ -155,14 +203,14 @@ private fn prepare(stack, endpoint, folder, places) {
     tool
 }
 
-private fn read(stack, dir) {
+private fn read(stack, dir, options) {
     let harness = stack.harness;
     let folder = native_folder(stack, dir);
     if path_exists(`${folder}/analysis`) {
         move_path(`${folder}/analysis`, `${dir}/analysis`);
     }
     let judging = #{ error_budget: harness.errorBudget, slos: harness.slos, slos_only_report: harness.slosOnlyReport };
-    read_results(harness.name, folder, dir, launcher::take_notes(folder) + judging);
+    read_results(harness.name, folder, dir, launcher::take_notes(folder) + judging + options);
 }
 
 // A folder of its own keeps the tool's file names from meeting llmd's.
@@ -180,9 +228,9 @@ fn tokenizer_folder(stack) {
     if path_exists(`${path}/tokenizer.json`) { absolute_path(path) }
 }
 
-private fn dataset_in_pod(stack) {
+private fn dataset_in_pod(stack, input) {
     if stack.harness.dataset != "" {
-        `${job::INPUT}/dataset/${absolute_path(stack.harness.dataset).split("/").filter(|part| part != "").pop()}`
+        `${input}/dataset/${absolute_path(stack.harness.dataset).split("/").filter(|part| part != "").pop()}`
     }
 }
 
@@ -193,9 +241,9 @@ private fn variables(stack) {
     }
     for entry in stack.harness.extraEnvVars {
         if "valueFrom" in entry {
-            fail(`the variable ${entry.name} has a valueFrom, which only a pod can read`, #{ kind: "input" });
+            fail(`the variable ${entry.name} has a valueFrom, which only llmd's Job can read`, #{ kind: "input" });
         }
-        variables[entry.name] = entry.get("value") ?? "";
+        variables[entry.name] = `${entry.get("value") ?? ""}`;
     }
     variables
 }

@@ -1,7 +1,7 @@
 //! aiperf. A profile maps its flags to their values.
 import "profiles" as profiles;
-import "stacks" as stacks;
 import "tools" as tools;
+import "tools/frontend" as frontend;
 
 fn tool(stack, setting) {
     let flags = #{ model: setting.model } + setting.profile + #{
@@ -19,7 +19,7 @@ fn headers(stack) {
 }
 
 fn check(stack) { tools::check(stack) }
-fn in_job(stack) { stacks::on_cluster(stack) }
+fn in_job(stack) { frontend::needs_job(stack) }
 fn job_needs(stack) { tools::job_needs(stack) }
 fn pack(stack, endpoint, folder) { tools::pack(stack, endpoint, folder) }
 fn commands(stack, pods) { tools::commands(stack, pods) }

@@ -4,6 +4,7 @@ import "results" as results;
 import "serving" as serving;
 import "snapshot" as snapshot;
 import "stacks" as stacks;
+import "tools/frontend" as frontend;
 
 fn phase(stack, endpoint) {
     import stacks::harness(stack) as harness;
@@ -16,10 +17,15 @@ fn phase(stack, endpoint) {
         return #{ dir: dir, summary: () };
     }
 
+    if stacks::on_cluster(stack) {
+        frontend::clear_abandoned(stack);
+    }
     let engines = if stacks::on_cluster(stack) { serving::engines(cluster(stack), endpoint) } else { [] };
     conclude(stack, dir, engines, || if harness::in_job(stack) {
         job::start(stack, endpoint);
         job::finish(stack, dir);
+    } else if stacks::on_cluster(stack) {
+        run_on_cluster(stack, endpoint, dir);
     } else {
         harness::run(stack, endpoint, dir);
     })
@@ -35,4 +41,29 @@ fn conclude(stack, dir, engines, measure) {
     let summary = results::summary(dir);
     results::judge(summary, dir);
     #{ dir: dir, summary: summary }
+}
+
+// A harness that sends the load by its own means gets the guards that a Job has.
+private fn run_on_cluster(stack, endpoint, dir) {
+    import stacks::harness(stack) as harness;
+    let earlier = job::pending(stack);
+    if earlier?.detached == true {
+        fail(`the load that was detached at ${earlier.started} has not been collected`, #{
+            kind: "conflict",
+            hint: `get it with llmd fetch, or stop it: ${stacks::command_for("cancel", stack)}`,
+        });
+    }
+    job::salvage(stack);
+
+    let k = cluster(stack);
+    let census = serving::census(k, endpoint);
+    scope(|| {
+        defer(|| if path_exists(`${dir}/summary.json`) {
+            let restarts = serving::restarts(k, census);
+            if !restarts.is_empty() {
+                note_restarts(dir, restarts);
+            }
+        });
+        harness::run(stack, endpoint, dir);
+    });
 }

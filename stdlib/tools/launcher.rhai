@@ -47,8 +47,8 @@ fn write(folder, tool, places, facts) {
         notes: `${places.results}/${global::NOTES}`,
         "package": tool.python_package,
         signal: tool.stop_signal,
-        // In a pod, the log is how progress is seen. Standard output has whole reports.
-        follow: if places.input != folder { "yes" } else { "" },
+        // In a Job, the log is how progress is seen. Standard output has whole reports.
+        follow: if places.get("follow") == true { "yes" } else { "" },
     };
     let lines = keys(settings).map(|name| `${name}=${shell_quote(settings[name])}`);
     lines += [`analyse() { ${quoted(tool.get("analysis") ?? ["true"])}; }`, `set -- ${quoted(tool.command)}`];

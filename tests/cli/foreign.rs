@@ -75,6 +75,39 @@ fn aiperf_inter_chunk_latency_is_inter_token_latency() {
 }
 
 #[test]
+fn genai_perf_without_streaming_has_no_ttft_and_its_unanswered_requests_failed() {
+    let Some(data) = conformance_dir() else { return };
+    let name = "profile_export_genai_perf.json";
+    let sandbox = Sandbox::new();
+    let content = fs::read(data.join("harness-results/genai-perf").join(name)).unwrap();
+    sandbox.write(&format!("native/model-openai-chat-concurrency10/{name}"), content);
+    let summary = read(&sandbox, "genai-perf", "#{}");
+    assert_figures(
+        &summary,
+        &[
+            ("/ttft_ms", None),
+            ("/e2e_ms/mean", Some(10013.08)),
+            ("/load/concurrency", Some(10.0)),
+            ("/requests_per_s", Some(0.19)),
+        ],
+    );
+    assert!(summary["problems"].to_string().contains("16 of 20 requests failed"), "{summary:#}");
+}
+
+#[test]
+fn genai_perf_is_held_to_the_count_asked_for_and_to_one_report() {
+    let sandbox = Sandbox::new();
+    let problems = || read(&sandbox, "genai-perf", "#{}")["problems"].to_string();
+    assert!(problems().contains("no file named *_genai_perf.json"));
+    let config = json!({"perf_analyzer": {"measurement": {"mode": "request_count", "num": 10}}});
+    let report = json!({"request_count": {"avg": 7.0}, "input_config": config}).to_string();
+    sandbox.write("native/a/x_genai_perf.json", &report);
+    assert!(problems().contains("3 of 10 requests failed"));
+    sandbox.write("native/b/x_genai_perf.json", &report);
+    assert!(problems().contains("reports of 2 runs"));
+}
+
+#[test]
 fn what_vllm_was_not_asked_for_is_absent() {
     let source = "vllm-bench-serve/benchmark_2025-05-13_04-37-51.json";
     let Some(summary) = sample("vllm-benchmark", source, "results.json") else { return };

@@ -12,6 +12,7 @@ mod dynamo;
 mod dynamo_operator;
 mod endpoints;
 mod exec;
+mod frontend;
 mod harnesses;
 mod helm;
 mod http;

@@ -3,6 +3,7 @@
 mod aiperf;
 mod figures;
 mod genai_bench;
+mod genai_perf;
 mod guidellm;
 mod inference_perf;
 mod vllm_benchmark;
@@ -15,9 +16,10 @@ use crate::load::{Origin, StageSummary, Summary};
 /// A reader adds stages as it goes, so those before a damaged one are kept.
 type Reader = fn(&Path, &mut Reading) -> Result<()>;
 
-const READERS: [(&str, Reader); 5] = [
+const READERS: [(&str, Reader); 6] = [
     ("aiperf", aiperf::read),
     ("genai-bench", genai_bench::read),
+    ("genai-perf", genai_perf::read),
     ("guidellm", guidellm::read),
     ("inference-perf", inference_perf::read),
     ("vllm-benchmark", vllm_benchmark::read),
@@ -59,17 +61,18 @@ pub struct Run {
     pub expected_stages: Option<usize>,
     /// Such as an exit code, a sentence each.
     pub faults: Vec<String>,
+    pub warnings: Vec<String>,
 }
 
 /// Only an unknown tool is an error. A missing or damaged file gives a summary that fails and names it.
 pub fn summarise(folder: &Path, run: Run) -> Result<Summary> {
-    let Run { mut origin, expected_stages, faults } = run;
+    let Run { mut origin, expected_stages, faults, warnings } = run;
     let tool = origin.harness.as_str();
     let (_, read) = READERS.iter().find(|(name, _)| *name == tool).ok_or_else(|| {
         Error::input(format!("there is no reader for `{tool}`")).suggest(tool, READERS.map(|(name, _)| name))
     })?;
 
-    let mut reading = Reading { gaps: faults, ..Reading::default() };
+    let mut reading = Reading { gaps: faults, warnings, ..Reading::default() };
     let outcome = read(folder, &mut reading);
     let found = reading.stages.len();
     if let Err(error) = outcome {

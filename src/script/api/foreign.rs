@@ -14,7 +14,7 @@ use crate::script::value::data;
 pub fn declare(api: &mut Api) {
     api.declare(
         "read_results(tool, folder, out_dir)",
-        "Reads the files of `inference-perf`, `guidellm`, `vllm-benchmark` or `aiperf` into summary.json, and \
+        "Reads the files of `inference-perf`, `guidellm`, `vllm-benchmark`, `genai-perf` or `aiperf` into summary.json, and \
          returns it. A missing or damaged file fails the verdict and does not throw. A dry run returns `()`.",
     )
     .option("model", "The model that was asked for.")
@@ -24,6 +24,7 @@ pub fn declare(api: &mut Api) {
     .option("simulated", "The server was `llmd sim`.")
     .option("stages", "How many stages there should be.")
     .option("faults", "Sentences on what else went wrong, such as an exit code. Any fails the verdict.")
+    .option("warnings", "Sentences for the summary's warnings.")
     .options(&[BUDGET_OPTION])
     .options(JUDGING_OPTIONS)
     .example(r#"read_results("aiperf", "artifacts", "results", #{ model: "sim" }).problems"#)
@@ -49,6 +50,7 @@ fn read_results(call: &Call, tool: String, folder: PathBuf, out: PathBuf) -> Out
         origin,
         expected_stages: call.option("stages")?,
         faults: call.option("faults")?.unwrap_or_default(),
+        warnings: call.option("warnings")?.unwrap_or_default(),
     };
     if call.dry_run(format_args!("read the results in {}", folder.display())) {
         return Ok(None);
