@@ -22,7 +22,7 @@ tail -n +1 -f "$err" >&2 & err_tail=$!
 "$@" > /dev/null 2> "$folder/last-words" & launcher=$!
 echo "$launcher" > "$folder/pid"
 wait "$launcher"; code=$?
-kill "$out_tail" "$err_tail"
+kill "$out_tail" "$err_tail"; wait 2> /dev/null
 exit "$code"
 "#;
 

@@ -68,9 +68,15 @@ fn await_streamed_log(namespace: &Namespace) {
     namespace.sandbox.eval(code).succeeds();
 }
 
+/// The simulator is process 1, and reaps no orphan that has ended.
 #[track_caller]
 fn assert_clean(namespace: &Namespace) {
-    assert_eq!(namespace.in_pod("ls /tmp/llmd-load 2>/dev/null || :; ps | grep -E '[s]leep|[t]ail' || :"), "");
+    assert_eq!(
+        namespace.in_pod(
+            "ls /tmp/llmd-load 2>/dev/null || :; ps -o stat,comm | grep -E '^[^Z].*(sleep|tail)' || :"
+        ),
+        ""
+    );
 }
 
 #[test]
@@ -78,7 +84,9 @@ fn results_and_logs_are_collected_however_the_tool_ends() {
     let mut namespace = frontend();
     namespace.start_pod(&manifest("worker", &format!("echo decoding; {IDLE}")));
     namespace.sandbox.set_env("HF_TOKEN", "hf_madeUpForThisTest");
-    llmd(&namespace, "run", &["-l", "aiperf"]).exits(1).says("aiperf is not in the image of the frontend pod cli");
+    llmd(&namespace, "run", &["-l", "aiperf"])
+        .exits(1)
+        .says("aiperf is not in the image of the frontend pod cli");
 
     install(&namespace, r#"echo "$@"; echo ${#HF_TOKEN} >&2; report"#);
     llmd(&namespace, "run", &[]).succeeds().prints("shared the frontend's CPU");
@@ -90,7 +98,10 @@ fn results_and_logs_are_collected_however_the_tool_ends() {
 
     install(&namespace, "echo once >> /tmp/starts; report; echo disk full >&2; exit 3");
     llmd(&namespace, "run", &[]).exits(1).says("genai-perf ended with code 3").says("disk full");
-    assert_eq!((&summary(&namespace)["passed"], &summary(&namespace)["requests"]["ok"]), (&json!(false), &json!(20)));
+    assert_eq!(
+        (&summary(&namespace)["passed"], &summary(&namespace)["requests"]["ok"]),
+        (&json!(false), &json!(20))
+    );
     assert_eq!(namespace.in_pod("cat starts"), "once\n");
     assert_clean(&namespace);
 }
