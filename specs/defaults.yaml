@@ -222,7 +222,7 @@ chartVersions:
   istiod: 1.29.2
   lws: v0.10.0
 
-# --- The ome method: an InferenceService. Its engine follows `standalone` where it has the same key
+# --- The ome method: an InferenceService. Its engine starts as the standalone server does
 
 ome:
   <<: *server
@@ -241,6 +241,10 @@ ome:
     <<: *vllm
     port: 8080
     additionalFlags: ${standalone.vllm.additionalFlags}
+    customCommand: ${standalone.vllm.customCommand}
+    modelCommand: ${standalone.vllm.modelCommand}
+    args: ${standalone.vllm.args}
+  extraEnvVars: ${standalone.extraEnvVars}
   baseModel: ""                     # an existing BaseModel or ClusterBaseModel; by default llmd makes one
   modelRoot: /mnt/data/models       # the folder on the nodes that OME's model agent writes to
   runtime: ""                       # an existing ServingRuntime or ClusterServingRuntime; by default llmd makes one

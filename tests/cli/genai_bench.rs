@@ -73,4 +73,6 @@ fn the_engine_of_an_ordinary_spec_gets_its_flags() {
     let set = "standalone.parallelism.tensor=2";
     let plan = Sandbox::new().run(["plan", "--spec", "examples/ome", "--set", set]).succeeds();
     plan.prints("kind: InferenceService").prints("--tensor-parallel-size 2").prints("--max-num-seqs 64");
+    let simulated = Sandbox::new().run(["plan", "--spec", "cicd/kind", "-t", "ome"]).succeeds();
+    assert!(!simulated.prints("$(VLLM_INFERENCE_PORT)").stdout.contains("vllm serve"));
 }

@@ -14,7 +14,7 @@ use crate::script::value::data;
 pub fn declare(api: &mut Api) {
     api.declare(
         "read_results(tool, folder, out_dir)",
-        "Reads the files of `inference-perf`, `guidellm`, `vllm-benchmark`, `genai-perf` or `aiperf` into summary.json, and \
+        "Reads the files of `inference-perf`, `guidellm`, `genai-bench`, `vllm-benchmark`, `genai-perf` or `aiperf` into summary.json, and \
          returns it. A missing or damaged file fails the verdict and does not throw. A dry run returns `()`.",
     )
     .option("model", "The model that was asked for.")
