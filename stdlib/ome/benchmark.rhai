@@ -5,7 +5,6 @@ import "ome/workload" as workload;
 import "profiles" as profiles;
 import "server/checks" as checks;
 import "server/token" as token;
-import "serving" as serving;
 import "stacks" as stacks;
 import "tools" as tools;
 
@@ -22,7 +21,6 @@ fn run(stack, endpoint, dir) {
     let id = random_id();
     let trial = #{ load: workload::checked(profiles::of(stack, endpoint)), folder: `llmd-${id}`, started: now().text };
     trial.claim = provide_claim(k, stack, id);
-    trial.servers = serving::census(k, endpoint);
     trial.simulated = tools::is_simulated(stack, endpoint);
     scope(|| {
         on_success(|| collect(k, stack, endpoint, trial, dir, []));
@@ -143,10 +141,6 @@ private fn summarise(k, stack, endpoint, trial, dir, faults) {
         slos: harness.slos,
         slos_only_report: harness.slosOnlyReport,
     });
-    let restarts = serving::restarts(k, trial.servers);
-    if !restarts.is_empty() {
-        note_restarts(dir, restarts);
-    }
 }
 
 // Deleting only its Job would start the benchmark again.

@@ -3,6 +3,7 @@ import "job" as job;
 import "phases/run" as run;
 import "results" as results;
 import "stacks" as stacks;
+import "tools/frontend" as frontend;
 
 fn start(stack, endpoint) {
     import stacks::harness(stack) as harness;
@@ -35,6 +36,9 @@ fn fetch(stack) {
 }
 
 fn cancel(stack) {
+    if !flags().dry_run && stacks::on_cluster(stack) && cluster(stack).recall("frontend-load") != () {
+        return frontend::clear_abandoned(stack);
+    }
     if open("Cancel", stack) != () {
         job::salvage(stack);
     }
