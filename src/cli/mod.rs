@@ -55,6 +55,10 @@ enum Command {
     Cancel(Flags),
     /// Delete what llmd created for the stack
     Teardown(Flags),
+    /// Measure each point of an experiment file (-e)
+    Experiment(Flags),
+    /// Find the best engine flags among those of a tuning file (-e)
+    Tune(Flags),
     /// Run one line of Rhai and print its value
     Eval {
         #[arg(allow_hyphen_values = true)]
@@ -96,6 +100,7 @@ fn with_letters_of_their_own(command: clap::Command) -> clap::Command {
     };
     command
         .mut_subcommand("run", measuring)
+        .mut_subcommand("experiment", measuring)
         .mut_subcommand("teardown", |teardown| teardown.mut_arg("deep", |flag| flag.short('d')))
 }
 
@@ -124,6 +129,8 @@ fn dispatch(cli: Cli) -> Result<u8> {
             Command::Fetch(flags) => script::phase("fetch", flags),
             Command::Cancel(flags) => script::phase("cancel", flags),
             Command::Teardown(flags) => script::phase("teardown", flags),
+            Command::Experiment(flags) => script::phase("experiment", flags),
+            Command::Tune(flags) => script::phase("tune", flags),
             Command::Eval { code, flags } => {
                 script::eval(Source { name: "<eval>".into(), text: code }, flags)
             }

@@ -91,6 +91,22 @@ pub struct Flags {
     #[arg(long, alias = "bd", env = "LLMDBENCH_BASE_DIR", value_name = "DIR")]
     pub base_dir: Option<PathBuf>,
 
+    /// The file of an experiment or a tuning. In run, only its changes to the profile are used
+    #[arg(short, long, env = "LLMDBENCH_EXPERIMENTS", value_name = "FILE")]
+    pub experiments: Option<PathBuf>,
+
+    /// Go on with the experiment or tuning in this folder [default: the latest]
+    #[arg(long, num_args = 0..=1, default_missing_value = "", value_name = "DIR")]
+    pub resume: Option<String>,
+
+    /// End an experiment at its first failed point
+    #[arg(long, alias = "treatment-stop-on-error")]
+    pub stop_on_error: bool,
+
+    /// Leave an experiment's last stack up
+    #[arg(long)]
+    pub skip_teardown: bool,
+
     /// In standup, skip the smoke test
     #[arg(long)]
     pub skip_smoketest: bool,

@@ -9,7 +9,8 @@ fn check(stack) {
 
 /// Copies `dir` to `OUTPUT/<its name>`. A failure throws, and leaves `dir` as it is.
 fn phase(stack, dir) {
-    if stack.output == "local" {
+    // A point goes with its experiment's folder.
+    if stack.output == "local" || "folder" in stack {
         return;
     }
     let name = dir.split("/").filter(|part| part != "").pop();

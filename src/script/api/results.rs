@@ -24,11 +24,15 @@ pub fn declare(api: &mut Api) {
 
     api.declare(
         "results_folder(stack)",
-        "This run's folder for the stack, made on first use under `--workspace`, else `workDir`, else `./llmd-results`.",
+        "This run's folder for the stack, made on first use under `--workspace`, else `workDir`, else `./llmd-results`. A stack that has a `folder` gets that.",
     )
     .option("separate", "A new folder for some other run's results, which `latest` does not lead to.")
     .example("results_folder(spec().stacks[0])")
     .bind(results_folder);
+
+    api.declare("latest_results(stack)", "The folder that `latest` leads to in the stack's workspace, or `()`.")
+        .example("latest_results(spec().stacks[0])")
+        .bind(|call: &Call, stack: Value| Ok(workspace(call, &stack).join("latest").canonicalize().ok()));
 
     api.declare(
         "write_benchmark_reports(dir, facts)",
@@ -52,15 +56,22 @@ pub fn declare(api: &mut Api) {
     .bind(|_: &Call| Ok(machine::platform()));
 }
 
-fn results_folder(call: &Call, stack: Value) -> Outcome<PathBuf> {
+fn workspace(call: &Call, stack: &Value) -> PathBuf {
     let work_dir = stack["workDir"].as_str().filter(|path| !path.is_empty()).map(expand_home);
-    let workspace =
-        call.host.flags.workspace.clone().or(work_dir).unwrap_or_else(|| DEFAULT_WORKSPACE.into());
+    call.host.flags.workspace.clone().or(work_dir).unwrap_or_else(|| DEFAULT_WORKSPACE.into())
+}
+
+fn results_folder(call: &Call, stack: Value) -> Outcome<PathBuf> {
+    let workspace = workspace(call, &stack);
     if call.host.flags.dry_run {
         return Ok(workspace.join("dry-run"));
     }
     if call.option("separate")?.unwrap_or(false) {
         return Ok(folder::create(&workspace)?);
+    }
+    if let Some(folder) = stack["folder"].as_str() {
+        std::fs::create_dir_all(folder).context(Kind::Failed, format_args!("cannot make {folder}"))?;
+        return Ok(folder.into());
     }
     let key = format!("{} {} {}", stack["namespace"]["name"], stack["name"], stack["method"]);
     let folders = call.host.state::<Folders>();

@@ -1,14 +1,16 @@
 //! The spec that the flags name.
 
+use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
 use rhai::{Dynamic, Map};
+use serde_json::Value;
 
 use crate::error::Result;
 use crate::script::Flags;
 use crate::script::primitive::{Api, Call};
 use crate::script::value::IntoScript;
-use crate::spec::{self, Request, Stack};
+use crate::spec::{self, Request, Spec, Stack};
 
 #[derive(Default)]
 struct Loaded(OnceLock<Result<Map>>);
@@ -27,19 +29,35 @@ pub fn declare(api: &mut Api) {
     api.declare("spec(name)", "Another spec, by name or path, with this process's flags applied to it.")
         .example(r#"spec("cicd/kind").stacks[0].harness.image"#)
         .bind(|call: &Call, name: String| Ok(load(&Flags { spec: Some(name), ..call.host.flags.clone() })?));
+
+    api.declare(
+        "spec_with(changes)",
+        "Like `spec()`, with these values, by dotted key, laid over the file and the flags. Its `unused` lists the keys that have no effect.",
+    )
+    .example(r#"spec_with(#{ "model.maxModelLen": 4096 }).stacks[0].model.maxModelLen"#)
+    .bind(|call: &Call, changes: BTreeMap<String, Value>| {
+        let mut request = request(&call.host.flags)?;
+        request.keys.extend(changes);
+        Ok(as_map(spec::load(&request)?))
+    });
 }
 
 fn load(flags: &Flags) -> Result<Map> {
     let spec = spec::load(&request(flags)?)?;
     if !spec.unused.is_empty() {
-        tracing::info!("unused keys in {}: {}", spec.origin, Vec::from_iter(spec.unused).join(", "));
+        tracing::info!("unused keys in {}: {}", spec.origin, Vec::from_iter(spec.unused.clone()).join(", "));
     }
+    Ok(as_map(spec))
+}
+
+fn as_map(spec: Spec) -> Map {
     let stacks: Vec<Dynamic> = spec.stacks.into_iter().map(for_scripts).collect();
-    Ok(Map::from([
+    Map::from([
+        ("unused".into(), Vec::from_iter(spec.unused).into_script()),
         ("name".into(), spec.name.into()),
         ("path".into(), spec.path.into()),
         ("stacks".into(), stacks.into()),
-    ]))
+    ])
 }
 
 fn request(flags: &Flags) -> Result<Request> {
