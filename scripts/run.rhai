@@ -11,6 +11,11 @@ if flags().list_endpoints {
     })));
     exit();
 }
+if flags().experiments != () {
+    import "experiment" as experiment;
+    experiment::run(false);
+    exit();
+}
 if flags().skip {
     try_each(chosen, |stack| phases::fetch(stack));
     exit();

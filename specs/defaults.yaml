@@ -337,6 +337,7 @@ vllmCommon:
   inferencePort: 8000
   shell: auto                       # bash where the image has it, else sh
   preprocessScript: ""              # shell text, run before the server
+  extraFlags: {}                    # engine flags without dashes, and their values; added to any command
   pullSecret: ""
   priorityClassName: ""
   containerHome: /tmp

@@ -6,11 +6,14 @@ fn with_stack(stack, work) {
     scope(|| {
         phases::teardown(stack);
         phases::preflight(stack);
-        defer(|| phases::teardown(stack));
+        on_success(|| if !flags().skip_teardown { phases::teardown(stack) });
+        on_failure(|error| phases::teardown(stack));
         on_failure(|error| phases::diagnose(stack));
 
         let endpoint = phases::standup(stack);
-        phases::smoketest(stack, endpoint);
+        if !flags().skip_smoketest {
+            phases::smoketest(stack, endpoint);
+        }
         work.call(endpoint)
     })
 }

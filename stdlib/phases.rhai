@@ -13,7 +13,10 @@ import "phases/teardown" as teardown;
 /// Refuses a stack whose method, harness, workload or output is wrong. Touches no cluster.
 fn check(stack) { check::phase(stack) }
 
-/// The same, for a command that sends no load: a fault in the load is only a warning.
+/// Refuses a stack whose method, harness or workload is wrong.
+fn check_workload(stack) { check::workload_only(stack) }
+
+/// Like `check`, for a command that sends no load: a fault in the load is only a warning.
 fn check_deployment(stack) { check::deployment_only(stack) }
 
 /// Prints the objects that standup would create.

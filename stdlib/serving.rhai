@@ -1,7 +1,9 @@
 //! The pods behind an endpoint: where their metrics are, and whether they lasted through a load.
 import "endpoints" as endpoints;
+import "openai" as openai;
 import "server/checks" as checks;
 import "server/gpus" as gpus;
+import "stacks" as stacks;
 
 const ROLE_LABELS = ["llm-d.ai/role", "nvidia.com/dynamo-sub-component-type", "nvidia.com/dynamo-component-type", "component"];
 const WORKER_INDEX = "leaderworkerset.sigs.k8s.io/worker-index";
@@ -19,15 +21,25 @@ fn engines(k, endpoint) {
 
 /// Each pod's own page, since a Service would answer for any one of them. () if the pods are not known.
 fn metrics_urls(k, endpoint) {
-    let urls = [];
-    for pod in running(k, endpoint) {
-        let ports = pod.spec.containers.reduce(|all, container| all + (container.get("ports") ?? []), []);
-        let port = ports.find(|port| port.get("name") == "metrics") ?? ports.get(0);
-        if port != () {
-            urls.push(`http://${endpoints::authority(pod.status.podIP, port.containerPort)}/metrics`);
+    let urls = engine_ports(k, endpoint).map(|engine| `http://${endpoints::authority(engine.address, engine.port)}/metrics`);
+    if !urls.is_empty() { urls }
+}
+
+/// Empties each server's caches. vLLM allows it under VLLM_SERVER_DEV_MODE.
+fn reset_caches(stack, endpoint) {
+    let engines = if stacks::on_cluster(stack) { engine_ports(cluster(stack), endpoint) } else { [] };
+    let namespace = endpoint.get("via")?.namespace;
+    let servers = engines.map(|engine| #{
+        url: `http://${endpoints::authority(engine.address, engine.port)}`,
+        via: #{ namespace: namespace ?? cluster(stack).namespace, target: `pod/${engine.name}:${engine.port}` },
+    });
+    for server in if servers.is_empty() { [endpoint] } else { servers } {
+        openai::request(stack, server, "/reset_prefix_cache", #{ method: "POST" });
+        // Only some releases have these.
+        for path in ["/reset_mm_cache", "/reset_encoder_cache"] {
+            openai::request(stack, server, path, #{ method: "POST", check: false });
         }
     }
-    if !urls.is_empty() { urls }
 }
 
 /// The pods as they are now, for `restarts` to compare with.
@@ -51,6 +63,19 @@ fn restarts(k, census) {
             found.push(#{ pod: before.name, at: arrivals.get(0) });
         } else if stops(pod) > before.stops {
             found.push(#{ pod: before.name, at: if stops(pod) == before.stops + 1 { last_stop(pod) } });
+        }
+    }
+    found
+}
+
+// The engine's own port, behind any sidecar.
+private fn engine_ports(k, endpoint) {
+    let found = [];
+    for pod in running(k, endpoint) {
+        let ports = pod.spec.containers.reduce(|all, container| all + (container.get("ports") ?? []), []);
+        let port = ports.find(|port| port.get("name") == "metrics") ?? ports.get(0);
+        if port != () {
+            found.push(#{ name: pod.metadata.name, address: pod.status.podIP, port: port.containerPort });
         }
     }
     found

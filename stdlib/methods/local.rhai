@@ -1,5 +1,6 @@
 //! The model server as a process on this machine's loopback: `local.command`, by default `llmd sim`.
 import "openai" as openai;
+import "server/vllm" as vllm;
 
 fn on_cluster() {
     false
@@ -21,7 +22,7 @@ fn preflight(stack) {
 
 fn standup(stack) {
     let port = free_port();
-    let command = stack.local.command.map(|word| with_port(word.to_string(), port));
+    let command = stack.local.command.map(|word| with_port(word.to_string(), port)) + vllm::extra_flags(stack);
     let endpoint = #{ url: `http://127.0.0.1:${port}`, model: stack.model.name };
 
     let server = local_server(stack.name);

@@ -2,9 +2,13 @@ import "phases/upload" as upload;
 import "stacks" as stacks;
 
 fn phase(stack) {
+    workload_only(stack);
+    upload::check(stack);
+}
+
+fn workload_only(stack) {
     deployment(stack);
     workload_runs(stack);
-    upload::check(stack);
 }
 
 private fn deployment(stack) {

@@ -110,13 +110,13 @@ private fn judge(stack, server, report) {
     let faults = report.checks.filter(|check| check.verdict == "no").map(|check| check.detail);
     if !faults.is_empty() {
         let ways = report.advice.map(|change| `use ${change}`) + ["set control.ignoreFailedValidation to try anyway"];
-        refuse(stack, `${server.name} would not start: ${faults.join("; ")}`, #{ hint: ways.join("; or ") });
+        refuse(stack, `${server.name} would not start: ${faults.join("; ")}`, #{ kind: "failed", hint: ways.join("; or "), does_not_fit: true });
     }
 }
 
 private fn refuse(stack, message, more) {
     if !stack.control.ignoreFailedValidation {
-        fail(message, more);
+        throw more + #{ message: message };
     }
     warn(`${message} (going on, as control.ignoreFailedValidation is set)`);
 }

@@ -26,7 +26,7 @@ fn check(stack, role) {
 /// The container's `command` and `args`.
 fn start(stack, role) {
     let vllm = role.vllm;
-    let transfer = kv_transfer(stack.vllmCommon.kvTransfer) + kv_events(stack.vllmCommon.kvEvents);
+    let transfer = kv_transfer(stack.vllmCommon.kvTransfer) + kv_events(stack.vllmCommon.kvEvents) + extra_flags(stack);
     if vllm.modelCommand == "imageDefault" {
         return manifest::compact(#{ args: vllm.args + transfer });
     }
@@ -45,6 +45,22 @@ fn start(stack, role) {
         shell = ["/bin/sh", "-c", #"exec "$(command -v bash || echo /bin/sh)" -c "$1""#, "sh"];
     }
     #{ command: shell, args: [script] }
+}
+
+/// `vllmCommon.extraFlags` as arguments. They come last, so they win.
+fn extra_flags(stack) {
+    let extra = stack.vllmCommon.extraFlags;
+    let words = [];
+    for name in keys(extra) {
+        let value = extra[name];
+        words += switch type_of(value) {
+            "bool" => [if value { `--${name}` } else { `--no-${name}` }],
+            "map" => [`--${name}`, json_text(value)],
+            "array" => [`--${name}`] + value.map(|item| `${item}`),
+            _ => [`--${name}`, `${value}`],
+        };
+    }
+    words
 }
 
 /// The container's `env`. The spec's own entries come last and win.

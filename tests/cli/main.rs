@@ -2,6 +2,7 @@
 
 mod capacity;
 mod capacity_measured;
+mod experiment;
 mod foreign;
 mod genai_bench;
 mod hub;

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::namespace::{Namespace, kubeconfig};
 use crate::simulated::{NIGHTLY, NOTHING, llmd, prepared, start};
-use crate::support::{Running, assert_valid_report, files_under};
+use crate::support::{Running, assert_valid_report, files_under, large_model_config};
 
 fn with_stages(stages: Value) -> Namespace {
     let namespace = prepared(Namespace::new());
@@ -113,4 +113,26 @@ fn load_runs_in_a_namespace_of_its_own_with_forwarded_variables_and_teardown_fin
     );
     llmd(&namespace, "teardown", &[]).succeeds().says("collecting the load");
     assert_eq!([namespace.contents(), elsewhere.contents()], [NOTHING; 2]);
+}
+
+#[test]
+fn an_experiment_skips_what_cannot_fit_and_outlives_a_server_that_crashes() {
+    let namespace = prepared(Namespace::new());
+    namespace.sandbox.write("large/config.json", large_model_config().to_string());
+    let treatments = json!([
+        {"name": "large", "model.huggingfaceId": "large"},
+        {"name": "crash", "vllmCommon.extraFlags.no-such-flag": 1},
+        {"name": "slow", "vllmCommon.extraFlags.ttft": "300ms"},
+    ]);
+    let file = json!({"reset_caches": true, "setup": {"treatments": treatments}, "grid": {"load.stages.0.num_requests": [2, 4]}});
+    namespace.sandbox.write("e.yaml", file.to_string());
+    llmd(&namespace, "experiment", &["-e", "e.yaml"])
+        .exits(1)
+        .says("2 passed, 2 failed, 2 skipped")
+        .prints("more than the budget");
+    let read = |file: &str| namespace.sandbox.read(format!("llmd-results/latest/points/{file}"));
+    assert!(read("crash--num_requests-2/diagnostics/summary.txt").contains("Likely cause"));
+    let summary: Value = serde_json::from_str(&read("slow--num_requests-4/summary.json")).unwrap();
+    assert!(summary["requests"]["ok"] == 4 && summary["stages"][0]["ttft_ms"]["min"].as_f64() > Some(299.0));
+    assert_eq!(namespace.contents(), NOTHING);
 }

@@ -70,12 +70,16 @@ pub fn declare(api: &mut Api) {
         .example("`probe-${random_id()}`")
         .bind(|_: &Call| Ok(format!("{:08x}", rand::random::<u32>())));
 
-    api.declare("random_fraction(seed)", "A number from 0 up to 1 that looks random, and is the same for the same text.")
-        .example(r#"random_fraction("seed 7, trial 1")"#)
-        .bind(|_: &Call, seed: Word| {
-            let bits = Sha256::digest(seed.0).iter().take(6).fold(0u64, |bits, byte| bits << 8 | u64::from(*byte));
-            Ok(bits as f64 / (1u64 << 48) as f64)
-        });
+    api.declare(
+        "random_fraction(seed)",
+        "A number from 0 up to 1 that looks random, and is the same for the same text.",
+    )
+    .example(r#"random_fraction("seed 7, trial 1")"#)
+    .bind(|_: &Call, seed: Word| {
+        let bits =
+            Sha256::digest(seed.0).iter().take(6).fold(0u64, |bits, byte| bits << 8 | u64::from(*byte));
+        Ok(bits as f64 / (1u64 << 48) as f64)
+    });
 
     api.declare(
         "parse_url(url)",

@@ -30,9 +30,12 @@ pub fn declare(api: &mut Api) {
     .example("results_folder(spec().stacks[0])")
     .bind(results_folder);
 
-    api.declare("latest_results(stack)", "The folder that `latest` leads to in the stack's workspace, or `()`.")
-        .example("latest_results(spec().stacks[0])")
-        .bind(|call: &Call, stack: Value| Ok(workspace(call, &stack).join("latest").canonicalize().ok()));
+    api.declare(
+        "latest_results(stack)",
+        "The folder that `latest` leads to in the stack's workspace, or `()`.",
+    )
+    .example("latest_results(spec().stacks[0])")
+    .bind(|call: &Call, stack: Value| Ok(workspace(call, &stack).join("latest").canonicalize().ok()));
 
     api.declare(
         "write_benchmark_reports(dir, facts)",

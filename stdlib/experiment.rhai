@@ -1,0 +1,100 @@
+//! llm-d-benchmark's experiment files, and grids: each setup of the spec, with each treatment of the profile.
+import "ledger" as ledger;
+import "phases" as phases;
+import "sweep" as sweep;
+import "sweep/file" as file;
+import "sweep/points" as points;
+
+const KEYS = [
+    "experiment", "design", "setup", "constants", "treatments", "run", "grid",
+    "reset_caches", "treatment_max_attempts", "treatment_stop_on_error", "validate_failures",
+];
+
+/// Runs the file that -e names. Without `deploy`, its treatments meet the stack that is already up.
+fn run(deploy) {
+    let written = file::read(global::KEYS);
+    let about = file::section(written.get("experiment"), "experiment", ["name", "description", "harness", "profile", "datasetUrl"]);
+    let setup = file::section(written.get("setup"), "setup", ["constants", "treatments", "grid"]);
+    let setups = if deploy { variants(setup, "setup") } else { variants(#{}, "setup") };
+    let all = all_points(common_keys(about, written), setups, variants(written, "the file"));
+    let policy = #{
+        deploy: deploy,
+        reset_caches: file::scalar(written, "reset_caches", false),
+        attempts: file::scalar(written, "treatment_max_attempts", 1),
+        stop_on_error: flags().stop_on_error || file::scalar(written, "treatment_stop_on_error", false),
+        more: 0,
+    };
+    if flags().dry_run {
+        return sweep::list(all);
+    }
+
+    let stack = all.find(|point| "stack" in point)?.stack ?? fail(`no point can be run: ${all[0].fault}`, #{ kind: "input" });
+    phases::check(stack);
+    let dir = ledger::open("experiment", about.get("name") ?? file::stem(), stack).dir;
+    defer(|| sweep::show(dir));
+    sweep::measure(dir, all, policy);
+    judge(ledger::read(dir).points);
+}
+
+// Flags beat the file.
+private fn common_keys(about, written) {
+    let changes = #{
+        "harness.name": if flags().harness == () { about.get("harness") },
+        "harness.profile": if flags().workload == () { about.get("profile") },
+        "harness.dataset": about.get("datasetUrl"),
+        "harness.errorBudget": if file::scalar(written, "validate_failures", false) { 0 },
+    };
+    changes.filter(|key| this != ())
+}
+
+// Each has a `name`, which may be (), and `changes`. A grid multiplies the treatments.
+private fn variants(section, place) {
+    let constants = file::section(section.get("constants"), `constants of ${place}`, ());
+    let listed = section.get("treatments") ?? section.get("run") ?? [#{}];
+    if type_of(listed) != "array" || listed.is_empty() {
+        fail(`the treatments of ${place} must be a list of one or more`, #{ kind: "input" });
+    }
+    let found = [];
+    for treatment in listed {
+        let changes = file::section(treatment, `a treatment of ${place}`, ());
+        let name = changes.remove("name") ?? if !changes.is_empty() { points::name_of(changes) };
+        for cell in points::grid(file::section(section.get("grid"), `grid of ${place}`, ())) {
+            let parts = [name, if !cell.is_empty() { points::name_of(cell) }].filter(|part| part != ());
+            found.push(#{ name: if !parts.is_empty() { parts.join("_") }, changes: constants + changes + cell });
+        }
+    }
+    found
+}
+
+private fn all_points(common, setups, treatments) {
+    let all = [];
+    for setup in setups {
+        points::check_spec_keys(setup.changes);
+        for treatment in treatments {
+            let load = treatment.changes;
+            let profile = load.remove("profile");
+            let changes = common + setup.changes + if profile == () { #{} } else { #{ "harness.profile": profile } };
+            let parts = [setup.name, treatment.name].filter(|part| part != ());
+            for point in points::make(if parts.is_empty() { "default" } else { parts.join("--") }, changes, load) {
+                if all.some(|other| other.name == point.name) {
+                    fail(`two points are called ${point.name}`, #{ kind: "input", hint: "give each treatment a name of its own" });
+                }
+                if "fault" in point {
+                    points::check_profile_keys(changes, load);
+                }
+                all.push(point);
+            }
+        }
+    }
+    all
+}
+
+private fn judge(entries) {
+    let count = |status| entries.filter(|point| point.status == status).len();
+    let tally = ["passed", "failed", "skipped", "pending"].filter(|status| count.call(status) > 0);
+    let words = tally.map(|status| `${count.call(status)} ${status}`).join(", ");
+    if "failed" in tally || "pending" in tally || "passed" !in tally {
+        fail(`of ${entries.len()} points: ${words}`);
+    }
+    info(`of ${entries.len()} points: ${words}`);
+}

@@ -1,0 +1,114 @@
+//! Tries engine flags, as a strategy picks them, and writes the best as a spec.
+import "figures" as figures;
+import "ledger" as ledger;
+import "phases" as phases;
+import "sweep" as sweep;
+import "sweep/file" as file;
+import "sweep/points" as points;
+
+const OBJECTIVES = #{
+    latency: "e2e_ms.mean",
+    ttft: "ttft_ms.mean",
+    tpot: "tpot_ms.mean",
+    throughput: "output_tokens_per_s_per_gpu",
+};
+// These take GPUs, so they go through the spec, which asks the cluster for them.
+const TENSOR_FLAGS = ["tensor-parallel-size", "tp-size", "tp"];
+
+/// Runs the tuning file that -e names.
+fn run() {
+    let task = read_task();
+    import module_path("strategies", task.strategy) as strategy;
+    let planned = strategy::count(task);
+    if flags().dry_run {
+        return info(`dry run: would try ${planned} settings, from ${json_text(strategy::next(task, []))}`);
+    }
+
+    let stack = spec_with(task.common).stacks[0];
+    phases::check(stack);
+    let dir = ledger::open("tune", file::stem(), stack).dir;
+    defer(|| sweep::show(dir));
+    let trials = [];
+    while trials.len() < planned {
+        let choice = strategy::next(task, trials);
+        if choice == () {
+            break;
+        }
+        let point = points::make(`${trials.len() + 1}-${points::name_of(choice)}`, task.common + as_spec_keys(choice), #{})[0];
+        let policy = #{ deploy: true, reset_caches: false, attempts: 1, stop_on_error: false, more: planned - trials.len() - 1 };
+        sweep::measure(dir, [point + #{ settings: choice }], policy);
+        let outcome = sweep::outcome(dir, point.name);
+        let score = if outcome.status == "passed" { score(task.objective, outcome.summary) };
+        trials.push(#{ name: point.name, settings: choice, score: score, stack: point.get("stack") });
+    }
+    crown(dir, task, trials);
+}
+
+private fn read_task() {
+    let written = file::read(["parameters", "objective", "strategy", "trials", "seed", "slos"]);
+    let task = #{
+        parameters: file::section(written.get("parameters"), "parameters", ()),
+        objective: file::scalar(written, "objective", "throughput"),
+        strategy: file::scalar(written, "strategy", "grid"),
+        trials: if "trials" in written { file::scalar(written, "trials", 1) },
+        seed: file::scalar(written, "seed", 0),
+        // A trial that misses an SLO must not count as passed.
+        common: #{ "harness.slosOnlyReport": false, "harness.slos": written.get("slos") },
+    };
+    if task.objective !in global::OBJECTIVES {
+        fail(`there is no objective ${task.objective}`, #{ kind: "input", hint: `choose from: ${keys(global::OBJECTIVES).join(", ")}` });
+    }
+    if task.parameters.is_empty() || spec().stacks.len() > 1 {
+        fail("tuning needs one stack, and one or more parameters", #{ kind: "input" });
+    }
+    points::check_spec_keys(as_spec_keys(task.parameters));
+    task
+}
+
+// A name with a dot is a key of the spec. Any other is a flag of the engine.
+private fn as_spec_keys(choice) {
+    let changes = #{};
+    for name in keys(choice) {
+        let flag = if name.starts_with("--") { name.sub_string(2) } else { name };
+        let spec_keys = if "." in name {
+            [name]
+        } else if flag in global::TENSOR_FLAGS {
+            ["standalone.parallelism.tensor", "decode.parallelism.tensor"]
+        } else {
+            [`vllmCommon.extraFlags.${flag}`]
+        };
+        for key in spec_keys {
+            changes[key] = choice[name];
+        }
+    }
+    changes
+}
+
+// Lower is better. () if the figure was not measured.
+private fn score(objective, summary) {
+    let stages = summary.stages;
+    if objective == "throughput" {
+        let name = if (summary.gpus ?? 0) > 0 { global::OBJECTIVES.throughput } else { "output_tokens_per_s" };
+        let rates = stages.map(|stage| figures::of(stage, name));
+        return if () !in rates { -rates.reduce(|most, rate| max(most, rate), 0.0) };
+    }
+    let means = stages.map(|stage| figures::of(stage, global::OBJECTIVES[objective]));
+    if () !in means {
+        means.reduce(|sum, mean, index| sum + mean * stages[index].requests.ok, 0.0) / summary.requests.ok
+    }
+}
+
+private fn crown(dir, task, trials) {
+    let scored = trials.filter(|trial| trial.score != ());
+    let best = scored.reduce(|best, trial| if best == () || trial.score < best.score { trial } else { best });
+    if best == () {
+        fail(`none of the ${trials.len()} trials passed`);
+    }
+    let unit = if task.objective != "throughput" { "ms" } else if best.stack.method == "local" { "tokens/s" } else { "tokens/s per GPU" };
+    let headline = `Best ${task.objective}: ${figures::rounded(abs(best.score))} ${unit}, with ${json_text(best.settings)}.`;
+    ledger::save(ledger::read(dir) + #{ best: best.name, headline: headline });
+
+    best.stack.huggingface.token = ();
+    write_text(`${dir}/best.yaml`, `# ${headline}` + "\n" + to_yaml(best.stack));
+    print(`${headline} Run it with: llmd scripts/nightly.rhai --spec ${shell_quote(dir + "/best.yaml")}`);
+}

@@ -1,0 +1,166 @@
+//! Experiments and tuning, on the simulator.
+
+use nix::sys::signal::Signal;
+use serde_json::{Value, json};
+
+use crate::support::{Outcome, SHORT_WORKLOAD, Sandbox, conformance_dir};
+
+fn with_file(file: Value) -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.write("short.yaml", SHORT_WORKLOAD);
+    sandbox.write("e.yaml", file.to_string());
+    sandbox
+}
+
+fn run(sandbox: &Sandbox, command: &str) -> Outcome {
+    sandbox.run(format!("{command} -w short.yaml -e e.yaml").split(' '))
+}
+
+fn column(sandbox: &Sandbox, key: &str) -> Value {
+    let ledger = sandbox.read_json("llmd-results/latest/experiment.json");
+    ledger["points"].as_array().unwrap().iter().map(|point| point[key].clone()).collect()
+}
+
+fn stage(sandbox: &Sandbox, point: &str) -> Value {
+    sandbox.read_json(format!("llmd-results/latest/points/{point}/summary.json"))["stages"][0].take()
+}
+
+#[test]
+fn a_stack_is_redeployed_only_when_its_settings_change_and_a_bad_value_fails_only_its_point() {
+    let setup = json!({"treatments": [
+        {"name": "slow", "vllmCommon.extraFlags.ttft": "200ms"},
+        {"name": "bad", "model.maxModelLen": "many"},
+        {"name": "crash", "vllmCommon.extraFlags.no-such-flag": true},
+        {"name": "plain"},
+    ]});
+    let sandbox = with_file(json!({"setup": setup, "grid": {"load.stages.0.num_requests": [2, -1, 4]}}));
+    let ended = run(&sandbox, "experiment").exits(1).says("4 passed, 8 failed").says(" s left");
+    assert_eq!(ended.stderr.matches("== Standup").count(), 3);
+    let (served, broken) = (["passed", "failed", "passed"], ["failed"; 3]);
+    assert_eq!(column(&sandbox, "status"), json!([served, broken, broken, served].concat()));
+    let slow = stage(&sandbox, "slow--num_requests-4");
+    assert!(slow["requests"]["ok"] == 4 && slow["ttft_ms"]["min"].as_f64() > Some(199.0));
+    assert!(
+        sandbox
+            .read("llmd-results/latest/points/crash--num_requests-2/diagnostics/logs/model.log")
+            .contains("no-such-flag")
+    );
+    sandbox.run(["teardown"]).succeeds().says("nothing to delete");
+}
+
+#[test]
+fn a_wrong_key_anywhere_stops_the_experiment_before_the_first_standup() {
+    for (file, cause) in [
+        (
+            json!({"setup": {"treatments": [{"name": "a"}, {"model.blockSize": "x", "model.maxModelLength": 1}]}}),
+            "maxModelLength",
+        ),
+        (json!({"setup": {"grid": {"dataAccess.port": [1, 2]}}}), "no effect"),
+        (json!({"treatments": [{"name": "a"}, {"load.stages.0.num_request": 1}]}), "num_request"),
+        (json!({"treatments": [{"load.stages.1.num_requests": 1}]}), "matches nothing"),
+        (json!({"treatments": [{"name": "a"}, {"name": "a"}]}), "two points"),
+        (json!({"treatment": []}), "unknown key treatment"),
+        (json!({"grid": {"load.interval": 1}}), "must be a list"),
+    ] {
+        let sandbox = with_file(file);
+        run(&sandbox, "experiment").exits(2).says(cause);
+        assert!(!sandbox.path("llmd-results").exists());
+    }
+}
+
+#[test]
+fn caches_are_reset_on_request() {
+    for (reset, cached) in [(false, 32), (true, 0)] {
+        let sandbox = with_file(json!({"reset_caches": reset, "treatments": [{"name": "a"}, {"name": "b"}]}));
+        let harness = r#"
+            fn check(stack) {} fn headers(stack) { #{} } fn in_job(stack) { false }
+            fn run(stack, endpoint, dir) {
+                let once = workload("short.yaml", #{ overrides: #{ "load.stages.0.num_requests": 1, "data.input_distribution": 33 } });
+                load(endpoint.url, #{ model: endpoint.model, workload: once, seed: 1, tokenizer: "none", dir: dir })
+            }"#;
+        sandbox.write("stdlib/harnesses/same.rhai", harness);
+        run(&sandbox, "experiment -l same").succeeds();
+        assert_eq!(stage(&sandbox, "b")["cached_tokens"], cached);
+    }
+}
+
+#[test]
+fn resuming_after_a_kill_repeats_nothing_that_finished() {
+    let sandbox = with_file(json!({"grid": {"load.stages.0.num_requests": [2, 60, 4]}}));
+    let mut running = sandbox.start(["experiment", "-w", "short.yaml", "-e", "e.yaml"]);
+    running.until("Point 2 of 3");
+    running.until("stage 1 of 1");
+    running.signal(Signal::SIGKILL);
+    drop(running);
+    run(&sandbox, "experiment --resume --set model.blockSize=16").exits(2).says("other settings");
+    let resumed = run(&sandbox, "experiment --resume").succeeds().says("Point 2 of 3");
+    assert!(!resumed.stderr.contains("Point 1 of"));
+    assert_eq!(column(&sandbox, "status"), json!(["passed", "passed", "passed"]));
+    assert_eq!(stage(&sandbox, "num_requests-60")["requests"]["total"], 60);
+    sandbox.run(["teardown"]).succeeds().says("nothing to delete");
+}
+
+#[test]
+fn published_experiments_give_their_points() {
+    let Some(folder) = conformance_dir().map(|folder| folder.join("llm-d-benchmark")) else { return };
+    let sandbox = Sandbox::new();
+    std::fs::create_dir(sandbox.path("workload")).unwrap();
+    std::os::unix::fs::symlink(folder.join("profiles"), sandbox.path("workload/profiles")).unwrap();
+    for (name, point) in [
+        ("pd-disaggregation", "sa-d1xTP2--"),
+        ("precise-prefix-cache-aware", "routing-estimate--grp40-splen5k"),
+    ] {
+        let (spec, file) = (
+            folder.join("scenarios/guides/pd-disaggregation.yaml"),
+            folder.join(format!("experiments/{name}.yaml")),
+        );
+        let listed =
+            sandbox.run(["experiment", "-n", "--spec", spec.to_str().unwrap(), "-e", file.to_str().unwrap()]);
+        let listed = listed.succeeds().prints(point);
+        assert!(listed.stdout.lines().skip(1).all(|line| line.ends_with('}')), "{}", listed.stdout);
+    }
+}
+
+#[test]
+fn tuning_never_crowns_a_failed_trial_and_its_winner_runs() {
+    // The fastest first token comes with a time per token that misses the SLO, and `soon` crashes the server.
+    let strategy = r#"
+        fn count(task) { 4 }
+        fn next(task, trials) { [["0", "400ms"], ["soon", "0"], ["600ms", "0"], ["200ms", "0"]].map(|pair| #{ ttft: pair[0], itl: pair[1] })[trials.len()] }"#;
+    let sandbox = with_file(
+        json!({"strategy": "listed", "objective": "ttft", "slos": ["tpot_ms.mean < 300"], "parameters": {"ttft": []}}),
+    );
+    sandbox.write("stdlib/strategies/listed.rhai", strategy);
+    run(&sandbox, "tune -o load.stages.0.num_requests=2").succeeds().prints(r#""ttft":"200ms"}."#);
+    assert_eq!(column(&sandbox, "status"), json!(["failed", "failed", "passed", "passed"]));
+
+    sandbox.write("winner.yaml", sandbox.read("llmd-results/latest/best.yaml"));
+    sandbox.run(["scripts/nightly.rhai", "--spec", "winner.yaml"]).succeeds();
+    let summary = sandbox.read_json("llmd-results/latest/summary.json");
+    assert!(summary["stages"][0]["ttft_ms"]["min"].as_f64() > Some(199.0) && summary["requests"]["ok"] == 2);
+}
+
+#[test]
+fn a_grid_is_never_cut_short_and_a_random_choice_follows_its_seed() {
+    let sandbox = with_file(json!({"parameters": {"max-batch": [1, 2]}}));
+    run(&sandbox, "tune").succeeds().prints(r#"with {"max-batch":2}"#);
+    run(&with_file(json!({"trials": 1, "parameters": {"max-batch": [1, 2]}})), "tune")
+        .exits(2)
+        .says("grid has 2 points");
+    run(&with_file(json!({"parameters": {"max-batch": [0]}})), "tune")
+        .exits(1)
+        .says("none of the 1 trials passed");
+
+    let draws = |seed: u32| {
+        let task = format!("#{{ seed: {seed}, parameters: #{{ n: #{{ low: 1, high: 6, log: true }} }} }}");
+        let code = format!(
+            "import \"strategies/random\" as random; let trials = [];
+             for i in 0..7 {{ trials.push(#{{ settings: random::next({task}, trials) }}); }} json_text(trials.map(|trial| trial.settings?.n))"
+        );
+        sandbox.eval(&code).succeeds().json()
+    };
+    let mut first: Vec<_> = draws(1).as_array().unwrap().iter().map(Value::as_u64).collect();
+    assert!(draws(1) == json!(first) && draws(2) != json!(first));
+    first.sort();
+    assert_eq!(json!(first), json!([null, 1, 2, 3, 4, 5, 6]));
+}
