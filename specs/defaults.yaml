@@ -45,6 +45,7 @@ harness:
   errorBudget: 0.01                 # the share of requests that may fail
   slos: []                          # for each stage, as in "ttft_ms.p99 < 500"
   slosOnlyReport: false             # true: a missed SLO does not fail the run
+  stopEarly: false                  # true: a stage of llmd's own load sends no more once it cannot pass
   tokenizer: auto                   # the model's, if the Hub has it; or a Hub id, a path, or none
   waitTimeout: 3600
   loadParallelism: 1                # pods
@@ -52,6 +53,16 @@ harness:
   nodeSelector: {}
   tolerations: []
   smoketest: { modelReadyTimeout: 300 }
+
+# --- llmd search: the highest load that meets harness.slos
+
+search:
+  by: rate                          # or concurrency
+  start: 16                         # requests a second, or streams
+  limit: 4096                       # no higher load is tried
+  tolerance: 0.05                   # it ends when a load this much above the best has failed
+  maxStages: 12
+  stageDuration: 30
 
 # --- The local method: the server is a process on this machine
 

@@ -6,6 +6,7 @@ types:
   count: [model.maxNumSeq, model.maxNumBatchedTokens, accelerator.count]
   positive:
     - harness.loadParallelism
+    - search.maxStages
     - standalone.replicas
     - ome.replicas
     - ROLE.probes.startup.periodSeconds
@@ -16,6 +17,7 @@ types:
   seconds:
     - harness.waitTimeout
     - harness.smoketest.modelReadyTimeout
+    - search.stageDuration
     - local.readyTimeout
     - standalone.deployTimeout
     - modelservice.deployTimeout
@@ -26,7 +28,8 @@ types:
     - storage.downloadTimeout
     - ome.deployTimeout
     - ome.operatorTimeout
-  fraction: [model.gpuMemoryUtilization, harness.errorBudget]
+  number: [search.start, search.limit]
+  fraction: [model.gpuMemoryUtilization, harness.errorBudget, search.tolerance]
   boolean: [vllmCommon.flags.enablePrefixCaching, vllmCommon.flags.enableChunkedPrefill]
   switch: [storage.modelPvc.enabled]
   quantity:
@@ -52,6 +55,7 @@ types:
           downloadJob.extraEnvVars, downloadJob.additionalVolumes, downloadJob.additionalVolumeMounts]
 
 choices:
+  search.by: [rate, concurrency]
   ROLE.vllm.modelCommand: [custom, imageDefault]
   standalone.service.type: [ClusterIP, NodePort, LoadBalancer]
   images.vllmOpenai.pullPolicy: [Always, IfNotPresent, Never]

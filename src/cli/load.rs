@@ -44,6 +44,10 @@ pub struct Arguments {
     #[arg(long, requires = "slo")]
     slos_only_report: bool,
 
+    /// Send no more of a stage once it cannot pass
+    #[arg(long)]
+    stop_early: bool,
+
     /// How many GPUs serve the load, for tokens per second per GPU
     #[arg(long, value_name = "N")]
     gpus: Option<u64>,
@@ -142,6 +146,7 @@ async fn plan(arguments: &Arguments) -> Result<Plan> {
         gpus: arguments.gpus,
         slos: arguments.slo.clone(),
         slos_only_report: arguments.slos_only_report,
+        stop_early: arguments.stop_early,
         metrics: (!arguments.metrics.is_empty())
             .then(|| arguments.metrics.iter().map(ToString::to_string).collect()),
     };

@@ -49,6 +49,8 @@ enum Command {
     Smoketest(Flags),
     /// Send load to the stack and collect the results
     Run(Flags),
+    /// Find the highest rate or concurrency that meets the SLOs
+    Search(Flags),
     /// Wait for a detached run and collect its results
     Fetch(Flags),
     /// Stop a detached run and keep what it has measured
@@ -126,6 +128,7 @@ fn dispatch(cli: Cli) -> Result<u8> {
             Command::Standup(flags) => script::phase("standup", flags),
             Command::Smoketest(flags) => script::phase("smoketest", flags),
             Command::Run(flags) => script::phase("run", flags),
+            Command::Search(flags) => script::phase("search", flags),
             Command::Fetch(flags) => script::phase("fetch", flags),
             Command::Cancel(flags) => script::phase("cancel", flags),
             Command::Teardown(flags) => script::phase("teardown", flags),

@@ -104,6 +104,7 @@ impl Driver {
 
     /// Returns when every request of the stage has ended.
     pub async fn run(self: &Rc<Self>, number: usize, stage: Stage) {
+        self.client.outlook.borrow_mut().begin_stage();
         match stage {
             Stage::Constant(load) => self.at_rate(number, load, arrivals(load, None)).await,
             Stage::Poisson(load) => {
@@ -148,6 +149,9 @@ impl Driver {
                 in_flight.join_next().await;
                 unblocked = Instant::now();
             }
+            if self.client.outlook.borrow_mut().stops(stage) {
+                break;
+            }
             let due =
                 Due { stage, index, prompt, times: Some((scheduled, scheduled.max(unblocked))), end: None };
             let driver = self.clone();
@@ -182,6 +186,9 @@ impl Driver {
                     if let Some(resume) = resume
                         && before(end, sleep_until(resume)).await.is_none()
                     {
+                        break;
+                    }
+                    if driver.client.outlook.borrow_mut().stops(stage) {
                         break;
                     }
                     let prompt = driver.prompts.build(stage, index);

@@ -1,6 +1,7 @@
 //! One request, from taking a connection to its record.
 
 use std::cell::{Cell, RefCell};
+use std::rc::Rc;
 use std::sync::mpsc::SyncSender;
 use std::time::Duration;
 
@@ -12,6 +13,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 use super::connection::Connection;
 use super::endpoint::Endpoint;
 use super::events::Transcript;
+use super::outlook::Outlook;
 use super::prompts::Prompt;
 use super::pulse::Pulse;
 use super::record::{Failure, Outcome, Record, TokenSource, excerpt, micros};
@@ -38,6 +40,7 @@ pub struct Client {
     /// The start of the run.
     pub epoch: Instant,
     pub pulse: Pulse,
+    pub outlook: Rc<RefCell<Outlook>>,
     pub shard: u64,
     pub keep_text: bool,
     /// Off while warming up, when requests leave no record.
@@ -135,6 +138,9 @@ impl Exchange<'_> {
             let lag = arrival.unread.max(self.client.pulse.lateness(arrival.at + arrival.unread));
             self.record.lag_us = self.record.lag_us.max(micros(lag));
             self.transcript.feed(&piece, arrival.at - sent)?;
+            if last_output.get().is_none() && self.transcript.last_output.is_some() {
+                self.client.outlook.borrow_mut().heard(self.record.index);
+            }
             last_output.set(self.transcript.last_output.map(|time| sent + time));
         }
         let verdict = self.transcript.close(connection.arrival().at - sent);
@@ -163,6 +169,8 @@ impl Exchange<'_> {
             let request = endpoint.completion(body.clone());
             let sent = *first_sent.get_or_insert_with(Instant::now);
             self.record.sent_us = Some(micros(sent - self.client.epoch));
+            let scheduled = self.client.epoch + Duration::from_micros(self.record.scheduled_us);
+            self.client.outlook.borrow_mut().sent(self.record.index, scheduled, sent);
             match connection.send(request).await {
                 Ok(response) => return Ok((connection, sent, response)),
                 Err(error) if error.is_parse() => return Err(Failure::caused_by(Outcome::Malformed, &error)),
@@ -208,6 +216,7 @@ impl Drop for Exchange<'_> {
             gaps_us,
             ..std::mem::take(&mut self.record)
         };
+        self.client.outlook.borrow_mut().ended(&record);
         // The recorder leaves early only with an error of its own, which ends the run.
         self.client.finished.send(Finished { record, text: text.filter(|_| counted.is_none()) }).ok();
     }

@@ -51,6 +51,11 @@ pub fn merge(dirs: &[PathBuf], out: &Path) -> Result<Summary> {
     for (number, gauges) in merge_readings(&shards, out)? {
         stages.get_mut(number).into_iter().for_each(|stage| stage.take_readings(&gauges));
     }
+    for own in dirs.iter().filter_map(|dir| Summary::read(dir).ok()) {
+        for (stage, part) in stages.iter_mut().zip(own.stages) {
+            stage.stopped_early = stage.stopped_early.take().or(part.stopped_early);
+        }
+    }
     let mut gaps: Vec<String> = shards.iter().filter_map(Shard::gap).collect();
     if (dirs.len() as u64) < setup.shards {
         gaps.push(format!("Only {} of {} shards were collected.", dirs.len(), setup.shards));

@@ -12,6 +12,8 @@ pub struct Observing {
     pub slos: Vec<Slo>,
     /// A missed SLO is reported, and does not fail the run.
     pub slos_only_report: bool,
+    /// A stage sends no more once it cannot pass.
+    pub stop_early: bool,
     /// The Prometheus pages to read. `None` is the endpoint's own `/metrics`.
     pub metrics: Option<Vec<String>>,
 }

@@ -69,12 +69,15 @@ impl Recorder {
         }
     }
 
-    pub fn finish(mut self, complete: bool, readings: &BTreeMap<usize, Gauges>) -> Result<Summary> {
+    pub fn finish(mut self, complete: bool, readings: &BTreeMap<usize, Gauges>, mut stops: BTreeMap<usize, String>) -> Result<Summary> {
         if self.current.requests.total > 0 {
             self.close_stage();
         }
         for (stage, gauges) in self.earlier.iter_mut().zip(readings.values()) {
             stage.take_readings(gauges);
+        }
+        for (number, stage) in self.earlier.iter_mut().enumerate() {
+            stage.stopped_early = stops.remove(&number);
         }
         let gaps = if complete { Vec::new() } else { vec!["The run was interrupted.".to_owned()] };
         let summary = Summary::new(self.setup, self.earlier, gaps);

@@ -1,5 +1,6 @@
 //! Runs a plan in this process: one thread sends and reads, another records, so a slow disk times nothing.
 
+use std::cell::RefCell;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -17,6 +18,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::driver::Driver;
 use super::endpoint::Endpoint;
 use super::exchange::Client;
+use super::outlook::Outlook;
 use super::plan::Plan;
 use super::record::{FORMAT, Setup};
 use super::recorder::Recorder;
@@ -115,11 +117,13 @@ fn conduct(plan: &Plan, placement: Placement, stop: &watch::Sender<bool>, caller
     let mut recorder = Recorder::new(setup, placement.dir.clone(), vocabulary.clone())?;
     let (finished, records) = sync_channel(RECORDS_IN_TRANSIT);
     let (limits, keep_text) = (workload.limits, vocabulary.can_count());
+    let outlook = Rc::new(RefCell::new(Outlook::new(plan, &workload.stages)));
     let client = Client {
         endpoint,
         limits,
         idle: Default::default(),
         pulse: Default::default(),
+        outlook: outlook.clone(),
         epoch,
         shard: shard.index,
         keep_text,
@@ -150,7 +154,8 @@ fn conduct(plan: &Plan, placement: Placement, stop: &watch::Sender<bool>, caller
         (recording.join(), ended)
     });
     recorded.map_err(|_| Error::failed("the load generator's recorder crashed"))??;
-    recorder.finish(ended.transpose()?.is_some(), &scraper.map(Scraper::finish).unwrap_or_default())
+    let readings = scraper.map(Scraper::finish).unwrap_or_default();
+    recorder.finish(ended.transpose()?.is_some(), &readings, outlook.take().stops)
 }
 
 async fn send_stages(

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -49,6 +50,13 @@ pub struct SloResult {
     pub met: bool,
 }
 
+/// A limit that a request can pass while it is still in flight.
+pub(super) struct Wait {
+    pub limit: Duration,
+    pub from_scheduled: bool,
+    pub ends_at_first_output: bool,
+}
+
 impl Slo {
     /// Judges a stage of `summary.json`.
     pub fn judge(&self, stage: &Value) -> SloResult {
@@ -61,6 +69,28 @@ impl Slo {
     pub(super) fn admits(&self, record: &Record) -> bool {
         let latency = LATENCIES.iter().find(|(name, _)| *name == self.figure).and_then(|(_, of)| of(record));
         latency.is_none_or(|micros| self.allows(micros as f64 / 1e3))
+    }
+
+    /// How many requests over the limit are sure to make a stage of at most `planned` miss it.
+    pub(super) fn fewest_to_miss(&self, planned: u64) -> Option<u64> {
+        // The percentiles of `itl_ms` are over gaps, not requests.
+        if !self.comparison.starts_with('<') || self.figure == "itl_ms" {
+            return None;
+        }
+        let percent: u64 = match self.statistic.as_deref()? {
+            "max" => 100,
+            statistic => statistic.strip_prefix('p')?.parse().ok()?,
+        };
+        Some(planned - planned.saturating_sub(1) * percent / 100)
+    }
+
+    pub(super) fn wait(&self) -> Option<Wait> {
+        let ends_at_first_output = self.figure.starts_with("ttft");
+        (ends_at_first_output || self.figure.starts_with("e2e")).then_some(Wait {
+            limit: Duration::try_from_secs_f64(self.limit / 1e3).ok()?,
+            from_scheduled: self.figure.contains("from_scheduled"),
+            ends_at_first_output,
+        })
     }
 
     fn allows(&self, value: f64) -> bool {

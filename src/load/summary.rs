@@ -112,6 +112,9 @@ pub struct Failures {
 #[derive(Default, Serialize, Deserialize)]
 pub struct StageSummary {
     pub load: Load,
+    /// Why it could not pass, if it sent no more from then on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stopped_early: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub start_s: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -132,6 +135,10 @@ pub struct StageSummary {
     pub steady_output_tokens_per_s: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub output_tokens_per_s_per_gpu: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub carried_per_s: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub latency_growth: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error_rate: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -6,6 +6,7 @@ use super::record::{Outcome, Record, TokenSource};
 use super::samples::{Samples, rounded};
 use super::slo::Slo;
 use super::summary::{Failures, Load, Requests, StageSummary};
+use super::trend::Trend;
 use super::workload::Stage;
 
 const EXACT_GAPS: usize = 1_000_000;
@@ -25,6 +26,7 @@ pub struct Tally {
     first_scheduled_us: Option<u64>,
     first_ended_us: Option<u64>,
     last_sent_us: u64,
+    last_first_output_us: u64,
     last_ended_us: u64,
     sent: u64,
     /// In millionths of a token, since an event's share of its request's tokens need not be whole.
@@ -40,6 +42,8 @@ pub struct Tally {
     first_answer: Samples,
     scheduled_ttft: Samples,
     scheduled_e2e: Samples,
+    ttft_trend: Trend,
+    e2e_trend: Trend,
     lag: Samples,
     input: Samples,
     output: Samples,
@@ -87,6 +91,9 @@ impl Tally {
         self.first_answer.extend(record.first_answer_us);
         self.scheduled_ttft.extend(record.ttft_us.map(|time| waited + time));
         self.scheduled_e2e.extend(record.e2e_us.map(|time| waited + time));
+        for (trend, time) in [(&mut self.ttft_trend, record.ttft_us), (&mut self.e2e_trend, record.e2e_us)] {
+            time.into_iter().for_each(|time| trend.add(record.scheduled_us as f64, (waited + time) as f64));
+        }
         self.itl.extend(record.gaps_us.iter().copied().map(u64::from));
         self.tpot.extend(record.tpot_ns());
     }
@@ -104,6 +111,7 @@ impl Tally {
         }
         let share = record.output_tokens * 1_000_000 / (record.gaps_us.len() as u64 + 1);
         let mut time = record.sent_us.unwrap_or_default() + record.ttft_us.unwrap_or_default();
+        self.last_first_output_us = self.last_first_output_us.max(time);
         for gap in [0].iter().chain(&record.gaps_us) {
             time += u64::from(*gap);
             *self.arrived.entry(time / SLICE_US).or_default() += share;
@@ -112,8 +120,18 @@ impl Tally {
 
     /// Between the first reply's end and the last request's start, load is neither rising nor draining.
     fn steady_tokens_per_s(&self) -> Option<f64> {
-        let (from, to) = (self.first_ended_us?.div_ceil(SLICE_US), self.last_sent_us / SLICE_US);
-        let slices = to.checked_sub(from).filter(|slices| *slices >= FEWEST_STEADY_SLICES)?;
+        self.tokens_per_s_until(self.last_sent_us, FEWEST_STEADY_SLICES)
+    }
+
+    /// An overloaded server is full until the last request leaves its queue, so this is then its capacity.
+    fn carried_per_s(&self) -> Option<f64> {
+        let tokens_per_s = self.tokens_per_s_until(self.last_first_output_us, 1)?;
+        (self.output_total > 0).then(|| rounded(tokens_per_s * self.requests.ok as f64 / self.output_total as f64))
+    }
+
+    fn tokens_per_s_until(&self, end_us: u64, fewest_slices: u64) -> Option<f64> {
+        let (from, to) = (self.first_ended_us?.div_ceil(SLICE_US), end_us / SLICE_US);
+        let slices = to.checked_sub(from).filter(|slices| *slices >= fewest_slices)?;
         let millionths: u64 = self.arrived.range(from..to).map(|(_, millionths)| millionths).sum();
         Some(rounded(millionths as f64 / (slices * SLICE_US) as f64))
     }
@@ -133,8 +151,12 @@ impl Tally {
             |total: u64| (total > 0 && duration_s > 0.0).then(|| rounded(total as f64 / duration_s));
         let ended = self.requests.ok + self.requests.failed;
         let good = (!self.slos.is_empty() && ended > 0 && duration_s > 0.0).then_some(self.good as f64);
+        let rises = [self.ttft_trend.sure_rise(), self.e2e_trend.sure_rise()];
         StageSummary {
             load: Load::Own(load),
+            stopped_early: None,
+            carried_per_s: self.carried_per_s(),
+            latency_growth: rises.into_iter().flatten().reduce(f64::max).map(rounded),
             goodput_per_s: good.map(|good| rounded(good / duration_s)),
             good_share: good.map(|good| rounded(good / ended as f64)),
             start_s: Some(start_us as f64 / 1e6),
@@ -213,7 +235,8 @@ mod tests {
             (stage.e2e_ms.unwrap().max, stage.e2e_from_scheduled_ms.unwrap().max),
             (Some(1000.0), Some(9100.0))
         );
-        assert_eq!(stage.requests_per_s, Some(1.0));
+        assert_eq!((stage.requests_per_s, stage.carried_per_s), (Some(1.0), Some(1.0)));
+        assert!((stage.latency_growth.unwrap() - 9.0).abs() < 1e-3);
     }
 
     #[test]

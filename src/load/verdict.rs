@@ -21,7 +21,10 @@ pub enum Flag {
 }
 
 pub fn problems(stages: &[StageSummary], requests: Requests, budget: f64) -> Vec<String> {
-    let mut problems = Vec::new();
+    let stopped = (1..).zip(stages).filter_map(|(number, stage): (u32, _)| {
+        Some(format!("Stage {number} was stopped early: {}.", stage.stopped_early.as_ref()?))
+    });
+    let mut problems: Vec<String> = stopped.collect();
     let ended = requests.ok + requests.failed;
     let share = requests.failed as f64 / ended.max(1) as f64;
     if share > budget {

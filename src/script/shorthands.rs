@@ -21,6 +21,10 @@ pub struct Shorthands {
     #[arg(short, long, env = "LLMDBENCH_OVERRIDES", hide_env_values = true, value_name = "KEY=VALUE")]
     overrides: Vec<String>,
 
+    /// An objective for each stage, as in 'ttft_ms.p99 < 500'. Repeat it for more; they replace the spec's
+    #[arg(long)]
+    slo: Vec<String>,
+
     /// Divide the load over this many pods
     #[arg(short = 'j', long, env = "LLMDBENCH_PARALLELISM", value_name = "N")]
     parallelism: Option<u64>,
@@ -103,6 +107,7 @@ impl Shorthands {
             ("output", text(&self.output)),
             ("release", text(&self.release)),
             ("harness.overrides", spec::dotted_values(&self.overrides)?.into()),
+            ("harness.slos", list(&self.slo)),
             ("harness.loadParallelism", json!(self.parallelism)),
             ("harness.profile", text(&self.workload_file_path)),
             ("harness.dataset", text(&self.dataset)),

@@ -73,6 +73,7 @@ private fn options(stack, endpoint) {
         error_budget: harness.errorBudget,
         slos: harness.slos,
         slos_only_report: harness.slosOnlyReport,
+        stop_early: harness.stopEarly,
         gpus: endpoint.get("gpus"),
     }
 }

@@ -20,6 +20,7 @@ mod support;
 mod nightly;
 mod picker;
 mod scripts;
+mod search;
 mod spec_modelservice;
 mod spec_plan;
 mod switching;

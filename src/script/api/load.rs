@@ -27,6 +27,7 @@ const PLAN_OPTIONS: &[(&str, &str)] = &[
         "A Hub id, a tokenizer.json or its folder, or `none`. Default: the model's, if the Hub has it.",
     ),
     TOKEN_OPTION,
+    ("stop_early", "A stage sends no more once it cannot pass. Requests in flight finish."),
     ("metrics", "The URLs of the servers' Prometheus pages. Default: `/metrics` at the URL."),
 ];
 
@@ -133,7 +134,7 @@ fn plan(call: &Call, url: &str, shards: u64) -> Result<Plan> {
         ))?,
         error_budget: error_budget(call)?,
         seed: count(call, "seed")?,
-        observing: Observing { metrics: call.option("metrics")?, ..judging(call)? },
+        observing: Observing { metrics: call.option("metrics")?, stop_early: call.option("stop_early")?.unwrap_or(false), ..judging(call)? },
         model,
         workload,
         shards,
@@ -152,7 +153,7 @@ pub(super) fn judging(call: &Call) -> Result<Observing> {
         gpus: count(call, "gpus")?,
         slos: slos(call.option("slos")?.unwrap_or_default())?,
         slos_only_report: call.option("slos_only_report")?.unwrap_or(false),
-        metrics: None,
+        ..Observing::default()
     })
 }
 

@@ -1,0 +1,141 @@
+//! The highest rate or concurrency that meets `harness.slos`. docs/search.md describes it.
+import "figures" as figures;
+import "ledger" as ledger;
+import "phases" as phases;
+import "profiles" as profiles;
+import "results" as results;
+import "search/bracket" as bracket;
+import "search/stage" as stage;
+
+const FEWEST_REQUESTS = 3.0;
+const FINEST_TOLERANCE = 0.005;
+
+/// Refuses a search that could not give an answer. Touches no cluster.
+fn check(stack) {
+    let search = stack.search;
+    let slos = stack.harness.slos;
+    refuse(slos.is_empty(), "a search needs an SLO", "give one, as in --slo 'ttft_ms.p99 < 500'");
+    refuse(slos.some(|slo| slo.contains("_per_s")), "a search cannot use an SLO on throughput, which a light load misses too", "limit a latency, error_rate or good_share");
+    refuse(stack.harness.name != "llmd", `a search cannot use the harness ${stack.harness.name}`, "use -l llmd");
+    refuse(flags().detach || flags().resume != (), "a search cannot be detached or resumed", "search.start begins one near an earlier answer");
+    refuse(search.start < 0.001 || search.start > search.limit, `search.start (${search.start}) must be from 0.001 to search.limit (${search.limit})`, "set both");
+    refuse(search.by == "concurrency" && [search.start, search.limit].some(|streams| streams % 1.0 != 0.0), "search.start and search.limit must be whole numbers of streams", "or search by rate");
+    refuse(search.tolerance < global::FINEST_TOLERANCE, `search.tolerance must be at least ${global::FINEST_TOLERANCE}`, "0.05 is 5%");
+    refuse(profiles::offline(stack).load.get("type") == "trace_replay", "a search cannot change the pace of a trace", "name another workload with -w");
+    phases::check(stage::at_load(stack, range_of(stack).limit, ()));
+}
+
+/// Searches a stack that is up, and keeps the record until the caller's scope ends. Returns the `load`, its
+/// stage's `figures`, its `dir`, the `headline`, and `at_limit`. Throws if no load passes, or there is no answer.
+fn highest(stack, endpoint) {
+    check(stack);
+    highest(stack, endpoint, ledger::open("search", stack.name, stack))
+}
+
+/// The same, in a ledger that is already open.
+fn highest(stack, endpoint, book) {
+    if flags().dry_run {
+        phases::run(stage::at_load(stack, range_of(stack).start, ()), endpoint);
+        return;
+    }
+    let dir = book.dir;
+    let found = scope(|| {
+        on_failure(|error| ledger::save(ledger::read(dir) + #{ headline: `Stopped: ${error.message}` }));
+        bracket::close_in(range_of(stack), |load| trial(stack, endpoint, dir, load))
+    });
+    let headline = headline(stack, found);
+    ledger::save(ledger::read(dir) + #{ headline: headline, best: found.best?.name });
+    print(figures::side_by_side(found.trials.map(|trial| trial.row)));
+    if found.ended in ["none", "out_of_stages"] {
+        fail(headline, #{ detail: found.above?.reason ?? "" });
+    }
+    print(headline);
+    let best = found.best;
+    #{ load: best.load, figures: best.figures, dir: `${dir}/points/${best.name}`, headline: headline, at_limit: found.ended == "at_limit" }
+}
+
+private fn refuse(is_wrong, message, hint) {
+    if is_wrong {
+        fail(message, #{ kind: "input", hint: hint });
+    }
+}
+
+private fn range_of(stack) {
+    let search = stack.search;
+    if search.by == "rate" {
+        search + #{ whole: false, least: min(search.start, global::FEWEST_REQUESTS / search.stageDuration) }
+    } else {
+        search + #{ whole: true, least: 1, start: search.start.to_int(), limit: search.limit.to_int() }
+    }
+}
+
+// A stage that the client may have decided gets one more try.
+private fn trial(stack, endpoint, dir, load) {
+    let verdict = point(stack, endpoint, dir, load);
+    if verdict.doubt {
+        warn(`${verdict.reason} Trying it again.`);
+        verdict = point(stack, endpoint, dir, load);
+    }
+    if verdict.doubt {
+        fail(`the search has no answer: the client could not keep up at ${amount(stack, load)}`, #{
+            detail: verdict.reason,
+            hint: "give the load more CPU, or more pods with -j",
+        });
+    }
+    verdict
+}
+
+private fn point(stack, endpoint, dir, load) {
+    let earlier = ledger::read(dir).points;
+    let name = `${earlier.len() + 1}-${stack.search.by}-${plain(load)}`;
+    let settings = #{};
+    settings[stack.search.by] = load;
+    let began = now().unix_ms;
+    let note = |fields| ledger::note(dir, name, fields + #{ settings: settings, seconds: (now().unix_ms - began) / 1000.0 });
+
+    heading(`Search: stage ${earlier.len() + 1}, ${amount(stack, load)}`);
+    let staged = stage::at_load(stack, load, most_requests(stack, dir, earlier, load));
+    staged.folder = `${dir}/points/${name}`;
+    if stack.search.by == "concurrency" {
+        staged.harness.loadParallelism = min(stack.harness.loadParallelism, load);
+    }
+    let verdict = scope(|| {
+        on_failure(|error| note.call(#{ status: "failed", reason: error.message }));
+        stage::measure(staged, endpoint)
+    });
+    let status = if verdict.passed { "passed" } else { "failed" };
+    note.call(#{ status: status, reason: if !verdict.passed { verdict.reason } });
+    info(`${amount(stack, load)} ${status}. ${verdict.reason}`);
+    let shown = if "stopped_early" in verdict.figures { "failed, stopped early" } else { status };
+    verdict + #{ name: name, row: #{ name: name, status: shown, summary: results::summary(staged.folder) } }
+}
+
+// Stopping early needs a total, which streams lack. They go no faster than the first, lightest stage's did.
+private fn most_requests(stack, dir, earlier, streams) {
+    if stack.search.by == "concurrency" && earlier.get(0)?.status == "passed" {
+        let each_seconds = results::summary(`${dir}/${earlier[0].dir}`).stages[0].e2e_ms.mean / 1000.0;
+        streams * (1 + (stack.search.stageDuration / each_seconds).ceiling().to_int())
+    }
+}
+
+private fn headline(stack, found) {
+    let slos = stack.harness.slos.join(" and ");
+    let best = if found.best != () { amount(stack, found.best.load) } else { "no load" };
+    let above = if found.above != () { amount(stack, found.above.load) } else { "no load" };
+    let simulated = if found.trials[0].row.summary.simulated { " (simulated)" } else { "" };
+    switch found.ended {
+        "found" => `The highest load that meets ${slos} is ${best}${simulated}; ${above} failed.`,
+        "at_limit" => `The search's limit of ${best} meets ${slos}${simulated}, so the server may carry more.`,
+        "none" => `No load meets ${slos}${simulated}: even ${above} failed.`,
+        _ => `The search used its ${found.trials.len()} stages (search.maxStages) without an answer: ${best} passed and ${above} failed.`,
+    }
+}
+
+private fn amount(stack, load) {
+    let unit = if stack.search.by == "rate" { "requests/s" } else if load == 1 { "stream" } else { "streams" };
+    `${plain(load)} ${unit}`
+}
+
+private fn plain(load) {
+    if load == load.to_int() { load.to_int() } else { load }
+}

@@ -1,0 +1,84 @@
+//! The highest passing load: the choice of loads against made-up servers, and short real searches.
+
+use serde_json::{Value, json};
+
+use crate::load_servers::{load, sim};
+use crate::support::Sandbox;
+
+const RATES: &str = "#{ start: 16.0, least: 0.1, limit: 4096.0, tolerance: 0.05, maxStages: 12, whole: false }";
+const STREAMS: &str = "#{ start: 16, least: 1, limit: 4096, tolerance: 0.05, maxStages: 12, whole: true }";
+
+/// One search for each `most` that passes. A full server reports `capacity`, an expression of `most`.
+fn searches(range: &str, highest: &[f64], capacity: &str) -> Vec<Value> {
+    let sandbox = Sandbox::new();
+    let script = format!(
+        r#"import "search/bracket" as bracket;
+        write_json("found.json", {highest:?}.map(|most| bracket::close_in({range}, |load| {{
+            let capacity = {capacity};
+            #{{ passed: load <= most, capacity: if capacity != () && capacity < load * 0.97 {{ capacity }} }}
+        }})))"#
+    );
+    sandbox.eval(&script).succeeds();
+    sandbox.read_json("found.json").as_array().unwrap().clone()
+}
+
+#[test]
+fn the_answer_is_within_the_tolerance_and_a_good_estimate_saves_stages() {
+    let highest: Vec<f64> = (0..42).map(|step| (10.0 * 1.1_f64.powi(step)).round()).collect();
+    for range in [RATES, STREAMS] {
+        for (capacity, most_stages) in [("most", 8), ("()", 10), ("most * 1.6", 12), ("most * 0.7", 12)] {
+            for (found, most) in searches(range, &highest, capacity).iter().zip(&highest) {
+                let best = found["best"]["load"].as_f64().unwrap();
+                assert_eq!(found["ended"], "found", "{capacity}: {found}");
+                assert!((most / 1.05..=*most).contains(&best), "{most}, {capacity}: {found}");
+                assert!(found["trials"].as_array().unwrap().len() <= most_stages, "{capacity}: {found}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_search_says_when_it_found_no_boundary() {
+    for range in [RATES, STREAMS] {
+        let found = searches(range, &[0.0, 1e6], "()");
+        assert_eq!((&found[0]["ended"], &found[1]["ended"]), (&json!("none"), &json!("at_limit")));
+    }
+    assert_eq!(searches(&RATES.replace("12", "3"), &[50.0], "()")[0]["ended"], "out_of_stages");
+}
+
+#[test]
+fn a_hopeless_stage_stops_sending_and_lets_its_requests_finish() {
+    let sandbox = Sandbox::new();
+    let (_sim, url) = sim(&sandbox, "--max-batch 1 --ttft 20ms --itl 0ms");
+    load(&sandbox, &url, "--rate 100 --duration 60s --slo ttft_ms.max<100 --stop-early --out out")
+        .exits(1)
+        .says("stopped early");
+    let summary = sandbox.read_json("out/summary.json");
+    assert_eq!((&summary["complete"], &summary["requests"]["cancelled"]), (&json!(true), &json!(0)));
+    assert!(summary["requests"]["total"].as_u64().unwrap() < 1000);
+}
+
+#[test]
+fn a_rate_that_only_grows_the_queue_does_not_pass() {
+    let sandbox = Sandbox::new();
+    let (_sim, url) = sim(&sandbox, "--max-batch 4 --ttft 200ms --itl 0ms");
+    let settings = "search={start: 10, tolerance: 0.5, stageDuration: 2}";
+    sandbox
+        .run(["search", "-U", &url, "-w", "quick", "--slo", "ttft_ms.p99 < 60000", "--set", settings])
+        .succeeds()
+        .prints("The highest load that meets");
+    let book = sandbox.read_json("llmd-results/latest/experiment.json");
+    let points = book["points"].as_array().unwrap();
+    let best = points.iter().find(|point| point["name"] == book["best"]).unwrap();
+    assert!((13.0..22.0).contains(&best["settings"]["rate"].as_f64().unwrap()), "{book}");
+    assert!(points[1]["reason"].as_str().unwrap().contains("The queue grew"), "{book}");
+    assert_eq!(book["status"], "passed");
+}
+
+#[test]
+fn a_search_that_could_not_answer_is_refused() {
+    let sandbox = Sandbox::new();
+    sandbox.run(["search"]).exits(2).says("needs an SLO");
+    sandbox.run(["search", "--slo", "requests_per_s > 5"]).exits(2).says("throughput");
+    sandbox.run(["search", "--slo", "e2e_ms.p50 < 9", "--set", "search.limit=2"]).exits(2).says("search.start");
+}
