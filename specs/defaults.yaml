@@ -61,7 +61,7 @@ search:
   start: 16                         # requests a second, or streams
   limit: 4096                       # no higher load is tried
   tolerance: 0.05                   # it ends when a load this much above the best has failed
-  maxStages: 12
+  maxStages: 16
   stageDuration: 30
 
 # --- The local method: the server is a process on this machine

@@ -69,7 +69,12 @@ impl Recorder {
         }
     }
 
-    pub fn finish(mut self, complete: bool, readings: &BTreeMap<usize, Gauges>, mut stops: BTreeMap<usize, String>) -> Result<Summary> {
+    pub fn finish(
+        mut self,
+        complete: bool,
+        readings: &BTreeMap<usize, Gauges>,
+        mut stops: BTreeMap<usize, String>,
+    ) -> Result<Summary> {
         if self.current.requests.total > 0 {
             self.close_stage();
         }

@@ -126,7 +126,8 @@ impl Tally {
     /// An overloaded server is full until the last request leaves its queue, so this is then its capacity.
     fn carried_per_s(&self) -> Option<f64> {
         let tokens_per_s = self.tokens_per_s_until(self.last_first_output_us, 1)?;
-        (self.output_total > 0).then(|| rounded(tokens_per_s * self.requests.ok as f64 / self.output_total as f64))
+        (self.output_total > 0)
+            .then(|| rounded(tokens_per_s * self.requests.ok as f64 / self.output_total as f64))
     }
 
     fn tokens_per_s_until(&self, end_us: u64, fewest_slices: u64) -> Option<f64> {

@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use crate::load_servers::{load, sim};
 use crate::support::Sandbox;
 
-const RATES: &str = "#{ start: 16.0, least: 0.1, limit: 4096.0, tolerance: 0.05, maxStages: 12, whole: false }";
+const RATES: &str =
+    "#{ start: 16.0, least: 0.1, limit: 4096.0, tolerance: 0.05, maxStages: 12, whole: false }";
 const STREAMS: &str = "#{ start: 16, least: 1, limit: 4096, tolerance: 0.05, maxStages: 12, whole: true }";
 
 /// One search for each `most` that passes. A full server reports `capacity`, an expression of `most`.
@@ -80,5 +81,8 @@ fn a_search_that_could_not_answer_is_refused() {
     let sandbox = Sandbox::new();
     sandbox.run(["search"]).exits(2).says("needs an SLO");
     sandbox.run(["search", "--slo", "requests_per_s > 5"]).exits(2).says("throughput");
-    sandbox.run(["search", "--slo", "e2e_ms.p50 < 9", "--set", "search.limit=2"]).exits(2).says("search.start");
+    sandbox
+        .run(["search", "--slo", "e2e_ms.p50 < 9", "--set", "search.limit=2"])
+        .exits(2)
+        .says("search.start");
 }

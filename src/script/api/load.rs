@@ -134,7 +134,11 @@ fn plan(call: &Call, url: &str, shards: u64) -> Result<Plan> {
         ))?,
         error_budget: error_budget(call)?,
         seed: count(call, "seed")?,
-        observing: Observing { metrics: call.option("metrics")?, stop_early: call.option("stop_early")?.unwrap_or(false), ..judging(call)? },
+        observing: Observing {
+            metrics: call.option("metrics")?,
+            stop_early: call.option("stop_early")?.unwrap_or(false),
+            ..judging(call)?
+        },
         model,
         workload,
         shards,
