@@ -3,7 +3,7 @@ import "phases/upload" as upload;
 import "profiles" as profiles;
 import "stacks" as stacks;
 
-/// Starts the stack's results folder, and marks it passed or failed and uploads it when the caller's scope ends.
+/// Starts the stack's results folder, and marks it passed or failed, reports on it and uploads it when the caller's scope ends.
 fn record(stack) {
     if !flags().dry_run {
         record(stack, results_folder(stack), now().text);
@@ -31,8 +31,8 @@ fn record(stack, dir, started) {
         on_failure(|error| note_failed_upload(dir, error));
         upload::phase(stack, dir);
     }));
-    on_success(|| finish(dir, run + #{ status: "passed" }));
-    on_failure(|error| finish(dir, run + #{ status: "failed", error: error }));
+    on_success(|| finish(stack, dir, run + #{ status: "passed" }));
+    on_failure(|error| finish(stack, dir, run + #{ status: "failed", error: error }));
 }
 
 fn summary(dir) {
@@ -87,10 +87,25 @@ private fn profile_if_at_hand(stack, summary) {
 private fn note_failed_upload(dir, error) {
     let run = from_json(read_text(`${dir}/run.json`));
     write_json(`${dir}/run.json`, #{ error: error } + run + #{ status: "failed" });
+    report(dir);
 }
 
-private fn finish(dir, run) {
+private fn finish(stack, dir, run) {
     write_json(`${dir}/run.json`, run + #{ ended: now().text });
+    let standup = take_standup_times(stack);
+    if standup != () {
+        write_json(`${dir}/standup.json`, standup);
+    }
+    report(dir);
+}
+
+// A report can be made again from the folder, so its failure does not change the verdict.
+private fn report(dir) {
+    try {
+        write_report(dir);
+    } catch (error) {
+        warn(`no report was written: ${error.message}; try: llmd report ${shell_quote(dir)}`);
+    }
 }
 
 private fn cluster_platform(stack) {

@@ -128,7 +128,7 @@ private fn pods(k, endpoint) {
     checks::if_allowed("the serving pods", || there.list("pods", endpoint.get("pods") ?? "", #{ fields: fields })) ?? []
 }
 
-private fn running(k, endpoint) {
+fn running(k, endpoint) {
     pods(k, endpoint).filter(|pod| pod.status.phase == "Running" && "deletionTimestamp" !in pod.metadata)
 }
 

@@ -3,6 +3,7 @@
 mod capacity;
 mod load;
 mod load_shape;
+mod report;
 mod script;
 mod signals;
 mod sim;
@@ -72,6 +73,8 @@ enum Command {
     Capacity(capacity::Arguments),
     /// Benchmark an OpenAI-compatible server from this machine
     Load(load::Arguments),
+    /// Rebuild report.html and summary.csv in a results folder
+    Report(report::Arguments),
     /// Copy a folder to s3://, gs:// or another folder, leaving out what is already there
     Upload(upload::Arguments),
     /// Serve a simulated model
@@ -139,6 +142,7 @@ fn dispatch(cli: Cli) -> Result<u8> {
             }
             Command::Capacity(arguments) => capacity::run(arguments),
             Command::Load(arguments) => load::run(arguments),
+            Command::Report(arguments) => report::run(arguments),
             Command::Upload(arguments) => upload::run(arguments),
             Command::Sim(arguments) => sim::run(arguments),
             Command::Reference => script::reference(),

@@ -44,12 +44,14 @@ mod verdict;
 mod vocabulary;
 mod workload;
 
+pub use gauges::{Metric, READINGS_FILE, Reading};
 pub use merge::merge;
 pub use observing::Observing;
 pub use plan::{DEFAULT_ERROR_BUDGET, Options, Plan, error_budget};
-pub use record::excerpt;
+pub use record::{Outcome, RECORDS_FILE, excerpt, read_json};
 pub use run::{Placement, run};
 pub use samples::{Statistics, rounded};
 pub use slo::Slo;
 pub use summary::{Load, Origin, Requests, Restart, StageSummary, Summary};
 pub use table::table;
+pub use verdict::Flag;

@@ -3,3 +3,5 @@
 pub mod benchmark_report;
 pub mod folder;
 pub mod foreign;
+pub mod report;
+pub mod stored;

@@ -19,6 +19,7 @@ mod support;
 
 mod nightly;
 mod picker;
+mod report;
 mod scripts;
 mod search;
 mod spec_modelservice;

@@ -20,6 +20,7 @@ mod objects;
 mod output;
 mod pod;
 mod profiles;
+mod report;
 mod results;
 mod spec;
 mod stack;
@@ -38,6 +39,7 @@ pub fn declare_all(api: &mut Api) {
     command::declare(api);
     local::declare(api);
     results::declare(api);
+    report::declare(api);
     upload::declare(api);
     cluster::declare(api);
     objects::declare(api);

@@ -1,0 +1,101 @@
+//! The page of an experiment, a tuning or a search.
+
+use maud::{Markup, html};
+use serde_json::Value;
+
+use super::page::{self, Head};
+use super::row::{self, Row};
+use super::traffic::Traffic;
+use super::{front, run};
+use crate::error::Result;
+use crate::results::stored::{Experiment, Point, Status};
+
+/// The page, and the damage to the folder and to those of its points.
+pub fn page(experiment: &Experiment) -> Result<(Markup, Vec<String>)> {
+    let (rows, points) = (row::of_experiment(experiment), &experiment.points);
+    let mut damage = experiment.damage.clone();
+    let mut details = Vec::new();
+    for (number, point) in (1..).zip(points) {
+        let traffic = Traffic::read(&point.run);
+        let own = point.run.damage.iter().chain(&traffic.damage);
+        damage.extend(own.map(|fault| format!("{}: {fault}", point.name)));
+        details.push(detail(number, point, &traffic)?);
+    }
+    let head = Head {
+        title: &experiment.name,
+        status: experiment.status,
+        facts: facts(experiment),
+        simulated: points.iter().filter_map(|point| point.run.summary.as_ref()).any(|own| own.simulated),
+        damage: &damage,
+    };
+    let keys = row::setting_keys(&rows);
+    let is_best = |row: &Row| {
+        row.passed() && row.point.is_some_and(|(_, point)| Some(&point.name) == experiment.best.as_ref())
+    };
+    let cells = |row: &Row| {
+        html! {
+            @if let Some((number, point)) = row.point {
+                td.name {
+                    a href={ "#point-" (number) } { (point.name) }
+                    @if is_best(row) { " " span.badge.best { "best" } }
+                }
+            }
+            @for key in &keys { td { (plain(row.setting(key))) } }
+        }
+    };
+    let best = row::busiest(rows.iter().filter(|row| is_best(row))).map(|row| (row, "The best"));
+    let busiest = row::busiest(rows.iter().filter(|row| row.passed()));
+    let body = html! {
+        @if let Some(headline) = &experiment.headline { p.headline { (headline) } }
+        @if let Some((row, why)) = best.or(busiest.map(|row| (row, "The most throughput of those that passed"))) {
+            @let name = row.point.map_or("", |(_, point)| &point.name);
+            (page::tiles(row, &format!("{why}: {name} (#{}).", row.label())))
+        }
+        (front::section(&rows)?)
+        h2 { "Points" }
+        p.note { "Latencies are in ms, and tokens are output tokens." }
+        (page::table(&rows, &[&["Point"], keys.as_slice()].concat(), cells))
+        h2 { "Each point" }
+        @for detail in details { (detail) }
+    };
+    Ok((page::document(&head, body), damage))
+}
+
+fn facts(experiment: &Experiment) -> Vec<String> {
+    use Status::{Failed, Passed, Pending, Running, Skipped, Unknown};
+    let counts = [Passed, Failed, Skipped, Pending, Running, Unknown].into_iter().filter_map(|status| {
+        let count = experiment.points.iter().filter(|point| point.status == status).count();
+        (count > 0).then(|| format!("{count} {}", page::word(status)))
+    });
+    let facts =
+        [experiment.kind.clone(), counts.collect::<Vec<_>>().join(", "), page::time(&experiment.started)];
+    facts.into_iter().filter(|fact| !fact.is_empty()).collect()
+}
+
+fn detail(number: usize, point: &Point, traffic: &Traffic) -> Result<Markup> {
+    Ok(html! {
+        details.point {
+            summary {
+                span.note { (number) } " " (point.name) " " (page::badge(point.status))
+                @if let Some(seconds) = point.seconds { " " span.note { (page::number(seconds)) " s" } }
+            }
+            // A link to what a closed `details` holds opens it.
+            div id={ "point-" (number) } {
+                p { @for (key, value) in &point.settings { code { (key) "=" (plain(value)) } " " } }
+                @if let Some(reason) = point.reason.as_ref().filter(|own| !point.run.reasons().contains(own)) {
+                    p { (reason) }
+                }
+                (run::verdict(&point.run))
+                (run::detail(&point.run, traffic)?)
+            }
+        }
+    })
+}
+
+fn plain(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    }
+}

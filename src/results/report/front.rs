@@ -1,0 +1,72 @@
+//! Latency against throughput, with the Pareto front.
+
+use maud::Markup;
+
+use super::chart::{self, BLUE, Chart, GREY, RED, Series, Shape};
+use super::page;
+use super::row::Row;
+use crate::error::Result;
+
+pub const LATENCIES: [(&str, &str); 3] =
+    [("ttft_ms", "Time to first token"), ("tpot_ms", "Time per output token"), ("e2e_ms", "End to end")];
+/// With more marks than this, only those on the front are numbered.
+const FEW: usize = 12;
+
+/// Throughput and latency.
+type At = (f64, f64);
+
+pub fn section(rows: &[Row]) -> Result<Markup> {
+    let figures = chart::figures(LATENCIES.iter().filter_map(|(latency, title)| plot(rows, latency, title)))?;
+    let note = "Right and low is better. No other passed result beats one on the front in both. \
+                Numbers are those of the table.";
+    Ok(page::charts("Latency against throughput", note, &figures))
+}
+
+fn plot(rows: &[Row], latency: &str, title: &str) -> Option<Chart> {
+    let rows: Vec<&Row> = rows.iter().filter(|row| row.figures.get(latency).is_some()).collect();
+    let all_have = |name: &str| rows.iter().all(|row| row.figure(name).is_some());
+    let statistic =
+        ["p99", "mean"].into_iter().find(|statistic| all_have(&format!("{latency}.{statistic}")))?;
+    let rates = [
+        ("output_tokens_per_s_per_gpu", "output tokens/s per GPU"),
+        ("output_tokens_per_s", "output tokens/s"),
+        ("requests_per_s", "requests/s"),
+    ];
+    let (rate, x) = rates.into_iter().find(|(name, _)| all_have(name))?;
+    let at = |row: &Row| row.figure(rate).zip(row.figure(&format!("{latency}.{statistic}")));
+    let marks = |passed| rows.iter().filter(move |row| row.passed() == passed).filter_map(|row| at(row));
+
+    let front = pareto(marks(true).collect());
+    let behind = marks(true).filter(|mark| !front.contains(mark)).collect();
+    let labels = rows.iter().filter_map(|row| {
+        let mark = at(row).filter(|mark| rows.len() <= FEW || (row.passed() && front.contains(mark)))?;
+        Some((mark, row.label()))
+    });
+    Some(Chart {
+        title: format!("{title}, {statistic}"),
+        x,
+        y: "ms",
+        labels: labels.collect(),
+        series: vec![
+            Series::new("passed", GREY, Shape::Dots, behind),
+            Series::new("not passed", RED, Shape::Crosses, marks(false).collect()),
+            Series::new("Pareto front", BLUE, Shape::JoinedDots, front),
+        ],
+        seconds: None,
+    })
+}
+
+fn pareto(mut marks: Vec<At>) -> Vec<At> {
+    marks.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.total_cmp(&b.1)));
+    marks.dedup_by(|slower, kept| slower.1 >= kept.1);
+    marks
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_front_keeps_what_nothing_beats_in_both() {
+        let marks = vec![(1.0, 5.0), (2.0, 9.0), (3.0, 7.0), (3.0, 8.0), (0.5, 5.0), (4.0, 20.0)];
+        assert_eq!(super::pareto(marks), [(4.0, 20.0), (3.0, 7.0), (1.0, 5.0)]);
+    }
+}

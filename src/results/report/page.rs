@@ -1,0 +1,171 @@
+//! What the pages of a run and of an experiment share. `html!` escapes all that it is given.
+
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+
+use super::row::Row;
+use crate::results::stored::Status;
+
+/// Nothing is fetched and no script runs, whatever the page holds.
+const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
+
+const TILES: [(&str, &str, &str); 6] = [
+    ("output_tokens_per_s", "Output", "tokens/s"),
+    ("output_tokens_per_s_per_gpu", "Per GPU", "tokens/s"),
+    ("requests_per_s", "Requests", "/s"),
+    ("ttft_ms.p99", "First token, p99", "ms"),
+    ("tpot_ms.p99", "Per token, p99", "ms"),
+    ("e2e_ms.p99", "End to end, p99", "ms"),
+];
+const COLUMNS: [(&str, &str); 8] = [
+    ("requests_per_s", "Requests/s"),
+    ("goodput_per_s", "Good/s"),
+    ("output_tokens_per_s", "Tokens/s"),
+    ("output_tokens_per_s_per_gpu", "Per GPU"),
+    ("ttft_ms.p50", "TTFT p50"),
+    ("ttft_ms.p99", "TTFT p99"),
+    ("tpot_ms.p99", "TPOT p99"),
+    ("e2e_ms.p99", "E2E p99"),
+];
+
+pub struct Head<'a> {
+    pub title: &'a str,
+    pub status: Status,
+    pub facts: Vec<String>,
+    pub simulated: bool,
+    pub damage: &'a [String],
+}
+
+pub fn document(head: &Head, body: Markup) -> Markup {
+    html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                meta http-equiv="Content-Security-Policy" content=(POLICY);
+                title { (head.title) " · " (word(head.status)) " · llmd" }
+                style { (PreEscaped(include_str!("style.css"))) }
+            }
+            body {
+                header {
+                    h1 { (head.title) }
+                    (badge(head.status))
+                    @if !head.damage.is_empty() { span.badge.unknown { "incomplete folder" } }
+                }
+                p.note { (head.facts.join(" · ")) }
+                @if head.simulated {
+                    p.notice.simulated {
+                        strong { "Simulated. " }
+                        "The server was llmd's simulator. These figures describe no model and no GPU."
+                    }
+                }
+                (notice("warning", "This folder is damaged or half-written", head.damage))
+                (body)
+            }
+        }
+    }
+}
+
+pub fn word(status: Status) -> String {
+    format!("{status:?}").to_lowercase()
+}
+
+pub fn badge(status: Status) -> Markup {
+    html! { span class={ "badge " (word(status)) } { (word(status)) } }
+}
+
+pub fn notice(class: &str, title: &str, lines: &[String]) -> Markup {
+    html! {
+        @if !lines.is_empty() {
+            div class={ "notice " (class) } { strong { (title) } ul { @for line in lines { li { (line) } } } }
+        }
+    }
+}
+
+pub fn tiles(row: &Row, caption: &str) -> Markup {
+    html! {
+        dl.tiles {
+            @for (name, title, unit) in TILES {
+                @if let Some(value) = row.figure(name) {
+                    div { dt { (title) } dd { (number(value)) " " small { (unit) } } }
+                }
+            }
+        }
+        p.note { (caption) }
+    }
+}
+
+pub fn charts(title: &str, note: &str, figures: &[Markup]) -> Markup {
+    html! {
+        @if !figures.is_empty() {
+            h2 { (title) }
+            p.note { (note) }
+            div.charts { @for figure in figures { (figure) } }
+        }
+    }
+}
+
+/// A table of the figures that any row has, after columns of the caller's own.
+pub fn table(rows: &[Row], headings: &[&str], cells: impl Fn(&Row) -> Markup) -> Markup {
+    let mut columns = COLUMNS.to_vec();
+    columns.retain(|(name, _)| rows.iter().any(|row| row.figure(name).is_some()));
+    html! {
+        div.table { table {
+            thead { tr {
+                th { "#" }
+                @for heading in headings {
+                    th { @for part in heading.split_inclusive('.') { (part) wbr; } }
+                }
+                th { "Load" } th { "Verdict" } th.n { "Failed" }
+                @for (_, title) in &columns { th.n { (title) } }
+            } }
+            @for row in rows {
+                tr {
+                    td.note { (row.label()) }
+                    (cells(row))
+                    @if let Some((_, stage)) = row.stage {
+                        td.tight { (stage.load.to_string()) }
+                        td title=(row.reason()) { (badge(row.status)) }
+                        td.n { (stage.requests.failed) " / " (stage.requests.total) }
+                        @for (name, _) in &columns { (figure(row.figure(name))) }
+                    } @else {
+                        td {}
+                        td { (badge(row.status)) }
+                        td.note colspan=(columns.len() + 1) { (row.reason()) }
+                    }
+                }
+            }
+        } }
+    }
+}
+
+pub fn figure(value: Option<f64>) -> Markup {
+    html! { td.n { (value.map_or("–".into(), number)) } }
+}
+
+/// At least three digits, with thousands set apart.
+pub fn number(value: f64) -> String {
+    match value {
+        ..10.0 => format!("{value:.2}"),
+        ..100.0 => format!("{value:.1}"),
+        _ => {
+            let mut digits = format!("{value:.0}");
+            (1..digits.len()).rev().skip(2).step_by(3).for_each(|at| digits.insert(at, ','));
+            digits
+        }
+    }
+}
+
+/// A time in RFC 3339, to the minute.
+pub fn time(text: &str) -> String {
+    text.parse::<jiff::Timestamp>().map_or(text.into(), |at| at.strftime("%Y-%m-%d %H:%M UTC").to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn numbers_keep_three_digits_and_group_thousands() {
+        let shown = [0.5, 12.34, 999.4, 999.6, 1_234_567.0].map(super::number);
+        assert_eq!(shown, ["0.50", "12.3", "999", "1,000", "1,234,567"]);
+    }
+}

@@ -1,0 +1,98 @@
+//! One stage of one run: a line of a table, a mark on a chart and a row of the CSV.
+
+use serde_json::{Value, json};
+
+use crate::load::{Flag, StageSummary, Summary};
+use crate::results::stored::{Experiment, Point, Run, Status};
+
+pub struct Row<'a> {
+    pub run: &'a Run,
+    /// With its number, from 1.
+    pub point: Option<(usize, &'a Point)>,
+    /// With its number, from 1. A run that measured nothing has one row without.
+    pub stage: Option<(usize, &'a StageSummary)>,
+    pub status: Status,
+    pub figures: Value,
+}
+
+pub fn of_run(run: &Run) -> Vec<Row<'_>> {
+    let Some(summary) = run.summary.as_ref().filter(|summary| !summary.stages.is_empty()) else {
+        return vec![Row { run, point: None, stage: None, status: run.status(), figures: Value::Null }];
+    };
+    let row = |(number, stage)| Row {
+        run,
+        point: None,
+        stage: Some((number, stage)),
+        status: if holds(summary, stage) { Status::Passed } else { Status::Failed },
+        figures: json!(stage),
+    };
+    (1..).zip(&summary.stages).map(row).collect()
+}
+
+/// No stage of a point passes unless the point did.
+pub fn of_experiment(experiment: &Experiment) -> Vec<Row<'_>> {
+    let mut rows = Vec::new();
+    for (number, point) in (1..).zip(&experiment.points) {
+        rows.extend(of_run(&point.run).into_iter().map(|row| Row {
+            point: Some((number, point)),
+            status: if point.status == Status::Passed { row.status } else { point.status },
+            ..row
+        }));
+    }
+    rows
+}
+
+fn holds(summary: &Summary, stage: &StageSummary) -> bool {
+    summary.complete
+        && stage.requests.ok > 0
+        && stage.error_rate.is_none_or(|rate| rate <= summary.error_budget)
+        && stage.slos.iter().all(|slo| slo.met)
+        && !stage.flags.contains(&Flag::ServerRestarted)
+}
+
+/// The row with the most throughput, among those that passed if any did.
+pub fn busiest<'a, 'b>(rows: impl IntoIterator<Item = &'a Row<'b>>) -> Option<&'a Row<'b>> {
+    let rate = |row: &Row| row.figure("output_tokens_per_s").unwrap_or_default();
+    let measured = rows.into_iter().filter(|row| row.stage.is_some_and(|(_, stage)| stage.requests.ok > 0));
+    measured.max_by(|a, b| a.passed().cmp(&b.passed()).then(rate(a).total_cmp(&rate(b))))
+}
+
+/// The keys that any point sets, in order of appearance.
+pub fn setting_keys<'a>(rows: &[Row<'a>]) -> Vec<&'a str> {
+    let mut keys = Vec::new();
+    for key in rows.iter().filter_map(|row| row.point).flat_map(|(_, point)| point.settings.keys()) {
+        if !keys.contains(&key.as_str()) {
+            keys.push(key.as_str());
+        }
+    }
+    keys
+}
+
+impl Row<'_> {
+    /// By its name in `summary.json`, as in `ttft_ms.p99`.
+    pub fn figure(&self, name: &str) -> Option<f64> {
+        name.split('.').fold(&self.figures, |value, key| &value[key]).as_f64()
+    }
+
+    pub fn passed(&self) -> bool {
+        self.status == Status::Passed
+    }
+
+    pub fn setting(&self, key: &str) -> &Value {
+        self.point.and_then(|(_, point)| point.settings.get(key)).unwrap_or(&Value::Null)
+    }
+
+    /// The point's number, the stage's, or both.
+    pub fn label(&self) -> String {
+        let several = self.run.summary.as_ref().is_some_and(|summary| summary.stages.len() > 1);
+        match (self.point, self.stage) {
+            (Some((point, _)), Some((stage, _))) if several => format!("{point}.{stage}"),
+            (Some((number, _)), _) | (None, Some((number, _))) => number.to_string(),
+            (None, None) => String::new(),
+        }
+    }
+
+    pub fn reason(&self) -> String {
+        self.point.and_then(|(_, point)| point.reason.clone()).unwrap_or_else(|| self.run.reasons().join(" "))
+    }
+}

@@ -1,0 +1,177 @@
+//! The page of one run.
+
+use maud::{Markup, html};
+use serde_json::json;
+
+use super::page::{self, Head, figure, number};
+use super::row::{self, Row};
+use super::traffic::Traffic;
+use super::{chart, front};
+use crate::error::Result;
+use crate::results::stored::{Run, Standup, Status};
+
+/// The page, and the folder's damage.
+pub fn page(run: &Run) -> Result<(Markup, Vec<String>)> {
+    let (rows, traffic) = (row::of_run(run), Traffic::read(run));
+    let damage = [run.damage.as_slice(), &traffic.damage].concat();
+    let (record, summary) = (run.record.as_ref(), run.summary.as_ref());
+    let started = record.map(|record| record.started.clone()).or(summary.map(|own| own.started.to_string()));
+    let facts = [
+        summary.map(|summary| summary.model.clone()),
+        record.map(|record| format!("method {}", record.method)),
+        summary.and_then(|summary| summary.gpus).filter(|gpus| *gpus > 0).map(|gpus| format!("{gpus} × GPU")),
+        summary.map(|summary| format!("measured by {}", summary.harness)),
+        started.as_deref().map(page::time),
+    ];
+    let head = Head {
+        title: record.map_or("Load", |record| &record.stack),
+        status: run.status(),
+        facts: facts.into_iter().flatten().collect(),
+        simulated: summary.is_some_and(|summary| summary.simulated),
+        damage: &damage,
+    };
+    let body = html! {
+        @if let Some(text) = record.and_then(|record| record.description["text"].as_str()) { p { (text) } }
+        (verdict(run))
+        @if let Some(row) = row::busiest(&rows) { (page::tiles(row, &caption(row, rows.len()))) }
+        (front::section(&rows)?)
+        @if rows.iter().any(|row| row.stage.is_some()) {
+            h2 { "Stages" }
+            p.note {
+                "Latencies are in ms, and tokens are output tokens. "
+                "A stage that misses an SLO or the error budget is marked failed, even in a run that passed."
+            }
+            (page::table(&rows, &[], |_| html! {}))
+        }
+        (detail(run, &traffic)?)
+    };
+    Ok((page::document(&head, body), damage))
+}
+
+fn caption(row: &Row, stages: usize) -> String {
+    let load = row.stage.map(|(_, stage)| stage.load.to_string()).unwrap_or_default();
+    let which = match (row.passed(), stages) {
+        (false, _) => ", which did not pass",
+        (true, 1) => "",
+        (true, _) => ", the most throughput of those that passed",
+    };
+    format!("Stage {} ({load}){which}.", row.label())
+}
+
+pub fn verdict(run: &Run) -> Markup {
+    let error = run.record.as_ref().map(|record| &record.error);
+    html! {
+        (page::notice("failure", "Why it failed", &run.reasons()))
+        @if let Some(detail) = error.and_then(|error| error["detail"].as_str()) { pre { (detail) } }
+        @if let Some(summary) = &run.summary { (page::notice("warning", "Warnings", &summary.warnings)) }
+    }
+}
+
+/// All that follows the figures. An experiment shows it for each point.
+pub fn detail(run: &Run, traffic: &Traffic) -> Result<Markup> {
+    let rows = row::of_run(run);
+    let distributions = chart::figures(traffic.distributions())?;
+    let timeline = chart::figures(traffic.timeline())?;
+    Ok(html! {
+        (slos(&rows))
+        (page::charts("Latency distributions", "Successful requests, up to the 99.9th percentile.", &distributions))
+        (percentiles(&rows))
+        (page::charts("Timeline", "From the start of the load.", &timeline))
+        (errors(&rows))
+        @if let Some(times) = &run.standup { (standup(times)) }
+        @if !run.configuration.is_empty() { h2 { "Configuration" } }
+        @for (name, text) in &run.configuration { details { summary { (name) } pre { (text) } } }
+    })
+}
+
+fn slos(rows: &[Row]) -> Markup {
+    let stages = rows.iter().filter_map(|row| row.stage);
+    let slos: Vec<_> =
+        stages.flat_map(|(number, stage)| stage.slos.iter().map(move |slo| (number, slo))).collect();
+    html! {
+        @if !slos.is_empty() {
+            h2 { "SLOs" }
+            div.table { table {
+                thead { tr { th { "Stage" } th { "SLO" } th.n { "Found" } th { "Verdict" } } }
+                @for (stage, result) in slos {
+                    tr {
+                        td { (stage) }
+                        td { (json!(result.slo).as_str().unwrap_or_default()) }
+                        td.n { (result.found.map_or("not measured".into(), |found| format!("{found:.4}"))) }
+                        td { (page::badge(if result.met { Status::Passed } else { Status::Failed })) }
+                    }
+                }
+            } }
+        }
+    }
+}
+
+fn percentiles(rows: &[Row]) -> Markup {
+    let statistics = ["mean", "min", "p50", "p90", "p95", "p99", "max"];
+    let latencies = front::LATENCIES.into_iter().chain([("itl_ms", "Inter-token latency")]);
+    let all = latencies.flat_map(|(name, title)| rows.iter().map(move |row| (name, title, row)));
+    let lines: Vec<_> = all.filter(|(name, _, row)| row.figures.get(name).is_some()).collect();
+    html! {
+        @if !lines.is_empty() {
+            details open[rows.len() == 1] {
+                summary { "Percentiles, in ms" }
+                div.table { table {
+                    thead { tr { th { "Latency" } th { "Stage" } @for name in statistics { th.n { (name) } } } }
+                    @for (name, title, row) in lines {
+                        tr {
+                            td { (title) }
+                            td { (row.label()) }
+                            @for statistic in statistics { (figure(row.figures[name][statistic].as_f64())) }
+                        }
+                    }
+                } }
+            }
+        }
+    }
+}
+
+fn errors(rows: &[Row]) -> Markup {
+    let stages: Vec<_> = rows.iter().filter_map(|row| row.stage).collect();
+    html! {
+        @if !stages.is_empty() { h2 { "Errors" } }
+        @if stages.iter().any(|(_, stage)| stage.requests.failed > 0) {
+            div.table { table {
+                thead { tr { th { "Stage" } th { "Class" } th.n { "Requests" } th { "Example" } } }
+                @for (number, stage) in &stages {
+                    @for (class, failures) in &stage.failures {
+                        tr {
+                            td { (number) }
+                            td { (json!(class).as_str().unwrap_or_default()) }
+                            td.n { (failures.count) }
+                            td { code { (failures.example) } }
+                        }
+                    }
+                    @if stage.failures.is_empty() && stage.requests.failed > 0 {
+                        tr { td { (number) } td { "not given" } td.n { (stage.requests.failed) } td {} }
+                    }
+                }
+            } }
+        } @else if !stages.is_empty() {
+            p.note { "No request failed." }
+        }
+    }
+}
+
+fn standup(standup: &Standup) -> Markup {
+    let steps = standup.steps.iter().map(|step| (step.name.as_str(), step.seconds));
+    html! {
+        h2 { "Standup" }
+        @if let Some(pod) = &standup.pod {
+            p.note { "The pod's steps are those of " (pod) ", the last to be ready. Kubernetes gives whole seconds." }
+        }
+        div.table { table {
+            @for (name, seconds) in steps.chain([("Whole phase", standup.seconds)]) {
+                tr {
+                    td.tight { (name) }
+                    td.n { (number(seconds)) " s" }
+                    td.bar { div style=(format!("width:{:.1}%", (100.0 * seconds / standup.seconds).min(100.0))) {} }
+                }
+            }
+        } }
+    }
+}
