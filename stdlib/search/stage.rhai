@@ -107,7 +107,7 @@ private fn doubt(stage, error_budget, passed) {
 private fn without_lag(stage, lag) {
     for name in keys(stage).filter(|name| name.ends_with("_ms")) {
         let share = if name == "tpot_ms" { lag / max(1.0, stage.output_tokens.mean - 1.0) } else { lag };
-        for statistic in keys(stage[name]) {
+        for statistic in ["mean", "min", "p50", "p90", "p95", "p99", "max"] {
             stage[name][statistic] -= share;
         }
     }
