@@ -6,10 +6,12 @@ import "results" as results;
 for stack in spec().stacks {
     phases::check(stack);
 }
+let baselines = phases::baselines(spec().stacks);
 
 // One stack's failure does not cost the others their night.
 try_each(spec().stacks, |stack| {
     results::record(stack);
+    on_success(|| phases::gate(stack, baselines[stack.name]));
     phases::teardown(stack); // whatever an earlier night left behind
     phases::preflight(stack);
 

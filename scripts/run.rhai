@@ -24,6 +24,7 @@ if flags().skip {
 for stack in chosen {
     phases::check(stack);
 }
+let baselines = phases::baselines(chosen);
 
 try_each(chosen, |stack| {
     let endpoint = phases::endpoint(stack);
@@ -35,6 +36,7 @@ try_each(chosen, |stack| {
         return phases::detach(stack, endpoint);
     }
     results::record(stack);
+    on_success(|| phases::gate(stack, baselines[stack.name]));
     if stacks::on_cluster(stack) {
         stacks::advise("cancel", stack);
     }

@@ -9,6 +9,9 @@ namespace:
 description: { text: "", keywords: [] }
 workDir: ""             # where run folders go, unless --workspace says
 output: local           # where results are copied afterwards: s3://, gs:// or a folder; local is nowhere
+baseline:
+  path: ""              # results that the nightly and `run` must not be worse than
+  threshold: 0.05       # how much worse a figure may get
 control:
   ignoreFailedValidation: false     # true: stand up though the model is judged not to fit, or not readable
 extra: {}               # your own keys, for your own scripts

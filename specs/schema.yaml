@@ -29,7 +29,7 @@ types:
     - ome.deployTimeout
     - ome.operatorTimeout
   number: [search.start, search.limit]
-  fraction: [model.gpuMemoryUtilization, harness.errorBudget, search.tolerance]
+  fraction: [model.gpuMemoryUtilization, harness.errorBudget, search.tolerance, baseline.threshold]
   boolean: [vllmCommon.flags.enablePrefixCaching, vllmCommon.flags.enableChunkedPrefill]
   switch: [storage.modelPvc.enabled]
   quantity:

@@ -1,4 +1,5 @@
 //! The phases that entry scripts call. Each is a file under phases/, which a team can replace alone.
+import "phases/baseline" as baseline;
 import "phases/check" as check;
 import "phases/detached" as detached;
 import "phases/diagnose" as diagnose;
@@ -36,6 +37,12 @@ fn smoketest(stack, endpoint) { smoketest::phase(stack, endpoint) }
 
 /// Sends the load and collects the results. Returns `#{ dir, summary }`, or throws if the run failed.
 fn run(stack, endpoint) { run::phase(stack, endpoint) }
+
+/// Each stack's baseline by its name, or (). Call it before any run, which moves `latest`.
+fn baselines(stacks) { baseline::resolve(stacks) }
+
+/// Throws if the stack's run is worse than the baseline, if there is one.
+fn gate(stack, path) { baseline::phase(stack, path) }
 
 /// Starts the load in the cluster, and returns while it runs.
 fn detach(stack, endpoint) { detached::start(stack, endpoint) }

@@ -1,6 +1,7 @@
 //! The command line: one file per command, and the terminal they write to.
 
 mod capacity;
+mod compare;
 mod load;
 mod load_shape;
 mod report;
@@ -75,6 +76,8 @@ enum Command {
     Load(load::Arguments),
     /// Rebuild report.html and summary.csv in a results folder
     Report(report::Arguments),
+    /// Judge results against a baseline, and exit 1 on a regression
+    Compare(compare::Arguments),
     /// Copy a folder to s3://, gs:// or another folder, leaving out what is already there
     Upload(upload::Arguments),
     /// Serve a simulated model
@@ -143,6 +146,7 @@ fn dispatch(cli: Cli) -> Result<u8> {
             Command::Capacity(arguments) => capacity::run(arguments),
             Command::Load(arguments) => load::run(arguments),
             Command::Report(arguments) => report::run(arguments),
+            Command::Compare(arguments) => compare::run(arguments),
             Command::Upload(arguments) => upload::run(arguments),
             Command::Sim(arguments) => sim::run(arguments),
             Command::Reference => script::reference(),

@@ -48,7 +48,7 @@ pub use gauges::{Metric, READINGS_FILE, Reading};
 pub use merge::merge;
 pub use observing::Observing;
 pub use plan::{DEFAULT_ERROR_BUDGET, Options, Plan, error_budget};
-pub use record::{Outcome, RECORDS_FILE, excerpt, read_json};
+pub use record::{Outcome, RECORDS_FILE, Record, excerpt, json_lines, read_json};
 pub use run::{Placement, run};
 pub use samples::{Statistics, rounded};
 pub use slo::Slo;

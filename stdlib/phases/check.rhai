@@ -1,8 +1,10 @@
+import "phases/baseline" as baseline;
 import "phases/upload" as upload;
 import "stacks" as stacks;
 
 fn phase(stack) {
     workload_only(stack);
+    baseline::check(stack);
     upload::check(stack);
 }
 

@@ -2,6 +2,7 @@
 
 mod capacity;
 mod capacity_measured;
+mod compare;
 mod experiment;
 mod foreign;
 mod genai_bench;

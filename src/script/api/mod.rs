@@ -3,6 +3,7 @@
 mod capacity;
 mod cluster;
 mod command;
+mod compare;
 mod control;
 mod copy;
 mod data;
@@ -40,6 +41,7 @@ pub fn declare_all(api: &mut Api) {
     local::declare(api);
     results::declare(api);
     report::declare(api);
+    compare::declare(api);
     upload::declare(api);
     cluster::declare(api);
     objects::declare(api);

@@ -1,0 +1,90 @@
+//! How far a figure moved, how sure that is, and whether it counts.
+
+use serde::Serialize;
+
+use super::estimate::{Estimate, Nature, Spread};
+use crate::load::rounded;
+
+/// 99%, because a comparison judges a dozen figures in each stage.
+const OUTSIDE: f64 = 0.005;
+const SCORE: f64 = 2.576;
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Same,
+    Improved,
+    Regressed,
+    /// Past the threshold, but perhaps by chance.
+    Unclear,
+    TooFew,
+}
+
+#[derive(Serialize)]
+pub struct Difference {
+    pub figure: String,
+    pub a: f64,
+    pub b: f64,
+    /// `b / a - 1`, but `b - a` for the error rate.
+    pub change: f64,
+    pub interval: Option<[f64; 2]>,
+    /// The interval takes requests to be independent, for want of their records.
+    pub rough: bool,
+    pub verdict: Verdict,
+}
+
+pub fn all(a: &[Estimate], b: &[Estimate], threshold: f64) -> Vec<Difference> {
+    let between = |a: &Estimate| Some(between(a, b.iter().find(|b| b.figure == a.figure)?, threshold));
+    a.iter().filter_map(between).collect()
+}
+
+fn between(a: &Estimate, b: &Estimate, threshold: f64) -> Difference {
+    let nature = if b.nature == Nature::ThinTail { b.nature } else { a.nature };
+    let absolute = nature == Nature::Errors;
+    // Ratios are worked in logarithms, so that no interval passes -100%.
+    let gap = |a: f64, b: f64| if absolute { b - a } else { (b.max(1e-9) / a.max(1e-9)).ln() };
+    let as_change = |gap: f64| rounded(if absolute { gap } else { gap.exp_m1() });
+    let (centre, spreads) = (gap(a.value, b.value), a.spread.as_ref().zip(b.spread.as_ref()));
+    let interval = spreads.map(|(a, b)| {
+        let mut gaps: Vec<f64> = a.draws.iter().zip(&b.draws).map(|(a, b)| gap(*a, *b)).collect();
+        gaps.sort_by(f64::total_cmp);
+        let ends = [OUTSIDE, 1.0 - OUTSIDE].map(|share| gaps[(share * gaps.len() as f64) as usize]);
+        [ends[0].min(centre), ends[1].max(centre)]
+            .map(|end| as_change(centre + (end - centre) * widening(a, b)))
+    });
+    let change = as_change(centre);
+    let limit = if absolute { threshold * a.value } else { threshold };
+    Difference {
+        figure: a.figure.clone(),
+        a: a.value,
+        b: b.value,
+        change,
+        interval,
+        rough: spreads.is_some_and(|(a, b)| a.batches.and(b.batches).is_none()),
+        verdict: verdict(nature, change, interval.unwrap_or([change; 2]), limit),
+    }
+}
+
+/// A bootstrap of few batches is too narrow: by its biased variance, and as the normal is to Student's t.
+fn widening(a: &Spread, b: &Spread) -> f64 {
+    let Some(batches) = a.batches.into_iter().chain(b.batches).min() else { return 1.0 };
+    let (batches, square) = (batches as f64, SCORE * SCORE);
+    let freedom = 2.0 * (batches - 1.0);
+    let student = 1.0
+        + (square + 1.0) / (4.0 * freedom)
+        + (5.0 * square * square + 16.0 * square + 3.0) / (96.0 * freedom * freedom);
+    student * (batches / (batches - 1.0)).sqrt()
+}
+
+fn verdict(nature: Nature, change: f64, [low, high]: [f64; 2], limit: f64) -> Verdict {
+    let least = if change > 0.0 { low } else { -high };
+    // Runs differ by more than any one of them shows, and in their tails most of all.
+    let margin = if nature == Nature::Tail { limit } else { limit / 2.0 };
+    match nature {
+        Nature::ThinTail => Verdict::TooFew,
+        _ if change.abs() <= limit => Verdict::Same,
+        _ if least <= margin => Verdict::Unclear,
+        _ if (change > 0.0) == (nature == Nature::Throughput) => Verdict::Improved,
+        _ => Verdict::Regressed,
+    }
+}

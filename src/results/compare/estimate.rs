@@ -1,0 +1,144 @@
+//! Each figure of a stage, with the values that it might as well have had.
+
+use rand::rngs::StdRng;
+use rand::{Rng, SeedableRng};
+use rand_distr::StandardNormal;
+
+use super::batches::{self, Batches, Row, weighted};
+use super::run::Run;
+use crate::error::Result;
+use crate::load::{StageSummary, Statistics};
+
+pub const ERROR_RATE: &str = "error_rate";
+const DRAWS: usize = 2000;
+const FEWEST_BATCHES: usize = 3;
+/// A tail with fewer requests beyond it than this is one stall's doing.
+const FEWEST_IN_TAIL: f64 = 10.0;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Nature {
+    Throughput,
+    Errors,
+    Latency,
+    Tail,
+    ThinTail,
+}
+
+pub struct Estimate {
+    pub figure: String,
+    pub nature: Nature,
+    pub value: f64,
+    pub spread: Option<Spread>,
+}
+
+pub struct Spread {
+    pub draws: Vec<f64>,
+    /// How many were resampled. None if the draws come from the summary.
+    pub batches: Option<usize>,
+}
+
+pub fn stages(run: &Run, seed: u64) -> Result<Vec<Vec<Estimate>>> {
+    let stages = &run.summary.stages;
+    let recorded = run.file("requests.jsonl").map(|file| batches::read(&file, stages)).unwrap_or_default();
+    for (number, (stage, batches)) in (1..).zip(stages.iter().zip(&recorded)) {
+        let (found, total) = (batches.records, stage.requests.total);
+        if found != total {
+            return Err(
+                run.damaged(format_args!("requests.jsonl has {found} of stage {number}'s {total} records"))
+            );
+        }
+    }
+    let (mut random, none) = (StdRng::seed_from_u64(seed), Batches::default());
+    let estimated = |(index, stage)| figures(stage, recorded.get(index).unwrap_or(&none), &mut random);
+    Ok(stages.iter().enumerate().map(estimated).collect())
+}
+
+fn figures(stage: &StageSummary, batches: &Batches, random: &mut StdRng) -> Vec<Estimate> {
+    let mut all = Vec::new();
+    let mut add = |figure: &str, nature, value, spread| {
+        all.push(Estimate { figure: figure.into(), nature, value, spread });
+    };
+    let ok = stage.requests.ok as f64;
+
+    let every: Row = std::array::from_fn(|batch| f64::from(batch < batches.count));
+    // The count of random arrivals is as uncertain as its root; streams go as fast as their replies.
+    let variation = match super::level(&stage.load) {
+        (Some(_), _) => Some(1.0),
+        _ => stage.e2e_ms.as_ref().and_then(|e2e| Some(deviation(e2e)? / e2e.mean)),
+    };
+    for (figure, value, row) in [
+        ("requests_per_s", stage.requests_per_s, &batches.requests),
+        ("output_tokens_per_s", stage.output_tokens_per_s, &batches.tokens),
+    ] {
+        let Some(value) = value.filter(|value| *value > 0.0) else { continue };
+        let spread = resampled(value, &every, |weights| weighted(row, weights), random)
+            .or_else(|| assumed(value, value * variation? / ok.sqrt(), random));
+        add(figure, Nature::Throughput, value, spread);
+    }
+
+    if let Some(rate) = stage.error_rate {
+        let share = |weights: &Row| weighted(&batches.failed, weights) / weighted(&batches.ended, weights);
+        let spread = resampled(rate, &batches.ended, share, random)
+            .or_else(|| assumed(rate, (rate * (1.0 - rate) / stage.requests.total as f64).sqrt(), random));
+        add(ERROR_RATE, Nature::Errors, rate, spread);
+    }
+
+    let summarised = [("ttft_ms", &stage.ttft_ms), ("tpot_ms", &stage.tpot_ms), ("e2e_ms", &stage.e2e_ms)];
+    for ((name, statistics), latency) in summarised.into_iter().zip(&batches.latencies) {
+        let Some(statistics) = statistics else { continue };
+        let (ranks, count) = (latency.ranks(), statistics.count.map_or(ok, |count| count as f64));
+        // A busy machine only ever adds to the wait for a first token, so the quickest show a shift best.
+        let quickest = (name == "ttft_ms").then(|| ranks.quantile(0.1, &every) / 1e3);
+        // The last is the statistic's standard error in those of the mean, for a normal distribution.
+        for (statistic, value, share, errors) in [
+            ("mean", Some(statistics.mean), None, 1.0),
+            ("p10", quickest, Some(0.1), 1.71),
+            ("p50", statistics.p50, Some(0.5), 1.25),
+            ("p90", statistics.p90, Some(0.9), 1.71),
+            ("p99", statistics.p99, Some(0.99), 3.73),
+        ] {
+            let Some(value) = value.filter(|value| *value > 0.0) else { continue };
+            let of = |weights: &Row| match share {
+                Some(share) => ranks.quantile(share, weights),
+                None => weighted(&latency.sums, weights) / weighted(&latency.counts, weights),
+            };
+            let spread = resampled(value, &latency.counts, of, random)
+                .or_else(|| assumed(value, errors * deviation(statistics)? / count.sqrt(), random));
+            let nature = match share.filter(|share| *share > 0.5) {
+                Some(share) if (count * (1.0 - share)).round() < FEWEST_IN_TAIL => Nature::ThinTail,
+                Some(_) => Nature::Tail,
+                None => Nature::Latency,
+            };
+            add(&format!("{name}.{statistic}"), nature, value, spread);
+        }
+    }
+    all
+}
+
+/// A block bootstrap over the batches that hold anything, scaled to the summary's own `value`.
+fn resampled(value: f64, held: &Row, statistic: impl Fn(&Row) -> f64, random: &mut StdRng) -> Option<Spread> {
+    let batches: Vec<usize> = (0..held.len()).filter(|batch| held[*batch] > 0.0).collect();
+    if batches.len() < FEWEST_BATCHES {
+        return None;
+    }
+    let whole = statistic(&held.map(|count| f64::from(count > 0.0)));
+    let scale = if whole > 0.0 { value / whole } else { 0.0 };
+    let draws = (0..DRAWS).map(|_| {
+        let mut weights = Row::default();
+        batches.iter().for_each(|_| weights[batches[random.random_range(0..batches.len())]] += 1.0);
+        statistic(&weights) * scale
+    });
+    Some(Spread { draws: draws.collect(), batches: Some(batches.len()) })
+}
+
+fn assumed(value: f64, standard_error: f64, random: &mut StdRng) -> Option<Spread> {
+    let draws = (0..DRAWS).map(|_| value + standard_error * random.sample::<f64, _>(StandardNormal));
+    standard_error.is_finite().then(|| Spread { draws: draws.collect(), batches: None })
+}
+
+/// The largest standard deviation that the percentiles suggest.
+fn deviation(statistics: &Statistics) -> Option<f64> {
+    let middle = statistics.p50.unwrap_or(statistics.mean);
+    let tails = [(statistics.p90, 1.28), (statistics.p95, 1.64), (statistics.p99, 2.33)];
+    tails.into_iter().filter_map(|(tail, score)| Some((tail? - middle).abs() / score)).reduce(f64::max)
+}
