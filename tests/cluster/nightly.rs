@@ -31,6 +31,10 @@ fn the_nightly_measures_from_a_job_and_leaves_nothing() {
         namespace.name
     );
     assert!(sandbox.read("llmd-results/latest/pods.txt").contains("Running"));
+    let report = sandbox.read("llmd-results/latest/report.html");
+    for step in ["Schedule the pod", "Pull and start", "Load until ready"] {
+        assert!(report.contains(step), "the report lacks {step}");
+    }
     assert!(log(sandbox, "llmd-results/latest/logs", "model-").contains("listening"));
     assert!(log(sandbox, "llmd-results/latest/logs", "load-").contains("stage"));
 }

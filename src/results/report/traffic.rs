@@ -158,8 +158,7 @@ impl Traffic {
         LATENCIES.iter().enumerate().map(|(place, (_, title))| {
             let stages = self.latencies.iter().filter(|(key, found)| key.1 == place && !found.is_empty());
             let series = stages.map(|((stage, _), found)| {
-                let at = |percent| (found.value_at_percentile(percent) as f64 / 1e3, percent);
-                let points = (0..100).map(f64::from).chain([99.5, 99.9]).map(at).collect();
+                let points = cumulative(found);
                 let stage = usize::from(*stage);
                 Series::new(
                     format!("stage {}", stage + 1),
@@ -214,4 +213,21 @@ impl Traffic {
             chart("KV cache", "%", vec![line("in use", BLUE, cache, &percent)]),
         ]
     }
+}
+
+/// Milliseconds and the percentage within them, to the 99.9th percentile: a step for about each percent.
+fn cumulative(histogram: &Histogram<u64>) -> Vec<(f64, f64)> {
+    let mut points = vec![(histogram.min() as f64 / 1e3, 0.0)];
+    let mut drawn = 0.0;
+    for step in histogram.iter_recorded() {
+        let percent = step.percentile();
+        if percent >= f64::min(drawn + 1.0, 99.9) {
+            points.push((step.value_iterated_to() as f64 / 1e3, percent));
+            drawn = percent;
+        }
+        if percent >= 99.9 {
+            break;
+        }
+    }
+    points
 }
