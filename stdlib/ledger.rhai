@@ -1,6 +1,7 @@
 //! experiment.json: the points of an experiment, a tuning or a search, and how each ended.
 //! It is saved at every change, so that `--resume` can go on from it.
 import "phases/upload" as upload;
+import "results" as results;
 
 /// Starts the folder, or takes up the one that `--resume` names. Closes it when the caller's scope ends.
 fn open(kind, name, stack) {
@@ -15,6 +16,7 @@ fn open(kind, name, stack) {
         let dir = book.dir;
         defer(|| info(`results: ${dir}`));
         defer(|| upload::phase(stack, dir));
+        defer(|| results::report(dir));
         on_success(|| close(dir, "passed"));
         on_failure(|error| close(dir, "failed"));
     }

@@ -99,8 +99,8 @@ private fn finish(stack, dir, run) {
     report(dir);
 }
 
-// A report can be made again from the folder, so its failure does not change the verdict.
-private fn report(dir) {
+/// Writes the report. It can be made again from the folder, so a failure does not change the verdict.
+fn report(dir) {
     try {
         write_report(dir);
     } catch (error) {

@@ -38,6 +38,7 @@ fn a_stack_is_redeployed_only_when_its_settings_change_and_a_bad_value_fails_onl
     assert_eq!(ended.stderr.matches("== Standup").count(), 3);
     let (served, broken) = (["passed", "failed", "passed"], ["failed"; 3]);
     assert_eq!(column(&sandbox, "status"), json!([served, broken, broken, served].concat()));
+    assert!(sandbox.read("llmd-results/latest/report.html").contains("plain--num_requests-4"));
     let slow = stage(&sandbox, "slow--num_requests-4");
     assert!(slow["requests"]["ok"] == 4 && slow["ttft_ms"]["min"].as_f64() > Some(199.0));
     assert!(
