@@ -80,6 +80,8 @@ enum Command {
     Compare(compare::Arguments),
     /// Copy a folder to s3://, gs:// or another folder, leaving out what is already there
     Upload(upload::Arguments),
+    /// Print the completions for a shell
+    Completions { shell: clap_complete::Shell },
     /// Serve a simulated model
     Sim(sim::Arguments),
     /// Print the script reference as Markdown
@@ -148,10 +150,18 @@ fn dispatch(cli: Cli) -> Result<u8> {
             Command::Report(arguments) => report::run(arguments),
             Command::Compare(arguments) => compare::run(arguments),
             Command::Upload(arguments) => upload::run(arguments),
+            Command::Completions { shell } => Ok(completions(shell)),
             Command::Sim(arguments) => sim::run(arguments),
             Command::Reference => script::reference(),
         },
     }
+}
+
+fn completions(shell: clap_complete::Shell) -> u8 {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut with_letters_of_their_own(Cli::command()), "llmd", &mut script);
+    crate::progress::data(String::from_utf8_lossy(&script));
+    0
 }
 
 fn exit_code(error: &Error) -> u8 {

@@ -123,10 +123,11 @@ fn read_value(text: &str, key: &str) -> Result<Value> {
 /// Splits at a separator that is outside brackets and quotes.
 fn split(text: &str, separator: char) -> Vec<&str> {
     let (mut parts, mut start, mut depth) = (Vec::new(), 0, 0_usize);
-    let (mut quote, mut previous) = (None, ' ');
+    let (mut quote, mut previous, mut is_escaped) = (None, ' ', false);
     for (at, character) in text.char_indices() {
         match (quote, character) {
-            (Some('"'), '"') if previous == '\\' => {}
+            _ if std::mem::take(&mut is_escaped) => {}
+            (Some('"'), '\\') => is_escaped = true,
             (Some(open), _) if open == character => quote = None,
             (Some(_), _) => {}
             // An apostrophe inside a word opens nothing.
@@ -147,14 +148,18 @@ fn split(text: &str, separator: char) -> Vec<&str> {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::LazyLock;
+
+    use proptest::prelude::*;
     use serde_json::json;
 
     use super::*;
+    use crate::spec::tree::tests::{layer, leaves, seeded};
 
     fn apply(flag: &str, mut config: Value) -> Result<Value> {
-        let schema = Schema::builtin()?;
+        static SCHEMA: LazyLock<Schema> = LazyLock::new(|| Schema::builtin().unwrap());
         for assignment in Assignment::parse_all(&[flag.to_owned()])? {
-            let layer = assignment.layer(&config, &schema)?;
+            let layer = assignment.layer(&config, &SCHEMA)?;
             tree::merge(&mut config, layer);
         }
         Ok(config)
@@ -181,5 +186,18 @@ mod tests {
         let config = apply("standalone.image.tag=1.10,description.text=run #3: fast", json!({})).unwrap();
         assert_eq!(config["standalone"]["image"]["tag"], "1.10");
         assert_eq!(config["description"]["text"], "run #3: fast");
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn any_values_written_as_one_flag_come_back_as_they_were(wanted in layer()) {
+            let pairs = leaves(&wanted, "");
+            prop_assume!(!pairs.is_empty());
+            let flag = pairs.iter().map(|(path, value)| format!("{path}={value}")).collect::<Vec<_>>().join(",");
+            prop_assert_eq!(&leaves(&apply(&flag, json!({})).unwrap(), ""), &pairs, "--set {}", flag);
+            prop_assert_eq!(Vec::from_iter(dotted_values(&[flag]).unwrap()), pairs);
+        }
     }
 }

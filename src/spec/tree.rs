@@ -55,3 +55,58 @@ pub fn is_blank(value: &Value) -> bool {
         _ => false,
     }
 }
+
+#[cfg(test)]
+pub mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    pub fn seeded() -> ProptestConfig {
+        ProptestConfig {
+            cases: 200,
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        }
+    }
+
+    /// Maps of few names, so that two often share keys.
+    pub fn layer() -> impl Strategy<Value = Value> {
+        let map = |inner| prop::collection::btree_map("[a-c]", inner, 1..4).prop_map(Value::from_iter);
+        let leaf = prop_oneof![
+            Just(Value::Null),
+            any::<i8>().prop_map(Value::from),
+            "[ -~é]{0,6}".prop_map(Value::from),
+            prop::collection::vec(any::<bool>(), 0..3).prop_map(Value::from),
+        ];
+        map(leaf.prop_recursive(3, 12, 3, map).boxed())
+    }
+
+    pub fn leaves(value: &Value, path: &str) -> Vec<(String, Value)> {
+        match value {
+            Value::Object(map) => map.iter().flat_map(|(key, item)| leaves(item, &join(path, key))).collect(),
+            Value::Null => Vec::new(),
+            leaf => vec![(path.into(), leaf.clone())],
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn a_merge_has_every_value_of_the_upper_layer_and_the_rest_of_the_lower(base in layer(), over in layer()) {
+            let mut merged = base.clone();
+            merge(&mut merged, over.clone());
+            let upper = leaves(&over, "");
+            let is_covered = |path: &str| {
+                get(&over, path).is_some_and(|value| !value.is_null())
+                    || upper.iter().any(|(above, _)| path.starts_with(&format!("{above}.")))
+            };
+            let mut expected: Vec<_> = leaves(&base, "").into_iter().filter(|(path, _)| !is_covered(path)).collect();
+            expected.extend(upper.clone());
+            prop_assert_eq!(Value::from_iter(leaves(&merged, "")), Value::from_iter(expected));
+        }
+    }
+}

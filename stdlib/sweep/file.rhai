@@ -2,7 +2,7 @@
 
 fn read(known) {
     let path = flags().experiments ?? fail("name the file with -e FILE", #{ kind: "input" });
-    section(from_yaml(read_text(path)), path, known)
+    section(from_yaml(read_text(path)) ?? fail(`${path} is empty`, #{ kind: "input" }), path, known)
 }
 
 /// The file's name without its folder and suffix.
@@ -18,6 +18,9 @@ fn section(value, name, known) {
     }
     for key in keys(value).filter(|key| known != () && key !in known && !key.starts_with("_")) {
         fail(`${name} has the unknown key ${key}`, #{ kind: "input", hint: `the keys there are ${known.join(", ")}` });
+    }
+    for key in keys(value).filter(|key| known == () && value[key] == ()) {
+        fail(`${name} gives ${key} no value`, #{ kind: "input" });
     }
     value.filter(|key| this != ())
 }

@@ -60,6 +60,8 @@ fn a_wrong_key_anywhere_stops_the_experiment_before_the_first_standup() {
         (json!({"treatments": [{"name": "a"}, {"load.stages.0.num_request": 1}]}), "num_request"),
         (json!({"treatments": [{"load.stages.1.num_requests": 1}]}), "matches nothing"),
         (json!({"treatments": [{"name": "a"}, {"name": "a"}]}), "two points"),
+        (json!({"treatments": [{"load.interval": null}]}), "no value"),
+        (json!(null), "is empty"),
         (json!({"treatment": []}), "unknown key treatment"),
         (json!({"grid": {"load.interval": 1}}), "must be a list"),
     ] {

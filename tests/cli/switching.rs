@@ -104,3 +104,12 @@ fn results_are_uploaded_once_final_and_a_destination_that_cannot_work_stops_the_
     let name = std::fs::read_link(sandbox.path("llmd-results/latest")).unwrap();
     assert_eq!(sandbox.read_json(sandbox.path("copies").join(name).join("run.json"))["status"], "passed");
 }
+
+#[test]
+fn bash_completes_commands_and_flags() {
+    let sandbox = Sandbox::new();
+    let script = sandbox.write("llmd.bash", sandbox.run(["completions", "bash"]).succeeds().stdout);
+    let ask = r#"source "$0"; COMP_WORDS=(llmd run --deta); COMP_CWORD=2; _llmd llmd --deta run; echo "${COMPREPLY[@]}""#;
+    let answer = std::process::Command::new("bash").args(["-c", ask]).arg(script).output().unwrap();
+    assert_eq!(String::from_utf8_lossy(&answer.stdout), "--detach\n");
+}
