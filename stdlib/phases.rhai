@@ -1,4 +1,5 @@
 //! The phases that entry scripts call. Each is a file under phases/, which a team can replace alone.
+//! Hooks are imported where they are called, so that a broken hooks.rhai cannot stop a teardown.
 import "phases/baseline" as baseline;
 import "phases/check" as check;
 import "phases/detached" as detached;
@@ -24,19 +25,41 @@ fn check_deployment(stack) { check::deployment_only(stack) }
 fn plan(stack) { plan::phase(stack) }
 
 /// Refuses a stack that this cluster cannot run. Creates nothing.
-fn preflight(stack) { preflight::phase(stack) }
+fn preflight(stack) {
+    import "hooks" as hooks;
+    hooks::before_preflight(stack);
+    preflight::phase(stack);
+    hooks::after_preflight(stack);
+}
 
 /// Deploys the stack, waits until it is ready, and returns its endpoint.
-fn standup(stack) { standup::phase(stack) }
+fn standup(stack) {
+    import "hooks" as hooks;
+    hooks::before_standup(stack);
+    let endpoint = standup::phase(stack);
+    hooks::after_standup(stack, endpoint);
+    endpoint
+}
 
 /// The endpoint given with -U, or else that of the stack as it is deployed now.
 fn endpoint(stack) { endpoint::phase(stack) }
 
 /// Finds the model in /v1/models and gets one token back.
-fn smoketest(stack, endpoint) { smoketest::phase(stack, endpoint) }
+fn smoketest(stack, endpoint) {
+    import "hooks" as hooks;
+    hooks::before_smoketest(stack, endpoint);
+    smoketest::phase(stack, endpoint);
+    hooks::after_smoketest(stack, endpoint);
+}
 
 /// Sends the load and collects the results. Returns `#{ dir, summary }`, or throws if the run failed.
-fn run(stack, endpoint) { run::phase(stack, endpoint) }
+fn run(stack, endpoint) {
+    import "hooks" as hooks;
+    hooks::before_run(stack, endpoint);
+    let results = run::phase(stack, endpoint);
+    hooks::after_run(stack, results);
+    results
+}
 
 /// Each stack's baseline by its name, or (). Call it before any run, which moves `latest`.
 fn baselines(stacks) { baseline::resolve(stacks) }
@@ -45,10 +68,21 @@ fn baselines(stacks) { baseline::resolve(stacks) }
 fn gate(stack, path) { baseline::phase(stack, path) }
 
 /// Starts the load in the cluster, and returns while it runs.
-fn detach(stack, endpoint) { detached::start(stack, endpoint) }
+fn detach(stack, endpoint) {
+    import "hooks" as hooks;
+    hooks::before_run(stack, endpoint);
+    detached::start(stack, endpoint)
+}
 
 /// Waits for a detached load, and then ends as `run` does.
-fn fetch(stack) { detached::fetch(stack) }
+fn fetch(stack) {
+    import "hooks" as hooks;
+    let results = detached::fetch(stack);
+    if results != () {
+        hooks::after_run(stack, results);
+    }
+    results
+}
 
 /// Stops a detached load, and keeps what it has measured.
 fn cancel(stack) { detached::cancel(stack) }
@@ -57,4 +91,13 @@ fn cancel(stack) { detached::cancel(stack) }
 fn diagnose(stack) { diagnose::phase(stack) }
 
 /// Deletes what llmd created for the stack.
-fn teardown(stack) { teardown::phase(stack) }
+fn teardown(stack) {
+    scope(|| {
+        on_failure(|error| teardown::phase(stack));
+        import "hooks" as hooks;
+        hooks::before_teardown(stack);
+    });
+    teardown::phase(stack);
+    import "hooks" as hooks;
+    hooks::after_teardown(stack);
+}

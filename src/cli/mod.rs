@@ -2,6 +2,7 @@
 
 mod capacity;
 mod compare;
+mod eject;
 mod load;
 mod load_shape;
 mod report;
@@ -70,6 +71,8 @@ enum Command {
         #[command(flatten)]
         flags: Flags,
     },
+    /// Copy built-in modules or scripts into this folder, to change them
+    Eject(eject::Arguments),
     /// Say whether a model fits its GPUs under vLLM
     Capacity(capacity::Arguments),
     /// Benchmark an OpenAI-compatible server from this machine
@@ -145,6 +148,7 @@ fn dispatch(cli: Cli) -> Result<u8> {
             Command::Eval { code, flags } => {
                 script::eval(Source { name: "<eval>".into(), text: code }, flags)
             }
+            Command::Eject(arguments) => eject::run(arguments),
             Command::Capacity(arguments) => capacity::run(arguments),
             Command::Load(arguments) => load::run(arguments),
             Command::Report(arguments) => report::run(arguments),

@@ -38,7 +38,7 @@ pub fn register(context: &NativeCallContext, when: When, mut closure: FnPtr) {
 
 /// Replaces a captured variable with a copy of its value now. Closures made in a loop share the
 /// loop's variable, so without this each would clean up the last item.
-fn detach(captured: &mut Dynamic) {
+pub fn detach(captured: &mut Dynamic) {
     captured.deep_scan(|value| {
         if value.is_shared() {
             *value = value.flatten_clone();

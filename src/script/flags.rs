@@ -119,6 +119,11 @@ pub struct Flags {
     #[arg(short = 'z', long, env = "LLMDBENCH_SKIP", value_parser = BoolishValueParser::new())]
     pub skip: bool,
 
+    /// The script's own arguments
+    #[arg(last = true)]
+    #[serde(skip)]
+    pub arguments: Vec<String>,
+
     #[command(flatten, next_help_heading = "Flags that set a key of the spec")]
     #[serde(skip)]
     pub shorthands: Shorthands,

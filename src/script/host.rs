@@ -1,7 +1,7 @@
 //! What all primitives of one process share: flags, the async runtime, interruption and state.
 
 use std::any::{Any, TypeId};
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -18,6 +18,8 @@ use crate::error::{Error, Kind, Result};
 thread_local! {
     static SHIELDED: Cell<bool> = const { Cell::new(false) };
     static EXITING: Cell<Option<u8>> = const { Cell::new(None) };
+    /// On a thread of `parallel`, what interrupts it in place of the host's token.
+    static BRANCH: RefCell<Option<CancellationToken>> = const { RefCell::new(None) };
 }
 
 pub struct Host {
@@ -58,7 +60,13 @@ impl Host {
     }
 
     pub fn is_interrupted(&self) -> bool {
-        self.interrupted.load(Ordering::Relaxed) && !SHIELDED.get()
+        let branch = BRANCH.with_borrow(|branch| branch.as_ref().map(CancellationToken::is_cancelled));
+        branch.unwrap_or_else(|| self.interrupted.load(Ordering::Relaxed)) && !SHIELDED.get()
+    }
+
+    /// From now on, `token` alone interrupts this thread.
+    pub(super) fn branch_off(&self, token: CancellationToken) {
+        BRANCH.set(Some(token));
     }
 
     /// Notes a call of `exit`. Rhai lets `catch` swallow one made inside `map` or `import`, so it is repeated.
@@ -73,7 +81,10 @@ impl Host {
 
     /// For work that must wind down by itself when interrupted, rather than be dropped.
     pub fn cancellation(&self) -> CancellationToken {
-        if SHIELDED.get() { CancellationToken::new() } else { lock(&self.token).child_token() }
+        if SHIELDED.get() {
+            return CancellationToken::new();
+        }
+        BRANCH.with_borrow(|branch| branch.as_ref().unwrap_or(&lock(&self.token)).child_token())
     }
 
     /// Runs `work` out of reach of interrupts, as cleanups need.

@@ -2,6 +2,7 @@
 
 mod api;
 mod cleanup;
+pub mod eject;
 mod engine;
 mod failure;
 mod flags;
@@ -15,5 +16,6 @@ mod value;
 
 pub use flags::Flags;
 pub use host::Host;
+pub use modules::outdated_overrides;
 pub use session::{Ending, Session};
 pub use source::Source;

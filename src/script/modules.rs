@@ -7,11 +7,12 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use rhai::{
-    Dynamic, Engine, EvalAltResult, FuncRegistration, Module, ModuleResolver, NativeCallContext, Position,
-    RhaiFunc, Scope,
+    AST, Dynamic, Engine, EvalAltResult, FuncRegistration, Module, ModuleResolver, NativeCallContext,
+    Position, RhaiFunc, Scope,
 };
 
 use super::Host;
+pub use super::eject::outdated_overrides;
 use super::host::lock;
 use super::primitive::Outcome;
 use super::source::{BUILT_IN, Source, Sources};
@@ -19,6 +20,12 @@ use crate::builtin;
 use crate::error::{Context, Error, Kind, Result};
 
 const OVERRIDES: &str = "stdlib";
+
+/// Starts an import that passes over any override.
+const ORIGINAL: &str = "builtin:";
+
+/// llmd calls hooks by name, so one with any other name would never run.
+const HOOKS: &str = "stdlib/hooks.rhai";
 
 thread_local! {
     /// The modules that this thread is in the middle of loading, outermost first.
@@ -37,11 +44,57 @@ impl Resolver {
 
     fn load(&self, engine: &Engine, source: &Source) -> Outcome<Module> {
         let ast = self.host.state::<Sources>().compile(engine, &Scope::new(), source)?;
-        LOADING.with_borrow_mut(|loading| loading.push(source.name.clone()));
-        let module = Module::eval_ast_as_new(Scope::new(), &ast, engine);
-        LOADING.with_borrow_mut(Vec::pop);
-        module.map(isolated)
+        let inherited = original(source).map(|original| self.module(engine, original, Position::NONE));
+        let inherited = inherited.transpose()?;
+        refuse_unknown_hooks(engine, source, &ast)?;
+        let mut module = isolated(Module::eval_ast_as_new(Scope::new(), &ast, engine)?);
+        if let Some(inherited) = inherited {
+            module.fill_with(&inherited).build_index();
+        }
+        Ok(module)
     }
+
+    fn module(&self, engine: &Engine, source: Source, at: Position) -> Outcome<Arc<Module>> {
+        if let Some(module) = lock(&self.loaded).get(&source.name) {
+            return Ok(module.clone());
+        }
+        refuse_cycle(&source.name).map_err(|error| thrown_at(error, at))?;
+        LOADING.with_borrow_mut(|loading| loading.push(source.name.clone()));
+        let module = self.load(engine, &source);
+        LOADING.with_borrow_mut(Vec::pop);
+        let module =
+            Arc::new(module.map_err(|error| EvalAltResult::ErrorInModule(source.name.clone(), error, at))?);
+        lock(&self.loaded).insert(source.name, module.clone());
+        Ok(module)
+    }
+}
+
+fn thrown_at(error: Error, at: Position) -> Box<EvalAltResult> {
+    let mut thrown = Box::<EvalAltResult>::from(error);
+    thrown.set_position(at);
+    thrown
+}
+
+/// Throws if `source` is a team's hooks, and has a public function that is not a hook.
+pub fn refuse_unknown_hooks(engine: &Engine, source: &Source, ast: &AST) -> Result<()> {
+    let Some(original) = original(source).filter(|_| source.name == HOOKS) else { return Ok(()) };
+    let known = engine.compile(&original.text).context(Kind::Failed, &original.name)?;
+    for own in ast.iter_functions().filter(|own| own.access.is_public() && !own.name.contains('$')) {
+        match known.iter_functions().find(|hook| hook.name == own.name) {
+            Some(hook) if hook.params.len() == own.params.len() => {}
+            Some(hook) => {
+                let parameters = hook.params.join(", ");
+                return Err(Error::input(format!("{HOOKS}: `{}` must take ({parameters})", own.name)));
+            }
+            None => {
+                let problem = format!("{HOOKS}: `{}` is neither a hook nor a `private fn`", own.name);
+                return Err(
+                    Error::input(problem).suggest(own.name, known.iter_functions().map(|hook| hook.name))
+                );
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Rhai looks a name up in every file on the call chain, and takes `k.apply(x)` for a call of any
@@ -82,21 +135,7 @@ impl ModuleResolver for Resolver {
         path: &str,
         at: Position,
     ) -> Outcome<Arc<Module>> {
-        let here = |error: Error| {
-            let mut thrown = Box::<EvalAltResult>::from(error);
-            thrown.set_position(at);
-            thrown
-        };
-        let source = find(importer, path).map_err(here)?;
-        if let Some(module) = lock(&self.loaded).get(&source.name) {
-            return Ok(module.clone());
-        }
-        refuse_cycle(&source.name).map_err(here)?;
-        let module = self.load(engine, &source);
-        let module =
-            Arc::new(module.map_err(|error| EvalAltResult::ErrorInModule(source.name.clone(), error, at))?);
-        lock(&self.loaded).insert(source.name, module.clone());
-        Ok(module)
+        self.module(engine, find(importer, path).map_err(|error| thrown_at(error, at))?, at)
     }
 }
 
@@ -110,8 +149,26 @@ fn refuse_cycle(name: &str) -> Result<()> {
     })
 }
 
-fn find(importer: Option<&str>, path: &str) -> Result<Source> {
+fn built_in(file: &str) -> Option<Source> {
+    let text = builtin::STDLIB.text(file)?;
+    Some(Source { name: format!("{BUILT_IN}{OVERRIDES}/{file}"), text: text.into() })
+}
+
+/// The built-in module that an override inherits from. An exact copy has nothing to inherit.
+pub fn original(source: &Source) -> Option<Source> {
+    let file = Path::new(&source.name).strip_prefix(OVERRIDES).ok()?;
+    built_in(file.to_str()?).filter(|original| original.text != source.text)
+}
+
+/// The source that `import path` means in the file `importer`.
+pub fn find(importer: Option<&str>, path: &str) -> Result<Source> {
     let name = path.trim_end_matches(".rhai");
+    if let Some(name) = name.strip_prefix(ORIGINAL) {
+        return built_in(&format!("{name}.rhai")).ok_or_else(|| {
+            let names = builtin::STDLIB.paths().into_iter().map(|file| file.trim_end_matches(".rhai"));
+            Error::input(format!("there is no built-in module `{name}`")).suggest(name, names)
+        });
+    }
     let file = format!("{name}.rhai");
     if name.starts_with("./") || name.starts_with("../") || name.starts_with('/') {
         let beside =
@@ -126,8 +183,8 @@ fn find(importer: Option<&str>, path: &str) -> Result<Source> {
     if replacement.symlink_metadata().is_ok() {
         return Source::file(&replacement);
     }
-    if let Some(text) = builtin::STDLIB.text(&file) {
-        return Ok(Source { name: format!("{BUILT_IN}{OVERRIDES}/{file}"), text: text.into() });
+    if let Some(source) = built_in(&file) {
+        return Ok(source);
     }
     let folder = name.rsplit_once('/').map_or("", |(folder, _)| folder);
     let siblings =

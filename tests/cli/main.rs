@@ -3,6 +3,7 @@
 mod capacity;
 mod capacity_measured;
 mod compare;
+mod customise;
 mod experiment;
 mod foreign;
 mod genai_bench;

@@ -11,6 +11,7 @@ mod doomed;
 mod dynamo;
 mod dynamo_operator;
 mod endpoints;
+mod examples;
 mod exec;
 mod frontend;
 mod harnesses;

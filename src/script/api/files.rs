@@ -10,7 +10,7 @@ use rhai::Dynamic;
 use crate::error::{Context, Kind};
 use crate::script::primitive::{Api, Call, Outcome};
 use crate::script::value::to_masked_json;
-use crate::{files, secret, text};
+use crate::{files, secret, text, yaml};
 
 pub fn declare(api: &mut Api) {
     api.topic("Files");
@@ -18,6 +18,21 @@ pub fn declare(api: &mut Api) {
     api.declare("read_text(path)", "Reads a UTF-8 file of at most 16 MiB.")
         .example(r#"write_text("note.txt", "hello"); read_text("note.txt")"#)
         .bind(|_: &Call, path: PathBuf| Ok(text::read(&path)?));
+
+    api.declare("read_yaml(path)", "Reads a file of one YAML document.")
+        .example(r#"write_text("team.yaml", "gpus: 8"); read_yaml("team.yaml").gpus"#)
+        .bind(|_: &Call, path: PathBuf| Ok(yaml::parse(&text::read(&path)?, &path.display().to_string())?));
+
+    api.declare("read_json(path)", "Reads a JSON file.")
+        .example(r#"write_json("team.json", #{ gpus: 8 }); read_json("team.json").gpus"#)
+        .bind(|_: &Call, path: PathBuf| {
+            Ok(serde_json::from_str::<serde_json::Value>(&text::read(&path)?)
+                .context(Kind::Input, path.display())?)
+        });
+
+    api.declare("list_folder(path)", "The names of the files and folders directly in a folder, sorted.")
+        .example(r#"write_text("notes/a.txt", "hello"); list_folder("notes")"#)
+        .bind(list);
 
     api.declare(
         "write_text(path, text)",
@@ -79,6 +94,16 @@ pub fn declare(api: &mut Api) {
     api.declare("remove_path(path)", "Removes a file, or a folder with all in it. Absent is fine.")
         .example(r#"remove_path("out")"#)
         .bind(remove);
+}
+
+fn list(_: &Call, path: PathBuf) -> Outcome<Vec<String>> {
+    let names = fs::read_dir(&path).and_then(|entries| {
+        entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+    });
+    let mut names: Vec<String> =
+        names.context(Kind::Input, format_args!("cannot list {}", path.display()))?;
+    names.sort();
+    Ok(names)
 }
 
 fn write(call: &Call, path: &Path, text: &str) -> Outcome<()> {

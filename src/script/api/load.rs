@@ -95,8 +95,11 @@ pub fn declare(api: &mut Api) {
          `pod` and `at`, an RFC 3339 time or `()`.",
     )
     .example(r#"note_restarts("results", [#{ pod: "web-0", at: now().text }])"#)
-    .bind(|_: &Call, dir: PathBuf, restarts: Value| {
+    .bind(|call: &Call, dir: PathBuf, restarts: Value| {
         let restarts: Vec<Restart> = serde_path_to_error::deserialize(restarts).context(Kind::Input, "restarts")?;
+        if call.dry_run(format_args!("note restarts in {}", dir.display())) {
+            return Ok(());
+        }
         let mut summary = Summary::read(&dir)?;
         restarts.iter().for_each(|restart| summary.note_restart(restart));
         Ok(summary.write(&dir)?)

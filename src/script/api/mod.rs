@@ -1,5 +1,6 @@
 //! The primitives, one file per topic. Bindings convert and delegate; the work is done below `script`.
 
+mod arguments;
 mod capacity;
 mod cluster;
 mod command;
@@ -19,6 +20,7 @@ mod local;
 mod logs;
 mod objects;
 mod output;
+mod parallel;
 mod pod;
 mod profiles;
 mod report;
@@ -32,6 +34,8 @@ use super::primitive::Api;
 
 pub fn declare_all(api: &mut Api) {
     control::declare(api);
+    parallel::declare(api);
+    arguments::declare(api);
     output::declare(api);
     data::declare(api);
     files::declare(api);

@@ -1,0 +1,122 @@
+//! Closures on several threads at once.
+
+use std::sync::{Mutex, OnceLock};
+use std::thread;
+
+use rhai::{Dynamic, EvalAltResult, FnPtr, Position};
+use tokio_util::sync::CancellationToken;
+
+use crate::error::{Context, Error, Kind};
+use crate::script::host::lock;
+use crate::script::primitive::{Api, Call, Outcome};
+use crate::script::{cleanup, failure};
+
+const DEFAULT_LIMIT: usize = 32;
+const HIGHEST_LIMIT: usize = 256;
+
+/// A closure may call as deep as the script itself. Only the pages in use become memory.
+const STACK_BYTES: usize = 256 << 20;
+
+pub fn declare(api: &mut Api) {
+    api.declare(
+        "parallel(items, body)",
+        "Calls `body` with each item at once, and returns the values in order. Each call has its own scope and its \
+         own copy of what `body` captures. The first error interrupts the rest, and is thrown after their cleanups.",
+    )
+    .option("limit", "How many calls run at a time, up to 256. Default: 32.")
+    .example("parallel([1, 2, 3], |n| n * n, #{ limit: 2 })")
+    .bind(parallel);
+}
+
+struct Group<'a> {
+    call: &'a Call<'a>,
+    body: FnPtr,
+    waiting: Mutex<std::iter::Enumerate<std::vec::IntoIter<Dynamic>>>,
+    stop: CancellationToken,
+    first_to_fail: OnceLock<usize>,
+}
+
+fn parallel(call: &Call, items: Vec<Dynamic>, body: FnPtr) -> Outcome<Vec<Dynamic>> {
+    let (count, limit) = (items.len(), call.option("limit")?.unwrap_or(DEFAULT_LIMIT));
+    if !(1..=HIGHEST_LIMIT).contains(&limit) {
+        return Err(Error::input(format!("parallel: `limit` is 1 to {HIGHEST_LIMIT}, not {limit}")).into());
+    }
+    let group = Group {
+        call,
+        body,
+        waiting: Mutex::new(items.into_iter().enumerate()),
+        stop: call.host.cancellation(),
+        first_to_fail: OnceLock::new(),
+    };
+    let mut outcomes = group.run_on(limit.min(count))?;
+    outcomes.sort_by_key(|(index, _)| *index);
+
+    let (mut values, mut cause) = (Vec::new(), None);
+    for (index, outcome) in outcomes {
+        match outcome {
+            Ok(value) => values.push(value),
+            Err(thrown) if group.first_to_fail.get() == Some(&index) => cause = Some(thrown),
+            Err(thrown) if thrown.unwrap_inner().is_catchable() => {
+                let error =
+                    failure::explain(call.host, &thrown, "").during(format_args!("item {index} failed too"));
+                tracing::error!("{}", error.report());
+            }
+            Err(_) => {}
+        }
+    }
+    match cause {
+        Some(thrown) => {
+            if let Some(code) = failure::exit_code(&thrown) {
+                call.host.begin_exit(code);
+            }
+            Err(thrown)
+        }
+        None if values.len() < count => Err(Error::new(Kind::Interrupted, "interrupted").into()),
+        None => Ok(values),
+    }
+}
+
+impl Group<'_> {
+    fn run_on(&self, threads: usize) -> Outcome<Vec<(usize, Outcome<Dynamic>)>> {
+        thread::scope(|scope| {
+            let _stop_on_early_return = self.stop.clone().drop_guard();
+            let start =
+                |_| thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || self.work());
+            let workers: Result<Vec<_>, _> = (0..threads).map(start).collect();
+            let mut outcomes = Vec::new();
+            for worker in workers.context(Kind::Failed, "parallel: cannot start a thread")? {
+                outcomes.extend(worker.join().map_err(|_| Error::failed("parallel: a thread crashed"))?);
+            }
+            Ok(outcomes)
+        })
+    }
+
+    fn work(&self) -> Vec<(usize, Outcome<Dynamic>)> {
+        self.call.host.branch_off(self.stop.child_token());
+        let next = || lock(&self.waiting).next().filter(|_| !self.stop.is_cancelled());
+        std::iter::from_fn(next).map(|(index, item)| (index, self.attempt(index, item))).collect()
+    }
+
+    fn attempt(&self, index: usize, mut item: Dynamic) -> Outcome<Dynamic> {
+        // Rhai locks a captured variable during a method call on it, so threads must not share one.
+        let mut body = self.body.clone();
+        body.iter_curry_mut().chain([&mut item]).for_each(cleanup::detach);
+
+        let host = self.call.host;
+        let outcome = cleanup::scope(host, self.call.context.engine(), || {
+            // A stop that the closure's last step outran, or caught, must not pass for success.
+            let outcome = self.call.invoke(&body, (item,)).and_then(|value| match host.reason_to_stop() {
+                Some(reason) => Err(EvalAltResult::ErrorTerminated(reason, Position::NONE).into()),
+                None => Ok(value),
+            });
+            // The others stop now, not after this one's cleanups.
+            outcome.inspect_err(|_| self.fail(index))
+        });
+        outcome.inspect_err(|_| self.fail(index))
+    }
+
+    fn fail(&self, index: usize) {
+        self.first_to_fail.get_or_init(|| index);
+        self.stop.cancel();
+    }
+}

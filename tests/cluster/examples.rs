@@ -1,0 +1,41 @@
+//! The worked scripts that need a cluster.
+
+use crate::namespace::{Namespace, kubeconfig};
+use crate::simulated::{NOTHING, prepared};
+use crate::support::{Outcome, SHORT_WORKLOAD};
+
+fn example(namespace: &Namespace, name: &str, arguments: &[&str]) -> Outcome {
+    let script = format!("scripts/examples/{name}.rhai");
+    namespace
+        .sandbox
+        .run([&[&script, "--kubeconfig", &kubeconfig(), "-p", &namespace.name], arguments].concat())
+}
+
+#[test]
+fn the_inventory_counts_the_gpus_that_kubectl_sees() {
+    let namespace = Namespace::unmade();
+    let node = &namespace.get("nodes")["items"][0];
+    let listed = example(&namespace, "gpu_inventory", &[]).succeeds().stdout;
+    let row = listed.lines().find(|row| row.contains(node["metadata"]["name"].as_str().unwrap())).unwrap();
+    assert_eq!(node["status"]["allocatable"]["nvidia.com/gpu"], row.split_whitespace().nth_back(2).unwrap());
+
+    example(&namespace, "gpu_inventory", &["--", "--resource", "example.com/none"])
+        .exits(1)
+        .says("no node offers");
+}
+
+#[test]
+fn a_pod_killed_under_load_is_reported_and_nothing_is_left() {
+    let namespace = prepared(Namespace::new());
+    let steady = SHORT_WORKLOAD.replace("concurrent", "constant");
+    namespace.sandbox.write(
+        "short.yaml",
+        steady.replace("concurrency_level: 2, num_requests: 8", "rate: 5, duration: 12"),
+    );
+    example(&namespace, "kill_pod", &["--spec", "sim.yaml", "--", "--after", "4s"])
+        .succeeds()
+        .prints("requests failed");
+    let summary = namespace.sandbox.read_json("llmd-results/latest/summary.json");
+    assert!(summary["stages"][0]["flags"].to_string().contains("server_restarted"));
+    assert_eq!(namespace.contents(), NOTHING);
+}
