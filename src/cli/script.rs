@@ -8,7 +8,7 @@ use clap::CommandFactory;
 
 use super::{Cli, signals};
 use crate::error::{Context, Error, Kind, Result};
-use crate::script::{Ending, Flags, Host, Session, Source};
+use crate::script::{Ending, Flags, Host, OnFailure, Session, Source};
 use crate::{progress, repl};
 
 /// Room for the engine's deepest call chain. Only the pages in use become memory.
@@ -46,7 +46,7 @@ pub fn file(path: &Path, flags: Flags) -> Result<u8> {
         );
     }
     let source = Source::script(path)?;
-    with_host(flags, Signals::End, move |host| match Session::new(host)?.run(&source)? {
+    with_host(flags, move |host| match Session::new(host)?.run(&source)? {
         Ending::Value(_) => Ok(0),
         Ending::Exit(code) => Ok(code),
     })
@@ -57,7 +57,7 @@ pub fn phase(name: &str, flags: Flags) -> Result<u8> {
 }
 
 pub fn eval(source: Source, flags: Flags) -> Result<u8> {
-    with_host(flags, Signals::End, move |host| match Session::new(host)?.run(&source)? {
+    with_host(flags, move |host| match Session::new(host)?.run(&source)? {
         Ending::Value(value) => {
             value.into_iter().for_each(progress::data);
             Ok(0)
@@ -67,31 +67,26 @@ pub fn eval(source: Source, flags: Flags) -> Result<u8> {
 }
 
 pub fn repl(flags: Flags) -> Result<u8> {
-    with_host(flags, Signals::StopTheEntry, repl::run)
+    with_host(Flags { on_failure: None, ..flags }, repl::run)
 }
 
 pub fn reference() -> Result<u8> {
-    with_host(Flags::default(), Signals::End, |host| {
+    with_host(Flags::default(), |host| {
         progress::data(Session::new(host)?.reference().trim_end());
         Ok(0)
     })
 }
 
-#[derive(PartialEq)]
-enum Signals {
-    End,
-    StopTheEntry,
-}
-
-fn with_host(
-    flags: Flags,
-    signals: Signals,
-    work: impl FnOnce(Arc<Host>) -> Result<u8> + Send + 'static,
-) -> Result<u8> {
+fn with_host(flags: Flags, work: impl FnOnce(Arc<Host>) -> Result<u8> + Send + 'static) -> Result<u8> {
     let runtime = super::runtime()?;
     let host = Host::new(flags.settled()?, runtime.handle().clone());
-    signals::interrupt_scripts(&host, signals == Signals::StopTheEntry)?;
-    let thread = std::thread::Builder::new().stack_size(SCRIPT_STACK_BYTES).spawn(move || work(host));
+    signals::interrupt_scripts(&host)?;
+    let thread = std::thread::Builder::new().stack_size(SCRIPT_STACK_BYTES).spawn(move || {
+        if host.flags.on_failure == Some(OnFailure::Repl) {
+            repl::open_on_failure(host.clone());
+        }
+        work(host)
+    });
     let outcome = thread.context(Kind::Failed, "cannot start the script's thread")?.join();
     // A name lookup that was given up on must not hold the exit.
     runtime.shutdown_background();

@@ -8,6 +8,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use crate::error::{Context, Kind, Result};
+use crate::repl::Presence;
 use crate::script::Host;
 
 static LAST_SIGNAL: AtomicU8 = AtomicU8::new(SignalKind::interrupt().as_raw_value() as u8);
@@ -47,18 +48,20 @@ pub fn token(runtime: &Handle) -> Result<CancellationToken> {
     Ok(token)
 }
 
-pub fn interrupt_scripts(host: &Arc<Host>, is_repl: bool) -> Result<()> {
+pub fn interrupt_scripts(host: &Arc<Host>) -> Result<()> {
     let (runtime, host) = (host.runtime.clone(), host.clone());
     listen(&runtime, move |kind| {
-        if host.is_interrupted() && kind != SignalKind::hangup() {
+        let presence = host.state::<Presence>();
+        if kind == SignalKind::interrupt() && presence.open.load(Ordering::SeqCst) {
+            return host.interrupt();
+        }
+        if presence.leaving.swap(true, Ordering::SeqCst) && kind != SignalKind::hangup() {
             let advice =
                 host.parting_advice().as_ref().map(|advice| format!("\nhint: {advice}")).unwrap_or_default();
             tracing::error!("left before the cleanups finished{advice}");
             std::process::exit(exit_code().into());
         }
-        if !is_repl {
-            tracing::warn!("stopping and cleaning up; a second signal leaves at once");
-        }
+        tracing::warn!("stopping and cleaning up; a second signal leaves at once");
         host.interrupt();
     })
 }

@@ -6,7 +6,7 @@ use rhai::{Dynamic, Engine, EvalAltResult, FnPtr, NativeCallContext, Position};
 
 use super::primitive::Outcome;
 use super::value::IntoScript;
-use super::{Host, failure};
+use super::{Host, failure, postmortem};
 
 // Rhai marks its stored context as unstable, but nothing else can call a closure after its script ends.
 #[allow(deprecated)]
@@ -46,10 +46,27 @@ pub fn detach(captured: &mut Dynamic) {
     });
 }
 
+/// How many cleanups are waiting.
+pub fn depth() -> usize {
+    PENDING.with_borrow(Vec::len)
+}
+
+/// The variables that the waiting cleanups captured, oldest first.
+pub fn captured(engine: &Engine) -> Vec<(String, Dynamic)> {
+    PENDING.with_borrow(|pending| pending.iter().flat_map(|cleanup| cleanup.captured(engine)).collect())
+}
+
 /// Runs `body`, and then the cleanups that it registered.
 pub fn scope(host: &Host, engine: &Engine, body: impl FnOnce() -> Outcome<Dynamic>) -> Outcome<Dynamic> {
-    let outer = PENDING.with_borrow(Vec::len);
+    let outer = depth();
+    postmortem::note_progress();
     let outcome = body();
+    // With nothing to clean up here, the pause can wait to see whether the error is caught.
+    if let Err(thrown) = &outcome
+        && depth() > outer
+    {
+        postmortem::pause(host, engine, thrown, "", Vec::new());
+    }
     unwind(host, engine, outer, outcome)
 }
 
@@ -65,7 +82,8 @@ pub fn unwind(host: &Host, engine: &Engine, depth: usize, mut outcome: Outcome<D
             (When::OnFailure, Some(thrown)) => vec![failure::cause(host, thrown).into_script()],
             _ => continue,
         };
-        match (host.shielded(|| scope(host, engine, || cleanup.call(engine, arguments))), failed) {
+        let run = || scope(host, engine, || cleanup.call(engine, arguments));
+        match (postmortem::undisturbed(|| host.shielded(run)), failed) {
             (Ok(_), _) => {}
             (Err(thrown), None) => outcome = Err(thrown),
             (Err(thrown), Some(_)) => report_secondary(host, &thrown),
@@ -75,6 +93,16 @@ pub fn unwind(host: &Host, engine: &Engine, depth: usize, mut outcome: Outcome<D
 }
 
 impl Cleanup {
+    /// Rhai makes what a closure captures its first parameters.
+    #[allow(deprecated)]
+    fn captured(&self, engine: &Engine) -> Vec<(String, Dynamic)> {
+        let context = self.context.create_context(engine);
+        let mut functions = context.iter_namespaces().flat_map(|module| module.iter_script_fn_info());
+        let definition = functions.find(|(_, _, name, ..)| *name == self.closure.fn_name());
+        let names = definition.into_iter().flat_map(|(.., definition)| definition.params.iter());
+        names.map(|name| name.to_string()).zip(self.closure.iter_curry().cloned()).collect()
+    }
+
     #[allow(deprecated)]
     fn call(&self, engine: &Engine, arguments: Vec<Dynamic>) -> Outcome<Dynamic> {
         self.closure.call_raw(&self.context.create_context(engine), None, arguments).map_err(|mut thrown| {

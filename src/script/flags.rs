@@ -83,6 +83,11 @@ pub struct Flags {
     #[arg(short = 'n', long, env = "LLMDBENCH_DRY_RUN", value_parser = BoolishValueParser::new())]
     pub dry_run: bool,
 
+    /// What to do when a script fails, before its cleanups run
+    #[arg(long, value_name = "ACTION")]
+    #[serde(skip)]
+    pub on_failure: Option<OnFailure>,
+
     /// In teardown, also delete the stack's own claims
     #[arg(long, env = "LLMDBENCH_DEEP_CLEAN", value_parser = BoolishValueParser::new())]
     pub deep: bool,
@@ -131,6 +136,11 @@ pub struct Flags {
     #[command(flatten)]
     #[serde(skip)]
     pub inert: Inert,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum OnFailure {
+    Repl,
 }
 
 impl Flags {

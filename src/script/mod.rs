@@ -8,13 +8,14 @@ mod failure;
 mod flags;
 mod host;
 mod modules;
+pub mod postmortem;
 mod primitive;
 mod session;
 mod shorthands;
 mod source;
 mod value;
 
-pub use flags::Flags;
+pub use flags::{Flags, OnFailure};
 pub use host::Host;
 pub use modules::outdated_overrides;
 pub use session::{Ending, Session};

@@ -1,17 +1,25 @@
 //! Runs a script, or one entry after another, and then the cleanups.
 
+mod display;
+mod names;
+
+use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
-use rhai::{AST, Dynamic, Engine, EvalAltResult, Expr, LexError, ParseErrorType, Position, Scope, Stmt};
+use rhai::{
+    AST, Dynamic, Engine, EvalAltResult, Expr, LexError, Module, ParseErrorType, Position, Scope, Stmt,
+};
 
 use super::primitive::{Catalog, Outcome};
 use super::source::Sources;
 use super::value::to_masked_json;
-use super::{Host, Source, cleanup, engine, failure};
+use super::{Host, Source, cleanup, engine, failure, postmortem};
 use crate::error::{Error, Result};
 use crate::yaml;
 
 const REPL: &str = "<repl>";
+
+type Render = fn(serde_json::Value) -> Result<String>;
 
 /// How a script or an entry ended, when it did not fail.
 pub enum Ending {
@@ -27,7 +35,10 @@ pub struct Session {
     engine: Engine,
     scope: Scope<'static>,
     functions: AST,
+    imports: BTreeMap<String, Arc<Module>>,
     transcript: String,
+    /// How many of this thread's cleanups belong to a paused script.
+    inherited: usize,
 }
 
 impl Session {
@@ -37,7 +48,9 @@ impl Session {
             host,
             scope: Scope::new(),
             functions: AST::empty(),
+            imports: BTreeMap::new(),
             transcript: String::new(),
+            inherited: cleanup::depth(),
         })
     }
 
@@ -45,6 +58,10 @@ impl Session {
     pub fn run(mut self, source: &Source) -> Result<Ending> {
         let ast = self.host.state::<Sources>().compile(&self.engine, &self.scope, source)?;
         let outcome = self.engine.eval_ast_with_scope(&mut self.scope, &ast);
+        if let Err(thrown) = &outcome {
+            let variables = self.scope.iter().map(|(name, _, value)| (name.to_owned(), value)).collect();
+            postmortem::pause(&self.host, &self.engine, thrown, &source.name, variables);
+        }
         self.end(unless_silenced(outcome, &source.text), &source.name)
     }
 
@@ -62,12 +79,31 @@ impl Session {
         self.functions = ast.clone_functions_only();
         let outcome = self.engine.eval_ast_with_scope(&mut self.scope, &ast);
         self.keep_imports(&ast);
-        self.ending(unless_silenced(outcome, entry), REPL)
+        self.ending(unless_silenced(outcome, entry), REPL, display::render)
     }
 
     /// Runs the cleanups that entries registered.
     pub fn close(self) -> Result<Ending> {
         self.end(Ok(Dynamic::UNIT), REPL)
+    }
+
+    /// Takes on a paused script's variables, and returns their names.
+    pub fn adopt(&mut self, variables: Vec<(String, Dynamic)>) -> Vec<String> {
+        let variables = BTreeMap::from_iter(variables);
+        for (name, value) in &variables {
+            self.scope.push_dynamic(name.as_str(), value.clone());
+        }
+        variables.into_keys().collect()
+    }
+
+    /// Runs the cleanups that entries registered, and leaves those of the paused script.
+    pub fn step_out(self) -> Result<()> {
+        let outcome = cleanup::unwind(&self.host, &self.engine, self.inherited, Ok(Dynamic::UNIT));
+        outcome.map(drop).map_err(|thrown| failure::explain(&self.host, &thrown, REPL))
+    }
+
+    pub fn parses(&self, entry: &str) -> bool {
+        self.engine.compile_with_scope(&self.scope, entry).is_ok()
     }
 
     /// Whether `entry` stops in the middle of a block, a list or a string.
@@ -92,6 +128,7 @@ impl Session {
                 && let Ok(module) =
                     self.engine.module_resolver().resolve(&self.engine, None, path, Position::NONE)
             {
+                self.imports.insert(alias.name.to_string(), module.clone());
                 self.engine.register_static_module(alias.name.as_str(), module);
             }
         }
@@ -104,25 +141,25 @@ impl Session {
         let outcome = outcome.and_then(|value| stop.map_or(Ok(value), |stop| Err(stop.into())));
         let outcome = cleanup::unwind(&self.host, &self.engine, 0, outcome);
         self.host.exit();
-        self.ending(outcome, name)
+        self.ending(outcome, name, |data| yaml::to_string(&data))
     }
 
-    fn ending(&self, outcome: Outcome<Dynamic>, name: &str) -> Result<Ending, Error> {
+    fn ending(&self, outcome: Outcome<Dynamic>, name: &str, render: Render) -> Result<Ending, Error> {
         match outcome {
-            Ok(value) => Ok(Ending::Value(self.show(value))),
+            Ok(value) => Ok(Ending::Value(self.show(value, render))),
             Err(thrown) => failure::exit_code(&thrown)
                 .map(Ending::Exit)
                 .ok_or_else(|| failure::explain(&self.host, &thrown, name)),
         }
     }
 
-    fn show(&self, value: Dynamic) -> Option<String> {
+    fn show(&self, value: Dynamic, render: Render) -> Option<String> {
         if value.is_unit() {
             return None;
         }
         let is_data = value.is_map() || value.is_array();
-        let as_yaml = is_data.then(|| yaml::to_string(&to_masked_json(value.clone())?));
-        let text = as_yaml.and_then(Result::ok).unwrap_or_else(|| {
+        let rendered = is_data.then(|| render(to_masked_json(value.clone())?));
+        let text = rendered.and_then(Result::ok).unwrap_or_else(|| {
             let mut scope = Scope::new();
             scope.push_dynamic("value", value.clone());
             self.engine.eval_with_scope(&mut scope, "`${value}`").unwrap_or_else(|_| value.to_string())

@@ -59,6 +59,10 @@ impl Sources {
         Ok(ast)
     }
 
+    pub fn text(&self, name: &str) -> Option<String> {
+        lock(&self.0).get(name).cloned()
+    }
+
     pub fn keep(&self, source: Source) {
         lock(&self.0).insert(source.name, source.text);
     }

@@ -21,6 +21,7 @@ mod support;
 
 mod nightly;
 mod picker;
+mod repl;
 mod report;
 mod scripts;
 mod search;

@@ -5,6 +5,7 @@
 
 pub mod hub;
 pub mod store;
+pub mod terminal;
 
 use std::ffi::OsStr;
 use std::io::{BufRead, BufReader, Read};

@@ -9,7 +9,7 @@ use crate::progress;
 use crate::script::cleanup::{self, When};
 use crate::script::primitive::{Api, Call, Outcome};
 use crate::script::value::{FromScript, data};
-use crate::script::{failure, modules};
+use crate::script::{failure, modules, postmortem};
 
 pub fn declare(api: &mut Api) {
     api.topic("Control");
@@ -20,7 +20,8 @@ pub fn declare(api: &mut Api) {
     )
     .example(r#"scope(|| { defer(|| print("second")); print("first"); })"#)
     .bind(|call: &Call, body: FnPtr| {
-        cleanup::scope(call.host, call.context.engine(), || call.invoke(&body, ()))
+        let scope = || cleanup::scope(call.host, call.context.engine(), || call.invoke(&body, ()));
+        postmortem::called_at(&call.context, scope)
     });
 
     api.declare(

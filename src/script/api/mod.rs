@@ -30,6 +30,7 @@ mod stack;
 mod upload;
 mod wait;
 
+pub use self::cluster::ClusterHandle;
 use super::primitive::Api;
 
 pub fn declare_all(api: &mut Api) {
