@@ -1,6 +1,7 @@
 //! The command line: one file per command, and the terminal they write to.
 
 mod capacity;
+mod check;
 mod compare;
 mod eject;
 mod load;
@@ -73,6 +74,8 @@ enum Command {
     },
     /// Copy built-in modules or scripts into this folder, to change them
     Eject(eject::Arguments),
+    /// Find mistakes in scripts without running them
+    Check(check::Arguments),
     /// Say whether a model fits its GPUs under vLLM
     Capacity(capacity::Arguments),
     /// Benchmark an OpenAI-compatible server from this machine
@@ -149,6 +152,7 @@ fn dispatch(cli: Cli) -> Result<u8> {
                 script::eval(Source { name: "<eval>".into(), text: code }, flags)
             }
             Command::Eject(arguments) => eject::run(arguments),
+            Command::Check(arguments) => check::run(arguments),
             Command::Capacity(arguments) => capacity::run(arguments),
             Command::Load(arguments) => load::run(arguments),
             Command::Report(arguments) => report::run(arguments),

@@ -4,6 +4,8 @@ use std::sync::{Arc, OnceLock};
 
 use rhai::{Dynamic, Engine, OptimizationLevel, Position};
 
+use super::check::Gate;
+use super::check::runaway::Watch;
 use super::modules::Resolver;
 use super::primitive::{Api, Catalog};
 use super::{Host, api, failure};
@@ -11,7 +13,7 @@ use crate::error::Result;
 use crate::progress;
 
 /// The stdlib module whose functions need no import.
-const PRELUDE: &str = "prelude";
+pub const PRELUDE: &str = "prelude";
 
 /// Rhai's own limits differ between debug and release, and refuse an ordinary Deployment literal.
 const MAX_CALL_DEPTH: usize = 200;
@@ -26,17 +28,19 @@ pub fn build(host: &Arc<Host>) -> Result<Engine> {
         .set_optimization_level(OptimizationLevel::None)
         .set_max_call_levels(MAX_CALL_DEPTH)
         .set_max_expr_depths(MAX_EXPRESSION_DEPTH, MAX_EXPRESSION_DEPTH)
-        .set_module_resolver(Resolver::new(host.clone()))
+        .set_module_resolver(Gate { host: host.clone(), resolver: Resolver::new(host.clone()) })
         .on_print(|text| progress::data(text))
         .on_debug(|text, _, _| tracing::info!("{text}"));
 
-    let watched = host.clone();
-    engine.on_progress(move |_| watched.reason_to_stop());
+    let watch = Watch::start(host.clone())?;
+    watch.bound_allocations(&mut engine);
+    let (watched, memory) = (host.clone(), watch.clone());
+    engine.on_progress(move |_| watched.reason_to_stop().or_else(|| memory.step()));
 
     let mut declarations = Api::new(&mut engine, host.clone());
     api::declare_all(&mut declarations);
     let catalog = declarations.finish();
-    copy_captured_handles(&mut engine, &catalog);
+    intercept_variables(&mut engine, &catalog, watch);
     host.state::<OnceLock<Catalog>>().get_or_init(|| catalog);
 
     let prelude = engine.module_resolver().resolve(&engine, None, PRELUDE, Position::NONE);
@@ -47,9 +51,10 @@ pub fn build(host: &Arc<Host>) -> Result<Engine> {
 /// Rhai locks a captured variable for the length of a method call on it, so the closure in
 /// `k.wait_for(target, |o| k.get(other))` could not use `k`. A handle's copy is as good, and needs no lock.
 #[allow(deprecated)]
-fn copy_captured_handles(engine: &mut Engine, catalog: &Catalog) {
+fn intercept_variables(engine: &mut Engine, catalog: &Catalog, watch: Arc<Watch>) {
     let handles = catalog.handles.clone();
     engine.on_var(move |name, _, context| {
+        watch.variable(|| context.scope().get(name))?;
         let captured = context.scope().get(name).filter(|value| value.is_shared());
         let value = captured.and_then(Dynamic::read_lock::<Dynamic>);
         Ok(value.filter(|value| handles.contains(&Dynamic::type_id(value))).map(|value| value.clone()))

@@ -1,10 +1,13 @@
 //! Errors crossing into scripts, and script exceptions turned back into errors with their place.
 
-use rhai::{Dynamic, EvalAltResult, Position};
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use rhai::{Dynamic, Engine, EvalAltResult, FuncInfo, Position};
 use serde_json::json;
 
 use super::Host;
-use super::primitive::Catalog;
+use super::primitive::{Catalog, Primitive};
 use super::source::Sources;
 use super::value::IntoScript;
 use crate::error::{Error, Kind};
@@ -42,17 +45,16 @@ pub fn cause(host: &Host, thrown: &EvalAltResult) -> Error {
         return Error::failed(format!("the script exited with code {code}"));
     }
     match thrown.unwrap_inner() {
-        EvalAltResult::ErrorTerminated(..) => Error::new(Kind::Interrupted, "interrupted"),
+        EvalAltResult::ErrorTerminated(reason, _) => {
+            reason.clone().try_cast().unwrap_or_else(|| Error::new(Kind::Interrupted, "interrupted"))
+        }
         EvalAltResult::ErrorRuntime(value, _) => {
             rhai::serde::from_dynamic(value).unwrap_or_else(|_| Error::failed(value.to_string()))
         }
         EvalAltResult::ErrorFunctionNotFound(call, _) => unknown_function(host, call),
         EvalAltResult::ErrorPropertyNotFound(name, _) => Error::input(format!("the map has no key `{name}`"))
             .hint(format!("for a key that may be absent, write `.get(\"{name}\")`")),
-        EvalAltResult::ErrorDataRace(..) => {
-            Error::input("a closure uses the very variable whose method it was passed to")
-                .hint("start the chain with a function call: keys(m).map(|key| m[key])")
-        }
+        EvalAltResult::ErrorDataRace(..) => data_race(),
         EvalAltResult::ErrorStackOverflow(_) => Error::input("calls are nested too deep")
             .hint("look for a function that calls itself without end"),
         other => {
@@ -70,12 +72,57 @@ fn unknown_function(host: &Host, call: &str) -> Error {
         call.replace("&str | ImmutableString | String", "string")
     ));
     let catalog = host.state::<std::sync::OnceLock<Catalog>>();
-    let primitives = || catalog.get().into_iter().flat_map(|catalog| &catalog.primitives);
-    let overloads: Vec<&str> = primitives().filter(|p| p.name() == name).map(|p| p.signature).collect();
+    let primitives: &[_] = catalog.get().map_or(&[], |catalog| &catalog.primitives);
+    let overloads = signatures(primitives, name);
     if overloads.is_empty() {
-        return error.suggest(name, primitives().map(|primitive| primitive.name()));
+        return error.suggest(name, primitives.iter().map(|primitive| primitive.name()));
     }
-    error.hint(format!("call it as {}", overloads.join(" or ")))
+    error.hint(usage(&overloads))
+}
+
+pub fn data_race() -> Error {
+    Error::input("a closure uses the very variable whose method it was passed to")
+        .hint("start the chain with a function call: keys(m).map(|key| m[key])")
+}
+
+/// The ways to call `name`: the primitives' and then Rhai's own.
+pub fn signatures(primitives: &[Arc<Primitive>], name: &str) -> Vec<String> {
+    let ours = primitives.iter().filter(|primitive| primitive.name() == name);
+    let rhais = rhai_functions(name).into_iter().map(|(_, signature)| signature);
+    ours.map(|primitive| primitive.signature.to_owned()).chain(rhais).collect()
+}
+
+/// The argument count and the signature of each of Rhai's own functions of that name.
+pub fn rhai_functions(name: &str) -> BTreeSet<(usize, String)> {
+    // Our `sleep` replaces Rhai's, and an operator has an overload for each kind of number.
+    if name == "sleep" || !name.starts_with(char::is_alphabetic) {
+        return BTreeSet::new();
+    }
+    let describe = |function: FuncInfo| {
+        let function = Some(function.metadata).filter(|function| function.name == name)?;
+        let parameters: Option<Vec<_>> = function.params_info.iter().map(|text| parameter(text)).collect();
+        Some((function.num_params, format!("{name}({})", parameters?.join(", "))))
+    };
+    Engine::new().collect_fn_metadata(None, describe, true).into_iter().collect()
+}
+
+/// A Rust parameter in a script's words. `None` for a kind of number that no script holds.
+fn parameter(text: &str) -> Option<String> {
+    let (name, rust) = text.split_once(':').unwrap_or(("_", text));
+    let kind = match rust.rsplit([' ', '&', ':']).next()? {
+        "str" | "String" | "ImmutableString" => "string",
+        "INT" | "i64" => "integer",
+        "FLOAT" | "f64" => "float",
+        "FnPtr" => "closure",
+        "Dynamic" => "any",
+        "i8" | "i16" | "i32" | "i128" | "u8" | "u16" | "u32" | "u64" | "u128" | "f32" => return None,
+        other => other,
+    };
+    Some(format!("{name}: {}", kind.to_lowercase()))
+}
+
+pub fn usage(signatures: &[String]) -> String {
+    format!("call it as {}", signatures.join(if signatures.len() > 2 { "\n  or " } else { " or " }))
 }
 
 /// The error with the line that threw it and the calls that led there. `entry` names the outermost source.

@@ -1,6 +1,7 @@
 //! The script host: a Rhai engine with llmd's primitives, modules, cleanups and error reports.
 
 mod api;
+pub mod check;
 mod cleanup;
 pub mod eject;
 mod engine;

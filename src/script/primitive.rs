@@ -41,7 +41,7 @@ impl Primitive {
     }
 
     /// The receiver, if there is one, and then the parameters.
-    fn parameters(&self) -> Vec<&'static str> {
+    pub fn parameters(&self) -> Vec<&'static str> {
         let receiver = self.head().split_once('.').map(|(receiver, _)| receiver);
         let list = self.signature.split_once('(').map_or("", |(_, list)| list.trim_end_matches(')'));
         receiver.into_iter().chain(list.split(", ").filter(|name| !name.is_empty())).collect()

@@ -57,6 +57,7 @@ impl Session {
     /// Runs a whole script and its cleanups.
     pub fn run(mut self, source: &Source) -> Result<Ending> {
         let ast = self.host.state::<Sources>().compile(&self.engine, &self.scope, source)?;
+        super::check::before_run(&self.host, &self.engine, source)?;
         let outcome = self.engine.eval_ast_with_scope(&mut self.scope, &ast);
         if let Err(thrown) = &outcome {
             let variables = self.scope.iter().map(|(name, _, value)| (name.to_owned(), value)).collect();

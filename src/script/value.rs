@@ -13,6 +13,14 @@ use crate::error::{Context, Error, Kind, Result};
 use crate::secret::{MASK, Secret};
 use crate::text;
 
+/// How deep maps and arrays may nest.
+pub const MAX_DEPTH: usize = 256;
+
+pub fn too_deep() -> Error {
+    Error::input(format!("a value is nested more than {MAX_DEPTH} deep"))
+        .hint("look for a loop that puts a value inside itself")
+}
+
 /// A Rust type that scripts hold and call methods on. It must be cheap to clone.
 pub trait Handle: Clone + Send + Sync + 'static {
     const NAME: &'static str;
@@ -172,22 +180,24 @@ impl FromScript for Word {
 /// Secrets come out in the clear, for sending. Use [`to_masked_json`] for showing.
 impl FromScript for Value {
     fn from_script(value: Dynamic) -> Result<Self> {
-        to_json(value, &|secret| secret.expose().into())
+        to_json(value, 0, &|secret| secret.expose().into())
     }
 }
 
 pub fn to_masked_json(value: Dynamic) -> Result<Value> {
-    to_json(value, &Secret::describe)
+    to_json(value, 0, &Secret::describe)
 }
 
-fn to_json(value: Dynamic, secret_text: &dyn Fn(&Secret) -> String) -> Result<Value> {
+fn to_json(value: Dynamic, depth: usize, secret_text: &dyn Fn(&Secret) -> String) -> Result<Value> {
     let value = value.flatten();
-    if value.is_array() {
-        cast::<Array>(value, "an array")?.into_iter().map(|item| to_json(item, secret_text)).collect()
+    if depth > MAX_DEPTH {
+        Err(too_deep())
+    } else if value.is_array() {
+        cast::<Array>(value, "an array")?.into_iter().map(|item| to_json(item, depth + 1, secret_text)).collect()
     } else if value.is_map() {
         let entries = Map::from_script(value)?.into_iter();
         entries
-            .map(|(key, item)| Ok((key.to_string(), to_json(item, secret_text).map_err(|e| e.during(&key))?)))
+            .map(|(key, item)| Ok((key.to_string(), to_json(item, depth + 1, secret_text).map_err(|e| e.during(&key))?)))
             .collect()
     } else if value.is::<Secret>() {
         Ok(secret_text(&Secret::from_script(value)?).into())

@@ -2,6 +2,7 @@
 
 mod capacity;
 mod capacity_measured;
+mod check;
 mod compare;
 mod customise;
 mod experiment;

@@ -1,0 +1,155 @@
+//! A set of files with all that they import.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use rhai::{Engine, Position, Scope};
+
+use super::calls::{Judge, Natives};
+use super::file::{File, Function};
+use super::syntax::Callbacks;
+use super::{STDLIB, contract};
+use crate::builtin;
+use crate::error::Error;
+use crate::script::host::lock;
+use crate::script::primitive::Catalog;
+use crate::script::source::{BUILT_IN, Sources};
+use crate::script::{Host, Source, modules};
+
+pub struct Program<'a> {
+    host: &'a Host,
+    engine: &'a Engine,
+    doubts_built_ins: bool,
+    /// `None` for a file that does not parse.
+    files: BTreeMap<String, Option<File>>,
+    unreadable: Vec<Error>,
+}
+
+impl<'a> Program<'a> {
+    pub fn new(host: &'a Host, engine: &'a Engine, doubts_built_ins: bool) -> Self {
+        Self { host, engine, doubts_built_ins, files: BTreeMap::new(), unreadable: Vec::new() }
+    }
+
+    pub fn add_file(&mut self, path: &Path) {
+        match Source::file(path) {
+            Ok(source) => self.add(source),
+            Err(error) => self.unreadable.push(error),
+        }
+    }
+
+    pub fn import(&mut self, path: &str) {
+        match modules::find(None, path) {
+            Ok(source) => self.add(source),
+            Err(error) => self.unreadable.push(error),
+        }
+    }
+
+    pub fn add(&mut self, source: Source) {
+        if self.files.contains_key(&source.name) {
+            return;
+        }
+        self.files.insert(source.name.clone(), None);
+        let mut file = match self.host.state::<Sources>().compile(self.engine, &Scope::new(), &source) {
+            Ok(ast) => File::new(ast),
+            Err(error) => return self.unreadable.push(error),
+        };
+        // Kept for the whole run: a module checked later may be handed a map that was made here.
+        lock(&self.host.state::<Mutex<Callbacks>>()).learn(&file.ast, !source.name.starts_with(BUILT_IN));
+
+        if let Some(original) = original_of(&source.name) {
+            file.original = Some(original.name.clone());
+            self.add(original);
+        }
+        // A built-in's imports matter only if they can lead to a file of the user's.
+        if self.doubts(&source.name) || Path::new(STDLIB).is_dir() {
+            for import in &mut file.imports {
+                match import.path.as_ref().map(|path| modules::find(Some(&source.name), path)) {
+                    Some(Ok(imported)) => {
+                        import.file = Some(imported.name.clone());
+                        self.add(imported);
+                    }
+                    Some(Err(error)) => self.unreadable.push(self.placed(error, &source.name, import.at)),
+                    None => {}
+                }
+            }
+        }
+        self.files.insert(source.name, Some(file));
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        self.files.keys()
+    }
+
+    pub fn size(&self) -> usize {
+        self.files.len()
+    }
+
+    pub fn has_computed_import(&self) -> bool {
+        self.files.values().flatten().flat_map(|file| &file.imports).any(|import| import.path.is_none())
+    }
+
+    pub(super) fn file(&self, name: &str) -> Option<&File> {
+        self.files.get(name)?.as_ref()
+    }
+
+    /// A file's own functions, and then those that it inherits from the built-in that it overrides.
+    pub(super) fn functions<'s>(&'s self, file: &'s File) -> impl Iterator<Item = &'s Function> {
+        let original = file.original.as_ref().and_then(|name| self.file(name));
+        file.functions.iter().chain(original.into_iter().flat_map(|original| &original.functions))
+    }
+
+    pub fn findings(&self) -> Vec<Error> {
+        let mut findings = self.unreadable.clone();
+        let (natives, catalog) = (self.host.state::<OnceLock<Natives>>(), self.host.state::<OnceLock<Catalog>>());
+        let primitives: &[Arc<_>] = catalog.get().map_or(&[], |catalog| &catalog.primitives);
+        let callbacks = self.host.state::<Mutex<Callbacks>>();
+        let callbacks = lock(&callbacks);
+        let mut acyclic = BTreeSet::new();
+
+        for name in self.names() {
+            findings.extend(self.cycle_from(name, &mut Vec::new(), &mut acyclic));
+            let Some(file) = self.file(name).filter(|_| self.doubts(name)) else { continue };
+            let natives = natives.get_or_init(|| Natives::of(self.engine));
+            let judge = Judge { program: self, file, natives, primitives, callbacks: &callbacks };
+            findings.extend(judge.findings().into_iter().map(|(at, error)| self.placed(error, name, at)));
+            // A file that others import by name may be a helper that only shares the folder.
+            if !self.is_imported(name) {
+                findings.extend(contract::breach(name, &self.functions(file).collect::<Vec<_>>()));
+            }
+        }
+        findings
+    }
+
+    fn doubts(&self, name: &str) -> bool {
+        self.doubts_built_ins || !name.starts_with(BUILT_IN)
+    }
+
+    fn is_imported(&self, name: &str) -> bool {
+        let imports = self.files.values().flatten().flat_map(|file| &file.imports);
+        imports.filter_map(|import| import.file.as_deref()).any(|imported| imported == name)
+    }
+
+    /// Imports inside functions wait for a call, so only those at the top level can form a cycle.
+    fn cycle_from<'s>(&'s self, name: &'s str, chain: &mut Vec<&'s str>, seen: &mut BTreeSet<&'s str>) -> Option<Error> {
+        if let Some(start) = chain.iter().position(|outer| *outer == name) {
+            let error = Error::input(format!("imports form a cycle: {} -> {name}", chain[start..].join(" -> ")));
+            return Some(error.hint("move what they share into a module of its own"));
+        }
+        let file = self.file(name).filter(|_| seen.insert(name))?;
+        chain.push(name);
+        let mut eager = file.imports.iter().filter(|import| import.is_top_level);
+        let cycle = eager.find_map(|import| self.cycle_from(import.file.as_ref()?, chain, seen));
+        chain.pop();
+        cycle
+    }
+
+    fn placed(&self, error: Error, name: &str, at: Position) -> Error {
+        Error { detail: self.host.state::<Sources>().excerpt(name, at), ..error }
+    }
+}
+
+fn original_of(name: &str) -> Option<Source> {
+    let path = Path::new(name.trim_start_matches("./")).strip_prefix(STDLIB).ok()?.to_str()?;
+    Some(Source { name: format!("{BUILT_IN}{STDLIB}/{path}"), text: builtin::STDLIB.text(path)?.into() })
+}
