@@ -148,7 +148,10 @@ fn a_dry_run_prints_the_objects_and_needs_no_cluster() {
 fn several_methods_end_in_one_table_that_shows_the_one_that_failed() {
     let sandbox = Sandbox::new();
     sandbox.write("short.yaml", SHORT_WORKLOAD);
-    sandbox.write("stdlib/methods/broken.rhai", "fn on_cluster() { false } fn preflight(stack) { fail(\"no\") } fn teardown(stack) { #{ deleted: [], kept: [] } }");
+    let broken = r#"
+        fn on_cluster() { false } fn plan(stack) { [] } fn preflight(stack) { fail("no") } fn standup(stack) {}
+        fn endpoint(stack) {} fn save_logs(stack, dir) {} fn teardown(stack) { #{ deleted: [], kept: [] } }"#;
+    sandbox.write("stdlib/methods/broken.rhai", broken);
     let ended = sandbox
         .run(["scripts/methods.rhai", "--spec", "local", "-t", "broken,local", "-w", "short.yaml"])
         .exits(1);

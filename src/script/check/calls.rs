@@ -79,7 +79,7 @@ impl Judge<'_> {
         }
         // A native function takes the receiver as its first argument, and a script's as `this`.
         let arity = given + usize::from(is_method);
-        let own = self.program.functions(self.file).find(|function| function.is(name, given));
+        let own = self.file.functions.iter().find(|function| function.is(name, given));
         match (own, self.natives.has(name, arity)) {
             (Some(own), true) if is_method && !own.uses_this => {
                 let message = format!("this calls the file's own `fn {}`, not the method", own.signature());
@@ -92,7 +92,7 @@ impl Judge<'_> {
     }
 
     fn unknown(&self, name: &str, given: usize, is_method: bool) -> Error {
-        let own = || self.program.functions(self.file);
+        let own = || self.file.functions.iter();
         let what = if is_method { "method" } else { "function" };
         let mut signatures: Vec<_> = own().filter(|own| own.name == name).map(Function::signature).collect();
         if signatures.is_empty() && !self.natives.0.contains_key(name) {
@@ -129,7 +129,7 @@ impl Judge<'_> {
     }
 
     fn unknown_options(&self, call: &FnCallExpr, arity: usize) -> Vec<Finding> {
-        let Some(Expr::Map(map, _)) = call.args.last() else { return Vec::new() };
+        let Some(Expr::Map(map, at)) = call.args.last() else { return Vec::new() };
         let overloads = || self.primitives.iter().filter(|primitive| primitive.name() == call.name.as_str());
         let taking_options = overloads().filter(|primitive| primitive.parameters().len() + 1 == arity);
         let known: Vec<&str> = taking_options.flat_map(|primitive| &primitive.options).map(|(name, _)| *name).collect();
@@ -137,10 +137,12 @@ impl Judge<'_> {
         if known.is_empty() || may_be_data {
             return Vec::new();
         }
-        let unknown = map.0.iter().map(|(key, _)| key).filter(|key| !known.contains(&key.name.as_str()));
+        let unknown = map.1.keys().filter(|key| !known.contains(&key.as_str()));
         let unknown = unknown.map(|key| {
-            let error = Error::input(format!("{} has no option `{}`", call.name, key.name));
-            (key.pos, error.suggest(&key.name, &known))
+            let error = Error::input(format!("{} has no option `{}`", call.name, key));
+            // Rhai keeps no position for a key whose value is a constant.
+            let entry = map.0.iter().find(|(written, _)| written.name == key.as_str());
+            (entry.map_or(*at, |(written, _)| written.pos), error.suggest(key, &known))
         });
         let findings: Vec<Finding> = unknown.collect();
         // One of Rhai's own functions may share the name, and take the map as data.
