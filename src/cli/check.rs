@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use super::script::{Signals, with_host};
+use super::script::with_host;
 use crate::error::Result;
-use crate::script::{Flags, Source, check};
+use crate::script::{Flags, Source, check, outdated_overrides};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -13,8 +13,11 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<u8> {
-    let source = arguments.script.as_deref().map(Source::script).transpose()?;
-    with_host(Flags::default(), Signals::End, |host| {
+    // An override is known by the name that imports give it.
+    let path = arguments.script.as_deref().map(|path| path.strip_prefix(".").unwrap_or(path));
+    let source = path.map(Source::script).transpose()?;
+    outdated_overrides().iter().for_each(|warning| tracing::warn!("{warning}"));
+    with_host(Flags::default(), |host| {
         let files = match source {
             Some(source) => check::script(&host, source),
             None => check::everything(&host),

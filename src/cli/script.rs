@@ -77,7 +77,10 @@ pub fn reference() -> Result<u8> {
     })
 }
 
-pub(super) fn with_host(flags: Flags, work: impl FnOnce(Arc<Host>) -> Result<u8> + Send + 'static) -> Result<u8> {
+pub(super) fn with_host(
+    flags: Flags,
+    work: impl FnOnce(Arc<Host>) -> Result<u8> + Send + 'static,
+) -> Result<u8> {
     let runtime = super::runtime()?;
     let host = Host::new(flags.settled()?, runtime.handle().clone());
     signals::interrupt_scripts(&host)?;

@@ -193,11 +193,16 @@ fn to_json(value: Dynamic, depth: usize, secret_text: &dyn Fn(&Secret) -> String
     if depth > MAX_DEPTH {
         Err(too_deep())
     } else if value.is_array() {
-        cast::<Array>(value, "an array")?.into_iter().map(|item| to_json(item, depth + 1, secret_text)).collect()
+        cast::<Array>(value, "an array")?
+            .into_iter()
+            .map(|item| to_json(item, depth + 1, secret_text))
+            .collect()
     } else if value.is_map() {
         let entries = Map::from_script(value)?.into_iter();
         entries
-            .map(|(key, item)| Ok((key.to_string(), to_json(item, depth + 1, secret_text).map_err(|e| e.during(&key))?)))
+            .map(|(key, item)| {
+                Ok((key.to_string(), to_json(item, depth + 1, secret_text).map_err(|e| e.during(&key))?))
+            })
             .collect()
     } else if value.is::<Secret>() {
         Ok(secret_text(&Secret::from_script(value)?).into())

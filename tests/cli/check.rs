@@ -53,7 +53,12 @@ fn valid_rhai_raises_no_alarm() {
 fn a_broken_method_stops_only_the_runs_that_use_it() {
     let sandbox = Sandbox::new();
     sandbox.write("stdlib/methods/mine.rhai", "fn on_cluster() { false }\nfn teardown(stack) { slep(1) }");
-    sandbox.run(["check"]).exits(2).says("mine.rhai:2:").says("lacks plan(stack)").says("save_logs(stack, dir)");
+    sandbox
+        .run(["check"])
+        .exits(2)
+        .says("mine.rhai:2:")
+        .says("lacks plan(stack)")
+        .says("save_logs(stack, dir)");
     let using = |name| format!(r#"import module_path("methods", "{name}") as method; method::on_cluster()"#);
     sandbox.eval(&using("mine")).exits(2).says("did you mean `sleep`?");
     sandbox.eval(&using("local")).succeeds().prints("false").says("may not use");
@@ -66,6 +71,16 @@ fn a_mistake_in_another_phase_does_not_block_teardown() {
     sandbox.write("spec.yaml", "method: local\nmodel: { name: sim }\nlocal: { command: [llmd, sim] }\n");
     sandbox.run(["standup", "--spec", "spec.yaml"]).exits(2).says("no function slep");
     sandbox.run(["teardown", "--spec", "spec.yaml"]).succeeds().says("no function slep");
+}
+
+#[test]
+fn an_override_has_the_functions_that_it_inherits() {
+    let sandbox = Sandbox::new();
+    let method = r#"import "builtin:methods/local" as local; fn standup(stack) { local::standup(stack) }"#;
+    sandbox.write("stdlib/methods/local.rhai", method);
+    sandbox.run(["check", "./stdlib/methods/local.rhai"]).succeeds();
+    sandbox.write("stdlib/hooks.rhai", "fn after_teardwn(stack) {}");
+    sandbox.run(["check"]).exits(2).says("did you mean `after_teardown`?");
 }
 
 #[test]
@@ -91,7 +106,10 @@ fn values_behave_as_documented() {
         ("sleep(0); sleep(0.0); `${10 / 9} ${1.0 * 1 / 4}`", "1 0.25"),
         ("fn f() { #{ a: #{ b: [#{ c: #{ d: [#{ e: 5 }] } }] } } } f().a.b[0].c.d[0].e", "5"),
         ("#{ warmup: 1, main: 2 }.keys()[0]", "main"),
-        ("let pods = []; for i in 0..20000 { pods.push(#{ metadata: #{ name: `p${i}` } }); } pods.len", "20000"),
+        (
+            "let pods = []; for i in 0..20000 { pods.push(#{ metadata: #{ name: `p${i}` } }); } pods.len",
+            "20000",
+        ),
     ] {
         assert_eq!(sandbox.eval(code).succeeds().stdout.trim_end(), value, "{code}");
     }

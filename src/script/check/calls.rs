@@ -25,7 +25,11 @@ pub struct Natives(HashMap<String, HashSet<usize>>);
 impl Natives {
     pub fn of(engine: &Engine) -> Self {
         let mut arities = HashMap::<_, HashSet<_>>::new();
-        let all = engine.collect_fn_metadata(None, |f| Some((f.metadata.name.to_string(), f.metadata.num_params)), true);
+        let all = engine.collect_fn_metadata(
+            None,
+            |f| Some((f.metadata.name.to_string(), f.metadata.num_params)),
+            true,
+        );
         for (name, arity) in all.into_iter().filter(|(name, _)| is_word(name)) {
             arities.entry(name).or_default().insert(arity);
         }
@@ -83,7 +87,10 @@ impl Judge<'_> {
         match (own, self.natives.has(name, arity)) {
             (Some(own), true) if is_method && !own.uses_this => {
                 let message = format!("this calls the file's own `fn {}`, not the method", own.signature());
-                vec![(at, Error::input(message).hint(format!("rename the function, or write {name}(value, ...)")))]
+                vec![(
+                    at,
+                    Error::input(message).hint(format!("rename the function, or write {name}(value, ...)")),
+                )]
             }
             (Some(_), _) => Vec::new(),
             (None, true) => self.unknown_options(call, arity),
@@ -112,16 +119,19 @@ impl Judge<'_> {
         let (alias, name) = (call.namespace.to_string(), call.name.as_str());
         // An alias may name several modules in one file. If one of them is unknown, so is the answer.
         let imports = self.file.imports.iter().filter(|import| import.alias == alias);
-        let modules: Vec<&File> = imports.map(|import| self.program.file(import.file.as_ref()?)).collect::<Option<_>>()?;
+        let modules: Vec<&File> =
+            imports.map(|import| self.program.file(import.file.as_ref()?)).collect::<Option<_>>()?;
         let functions = modules.iter().flat_map(|module| self.program.functions(module));
         let functions: Vec<&Function> = functions.filter(|function| !function.is_private).collect();
         if modules.is_empty() || functions.iter().any(|function| function.is(name, call.args.len())) {
             return None;
         }
         let namesakes = functions.iter().filter(|function| function.name == name);
-        let signatures: Vec<_> = namesakes.map(|function| format!("{alias}::{}", function.signature())).collect();
+        let signatures: Vec<_> =
+            namesakes.map(|function| format!("{alias}::{}", function.signature())).collect();
         Some(if signatures.is_empty() {
-            let names: std::collections::BTreeSet<_> = functions.iter().map(|function| &function.name).collect();
+            let names: std::collections::BTreeSet<_> =
+                functions.iter().map(|function| &function.name).collect();
             Error::input(format!("there is no function {alias}::{name}")).suggest(name, names)
         } else {
             miscounted(&format!("function {alias}::{name}"), call.args.len(), &signatures)
@@ -132,7 +142,8 @@ impl Judge<'_> {
         let Some(Expr::Map(map, at)) = call.args.last() else { return Vec::new() };
         let overloads = || self.primitives.iter().filter(|primitive| primitive.name() == call.name.as_str());
         let taking_options = overloads().filter(|primitive| primitive.parameters().len() + 1 == arity);
-        let known: Vec<&str> = taking_options.flat_map(|primitive| &primitive.options).map(|(name, _)| *name).collect();
+        let known: Vec<&str> =
+            taking_options.flat_map(|primitive| &primitive.options).map(|(name, _)| *name).collect();
         let may_be_data = overloads().any(|primitive| primitive.parameters().len() == arity);
         if known.is_empty() || may_be_data {
             return Vec::new();
@@ -146,7 +157,8 @@ impl Judge<'_> {
         });
         let findings: Vec<Finding> = unknown.collect();
         // One of Rhai's own functions may share the name, and take the map as data.
-        if findings.is_empty() || failure::rhai_functions(&call.name).iter().any(|(count, _)| *count == arity) {
+        if findings.is_empty() || failure::rhai_functions(&call.name).iter().any(|(count, _)| *count == arity)
+        {
             return Vec::new();
         }
         findings
@@ -156,7 +168,11 @@ impl Judge<'_> {
     fn data_race(&self, chain: &Expr) -> Option<Finding> {
         let links = links(chain);
         let [Expr::Variable(variable, ..), first, ..] = links[..] else { return None };
-        let first = if let Expr::MethodCall(call, _) = first { Some(call.name.as_str()) } else { literal_key(first) }?;
+        let first = if let Expr::MethodCall(call, _) = first {
+            Some(call.name.as_str())
+        } else {
+            literal_key(first)
+        }?;
         // A handle is copied, not locked, and only its primitives tell one from a map.
         if self.primitives.iter().any(|primitive| primitive.name() == first) {
             return None;
@@ -173,5 +189,6 @@ impl Judge<'_> {
 
 fn miscounted(what: &str, given: usize, signatures: &[String]) -> Error {
     let plural = if given == 1 { "" } else { "s" };
-    Error::input(format!("there is no {what} that takes {given} argument{plural}")).hint(failure::usage(signatures))
+    Error::input(format!("there is no {what} that takes {given} argument{plural}"))
+        .hint(failure::usage(signatures))
 }

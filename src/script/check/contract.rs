@@ -40,7 +40,8 @@ pub fn folders() -> impl Iterator<Item = &'static str> {
 
 pub fn breach(file: &str, functions: &[&Function]) -> Option<Error> {
     let folder = Path::new(file).parent()?;
-    let contract = CONTRACTS.iter().find(|contract| folder.ends_with(Path::new(STDLIB).join(contract.folder)))?;
+    let contract =
+        CONTRACTS.iter().find(|contract| folder.ends_with(Path::new(STDLIB).join(contract.folder)))?;
     let answer = |name: &str| functions.iter().find(|function| function.name == name)?.constant;
     let conditional = contract.when.iter().filter(|(name, value, _)| answer(name) == Some(*value));
     let required = contract.always.iter().chain(conditional.flat_map(|(_, _, signatures)| *signatures));

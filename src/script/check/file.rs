@@ -40,7 +40,11 @@ impl File {
                 let (path, alias) = &**import;
                 imports.push(Import {
                     alias: alias.name.to_string(),
-                    path: if let Expr::StringConstant(path, _) = path { Some(path.to_string()) } else { None },
+                    path: if let Expr::StringConstant(path, _) = path {
+                        Some(path.to_string())
+                    } else {
+                        None
+                    },
                     file: None,
                     is_top_level: ast.statements().iter().any(|top| std::ptr::eq(top, *statement)),
                     at: path.position(),

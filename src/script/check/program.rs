@@ -10,7 +10,6 @@ use super::calls::{Judge, Natives};
 use super::file::{File, Function};
 use super::syntax::Callbacks;
 use super::{STDLIB, contract};
-use crate::builtin;
 use crate::error::Error;
 use crate::script::host::lock;
 use crate::script::primitive::Catalog;
@@ -23,25 +22,25 @@ pub struct Program<'a> {
     doubts_built_ins: bool,
     /// `None` for a file that does not parse.
     files: BTreeMap<String, Option<File>>,
-    unreadable: Vec<Error>,
+    load_errors: Vec<Error>,
 }
 
 impl<'a> Program<'a> {
     pub fn new(host: &'a Host, engine: &'a Engine, doubts_built_ins: bool) -> Self {
-        Self { host, engine, doubts_built_ins, files: BTreeMap::new(), unreadable: Vec::new() }
+        Self { host, engine, doubts_built_ins, files: BTreeMap::new(), load_errors: Vec::new() }
     }
 
     pub fn add_file(&mut self, path: &Path) {
         match Source::file(path) {
             Ok(source) => self.add(source),
-            Err(error) => self.unreadable.push(error),
+            Err(error) => self.load_errors.push(error),
         }
     }
 
     pub fn import(&mut self, path: &str) {
         match modules::find(None, path) {
             Ok(source) => self.add(source),
-            Err(error) => self.unreadable.push(error),
+            Err(error) => self.load_errors.push(error),
         }
     }
 
@@ -52,12 +51,13 @@ impl<'a> Program<'a> {
         self.files.insert(source.name.clone(), None);
         let mut file = match self.host.state::<Sources>().compile(self.engine, &Scope::new(), &source) {
             Ok(ast) => File::new(ast),
-            Err(error) => return self.unreadable.push(error),
+            Err(error) => return self.load_errors.push(error),
         };
+        self.load_errors.extend(modules::refuse_unknown_hooks(self.engine, &source, &file.ast).err());
         // Kept for the whole run: a module checked later may be handed a map that was made here.
         lock(&self.host.state::<Mutex<Callbacks>>()).learn(&file.ast, !source.name.starts_with(BUILT_IN));
 
-        if let Some(original) = original_of(&source.name) {
+        if let Some(original) = modules::original(&source) {
             file.original = Some(original.name.clone());
             self.add(original);
         }
@@ -69,7 +69,7 @@ impl<'a> Program<'a> {
                         import.file = Some(imported.name.clone());
                         self.add(imported);
                     }
-                    Some(Err(error)) => self.unreadable.push(self.placed(error, &source.name, import.at)),
+                    Some(Err(error)) => self.load_errors.push(self.placed(error, &source.name, import.at)),
                     None => {}
                 }
             }
@@ -100,8 +100,9 @@ impl<'a> Program<'a> {
     }
 
     pub fn findings(&self) -> Vec<Error> {
-        let mut findings = self.unreadable.clone();
-        let (natives, catalog) = (self.host.state::<OnceLock<Natives>>(), self.host.state::<OnceLock<Catalog>>());
+        let mut findings = self.load_errors.clone();
+        let (natives, catalog) =
+            (self.host.state::<OnceLock<Natives>>(), self.host.state::<OnceLock<Catalog>>());
         let primitives: &[Arc<_>] = catalog.get().map_or(&[], |catalog| &catalog.primitives);
         let callbacks = self.host.state::<Mutex<Callbacks>>();
         let callbacks = lock(&callbacks);
@@ -131,9 +132,15 @@ impl<'a> Program<'a> {
     }
 
     /// Imports inside functions wait for a call, so only those at the top level can form a cycle.
-    fn cycle_from<'s>(&'s self, name: &'s str, chain: &mut Vec<&'s str>, seen: &mut BTreeSet<&'s str>) -> Option<Error> {
+    fn cycle_from<'s>(
+        &'s self,
+        name: &'s str,
+        chain: &mut Vec<&'s str>,
+        seen: &mut BTreeSet<&'s str>,
+    ) -> Option<Error> {
         if let Some(start) = chain.iter().position(|outer| *outer == name) {
-            let error = Error::input(format!("imports form a cycle: {} -> {name}", chain[start..].join(" -> ")));
+            let error =
+                Error::input(format!("imports form a cycle: {} -> {name}", chain[start..].join(" -> ")));
             return Some(error.hint("move what they share into a module of its own"));
         }
         let file = self.file(name).filter(|_| seen.insert(name))?;
@@ -147,9 +154,4 @@ impl<'a> Program<'a> {
     fn placed(&self, error: Error, name: &str, at: Position) -> Error {
         Error { detail: self.host.state::<Sources>().excerpt(name, at), ..error }
     }
-}
-
-fn original_of(name: &str) -> Option<Source> {
-    let path = Path::new(name.trim_start_matches("./")).strip_prefix(STDLIB).ok()?.to_str()?;
-    Some(Source { name: format!("{BUILT_IN}{STDLIB}/{path}"), text: builtin::STDLIB.text(path)?.into() })
 }

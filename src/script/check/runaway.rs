@@ -117,9 +117,12 @@ impl Watch {
             Ok(())
         });
         let watch = self.clone();
-        engine.register_fn("pad", move |text: &mut ImmutableString, length: i64, padding: ImmutableString| {
-            watch.pad_text(text, length, &padding)
-        });
+        engine.register_fn(
+            "pad",
+            move |text: &mut ImmutableString, length: i64, padding: ImmutableString| {
+                watch.pad_text(text, length, &padding)
+            },
+        );
         let watch = self.clone();
         engine.register_fn("pad", move |text: &mut ImmutableString, length: i64, padding: char| {
             watch.pad_text(text, length, &padding.to_string())
@@ -129,7 +132,8 @@ impl Watch {
             watch.length(length, 1).map(|length| blob.resize(length.max(blob.len()), byte as u8))
         });
         let watch = self.clone();
-        engine.register_fn("blob", move |length: i64| watch.length(length, 1).map(|length| vec![0_u8; length]));
+        engine
+            .register_fn("blob", move |length: i64| watch.length(length, 1).map(|length| vec![0_u8; length]));
         let watch = self.clone();
         engine.register_fn("blob", move |length: i64, byte: i64| {
             watch.length(length, 1).map(|length| vec![byte as u8; length])
