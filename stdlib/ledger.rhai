@@ -23,10 +23,12 @@ fn open(kind, name, stack) {
     book
 }
 
+/// A folder's experiment.json, with the folder as `dir`.
 fn read(dir) {
     from_json(read_text(`${dir}/experiment.json`)) + #{ dir: dir }
 }
 
+/// Writes what `read` gave back to its folder.
 fn save(book) {
     write_json(`${book.dir}/experiment.json`, book.filter(|key| key != "dir"));
 }

@@ -35,6 +35,7 @@ fn record(stack, dir, started) {
     on_failure(|error| finish(stack, dir, run + #{ status: "failed", error: error }));
 }
 
+/// The summary.json of a results folder, as a map.
 fn summary(dir) {
     from_json(read_text(`${dir}/summary.json`))
 }

@@ -18,6 +18,7 @@ fn or_found_by_name(stack) {
     stack + #{ method: "existing", place: stack.method }
 }
 
+/// Whether the stack's method needs a cluster.
 fn on_cluster(stack) {
     import method(stack) as method;
     method::on_cluster()

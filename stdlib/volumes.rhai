@@ -11,6 +11,7 @@ const DEFAULTS = #{
     lifetime: "6h", // after which the pod goes by itself, should llmd be killed
 };
 
+/// What `with_volume` calls. The options are `cluster`, `image`, `path`, `user`, `group` and `lifetime`.
 fn open(claim, body, options) {
     for key in options.keys().filter(|key| key !in global::DEFAULTS) {
         fail(`with_volume has no option ${key}`, #{ kind: "input", hint: `choose from: ${global::DEFAULTS.keys().join(", ")}` });

@@ -6,6 +6,7 @@ mod compare;
 mod eject;
 mod load;
 mod load_shape;
+mod reference;
 mod report;
 mod script;
 mod signals;
@@ -90,8 +91,8 @@ enum Command {
     Completions { shell: clap_complete::Shell },
     /// Serve a simulated model
     Sim(sim::Arguments),
-    /// Print the script reference as Markdown
-    Reference,
+    /// Print the reference of the primitives or the stdlib, or definitions for an editor
+    Reference(reference::Arguments),
 }
 
 pub fn main() -> ExitCode {
@@ -160,7 +161,7 @@ fn dispatch(cli: Cli) -> Result<u8> {
             Command::Upload(arguments) => upload::run(arguments),
             Command::Completions { shell } => Ok(completions(shell)),
             Command::Sim(arguments) => sim::run(arguments),
-            Command::Reference => script::reference(),
+            Command::Reference(arguments) => reference::run(arguments),
         },
     }
 }

@@ -70,9 +70,9 @@ pub fn repl(flags: Flags) -> Result<u8> {
     with_host(Flags { on_failure: None, ..flags }, repl::run)
 }
 
-pub fn reference() -> Result<u8> {
-    with_host(Flags::default(), |host| {
-        progress::data(Session::new(host)?.reference().trim_end());
+pub fn reference(page: crate::script::Page) -> Result<u8> {
+    with_host(Flags::default(), move |host| {
+        progress::data(Session::new(host)?.reference(page)?.trim_end());
         Ok(0)
     })
 }

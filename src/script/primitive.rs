@@ -29,10 +29,12 @@ pub struct Primitive {
     pub doc: &'static str,
     pub options: Vec<(&'static str, &'static str)>,
     pub example: &'static str,
+    pub parameter_types: Vec<&'static str>,
+    pub return_type: &'static str,
 }
 
 impl Primitive {
-    fn head(&self) -> &'static str {
+    pub fn head(&self) -> &'static str {
         self.signature.split('(').next().unwrap_or_default()
     }
 
@@ -129,7 +131,8 @@ impl Declaration<'_, '_> {
         self
     }
 
-    pub fn bind<Arguments, B: Binding<Arguments>>(self, binding: B) {
+    pub fn bind<Arguments, B: Binding<Arguments>>(mut self, binding: B) {
+        (self.primitive.parameter_types, self.primitive.return_type) = B::types();
         self.register(B::selectors(), Arc::new(move |call, arguments| binding.invoke(call, arguments)));
     }
 
@@ -203,6 +206,8 @@ impl Call<'_> {
 
 /// A closure that takes a [`Call`] and then the primitive's arguments.
 pub trait Binding<Arguments>: Send + Sync + 'static {
+    /// The types of the parameters and of the result, as an editor shows them.
+    fn types() -> (Vec<&'static str>, &'static str);
     fn selectors() -> Vec<Vec<TypeId>>;
     fn invoke(&self, call: &Call, arguments: &mut [&mut Dynamic]) -> Outcome<Dynamic>;
 }
@@ -214,6 +219,10 @@ macro_rules! binding {
             F: Fn(&Call, $($Type),*) -> Outcome<R> + Send + Sync + 'static,
             R: IntoScript,
         {
+            fn types() -> (Vec<&'static str>, &'static str) {
+                (vec![$($Type::TYPE),*], R::TYPE)
+            }
+
             fn selectors() -> Vec<Vec<TypeId>> {
                 vec![$($Type::selectors()),*]
             }

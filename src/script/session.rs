@@ -117,9 +117,8 @@ impl Session {
                 && *error.err_type() == ParseErrorType::BadInput(LexError::UnterminatedString))
     }
 
-    /// The reference of every primitive, as Markdown.
-    pub fn reference(&self) -> String {
-        self.host.state::<OnceLock<Catalog>>().get().map(super::api::help::reference).unwrap_or_default()
+    pub fn reference(&self, page: super::Page) -> Result<String> {
+        page.write(self.host.state::<OnceLock<Catalog>>().get_or_init(Catalog::default))
     }
 
     fn keep_imports(&mut self, ast: &AST) {

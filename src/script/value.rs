@@ -39,6 +39,9 @@ impl Handle for Secret {
 
 /// A type that a primitive takes as an argument or an option.
 pub trait FromScript: Sized + 'static {
+    /// Its name in the editor definitions.
+    const TYPE: &'static str = "?";
+
     /// The script types that select this overload when it comes first. Any type by default, so that
     /// a wrong one gets an error that names the parameter.
     fn selectors() -> Vec<TypeId> {
@@ -65,14 +68,18 @@ fn cast<T: Clone + 'static>(value: Dynamic, expected: &str) -> Result<T> {
 }
 
 macro_rules! native {
-    ($($type:ty: $expected:literal),*) => {$(
+    ($($type:ty: $name:literal $expected:literal),*) => {$(
         impl FromScript for $type {
+            const TYPE: &'static str = $name;
+
             fn from_script(value: Dynamic) -> Result<Self> {
                 cast(value, $expected)
             }
         }
 
         impl IntoScript for $type {
+            const TYPE: &'static str = $name;
+
             fn into_script(self) -> Dynamic {
                 self.into()
             }
@@ -80,9 +87,11 @@ macro_rules! native {
     )*};
 }
 
-native!(bool: "true or false", String: "a string", FnPtr: "a closure", Dynamic: "a value");
+native!(bool: "bool" "true or false", String: "String" "a string", FnPtr: "FnPtr" "a closure", Dynamic: "?" "a value");
 
 impl<H: Handle> FromScript for H {
+    const TYPE: &'static str = H::NAME;
+
     fn selectors() -> Vec<TypeId> {
         vec![TypeId::of::<H>()]
     }
@@ -93,12 +102,16 @@ impl<H: Handle> FromScript for H {
 }
 
 impl FromScript for f64 {
+    const TYPE: &'static str = "float";
+
     fn from_script(value: Dynamic) -> Result<Self> {
         value.as_int().map_or_else(|_| cast(value, "a number"), |whole| Ok(whole as f64))
     }
 }
 
 impl FromScript for i64 {
+    const TYPE: &'static str = "int";
+
     fn from_script(value: Dynamic) -> Result<Self> {
         match value.as_float() {
             Ok(number) if number.fract() == 0.0 => Ok(number as i64),
@@ -109,6 +122,8 @@ impl FromScript for i64 {
 }
 
 impl FromScript for usize {
+    const TYPE: &'static str = "int";
+
     fn from_script(value: Dynamic) -> Result<Self> {
         let number = i64::from_script(value)?;
         number.try_into().map_err(|_| Error::input(format!("expected zero or more, found {number}")))
@@ -130,6 +145,8 @@ impl FromScript for Duration {
 }
 
 impl FromScript for PathBuf {
+    const TYPE: &'static str = "String";
+
     fn from_script(value: Dynamic) -> Result<Self> {
         cast::<ImmutableString>(value, "a path").map(|path| path.as_str().into())
     }
@@ -142,6 +159,8 @@ impl<T: FromScript> FromScript for Option<T> {
 }
 
 impl<T: FromScript> FromScript for Vec<T> {
+    const TYPE: &'static str = "Array";
+
     fn from_script(value: Dynamic) -> Result<Self> {
         let items = cast::<Array>(value, "an array")?.into_iter().enumerate();
         items
@@ -151,6 +170,8 @@ impl<T: FromScript> FromScript for Vec<T> {
 }
 
 impl FromScript for Map {
+    const TYPE: &'static str = "Map";
+
     fn from_script(value: Dynamic) -> Result<Self> {
         cast(value, "a map")
     }
@@ -215,12 +236,17 @@ fn to_json(value: Dynamic, depth: usize, secret_text: &dyn Fn(&Secret) -> String
 
 /// A type that a primitive returns.
 pub trait IntoScript {
+    /// Its name in the editor definitions.
+    const TYPE: &'static str = "?";
+
     fn into_script(self) -> Dynamic;
 }
 
 macro_rules! into_dynamic {
-    ($($type:ty),*) => {$(
+    ($($type:ty: $name:literal),*) => {$(
         impl IntoScript for $type {
+            const TYPE: &'static str = $name;
+
             fn into_script(self) -> Dynamic {
                 self.into()
             }
@@ -228,15 +254,19 @@ macro_rules! into_dynamic {
     )*};
 }
 
-into_dynamic!((), i64, f64, Map, &'static str);
+into_dynamic!((): "()", i64: "int", f64: "float", Map: "Map", &'static str: "String");
 
 impl<H: Handle> IntoScript for H {
+    const TYPE: &'static str = H::NAME;
+
     fn into_script(self) -> Dynamic {
         Dynamic::from(self)
     }
 }
 
 impl IntoScript for PathBuf {
+    const TYPE: &'static str = "String";
+
     fn into_script(self) -> Dynamic {
         self.display().to_string().into()
     }
@@ -249,6 +279,8 @@ impl<T: IntoScript> IntoScript for Option<T> {
 }
 
 impl<T: IntoScript> IntoScript for Vec<T> {
+    const TYPE: &'static str = "Array";
+
     fn into_script(self) -> Dynamic {
         Dynamic::from_array(self.into_iter().map(T::into_script).collect())
     }

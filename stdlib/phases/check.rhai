@@ -1,3 +1,4 @@
+//! Finds what is wrong with a stack before any cluster is touched.
 import "phases/baseline" as baseline;
 import "phases/upload" as upload;
 import "stacks" as stacks;

@@ -1,3 +1,4 @@
+//! Refuses a stack that this cluster cannot run, before anything is created.
 import "stacks" as stacks;
 
 fn phase(stack) {

@@ -1,3 +1,4 @@
+//! Sends the load and collects the results.
 import "job" as job;
 import "job/manifest" as manifest;
 import "results" as results;

@@ -1,3 +1,4 @@
+//! Deploys a stack and waits until it is ready.
 import "phases/endpoint" as endpoint;
 import "phases/plan" as plan;
 import "server/checks" as checks;

@@ -1,3 +1,4 @@
+//! Deletes what llmd created for a stack.
 import "job" as job;
 import "spawned" as spawned;
 import "stacks" as stacks;

@@ -22,6 +22,7 @@ mod support;
 
 mod nightly;
 mod picker;
+mod reference;
 mod repl;
 mod report;
 mod scripts;

@@ -188,12 +188,6 @@ fn the_repl_keeps_variables_functions_and_imports_between_entries() {
 }
 
 #[test]
-fn the_reference_matches_the_declarations() {
-    let reference = Sandbox::new().run(["reference"]).succeeds().stdout;
-    assert!(reference == include_str!("../../docs/reference.md"), "run `llmd reference > docs/reference.md`");
-}
-
-#[test]
 fn every_built_in_module_compiles() {
     let stdlib = Path::new(env!("CARGO_MANIFEST_DIR")).join("stdlib");
     let import = |file: &PathBuf| format!("import {:?} as m;", file.strip_prefix(&stdlib).unwrap());

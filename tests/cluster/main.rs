@@ -28,6 +28,7 @@ mod nightly;
 mod objects;
 mod ome;
 mod ome_operator;
+mod reference;
 mod repl;
 mod scenarios;
 mod shell_pod;

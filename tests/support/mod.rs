@@ -3,6 +3,7 @@
 // Each test binary uses its own part of this module.
 #![allow(dead_code)]
 
+pub mod examples;
 pub mod hub;
 pub mod store;
 pub mod terminal;

@@ -27,7 +27,7 @@ pub fn declare(api: &mut Api) {
     .option("warnings", "Sentences for the summary's warnings.")
     .options(&[BUDGET_OPTION])
     .options(JUDGING_OPTIONS)
-    .example(r#"read_results("aiperf", "artifacts", "results", #{ model: "sim" }).problems"#)
+    .example(r#"read_results("aiperf", "artifacts", "converted", #{ model: "sim" }).problems"#)
     .bind(read_results);
 }
 

@@ -43,7 +43,7 @@ pub fn declare(api: &mut Api) {
     )
     .options(&CHART)
     .option("share", "Let other stacks use it as it is. It goes with the last. Default: false.")
-    .example(r#"cluster(stack).helm("web", "./chart", #{ values: #{ replicas: 2 } })"#)
+    .example(r#"cluster(#{ name: "demo", method: "standalone" }).helm("web", "./chart", #{ values: #{ replicas: 2 } })"#)
     .bind(|call: &Call, k: ClusterHandle, release: String, reference: String| {
         k.bound()?;
         let (chart, share) = (chart(call, release, reference)?, call.option("share")?.unwrap_or(false));

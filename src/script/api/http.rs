@@ -44,7 +44,7 @@ pub fn declare(api: &mut Api) {
     )
     .options(OPTIONS)
     .option("address", "The IP address to connect to, in place of asking DNS.")
-    .example(r#"http("http://localhost:8000/v1/models").json"#)
+    .example(r#"http("http://127.0.0.1:8000/v1/models").json"#)
     .bind(|call: &Call, url: String| {
         let address = call.option::<String>("address")?.map(|address| address.parse()).transpose();
         let address = address.context(Kind::Input, "http: option `address`")?;

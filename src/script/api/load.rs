@@ -58,7 +58,7 @@ pub fn declare(api: &mut Api) {
         .options(PLAN_OPTIONS)
         .options(JUDGING_OPTIONS)
         .option("pods", "How many pods share the load. Default: 1.")
-        .example(r#"pack_load("packed", "http://model:8000", #{ model: "sim", pods: 2 })"#)
+        .example(r#"pack_load("packed", "http://127.0.0.1:8000", #{ model: "sim", pods: 2 })"#)
         .bind(|call: &Call, folder: PathBuf, url: String| {
             let plan = plan(call, &url, count(call, "pods")?.unwrap_or(1))?;
             if !call.dry_run(format_args!("pack the load into {}", folder.display())) {
@@ -72,7 +72,7 @@ pub fn declare(api: &mut Api) {
         "Joins the pods' results and returns the summary. A missing or unfinished shard fails the verdict, \
          and what it recorded is kept. Throws if no shard left anything. A dry run returns `()`.",
     )
-    .example(r#"merge_load(["shards/0", "shards/1"], "results").passed"#)
+    .example(r#"merge_load(["shards/0", "shards/1"], "merged").passed"#)
     .bind(|call: &Call, shards: Vec<PathBuf>, out: PathBuf| {
         if call.dry_run(format_args!("merge results into {}", out.display())) {
             return Ok(None);

@@ -49,7 +49,9 @@ pub fn declare(api: &mut Api) {
          returns false. A lost connection is resumed.",
     )
     .options(&[FOLLOW_TIMEOUT])
-    .example(r#"cluster().pod("cli").follow_logs(|line| print(line), #{ timeout: "10m" })"#)
+    .example(
+        r#"cluster().pod("cli").follow_logs(|line| { print(line); line != "ready" }, #{ timeout: "1m" })"#,
+    )
     .bind(follow);
 
     api.declare("k.logs(selector)", "A map from the name of each pod with these labels to its log.")
@@ -63,7 +65,7 @@ pub fn declare(api: &mut Api) {
         "Like `pod.follow_logs`, for all the pods that have these labels now. The closure gets a pod's name and a line.",
     )
     .options(&[FOLLOW_TIMEOUT, CONTAINER])
-    .example(r#"cluster().follow_logs("app=web", |pod, line| print(`${pod}: ${line}`))"#)
+    .example(r#"cluster().follow_logs("job-name=load", |pod, line| print(`${pod}: ${line}`))"#)
     .bind(follow_by_selector);
 }
 

@@ -11,7 +11,7 @@ mod data;
 mod files;
 mod foreign;
 mod helm;
-pub mod help;
+mod help;
 mod http;
 mod hub;
 mod lines;

@@ -117,7 +117,7 @@ pub fn declare(api: &mut Api) {
         "Deletes an object, if it exists, and waits until it and its pods are gone. A stack handle deletes only the stack's own.",
     )
     .options(&[DELETE_TIMEOUT])
-    .example(r#"cluster().delete("deploy/web")"#)
+    .example(r#"cluster().delete("configmap/old")"#)
     .bind(|call: &Call, k: ClusterHandle, target: String| {
         let timeout = delete_timeout(call)?;
         if call.dry_run(format_args!("delete {target}")) {

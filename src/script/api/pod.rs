@@ -66,7 +66,7 @@ pub fn declare(api: &mut Api) {
     .option("stdout_file", "Streams standard output to this file, with secrets masked.")
     .option("stderr_file", "The same for standard error.")
     .option("on_line", "A closure to call with each line of either output as it comes.")
-    .example(r#"cluster().pod("cli").exec(["ls", "/data"], #{ timeout: "10m" }).stdout"#)
+    .example(r#"cluster().pod("cli").exec(["ls", "/work"], #{ timeout: "10m" }).stdout"#)
     .bind(exec);
 }
 

@@ -61,14 +61,14 @@ pub fn declare(api: &mut Api) {
     .bind(|_: &Call, stack: Value| Ok(id_of(&stack)?));
 
     api.declare("k.stack_id", "The id of the stack that the handle is bound to.")
-        .example("cluster(stack).stack_id")
+        .example(r#"cluster(#{ name: "demo", method: "standalone" }).stack_id"#)
         .bind(|_: &Call, k: ClusterHandle| Ok(k.bound()?.id.clone()));
 
     api.declare(
         "k.remember(key, value)",
         "Keeps up to 16 KiB in the stack's record until teardown. `()` forgets it.",
     )
-    .example(r#"cluster(stack).remember("port", 8000)"#)
+    .example(r#"cluster(#{ name: "demo", method: "standalone" }).remember("port", 8000)"#)
     .bind(|call: &Call, k: ClusterHandle, key: String, value: Value| {
         if call.host.flags.dry_run {
             lock(&k.bound()?.dry_run_facts).insert(key, value);
@@ -78,7 +78,7 @@ pub fn declare(api: &mut Api) {
     });
 
     api.declare("k.recall(key)", "What this or an earlier process remembered, or `()`.")
-        .example(r#"cluster(stack).recall("port") ?? 8000"#)
+        .example(r#"cluster(#{ name: "demo", method: "standalone" }).recall("port") ?? 8000"#)
         .bind(|call: &Call, k: ClusterHandle, key: String| {
             if call.host.flags.dry_run {
                 return Ok(lock(&k.bound()?.dry_run_facts).get(&key).cloned());
@@ -92,7 +92,7 @@ pub fn declare(api: &mut Api) {
     )
     .options(&[DEEP, DELETE_TIMEOUT])
     .option("spare", "Objects, as `kind/name`, to leave in place and in the record.")
-    .example("cluster(stack).teardown(#{ deep: true }).deleted")
+    .example(r#"cluster(#{ name: "demo", method: "standalone" }).teardown(#{ deep: true }).deleted"#)
     .bind(|call: &Call, k: ClusterHandle| {
         let (deep, timeout) = (call.option("deep")?.unwrap_or(false), delete_timeout(call)?);
         if call.dry_run(format_args!("tear down stack {}", k.bound()?.id)) {
@@ -109,7 +109,7 @@ pub fn declare(api: &mut Api) {
 
     api.declare("k.inventory()", "What `teardown` would return, with nothing changed.")
         .options(&[DEEP])
-        .example("cluster(stack).inventory().kept")
+        .example(r#"cluster(#{ name: "demo", method: "standalone" }).inventory().kept"#)
         .bind(|call: &Call, k: ClusterHandle| {
             let deep = call.option("deep")?.unwrap_or(false);
             Ok(data(&call.block_on(async { k.stack().await?.inventory(deep).await })?)?)

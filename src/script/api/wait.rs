@@ -63,7 +63,7 @@ pub fn declare(api: &mut Api) {
 
     api.declare("k.wait_gone(target)", "Waits until an object no longer exists.")
         .options(&[TIMEOUT])
-        .example(r#"cluster().wait_gone("pod/old")"#)
+        .example(r#"cluster().wait_gone("configmap/old")"#)
         .bind(|call: &Call, k: ClusterHandle, target: String| {
             let timeout = timeout(call)?;
             if call.host.flags.dry_run {
@@ -81,7 +81,7 @@ pub fn declare(api: &mut Api) {
     .option("pods", "A selector. A doomed pod among these ends the wait.")
     .option("must_exist", "With a closure: throw if the object is absent, and do not wait for it to appear.")
     .options(&[TIMEOUT])
-    .example(r#"cluster().wait_for("deploy/web", |o| o.get("status")?.get("readyReplicas") == 1)"#)
+    .example(r#"cluster().wait_for("deploy/web", |o| o.get("status")?.get("readyReplicas") == 2)"#)
     .bind(wait_for);
 
     api.declare(

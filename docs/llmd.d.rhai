@@ -1,0 +1,1540 @@
+// Written by `llmd reference --definitions`.
+module static;
+
+/// Calls `body`, then the cleanups it registered, newest first. Returns its value.
+///
+/// Example:
+///
+///     scope(|| { defer(|| print("second")); print("first"); })
+fn scope(body: FnPtr) -> ?;
+
+/// Calls `body` with each item, in a scope of its own. An error is shown and the next item goes on; at the end, any error throws.
+///
+/// Example:
+///
+///     try_each(["a", "b"], |name| print(name))
+fn try_each(items: Array, body: FnPtr) -> ();
+
+/// Calls `cleanup` when the scope, or else the script, ends in any way. What it captures is copied now.
+///
+/// Example:
+///
+///     defer(|| print("done"))
+fn defer(cleanup: FnPtr) -> ();
+
+/// Like `defer`, but only after an error or an interrupt, which it is given.
+///
+/// Example:
+///
+///     on_failure(|error| warn(error.message))
+fn on_failure(cleanup: FnPtr) -> ();
+
+/// Like `defer`, but only if nothing has failed, newer cleanups included.
+///
+/// Example:
+///
+///     on_success(|| print("all is well"))
+fn on_success(cleanup: FnPtr) -> ();
+
+/// Sets what is shown if a second Ctrl-C ends llmd before its cleanups have run.
+///
+/// Example:
+///
+///     if_abandoned("finish with: llmd teardown --spec local")
+fn if_abandoned(advice: String) -> ();
+
+/// Throws an error: a map of `kind`, `message`, `detail` and `hint`.
+///
+/// Example:
+///
+///     try { fail("no GPUs", #{ hint: "ask for some" }); } catch (error) { print(error.hint); }
+fn fail(message: String) -> ();
+
+/// Throws an error: a map of `kind`, `message`, `detail` and `hint`.
+///
+/// Options, as a map after the arguments:
+/// - `kind`: `input` (exit code 2), `not_found`, `forbidden`, `conflict`, `unreachable`, `timeout` or, by default, `failed`.
+/// - `detail`: Evidence, on any number of lines.
+/// - `hint`: What to do about it.
+///
+/// Example:
+///
+///     try { fail("no GPUs", #{ hint: "ask for some" }); } catch (error) { print(error.hint); }
+fn fail(message: String, options: Map) -> ();
+
+/// Ends the script with code 0, after its cleanups.
+///
+/// Example:
+///
+///     exit()
+fn exit() -> ();
+
+/// Ends the script with that code, after its cleanups. Any but 0 is a failure.
+///
+/// Example:
+///
+///     exit(0)
+fn exit(code: int) -> ();
+
+/// Pauses. A duration is a number of seconds, or text such as "2m".
+///
+/// Example:
+///
+///     sleep("10ms")
+fn sleep(duration: ?) -> ();
+
+/// Calls `attempt` until it does not throw, and returns its value. Pauses grow from 20 ms to 2 s.
+///
+/// Example:
+///
+///     retry(|| read_text("/dev/null"), #{ timeout: "5s", kinds: ["input"] })
+fn retry(attempt: FnPtr) -> ?;
+
+/// Calls `attempt` until it does not throw, and returns its value. Pauses grow from 20 ms to 2 s.
+///
+/// Options, as a map after the arguments:
+/// - `timeout`: When to give up, with the last error. Default: 1m.
+/// - `kinds`: The kinds of error worth another attempt. Default: `["unreachable"]`.
+///
+/// Example:
+///
+///     retry(|| read_text("/dev/null"), #{ timeout: "5s", kinds: ["input"] })
+fn retry(attempt: FnPtr, options: Map) -> ?;
+
+/// The command line's flags, by their long names with `_` for `-`. One not given is `()`.
+///
+/// Example:
+///
+///     flags().dry_run
+fn flags() -> ?;
+
+/// The modules in a stdlib folder, a team's own included.
+///
+/// Example:
+///
+///     module_names("methods")
+fn module_names(folder: String) -> Array;
+
+/// The path to import for a named module in a stdlib folder. Throws, with the nearest name, if there is none.
+///
+/// Example:
+///
+///     import module_path("methods", "local") as method;
+fn module_path(folder: String, name: String) -> String;
+
+/// Calls `body` with each item at once, and returns the values in order. Each call has its own scope and its own copy of what `body` captures. The first error interrupts the rest, and is thrown after their cleanups.
+///
+/// Example:
+///
+///     parallel([1, 2, 3], |n| n * n, #{ limit: 2 })
+fn parallel(items: Array, body: FnPtr) -> Array;
+
+/// Calls `body` with each item at once, and returns the values in order. Each call has its own scope and its own copy of what `body` captures. The first error interrupts the rest, and is thrown after their cleanups.
+///
+/// Options, as a map after the arguments:
+/// - `limit`: How many calls run at a time, up to 256. Default: 32.
+///
+/// Example:
+///
+///     parallel([1, 2, 3], |n| n * n, #{ limit: 2 })
+fn parallel(items: Array, body: FnPtr, options: Map) -> Array;
+
+/// The words after `--` on the command line.
+///
+/// Example:
+///
+///     arguments().len()
+fn arguments() -> Array;
+
+/// The defaults, with each `--name value` after `--` laid over them, and other names refused. A value takes its default's type: a boolean is a switch, an array collects repeats, and `()` is text that may be left out.
+///
+/// Example:
+///
+///     arguments(#{ pods: 2, keep_logs: false }).pods
+fn arguments(defaults: Map) -> Map;
+
+/// Opens a phase, on standard error.
+///
+/// Example:
+///
+///     heading("Standup")
+fn heading(text: String) -> ();
+
+/// Writes a line of progress to standard error.
+///
+/// Example:
+///
+///     info("the server is ready")
+fn info(text: String) -> ();
+
+/// Writes a warning to standard error.
+///
+/// Example:
+///
+///     warn("could not check the storage class")
+fn warn(text: String) -> ();
+
+/// Says what is going on now: one redrawn line on a terminal, an occasional line in a log.
+///
+/// Example:
+///
+///     status("waiting for the model")
+fn status(text: String) -> ();
+
+/// Writes a value as YAML, with secrets masked.
+///
+/// Example:
+///
+///     to_yaml(#{ replicas: 2 })
+fn to_yaml(value: ?) -> String;
+
+/// Reads one YAML document.
+///
+/// Example:
+///
+///     from_yaml("replicas: 2").replicas
+fn from_yaml(text: String) -> ?;
+
+/// Reads every document of a YAML text, as an array.
+///
+/// Example:
+///
+///     yaml_documents("kind: A\n---\nkind: B").map(|object| object.kind)
+fn yaml_documents(text: String) -> ?;
+
+/// Writes a value as JSON on one line, with secrets masked.
+///
+/// Example:
+///
+///     json_text([1, 2])
+fn json_text(value: ?) -> String;
+
+/// Reads JSON.
+///
+/// Example:
+///
+///     from_json("[1, 2]")
+fn from_json(text: String) -> ?;
+
+/// Lays one map over another. Maps merge at every depth; anything else replaces.
+///
+/// Example:
+///
+///     merge(#{ a: #{ b: 1 } }, #{ a: #{ c: 2 } })
+fn merge(base: Map, over: Map) -> Map;
+
+/// Joins strings and numbers into one string.
+///
+/// Example:
+///
+///     ["a", 1].join(", ")
+fn join(items: Array, separator: String) -> String;
+
+/// Lays out rows of strings and numbers in columns.
+///
+/// Example:
+///
+///     print(table(["pod", "restarts"], [["web", 0]]))
+fn table(header: Array, rows: Array) -> String;
+
+/// Quotes text so that a shell reads it as one word, and never as code.
+///
+/// Example:
+///
+///     shell_quote("two words")
+fn shell_quote(word: ?) -> String;
+
+/// A duration as whole seconds, rounded up.
+///
+/// Example:
+///
+///     seconds("2m")
+fn seconds(duration: ?) -> int;
+
+/// Eight random hexadecimal digits, for a name that must not collide.
+///
+/// Example:
+///
+///     `probe-${random_id()}`
+fn random_id() -> String;
+
+/// A number from 0 up to 1 that looks random, and is the same for the same text.
+///
+/// Example:
+///
+///     random_fraction("seed 7, trial 1")
+fn random_fraction(seed: ?) -> float;
+
+/// A URL's `scheme`, `host`, `port`, `authority` (as in a Host header) and `path`, with no slash at its end.
+///
+/// Example:
+///
+///     parse_url("https://example.com/v1").port
+fn parse_url(url: String) -> ?;
+
+/// The time, as `text` in RFC 3339 and as `unix_ms`.
+///
+/// Example:
+///
+///     now().text
+fn now() -> ?;
+
+/// Wraps a token. It goes into manifests and headers as it is, and prints masked everywhere.
+///
+/// Example:
+///
+///     print(secret("hf_example"))
+fn secret(text: String) -> Secret;
+
+/// Reads a UTF-8 file of at most 16 MiB.
+///
+/// Example:
+///
+///     write_text("note.txt", "hello"); read_text("note.txt")
+fn read_text(path: String) -> String;
+
+/// Reads a file of one YAML document.
+///
+/// Example:
+///
+///     write_text("team.yaml", "gpus: 8"); read_yaml("team.yaml").gpus
+fn read_yaml(path: String) -> ?;
+
+/// Reads a JSON file.
+///
+/// Example:
+///
+///     write_json("team.json", #{ gpus: 8 }); read_json("team.json").gpus
+fn read_json(path: String) -> ?;
+
+/// The names of the files and folders directly in a folder, sorted.
+///
+/// Example:
+///
+///     write_text("notes/a.txt", "hello"); list_folder("notes")
+fn list_folder(path: String) -> Array;
+
+/// Writes a file whole or not at all, making its folders, with secrets masked.
+///
+/// Example:
+///
+///     write_text("out/note.txt", "hello")
+fn write_text(path: String, text: String) -> ();
+
+/// Adds to the end of a file, with secrets masked.
+///
+/// Example:
+///
+///     append_text("notes.txt", "one more line\n")
+fn append_text(path: String, text: String) -> ();
+
+/// An environment variable, or `()` if it is unset or empty.
+///
+/// Example:
+///
+///     env("HOME") ?? "/tmp"
+fn env(name: String) -> ?;
+
+/// Like `write_text`, for a value as indented JSON.
+///
+/// Example:
+///
+///     write_json("out/facts.json", #{ gpus: 8 })
+fn write_json(path: String, value: ?) -> ();
+
+/// Whether there is a file or folder at the path.
+///
+/// Example:
+///
+///     path_exists("stdlib")
+fn path_exists(path: String) -> bool;
+
+/// The path as it reads from any folder.
+///
+/// Example:
+///
+///     absolute_path("specs")
+fn absolute_path(path: String) -> String;
+
+/// A new folder that only this user can read, and that goes when llmd ends.
+///
+/// Example:
+///
+///     write_text(temp_folder() + "/note.txt", "hello")
+fn temp_folder() -> String;
+
+/// Renames a file or folder within one file system.
+///
+/// Example:
+///
+///     write_text("draft.txt", "hello"); move_path("draft.txt", "final.txt")
+fn move_path(from: String, to: String) -> ();
+
+/// Removes a file, or a folder with all in it. Absent is fine.
+///
+/// Example:
+///
+///     remove_path("out")
+fn remove_path(path: String) -> ();
+
+/// The lines of a file that are JSON objects, as an array of maps. The file is streamed, so it may be of any size.
+///
+/// Example:
+///
+///     write_text("a.log", `{"msg": "done"}`); json_lines("a.log", #{ containing: ["done"] })
+fn json_lines(path: String) -> Array;
+
+/// The lines of a file that are JSON objects, as an array of maps. The file is streamed, so it may be of any size.
+///
+/// Options, as a map after the arguments:
+/// - `containing`: An array of texts. Only lines that hold one of them are read.
+/// - `fields`: An array of the keys to keep. One that a line lacks is `()`.
+///
+/// Example:
+///
+///     write_text("a.log", `{"msg": "done"}`); json_lines("a.log", #{ containing: ["done"] })
+fn json_lines(path: String, options: Map) -> Array;
+
+/// A time in RFC 3339, or already a number, as seconds since 1970.
+///
+/// Example:
+///
+///     unix_seconds("2026-01-01T00:00:00.5Z")
+fn unix_seconds(time: ?) -> float;
+
+/// The spec that the flags name, as `name`, `path` (for `--spec`, from any folder) and `stacks`. A stack has every key of specs/defaults.yaml; its `huggingface.token` is a secret, or `()`.
+///
+/// Example:
+///
+///     spec().stacks[0].model.name
+fn spec() -> Map;
+
+/// Another spec, by name or path, with this process's flags applied to it.
+///
+/// Example:
+///
+///     spec("cicd/kind").stacks[0].harness.image
+fn spec(name: String) -> Map;
+
+/// Like `spec()`, with these values, by dotted key, laid over the file and the flags. Its `unused` lists the keys that have no effect.
+///
+/// Example:
+///
+///     spec_with(#{ "model.maxModelLen": 4096 }).stacks[0].model.maxModelLen
+fn spec_with(changes: ?) -> Map;
+
+/// Runs an argument list on this machine, with no shell, and returns `code`, `stdout` and `stderr`. A time-out or an interrupt sends it SIGTERM, and kills it with its children after 25 s. A dry run starts nothing.
+///
+/// Example:
+///
+///     run_command(["uname", "-s"]).stdout
+fn run_command(argv: Array) -> ?;
+
+/// Runs an argument list on this machine, with no shell, and returns `code`, `stdout` and `stderr`. A time-out or an interrupt sends it SIGTERM, and kills it with its children after 25 s. A dry run starts nothing.
+///
+/// Options, as a map after the arguments:
+/// - `env`: A map of extra environment variables.
+/// - `timeout`: How long it may take. Default: no limit.
+/// - `check`: Throw unless it exits 0. Default: true.
+/// - `log`: A file that takes both outputs, unmasked. Default: return them, up to 16 MiB each.
+///
+/// Example:
+///
+///     run_command(["uname", "-s"]).stdout
+fn run_command(argv: Array, options: Map) -> ?;
+
+/// The place for a named server on this machine, running or not. Another llmd process is refused it until this one ends.
+///
+/// Example:
+///
+///     local_server("demo").running
+fn local_server(name: String) -> LocalServer;
+
+/// Starts an argument list that runs until `stop`, even after llmd ends. A first word `llmd` is this program.
+///
+/// Example:
+///
+///     let server = local_server("demo"); server.start(["sleep", 60]); server.stop()
+fn start(server: LocalServer, command: Array) -> ();
+
+/// Starts an argument list that runs until `stop`, even after llmd ends. A first word `llmd` is this program.
+///
+/// Options, as a map after the arguments:
+/// - `env`: A map of extra environment variables.
+/// - `facts`: Any data, which `server.facts` gives back in any process.
+///
+/// Example:
+///
+///     let server = local_server("demo"); server.start(["sleep", 60]); server.stop()
+fn start(server: LocalServer, command: Array, options: Map) -> ();
+
+/// Ends the server and its children, by force after 10 s. Returns whether it was running.
+///
+/// Example:
+///
+///     local_server("demo").stop()
+fn stop(server: LocalServer) -> bool;
+
+/// Whether the server is alive.
+///
+/// Example:
+///
+///     local_server("demo").running
+fn get running(server: LocalServer) -> bool;
+
+/// The `facts` it was started with, or `()` if it has not been started since its last `stop`.
+///
+/// Example:
+///
+///     local_server("demo").facts
+fn get facts(server: LocalServer) -> ?;
+
+/// Copies all that it has written to a file, with secrets masked.
+///
+/// Example:
+///
+///     let server = local_server("demo"); server.start(["echo", "hi"]); server.save_log("demo.log")
+fn save_log(server: LocalServer, path: String) -> ();
+
+/// The last lines that it has written.
+///
+/// Example:
+///
+///     let server = local_server("demo"); server.start(["echo", "hi"]); server.log_tail(5)
+fn log_tail(server: LocalServer, lines: int) -> String;
+
+/// A TCP port that nothing listens on at loopback.
+///
+/// Example:
+///
+///     free_port()
+fn free_port() -> int;
+
+/// This run's folder for the stack, made on first use under `--workspace`, else `workDir`, else `./llmd-results`. A stack that has a `folder` gets that.
+///
+/// Example:
+///
+///     results_folder(spec().stacks[0])
+fn results_folder(stack: ?) -> String;
+
+/// This run's folder for the stack, made on first use under `--workspace`, else `workDir`, else `./llmd-results`. A stack that has a `folder` gets that.
+///
+/// Options, as a map after the arguments:
+/// - `separate`: A new folder for some other run's results, which `latest` does not lead to.
+///
+/// Example:
+///
+///     results_folder(spec().stacks[0])
+fn results_folder(stack: ?, options: Map) -> String;
+
+/// The folder that `latest` leads to in the stack's workspace, or `()`.
+///
+/// Example:
+///
+///     latest_results(spec().stacks[0])
+fn latest_results(stack: ?) -> ?;
+
+/// Writes a Benchmark Report v0.2 for each stage of the summary in `dir`. The facts are `engines`, as serving.rhai finds them, `namespace`, `description`, `keywords` and `profile`.
+///
+/// Example:
+///
+///     write_benchmark_reports("results", #{ engines: [], namespace: "", description: "", keywords: [], profile: #{} })
+fn write_benchmark_reports(dir: String, facts: ?) -> ();
+
+/// llmd's version and this machine's user, name, system and processor count.
+///
+/// Example:
+///
+///     host_platform().os
+fn host_platform() -> ?;
+
+/// Writes `report.html` and `summary.csv` in the folder of a run or an experiment. Returns the page's `path`, and in `damage` what was missing or could not be read.
+///
+/// Example:
+///
+///     write_report("llmd-results/latest").path
+fn write_report(dir: String) -> ?;
+
+/// Keeps a map for `take_standup_times`, in this process.
+///
+/// Example:
+///
+///     keep_standup_times(spec().stacks[0], #{ seconds: 12.5, steps: [] })
+fn keep_standup_times(stack: ?, times: ?) -> ();
+
+/// What was last kept for the stack, once, and otherwise ().
+///
+/// Example:
+///
+///     take_standup_times(spec().stacks[0])
+fn take_standup_times(stack: ?) -> ?;
+
+/// Judges the results `b` against the baseline `a`. Returns what `llmd compare --json` prints, with `passed` and `problems`, and its text as `table`. A regression does not throw.
+///
+/// Example:
+///
+///     print(compare("baseline", "llmd-results/latest").table)
+fn compare(a: String, b: String) -> ?;
+
+/// Judges the results `b` against the baseline `a`. Returns what `llmd compare --json` prints, with `passed` and `problems`, and its text as `table`. A regression does not throw.
+///
+/// Options, as a map after the arguments:
+/// - `threshold`: How much worse a figure may get. Default: 0.05.
+/// - `in_progress`: `b` is this script's own run, so its `run.json` may still say `running`.
+///
+/// Example:
+///
+///     print(compare("baseline", "llmd-results/latest").table)
+fn compare(a: String, b: String, options: Map) -> ?;
+
+/// Where a path leads now, through any link such as `latest`.
+///
+/// Example:
+///
+///     real_path(".")
+fn real_path(path: String) -> String;
+
+/// Copies `dir/a` to `destination/a`, at s3://, gs:// or a folder, and verifies it. Returns the counts `uploaded`, `skipped` (already there) and `bytes`. Throws with the names of the files that did not arrive.
+///
+/// Example:
+///
+///     let dir = temp_folder(); write_text(`${dir}/a`, "a"); upload(dir, temp_folder()).uploaded
+fn upload(dir: String, destination: String) -> ?;
+
+/// Copies `dir/a` to `destination/a`, at s3://, gs:// or a folder, and verifies it. Returns the counts `uploaded`, `skipped` (already there) and `bytes`. Throws with the names of the files that did not arrive.
+///
+/// Options, as a map after the arguments:
+/// - `verify`: `checksum`, `read` or `size`. Default: `LLMD_UPLOAD_VERIFY`, else `checksum`.
+/// - `retries`: How often one request is repeated. Default: `LLMD_UPLOAD_RETRIES`, else 10.
+/// - `metadata`: Whether this machine's metadata service may give credentials. Default: `LLMD_UPLOAD_METADATA`, else false.
+///
+/// Example:
+///
+///     let dir = temp_folder(); write_text(`${dir}/a`, "a"); upload(dir, temp_folder()).uploaded
+fn upload(dir: String, destination: String, options: Map) -> ?;
+
+/// Resolves credentials, then writes, verifies and deletes a small file. Throws if an upload would fail.
+///
+/// Example:
+///
+///     check_upload(temp_folder())
+fn check_upload(destination: String) -> ();
+
+/// Resolves credentials, then writes, verifies and deletes a small file. Throws if an upload would fail.
+///
+/// Options, as a map after the arguments:
+/// - `verify`: `checksum`, `read` or `size`. Default: `LLMD_UPLOAD_VERIFY`, else `checksum`.
+/// - `retries`: How often one request is repeated. Default: `LLMD_UPLOAD_RETRIES`, else 10.
+/// - `metadata`: Whether this machine's metadata service may give credentials. Default: `LLMD_UPLOAD_METADATA`, else false.
+///
+/// Example:
+///
+///     check_upload(temp_folder())
+fn check_upload(destination: String, options: Map) -> ();
+
+/// The cluster and namespace that the flags name. It connects on first use. What it applies outlives the script.
+///
+/// Example:
+///
+///     let k = cluster();
+fn cluster() -> Cluster;
+
+/// Like `cluster()`, with options in place of the flags.
+///
+/// Example:
+///
+///     let gateways = connect(#{ namespace: "gateways" });
+fn connect() -> Cluster;
+
+/// Like `cluster()`, with options in place of the flags.
+///
+/// Options, as a map after the arguments:
+/// - `kubeconfig`: A kubeconfig file.
+/// - `context`: A context in the kubeconfig.
+/// - `namespace`: The namespace to work in.
+/// - `server`: An API server's https URL, in place of a kubeconfig.
+/// - `token`: The bearer token for `server`.
+/// - `certificate_authority`: The CA file for `server`. Default: the system's roots.
+///
+/// Example:
+///
+///     let gateways = connect(#{ namespace: "gateways" });
+fn connect(options: Map) -> Cluster;
+
+/// The namespace that the handle works in.
+///
+/// Example:
+///
+///     cluster().namespace
+fn get namespace(k: Cluster) -> String;
+
+/// The kubeconfig context, which is fixed at first use.
+///
+/// Example:
+///
+///     cluster().context
+fn get context(k: Cluster) -> String;
+
+/// The flags that bring another llmd process to this cluster, from any folder.
+///
+/// Example:
+///
+///     cluster().flags.join(" ")
+fn get flags(k: Cluster) -> Array;
+
+/// The API server's URL.
+///
+/// Example:
+///
+///     cluster().server
+fn get server(k: Cluster) -> String;
+
+/// The context's user.
+///
+/// Example:
+///
+///     cluster().user
+fn get user(k: Cluster) -> String;
+
+/// The API server's version.
+///
+/// Example:
+///
+///     cluster().version
+fn get version(k: Cluster) -> String;
+
+/// `openshift`, `gke`, `kind`, `minikube` or `kubernetes`.
+///
+/// Example:
+///
+///     cluster().platform
+fn get platform(k: Cluster) -> String;
+
+/// Applies a map, an array or YAML text on the server side, refusing unknown fields. Returns the object, or an array for an array or several documents.
+///
+/// Example:
+///
+///     cluster().apply(#{ apiVersion: "v1", kind: "ConfigMap", metadata: #{ name: "demo" } })
+fn apply(k: Cluster, manifest: ?) -> ?;
+
+/// Applies a map, an array or YAML text on the server side, refusing unknown fields. Returns the object, or an array for an array or several documents.
+///
+/// Options, as a map after the arguments:
+/// - `keep`: On a stack handle: this claim outlives teardown, unless that is deep.
+/// - `share`: On a stack handle: other stacks may use it too, and it goes with the last.
+/// - `server_dry_run`: Have the server check it, admission included, and store nothing.
+///
+/// Example:
+///
+///     cluster().apply(#{ apiVersion: "v1", kind: "ConfigMap", metadata: #{ name: "demo" } })
+fn apply(k: Cluster, manifest: ?, options: Map) -> ?;
+
+/// Reads the object `kind/name`, or throws `not_found`.
+///
+/// Example:
+///
+///     cluster().get("deploy/web").spec.replicas
+fn get(k: Cluster, target: String) -> ?;
+
+/// Like `get`, but gives `()` if the object does not exist.
+///
+/// Example:
+///
+///     cluster().find("secret/hf-token") != ()
+fn find(k: Cluster, target: String) -> ?;
+
+/// A Secret's values by key, each as a secret, or `()` if it does not exist.
+///
+/// Example:
+///
+///     cluster().secret("hf-token")?.keys()
+fn secret(k: Cluster, name: String) -> ?;
+
+/// Reads JSON from any path of the API server.
+///
+/// Example:
+///
+///     cluster().get_raw("/version").gitVersion
+fn get_raw(k: Cluster, path: String) -> ?;
+
+/// Every object of a kind in the namespace.
+///
+/// Example:
+///
+///     cluster().list("pods").len()
+fn list(k: Cluster, kind: String) -> Array;
+
+/// The objects of a kind whose labels match.
+///
+/// Example:
+///
+///     cluster().list("pods", "app=web")
+fn list(k: Cluster, kind: String, selector: String) -> Array;
+
+/// The objects of a kind whose labels match.
+///
+/// Options, as a map after the arguments:
+/// - `fields`: A field selector, as in `status.phase=Running`.
+/// - `all_namespaces`: Look in the whole cluster.
+///
+/// Example:
+///
+///     cluster().list("pods", "app=web")
+fn list(k: Cluster, kind: String, selector: String, options: Map) -> Array;
+
+/// Merges a map into an object, and returns it. `()` removes a key.
+///
+/// Example:
+///
+///     cluster().patch("deploy/web", #{ spec: #{ replicas: 2 } })
+fn patch(k: Cluster, target: String, changes: ?) -> ?;
+
+/// Deletes an object, if it exists, and waits until it and its pods are gone. A stack handle deletes only the stack's own.
+///
+/// Example:
+///
+///     cluster().delete("configmap/old")
+fn delete(k: Cluster, target: String) -> ();
+
+/// Deletes an object, if it exists, and waits until it and its pods are gone. A stack handle deletes only the stack's own.
+///
+/// Options, as a map after the arguments:
+/// - `timeout`: How long things may take to go. Default: 5m.
+///
+/// Example:
+///
+///     cluster().delete("configmap/old")
+fn delete(k: Cluster, target: String, options: Map) -> ();
+
+/// Whether the cluster has that kind, such as `gateways.gateway.networking.k8s.io`.
+///
+/// Example:
+///
+///     cluster().serves("deployments.apps")
+fn serves(k: Cluster, kind: String) -> bool;
+
+/// The events about an object, oldest first.
+///
+/// Example:
+///
+///     cluster().events("deploy/web").map(|event| event.message)
+fn events(k: Cluster, target: String) -> Array;
+
+/// Waits for a pod, a rollout, a claim, a Job's pods to run, or a Ready or Available condition, and returns the object. A doomed or refused pod ends the wait early.
+///
+/// Example:
+///
+///     cluster().wait_ready("deploy/web", #{ timeout: "2m" })
+fn wait_ready(k: Cluster, target: String) -> ?;
+
+/// Waits for a pod, a rollout, a claim, a Job's pods to run, or a Ready or Available condition, and returns the object. A doomed or refused pod ends the wait early.
+///
+/// Options, as a map after the arguments:
+/// - `timeout`: How long to wait. Default: 10m.
+///
+/// Example:
+///
+///     cluster().wait_ready("deploy/web", #{ timeout: "2m" })
+fn wait_ready(k: Cluster, target: String, options: Map) -> ?;
+
+/// Waits for matching pods to be ready, and returns them by name.
+///
+/// Example:
+///
+///     cluster().wait_pods("app=web", #{ count: 2 })
+fn wait_pods(k: Cluster, selector: String) -> Array;
+
+/// Waits for matching pods to be ready, and returns them by name.
+///
+/// Options, as a map after the arguments:
+/// - `count`: How many must be ready. Default: all that exist, and at least one.
+/// - `timeout`: How long to wait. Default: 10m.
+///
+/// Example:
+///
+///     cluster().wait_pods("app=web", #{ count: 2 })
+fn wait_pods(k: Cluster, selector: String, options: Map) -> Array;
+
+/// Waits for a Job or pod to succeed, and returns it. Throws if it fails or goes.
+///
+/// Example:
+///
+///     cluster().wait_done("job/load")
+fn wait_done(k: Cluster, target: String) -> ?;
+
+/// Waits for a Job or pod to succeed, and returns it. Throws if it fails or goes.
+///
+/// Options, as a map after the arguments:
+/// - `timeout`: How long to wait. Default: 10m.
+///
+/// Example:
+///
+///     cluster().wait_done("job/load")
+fn wait_done(k: Cluster, target: String, options: Map) -> ?;
+
+/// Waits until an object no longer exists.
+///
+/// Example:
+///
+///     cluster().wait_gone("configmap/old")
+fn wait_gone(k: Cluster, target: String) -> ();
+
+/// Waits until an object no longer exists.
+///
+/// Options, as a map after the arguments:
+/// - `timeout`: How long to wait. Default: 10m.
+///
+/// Example:
+///
+///     cluster().wait_gone("configmap/old")
+fn wait_gone(k: Cluster, target: String, options: Map) -> ();
+
+/// Waits until a closure is true of the object, or a condition such as "Ready" or "Ready=False" holds, and returns the object.
+///
+/// Example:
+///
+///     cluster().wait_for("deploy/web", |o| o.get("status")?.get("readyReplicas") == 2)
+fn wait_for(k: Cluster, target: String, until: ?) -> ?;
+
+/// Waits until a closure is true of the object, or a condition such as "Ready" or "Ready=False" holds, and returns the object.
+///
+/// Options, as a map after the arguments:
+/// - `pods`: A selector. A doomed pod among these ends the wait.
+/// - `must_exist`: With a closure: throw if the object is absent, and do not wait for it to appear.
+/// - `timeout`: How long to wait. Default: 10m.
+///
+/// Example:
+///
+///     cluster().wait_for("deploy/web", |o| o.get("status")?.get("readyReplicas") == 2)
+fn wait_for(k: Cluster, target: String, until: ?, options: Map) -> ?;
+
+/// Why a pod is not ready, as a sentence. `()` if it is ready or has succeeded.
+///
+/// Example:
+///
+///     cluster().list("pods").map(|pod| pod_problem(pod))
+fn pod_problem(pod: ?) -> ?;
+
+/// A handle on one container of a pod, for commands, files and logs.
+///
+/// Example:
+///
+///     cluster().pod("cli", #{ container: "main" })
+fn pod(k: Cluster, name: String) -> Pod;
+
+/// A handle on one container of a pod, for commands, files and logs.
+///
+/// Options, as a map after the arguments:
+/// - `container`: Which container. Default: the one that kubectl would pick.
+///
+/// Example:
+///
+///     cluster().pod("cli", #{ container: "main" })
+fn pod(k: Cluster, name: String, options: Map) -> Pod;
+
+/// The pod's name.
+///
+/// Example:
+///
+///     cluster().pod("cli").name
+fn get name(pod: Pod) -> String;
+
+/// Runs a command once, with no shell, and returns `code`, `stdout` and `stderr`. Throws if it exits non-zero, fails to start, or loses its connection before the exit status.
+///
+/// Example:
+///
+///     cluster().pod("cli").exec(["ls", "/work"], #{ timeout: "10m" }).stdout
+fn exec(pod: Pod, argv: Array) -> Map;
+
+/// Runs a command once, with no shell, and returns `code`, `stdout` and `stderr`. Throws if it exits non-zero, fails to start, or loses its connection before the exit status.
+///
+/// Options, as a map after the arguments:
+/// - `timeout`: How long to wait. The command itself is not stopped. Default: no limit.
+/// - `check`: With false, a non-zero exit is returned and not thrown.
+/// - `stdin`: Text or a secret for standard input.
+/// - `stdout_file`: Streams standard output to this file, with secrets masked.
+/// - `stderr_file`: The same for standard error.
+/// - `on_line`: A closure to call with each line of either output as it comes.
+///
+/// Example:
+///
+///     cluster().pod("cli").exec(["ls", "/work"], #{ timeout: "10m" }).stdout
+fn exec(pod: Pod, argv: Array, options: Map) -> Map;
+
+/// Makes `remote` a whole copy of a file or tree, or throws. A tree is merged into an existing folder.
+///
+/// Example:
+///
+///     cluster().pod("cli").copy_to("profile.yaml", "/work/profile.yaml")
+fn copy_to(pod: Pod, local: String, remote: String) -> ();
+
+/// The reverse of `copy_to`. It resumes after a lost connection.
+///
+/// Example:
+///
+///     cluster().pod("cli").copy_from("/work/results", "results")
+fn copy_from(pod: Pod, remote: String, local: String) -> ();
+
+/// Returns the arguments that start this version of llmd in the pod. Unless the image has it, this program and its libraries are first copied under `folder`.
+///
+/// Example:
+///
+///     let pod = cluster().pod("cli"); pod.exec(pod.carry_llmd("/work") + ["--version"])
+fn carry_llmd(pod: Pod, folder: String) -> Array;
+
+/// The container's log, up to 64 MiB. Throws `not_found` if it has none.
+///
+/// Example:
+///
+///     cluster().pod("cli").logs(#{ tail: 20 })
+fn logs(pod: Pod) -> String;
+
+/// The container's log, up to 64 MiB. Throws `not_found` if it has none.
+///
+/// Options, as a map after the arguments:
+/// - `previous`: With true, the log of the container's run before this one.
+/// - `tail`: Only this many lines from the end.
+/// - `timestamps`: With true, each line starts with its time.
+///
+/// Example:
+///
+///     cluster().pod("cli").logs(#{ tail: 20 })
+fn logs(pod: Pod, options: Map) -> String;
+
+/// Streams the log to a file, making its folders, with secrets masked.
+///
+/// Example:
+///
+///     cluster().pod("cli").save_logs("logs/cli.log")
+fn save_logs(pod: Pod, path: String) -> ();
+
+/// Streams the log to a file, making its folders, with secrets masked.
+///
+/// Options, as a map after the arguments:
+/// - `previous`: With true, the log of the container's run before this one.
+/// - `tail`: Only this many lines from the end.
+/// - `timestamps`: With true, each line starts with its time.
+///
+/// Example:
+///
+///     cluster().pod("cli").save_logs("logs/cli.log")
+fn save_logs(pod: Pod, path: String, options: Map) -> ();
+
+/// Calls the closure once with each line, from the first, until the container ends or the closure returns false. A lost connection is resumed.
+///
+/// Example:
+///
+///     cluster().pod("cli").follow_logs(|line| { print(line); line != "ready" }, #{ timeout: "1m" })
+fn follow_logs(pod: Pod, closure: FnPtr) -> ();
+
+/// Calls the closure once with each line, from the first, until the container ends or the closure returns false. A lost connection is resumed.
+///
+/// Options, as a map after the arguments:
+/// - `timeout`: How long to follow before throwing. Default: no limit.
+///
+/// Example:
+///
+///     cluster().pod("cli").follow_logs(|line| { print(line); line != "ready" }, #{ timeout: "1m" })
+fn follow_logs(pod: Pod, closure: FnPtr, options: Map) -> ();
+
+/// A map from the name of each pod with these labels to its log.
+///
+/// Example:
+///
+///     cluster().logs("app=web", #{ tail: 20 })
+fn logs(k: Cluster, selector: String) -> Map;
+
+/// A map from the name of each pod with these labels to its log.
+///
+/// Options, as a map after the arguments:
+/// - `previous`: With true, the log of the container's run before this one.
+/// - `tail`: Only this many lines from the end.
+/// - `timestamps`: With true, each line starts with its time.
+/// - `container`: Which container. Default: the one that kubectl would pick.
+///
+/// Example:
+///
+///     cluster().logs("app=web", #{ tail: 20 })
+fn logs(k: Cluster, selector: String, options: Map) -> Map;
+
+/// Like `pod.follow_logs`, for all the pods that have these labels now. The closure gets a pod's name and a line.
+///
+/// Example:
+///
+///     cluster().follow_logs("job-name=load", |pod, line| print(`${pod}: ${line}`))
+fn follow_logs(k: Cluster, selector: String, closure: FnPtr) -> ();
+
+/// Like `pod.follow_logs`, for all the pods that have these labels now. The closure gets a pod's name and a line.
+///
+/// Options, as a map after the arguments:
+/// - `timeout`: How long to follow before throwing. Default: no limit.
+/// - `container`: Which container. Default: the one that kubectl would pick.
+///
+/// Example:
+///
+///     cluster().follow_logs("job-name=load", |pod, line| print(`${pod}: ${line}`))
+fn follow_logs(k: Cluster, selector: String, closure: FnPtr, options: Map) -> ();
+
+/// Sends one request from this machine and returns `status`, `body` and `json`, which is () unless the body is JSON. Throws `unreachable` if nobody answers.
+///
+/// Example:
+///
+///     http("http://127.0.0.1:8000/v1/models").json
+fn http(url: String) -> ?;
+
+/// Sends one request from this machine and returns `status`, `body` and `json`, which is () unless the body is JSON. Throws `unreachable` if nobody answers.
+///
+/// Options, as a map after the arguments:
+/// - `method`: Default: GET, or POST with `json` or `body`.
+/// - `headers`: A map. Values may be secrets.
+/// - `json`: A value to send as JSON.
+/// - `body`: Text to send as it is.
+/// - `timeout`: How long the whole exchange may take. Default: 60s.
+/// - `check`: With false, a status of 400 and up is returned and not thrown.
+/// - `address`: The IP address to connect to, in place of asking DNS.
+///
+/// Example:
+///
+///     http("http://127.0.0.1:8000/v1/models").json
+fn http(url: String, options: Map) -> ?;
+
+/// Like `http`, to `svc/NAME:PORT` or `pod/NAME:PORT` through a port-forward. A Service with no ready pod, and a refused connection, throw `unreachable`.
+///
+/// Example:
+///
+///     cluster().http("svc/web:8000", "/v1/models").json
+fn http(k: Cluster, target: String, path: String) -> ?;
+
+/// Like `http`, to `svc/NAME:PORT` or `pod/NAME:PORT` through a port-forward. A Service with no ready pod, and a refused connection, throw `unreachable`.
+///
+/// Options, as a map after the arguments:
+/// - `method`: Default: GET, or POST with `json` or `body`.
+/// - `headers`: A map. Values may be secrets.
+/// - `json`: A value to send as JSON.
+/// - `body`: Text to send as it is.
+/// - `timeout`: How long the whole exchange may take. Default: 60s.
+/// - `check`: With false, a status of 400 and up is returned and not thrown.
+/// - `tls_name`: Speak HTTPS, and verify the certificate for this name.
+///
+/// Example:
+///
+///     cluster().http("svc/web:8000", "/v1/models").json
+fn http(k: Cluster, target: String, path: String, options: Map) -> ?;
+
+/// Listens on loopback until closed, and takes each connection to a pod that is ready at that moment.
+///
+/// Example:
+///
+///     cluster().forward("svc/web:8000").url
+fn forward(k: Cluster, target: String) -> Forward;
+
+/// Where a forward listens, as in `http://127.0.0.1:40123`.
+///
+/// Example:
+///
+///     http(cluster().forward("svc/web:8000").url + "/health")
+fn get url(forward: Forward) -> String;
+
+/// Stops listening and ends every connection.
+///
+/// Example:
+///
+///     cluster().forward("svc/web:8000").close()
+fn close(forward: Forward) -> ();
+
+/// A handle whose `apply` labels and records objects as the stack's. It reads `name`, `method` and `namespace.name`, and throws `conflict` if another process is working on that stack.
+///
+/// Example:
+///
+///     let k = cluster(#{ name: "demo", method: "standalone" });
+fn cluster(stack: ?) -> Cluster;
+
+/// The value of the stack's `llmd/stack` label: a DNS label of at most 40 characters.
+///
+/// Example:
+///
+///     stack_id(#{ name: "demo", method: "standalone" })
+fn stack_id(stack: ?) -> String;
+
+/// The id of the stack that the handle is bound to.
+///
+/// Example:
+///
+///     cluster(#{ name: "demo", method: "standalone" }).stack_id
+fn get stack_id(k: Cluster) -> String;
+
+/// Keeps up to 16 KiB in the stack's record until teardown. `()` forgets it.
+///
+/// Example:
+///
+///     cluster(#{ name: "demo", method: "standalone" }).remember("port", 8000)
+fn remember(k: Cluster, key: String, value: ?) -> ();
+
+/// What this or an earlier process remembered, or `()`.
+///
+/// Example:
+///
+///     cluster(#{ name: "demo", method: "standalone" }).recall("port") ?? 8000
+fn recall(k: Cluster, key: String) -> ?;
+
+/// Deletes what the stack made, newest first, and waits until its pods are gone. Returns `deleted`, `kept` (claims) and `in_use` (left to other stacks), as arrays of `kind/name`.
+///
+/// Example:
+///
+///     cluster(#{ name: "demo", method: "standalone" }).teardown(#{ deep: true }).deleted
+fn teardown(k: Cluster) -> ?;
+
+/// Deletes what the stack made, newest first, and waits until its pods are gone. Returns `deleted`, `kept` (claims) and `in_use` (left to other stacks), as arrays of `kind/name`.
+///
+/// Options, as a map after the arguments:
+/// - `deep`: Also remove the stack's kept claims. Default: false.
+/// - `timeout`: How long things may take to go. Default: 5m.
+/// - `spare`: Objects, as `kind/name`, to leave in place and in the record.
+///
+/// Example:
+///
+///     cluster(#{ name: "demo", method: "standalone" }).teardown(#{ deep: true }).deleted
+fn teardown(k: Cluster, options: Map) -> ?;
+
+/// What `teardown` would return, with nothing changed.
+///
+/// Example:
+///
+///     cluster(#{ name: "demo", method: "standalone" }).inventory().kept
+fn inventory(k: Cluster) -> ?;
+
+/// What `teardown` would return, with nothing changed.
+///
+/// Options, as a map after the arguments:
+/// - `deep`: Also remove the stack's kept claims. Default: false.
+///
+/// Example:
+///
+///     cluster(#{ name: "demo", method: "standalone" }).inventory().kept
+fn inventory(k: Cluster, options: Map) -> ?;
+
+/// Checks a profile for llmd's own generator, and returns it as a map. The source is a map, a path, or a name in ./workload/profiles/inference-perf or built in.
+///
+/// Example:
+///
+///     workload("quick", #{ overrides: #{ "load.stages.0.rate": 9 } }).load.stages
+fn workload(source: ?) -> ?;
+
+/// Checks a profile for llmd's own generator, and returns it as a map. The source is a map, a path, or a name in ./workload/profiles/inference-perf or built in.
+///
+/// Options, as a map after the arguments:
+/// - `model`: Fills the profile's placeholders for the model and its tokenizer.
+/// - `url`: Fills the placeholder for the endpoint.
+/// - `max_model_len`: Fills the placeholder for the context length.
+/// - `dataset`: A path that fills the placeholders for a data set's folder and file.
+/// - `overrides`: Values by dotted key, as in `load.stages.0.rate`. One that matches nothing throws.
+///
+/// Example:
+///
+///     workload("quick", #{ overrides: #{ "load.stages.0.rate": 9 } }).load.stages
+fn workload(source: ?, options: Map) -> ?;
+
+/// Like `workload`, for any harness, and with no check of its keys.
+///
+/// Example:
+///
+///     profile("inference-perf", "quick").load.type
+fn profile(harness: String, source: ?) -> ?;
+
+/// Like `workload`, for any harness, and with no check of its keys.
+///
+/// Options, as a map after the arguments:
+/// - `model`: Fills the profile's placeholders for the model and its tokenizer.
+/// - `url`: Fills the placeholder for the endpoint.
+/// - `max_model_len`: Fills the placeholder for the context length.
+/// - `dataset`: A path that fills the placeholders for a data set's folder and file.
+/// - `overrides`: Values by dotted key, as in `load.stages.0.rate`. One that matches nothing throws.
+///
+/// Example:
+///
+///     profile("inference-perf", "quick").load.type
+fn profile(harness: String, source: ?, options: Map) -> ?;
+
+/// The version of the `helm` on the PATH, such as `v4.2.0`, or `()`.
+///
+/// Example:
+///
+///     helm_version() ?? "no helm"
+fn helm_version() -> ?;
+
+/// The objects that a chart makes, as an array, with no cluster asked. `chart` is a name in `repo`, an `oci://` reference or a path.
+///
+/// Example:
+///
+///     helm_template("web", "./chart", #{ values: #{ replicas: 2 } })
+fn helm_template(release: String, chart: String) -> ?;
+
+/// The objects that a chart makes, as an array, with no cluster asked. `chart` is a name in `repo`, an `oci://` reference or a path.
+///
+/// Options, as a map after the arguments:
+/// - `repo`: The URL of the repository that has a chart of this name.
+/// - `version`: The chart's version. Default: the newest.
+/// - `values`: A map. It reaches helm on standard input, so it may hold secrets.
+/// - `timeout`: How long helm may take. Default: 5m.
+/// - `namespace`: The release's namespace. Default: that of `-p`, else `default`.
+///
+/// Example:
+///
+///     helm_template("web", "./chart", #{ values: #{ replicas: 2 } })
+fn helm_template(release: String, chart: String, options: Map) -> ?;
+
+/// Installs or upgrades a release of the handle's stack, and does not wait for its pods. Throws `conflict` if the release is somebody else's.
+///
+/// Example:
+///
+///     cluster(#{ name: "demo", method: "standalone" }).helm("web", "./chart", #{ values: #{ replicas: 2 } })
+fn helm(k: Cluster, release: String, chart: String) -> ();
+
+/// Installs or upgrades a release of the handle's stack, and does not wait for its pods. Throws `conflict` if the release is somebody else's.
+///
+/// Options, as a map after the arguments:
+/// - `repo`: The URL of the repository that has a chart of this name.
+/// - `version`: The chart's version. Default: the newest.
+/// - `values`: A map. It reaches helm on standard input, so it may hold secrets.
+/// - `timeout`: How long helm may take. Default: 5m.
+/// - `share`: Let other stacks use it as it is. It goes with the last. Default: false.
+///
+/// Example:
+///
+///     cluster(#{ name: "demo", method: "standalone" }).helm("web", "./chart", #{ values: #{ replicas: 2 } })
+fn helm(k: Cluster, release: String, chart: String, options: Map) -> ();
+
+/// Sends a workload from this process and returns its summary. Failed requests do not throw: look at `passed` and `problems`. An interrupt leaves partial results. A dry run returns `()`.
+///
+/// Example:
+///
+///     load("http://127.0.0.1:8000", #{ model: "sim", workload: "quick" }).passed
+fn load(url: String) -> ?;
+
+/// Sends a workload from this process and returns its summary. Failed requests do not throw: look at `passed` and `problems`. An interrupt leaves partial results. A dry run returns `()`.
+///
+/// Options, as a map after the arguments:
+/// - `model`: The model to ask for. Default: the workload's `server.model_name`.
+/// - `workload`: A name, a path or a map, as for `workload`. Default: `sanity_random`.
+/// - `error_budget`: The share of requests that may fail, as 0.05 or "5%". Default: 1%.
+/// - `seed`: Sends the prompts of the run that recorded this seed. Default: a new one.
+/// - `tokenizer`: A Hub id, a tokenizer.json or its folder, or `none`. Default: the model's, if the Hub has it.
+/// - `token`: A Secret, or false for none. Default: `HF_TOKEN`, else the token that `hf auth login` saved.
+/// - `stop_early`: A stage sends no more once it cannot pass. Requests in flight finish.
+/// - `metrics`: The URLs of the servers' Prometheus pages. Default: `/metrics` at the URL.
+/// - `slos`: Objectives for each stage, as in `["ttft_ms.p99 < 500"]`. They give goodput, and a miss fails the run.
+/// - `slos_only_report`: Report a missed SLO, and pass all the same.
+/// - `gpus`: How many GPUs serve the load, for tokens per second per GPU.
+/// - `dir`: The folder for summary.json and requests.jsonl. Default: write nothing.
+///
+/// Example:
+///
+///     load("http://127.0.0.1:8000", #{ model: "sim", workload: "quick" }).passed
+fn load(url: String, options: Map) -> ?;
+
+/// Writes all that `llmd load --packed FOLDER` needs in a bare pod.
+///
+/// Example:
+///
+///     pack_load("packed", "http://127.0.0.1:8000", #{ model: "sim", pods: 2 })
+fn pack_load(folder: String, url: String) -> ();
+
+/// Writes all that `llmd load --packed FOLDER` needs in a bare pod.
+///
+/// Options, as a map after the arguments:
+/// - `model`: The model to ask for. Default: the workload's `server.model_name`.
+/// - `workload`: A name, a path or a map, as for `workload`. Default: `sanity_random`.
+/// - `error_budget`: The share of requests that may fail, as 0.05 or "5%". Default: 1%.
+/// - `seed`: Sends the prompts of the run that recorded this seed. Default: a new one.
+/// - `tokenizer`: A Hub id, a tokenizer.json or its folder, or `none`. Default: the model's, if the Hub has it.
+/// - `token`: A Secret, or false for none. Default: `HF_TOKEN`, else the token that `hf auth login` saved.
+/// - `stop_early`: A stage sends no more once it cannot pass. Requests in flight finish.
+/// - `metrics`: The URLs of the servers' Prometheus pages. Default: `/metrics` at the URL.
+/// - `slos`: Objectives for each stage, as in `["ttft_ms.p99 < 500"]`. They give goodput, and a miss fails the run.
+/// - `slos_only_report`: Report a missed SLO, and pass all the same.
+/// - `gpus`: How many GPUs serve the load, for tokens per second per GPU.
+/// - `pods`: How many pods share the load. Default: 1.
+///
+/// Example:
+///
+///     pack_load("packed", "http://127.0.0.1:8000", #{ model: "sim", pods: 2 })
+fn pack_load(folder: String, url: String, options: Map) -> ();
+
+/// Joins the pods' results and returns the summary. A missing or unfinished shard fails the verdict, and what it recorded is kept. Throws if no shard left anything. A dry run returns `()`.
+///
+/// Example:
+///
+///     merge_load(["shards/0", "shards/1"], "merged").passed
+fn merge_load(shard_dirs: Array, out_dir: String) -> ?;
+
+/// Judges a stage of a summary. Returns `slo`, `found` and `met` for each.
+///
+/// Example:
+///
+///     judge_slos(#{ ttft_ms: #{ p99: 80 } }, ["ttft_ms.p99 < 500"])[0].met
+fn judge_slos(stage: ?, slos: Array) -> ?;
+
+/// Flags and fails the stages of the summary in `dir` during which a serving pod restarted. Each restart has `pod` and `at`, an RFC 3339 time or `()`.
+///
+/// Example:
+///
+///     note_restarts("results", [#{ pod: "web-0", at: now().text }])
+fn note_restarts(dir: String, restarts: ?) -> ();
+
+/// A summary as the text that `llmd load` prints.
+///
+/// Example:
+///
+///     summary_table(load("http://127.0.0.1:8000", #{ model: "sim", workload: "quick" }))
+fn summary_table(summary: ?) -> String;
+
+/// Reads the files of `inference-perf`, `guidellm`, `genai-bench`, `vllm-benchmark`, `genai-perf` or `aiperf` into summary.json, and returns it. A missing or damaged file fails the verdict and does not throw. A dry run returns `()`.
+///
+/// Example:
+///
+///     read_results("aiperf", "artifacts", "converted", #{ model: "sim" }).problems
+fn read_results(tool: String, folder: String, out_dir: String) -> ?;
+
+/// Reads the files of `inference-perf`, `guidellm`, `genai-bench`, `vllm-benchmark`, `genai-perf` or `aiperf` into summary.json, and returns it. A missing or damaged file fails the verdict and does not throw. A dry run returns `()`.
+///
+/// Options, as a map after the arguments:
+/// - `model`: The model that was asked for.
+/// - `url`: Where the load went.
+/// - `started`: When the tool started, in RFC 3339. Default: now.
+/// - `version`: The tool's version, should its files not say.
+/// - `simulated`: The server was `llmd sim`.
+/// - `stages`: How many stages there should be.
+/// - `faults`: Sentences on what else went wrong, such as an exit code. Any fails the verdict.
+/// - `warnings`: Sentences for the summary's warnings.
+/// - `error_budget`: The share of requests that may fail, as 0.05 or "5%". Default: 1%.
+/// - `slos`: Objectives for each stage, as in `["ttft_ms.p99 < 500"]`. They give goodput, and a miss fails the run.
+/// - `slos_only_report`: Report a missed SLO, and pass all the same.
+/// - `gpus`: How many GPUs serve the load, for tokens per second per GPU.
+///
+/// Example:
+///
+///     read_results("aiperf", "artifacts", "converted", #{ model: "sim" }).problems
+fn read_results(tool: String, folder: String, out_dir: String, options: Map) -> ?;
+
+/// Says whether a Hub id or a folder can be read: `access`, `message` and `hint`. `access` is `open`, `granted`, `gated`, `bad_token`, `missing`, `rate_limited` or `unreachable`, and none of them throws.
+///
+/// Example:
+///
+///     model_access("Qwen/Qwen3-0.6B").access
+fn model_access(model: String) -> ?;
+
+/// Says whether a Hub id or a folder can be read: `access`, `message` and `hint`. `access` is `open`, `granted`, `gated`, `bad_token`, `missing`, `rate_limited` or `unreachable`, and none of them throws.
+///
+/// Options, as a map after the arguments:
+/// - `token`: A Secret, or false for none. Default: `HF_TOKEN`, else the token that `hf auth login` saved.
+/// - `revision`: A branch, a tag or a commit. Default: main.
+///
+/// Example:
+///
+///     model_access("Qwen/Qwen3-0.6B").access
+fn model_access(model: String, options: Map) -> ?;
+
+/// Reads a Hub id or a folder without downloading weights: `commit`, `config` and `checkpoint_bytes`, which is () without safetensors files. Throws `forbidden`, `not_found` or `unreachable`.
+///
+/// Example:
+///
+///     model_info("Qwen/Qwen3-0.6B").config.num_hidden_layers
+fn model_info(model: String) -> ?;
+
+/// Reads a Hub id or a folder without downloading weights: `commit`, `config` and `checkpoint_bytes`, which is () without safetensors files. Throws `forbidden`, `not_found` or `unreachable`.
+///
+/// Options, as a map after the arguments:
+/// - `token`: A Secret, or false for none. Default: `HF_TOKEN`, else the token that `hf auth login` saved.
+/// - `revision`: A branch, a tag or a commit. Default: main.
+///
+/// Example:
+///
+///     model_info("Qwen/Qwen3-0.6B").config.num_hidden_layers
+fn model_info(model: String, options: Map) -> ?;
+
+/// Says whether vLLM could serve a Hub id or a folder, as `llmd capacity --json` does. The `verdict` is `unknown` when the Hub cannot be reached; a model that is missing, gated or malformed throws.
+///
+/// Example:
+///
+///     capacity("Qwen/Qwen3-32B", #{ gpu: "H100", tp: 2, max_model_len: 8192 }).verdict
+fn capacity(model: String) -> ?;
+
+/// Says whether vLLM could serve a Hub id or a folder, as `llmd capacity --json` does. The `verdict` is `unknown` when the Hub cannot be reached; a model that is missing, gated or malformed throws.
+///
+/// Options, as a map after the arguments:
+/// - `gpu`: The GPU, by name or node label, as in H100. Without one, every known GPU is tried.
+/// - `gpu_memory`: The GiB that CUDA reports, for a GPU that llmd does not know.
+/// - `gpus`: The GPUs that each pod asks for. By default, as many as the parallelism needs.
+/// - `vllm_version`: The vLLM release. By default, that of llmd's default image.
+/// - `tp`: Tensor parallelism.
+/// - `pp`: Pipeline parallelism.
+/// - `dp`: Data parallelism.
+/// - `dp_local`: The data-parallel ranks in each pod. By default, all.
+/// - `nnodes`: The pods that one server spans.
+/// - `enable_expert_parallel`: Give each GPU whole experts.
+/// - `max_model_len`: The longest request, as in 8192 or 32K; `auto` is the longest that fits. By default, the model's limit.
+/// - `allow_long_max_model_len`: Accept a length past the model's limit, as VLLM_ALLOW_LONG_MAX_MODEL_LEN=1 does.
+/// - `gpu_memory_utilization`: The share of each GPU that vLLM may use. By default, the release's.
+/// - `dtype`: The type of unquantised weights and of activations.
+/// - `quantization`: Quantise while loading, as with fp8.
+/// - `kv_cache_dtype`: The type of the KV cache, as with fp8.
+/// - `kv_cache_memory_bytes`: A fixed size for the KV pool, as in 20G.
+/// - `block_size`: Tokens in a block of the cache. By default, the release's.
+/// - `max_num_seqs`: Requests in a batch. By default, vLLM's for the GPU.
+/// - `max_num_batched_tokens`: Tokens in a batch. By default, vLLM's for the GPU.
+/// - `enforce_eager`: Capture no CUDA graphs.
+/// - `enable_prefix_caching`: Matters to Mamba hybrids only, which then keep a second state.
+/// - `disable_hybrid_kv_cache_manager`: Keep every token of sliding-window layers.
+/// - `kv_transfer_config`: The server has a KV connector, as for prefill and decode.
+/// - `speculative_config`: The server has a draft model, whose memory is not counted.
+/// - `enable_lora`: The server has LoRA slots, whose memory is not counted.
+/// - `cpu_offload_gb`: The GiB of each GPU's weights that stay in host memory.
+/// - `hf_overrides`: Keys to lay over config.json.
+/// - `revision`: The model's branch, tag or commit.
+/// - `token`: A Secret, or false for none. Default: `HF_TOKEN`, else the token that `hf auth login` saved.
+///
+/// Example:
+///
+///     capacity("Qwen/Qwen3-32B", #{ gpu: "H100", tp: 2, max_model_len: 8192 }).verdict
+fn capacity(model: String, options: Map) -> ?;
+
+/// What `capacity` returned, as the text that `llmd capacity` prints.
+///
+/// Example:
+///
+///     print(capacity_table(capacity("Qwen/Qwen3-32B")))
+fn capacity_table(report: ?) -> String;
+
+/// Reads a container's image, command and variables. Returns `is_vllm`, the model's `source`, `settings` to pass to `capacity`, and the flags that are `unread` because only the pod will know their values.
+///
+/// Example:
+///
+///     vllm_launch(#{ command: ["vllm", "serve", "org/model", "-tp", "2"] }).settings.tp
+fn vllm_launch(container: ?) -> ?;
+
+/// The memory of a GPU, by its name or node label, or `()` if llmd does not know it.
+///
+/// Example:
+///
+///     gpu_gib("nvidia-h100-80gb")
+fn gpu_gib(name: String) -> ?;
+
+/// Lists every primitive, by topic, and the stdlib's modules.
+///
+/// Example:
+///
+///     help()
+fn help() -> ();
+
+/// Describes a primitive (`get`, `k.get`), a stdlib module (`phases`) or its function (`phases::standup`).
+///
+/// Example:
+///
+///     help("defer")
+fn help(name: String) -> ();
+
+/// Calls `body` with a pod that has the claim at /data, removes the pod, and returns what `body` did.
+fn with_volume(claim: ?, body: ?) -> ?;
+
+/// The same, with the options `cluster`, `image`, `path`, `user`, `group` and `lifetime`.
+fn with_volume(claim: ?, body: ?, options: ?) -> ?;

@@ -1,0 +1,26 @@
+//! `llmd reference`.
+
+use clap::Args;
+
+use crate::error::Result;
+use crate::script::Page;
+
+#[derive(Args)]
+#[group(multiple = false)]
+pub struct Arguments {
+    /// The stdlib's modules and functions, with those of ./stdlib
+    #[arg(long)]
+    stdlib: bool,
+
+    /// Definitions for an editor, to save as llmd.d.rhai
+    #[arg(long)]
+    definitions: bool,
+}
+
+pub fn run(arguments: Arguments) -> Result<u8> {
+    super::script::reference(match arguments {
+        Arguments { stdlib: true, .. } => Page::Stdlib,
+        Arguments { definitions: true, .. } => Page::Definitions,
+        _ => Page::Primitives,
+    })
+}

@@ -1,0 +1,26 @@
+//! The reference pages, drawn from the primitives' declarations and the stdlib's comments.
+
+mod definitions;
+pub mod primitives;
+pub mod stdlib;
+
+use super::engine::PRELUDE;
+use super::primitive::Catalog;
+use crate::error::Result;
+
+#[derive(Clone, Copy)]
+pub enum Page {
+    Primitives,
+    Stdlib,
+    Definitions,
+}
+
+impl Page {
+    pub(super) fn write(self, catalog: &Catalog) -> Result<String> {
+        Ok(match self {
+            Self::Primitives => primitives::page(catalog),
+            Self::Stdlib => stdlib::page(&stdlib::modules()?),
+            Self::Definitions => definitions::file(catalog, &stdlib::Module::read(PRELUDE)?),
+        })
+    }
+}

@@ -1,0 +1,140 @@
+//! What the stdlib's modules say of themselves, a team's own included.
+//! They are read as text, which keeps their order and works on a file that does not compile.
+
+use std::collections::BTreeSet;
+
+use crate::builtin;
+use crate::error::Result;
+use crate::script::engine::PRELUDE;
+use crate::script::modules;
+
+/// Folders whose modules all have the same functions, which the manual describes once.
+const INTERFACES: [&str; 2] = ["methods/", "harnesses/"];
+
+pub struct Module {
+    pub name: String,
+    doc: String,
+    pub functions: Vec<Function>,
+}
+
+pub struct Function {
+    pub name: String,
+    pub parameters: Vec<String>,
+    pub doc: String,
+}
+
+pub fn names() -> BTreeSet<String> {
+    let paths = builtin::STDLIB.paths().into_iter();
+    let folders: BTreeSet<&str> = paths.map(|path| path.trim_end_matches(|c| c != '/')).collect();
+    let inside = |folder: &'static str| {
+        modules::names_in(folder.trim_end_matches('/')).into_iter().map(move |name| format!("{folder}{name}"))
+    };
+    folders.into_iter().flat_map(inside).collect()
+}
+
+pub fn modules() -> Result<Vec<Module>> {
+    names().iter().map(|name| Module::read(name)).collect()
+}
+
+pub fn page(modules: &[Module]) -> String {
+    let mut page = String::from(
+        "# The stdlib\n\nWritten by `llmd reference --stdlib`, from the modules' comments. \
+         After `import \"phases\" as phases;`, call\n`phases::standup(stack)`. \
+         The primitives are in [reference.md](reference.md).\n",
+    );
+    page.extend(modules.iter().map(|module| format!("\n{}", module.entry())));
+    page
+}
+
+impl Module {
+    pub fn read(name: &str) -> Result<Self> {
+        let source = modules::find(None, name)?;
+        let mut module = Self::parse(name, &source.text);
+        if let Some(original) = modules::original(&source) {
+            module.inherit(Self::parse(name, &original.text));
+        }
+        Ok(module)
+    }
+
+    /// An override has the built-in functions that it does not define.
+    fn inherit(&mut self, original: Self) {
+        for function in original.functions {
+            let replaces_it = |own: &Function| {
+                own.name == function.name && own.parameters.len() == function.parameters.len()
+            };
+            if !self.functions.iter().any(replaces_it) {
+                self.functions.push(function);
+            }
+        }
+    }
+
+    fn parse(name: &str, text: &str) -> Self {
+        let (mut doc, mut pending, mut functions) = (Vec::new(), Vec::new(), Vec::new());
+        let mut rest = text;
+        for whole in text.split_inclusive('\n') {
+            let line = whole.trim_end();
+            let comment = |mark| line.strip_prefix(mark).map(|text| text.strip_prefix(' ').unwrap_or(text));
+            if let Some(text) = comment("//!") {
+                doc.push(text);
+            } else if let Some(text) = comment("///") {
+                pending.push(text);
+            } else {
+                functions.extend(Function::at_start_of(rest, &pending));
+                pending.clear();
+            }
+            rest = &rest[whole.len()..];
+        }
+        Self { name: name.into(), doc: doc.join("\n"), functions }
+    }
+
+    pub fn entry(&self) -> String {
+        let is_interface = INTERFACES.iter().any(|folder| self.name.starts_with(folder));
+        let listed = self.functions.iter().filter(|function| !(is_interface && function.doc.is_empty()));
+        let list: Vec<String> = listed.map(Function::item).collect();
+        let parts = [format!("## `{}`", self.name), self.doc.clone(), list.join("\n")];
+        parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n") + "\n"
+    }
+}
+
+impl Function {
+    fn at_start_of(code: &str, doc: &[&str]) -> Option<Self> {
+        let (name, rest) = code.strip_prefix("fn ")?.split_once('(')?;
+        let parameters = rest.split_once(')')?.0.split(',').map(str::trim).filter(|name| !name.is_empty());
+        Some(Self {
+            name: name.trim().into(),
+            parameters: parameters.map(String::from).collect(),
+            doc: doc.join("\n"),
+        })
+    }
+
+    fn signature(&self) -> String {
+        format!("{}({})", self.name, self.parameters.join(", "))
+    }
+
+    fn item(&self) -> String {
+        let colon = if self.doc.is_empty() { "" } else { ": " };
+        format!("- `{}`{colon}{}", self.signature(), self.doc.replace('\n', "\n  "))
+    }
+
+    pub fn entry(&self, module: &str) -> String {
+        let path = if module == PRELUDE { String::new() } else { format!("{module}::") };
+        format!("### `{path}{}`\n\n{}", self.signature(), self.doc).trim_end().to_owned() + "\n"
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Module;
+
+    const TEXT: &str = "//! About.\r\n\r\n/// Hidden.\r\nprivate fn a() {}\r\nfn b() {}\r\n\
+                        /// One.\r\n/// Two.\r\nfn c(\r\n  x,\r\n  y,\r\n) {}";
+
+    #[test]
+    fn public_functions_are_listed_with_their_own_comments() {
+        assert_eq!(
+            Module::parse("m", TEXT).entry(),
+            "## `m`\n\nAbout.\n\n- `b()`\n- `c(x, y)`: One.\n  Two.\n"
+        );
+        assert!(!Module::parse("methods/m", TEXT).entry().contains("b()"));
+    }
+}
