@@ -93,11 +93,10 @@ fn diagnose(stack) { diagnose::phase(stack) }
 /// Deletes what llmd created for the stack.
 fn teardown(stack) {
     scope(|| {
-        on_failure(|error| teardown::phase(stack));
+        defer(|| teardown::phase(stack));
         import "hooks" as hooks;
         hooks::before_teardown(stack);
     });
-    teardown::phase(stack);
     import "hooks" as hooks;
     hooks::after_teardown(stack);
 }

@@ -11,9 +11,6 @@ use crate::error::{Context, Error, Kind, Result};
 use crate::script::{Ending, Flags, Host, OnFailure, Session, Source};
 use crate::{progress, repl};
 
-/// Room for the engine's deepest call chain. Only the pages in use become memory.
-const SCRIPT_STACK_BYTES: usize = 256 << 20;
-
 /// Moves the command in front of any flags, so that flags mean the same on either side of it.
 pub fn command_first(mut arguments: Vec<OsString>) -> Vec<OsString> {
     let cli = Cli::command();
@@ -84,7 +81,7 @@ pub(super) fn with_host(
     let runtime = super::runtime()?;
     let host = Host::new(flags.settled()?, runtime.handle().clone());
     signals::interrupt_scripts(&host)?;
-    let thread = std::thread::Builder::new().stack_size(SCRIPT_STACK_BYTES).spawn(move || {
+    let thread = std::thread::Builder::new().stack_size(crate::script::STACK_BYTES).spawn(move || {
         if host.flags.on_failure == Some(OnFailure::Repl) {
             repl::open_on_failure(host.clone());
         }

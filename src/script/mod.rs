@@ -23,3 +23,6 @@ pub use modules::outdated_overrides;
 pub use reference::Page;
 pub use session::{Ending, Session};
 pub use source::Source;
+
+/// Of a thread that runs Rhai: room for the deepest call chain. Only the pages in use become memory.
+pub const STACK_BYTES: usize = 256 << 20;

@@ -7,15 +7,13 @@ use rhai::{Dynamic, EvalAltResult, FnPtr, Position};
 use tokio_util::sync::CancellationToken;
 
 use crate::error::{Context, Error, Kind};
+use crate::script::STACK_BYTES;
 use crate::script::host::lock;
 use crate::script::primitive::{Api, Call, Outcome};
 use crate::script::{cleanup, failure};
 
 const DEFAULT_LIMIT: usize = 32;
 const HIGHEST_LIMIT: usize = 256;
-
-/// A closure may call as deep as the script itself. Only the pages in use become memory.
-const STACK_BYTES: usize = 256 << 20;
 
 pub fn declare(api: &mut Api) {
     api.declare(
