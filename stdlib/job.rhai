@@ -2,6 +2,7 @@
 import "job/manifest" as job;
 import "job/pods" as pods;
 import "results" as results;
+import "server/checks" as checks;
 import "server/token" as token;
 import "serving" as serving;
 import "stacks" as stacks;
@@ -18,7 +19,10 @@ fn pending(stack) {
     let load = k.recall("load");
     let found = if load != () { k.find(target(stack)) };
     if found != () {
-        load + #{ stack: from_yaml(found.metadata.annotations["llmd/spec"]) }
+        let then = from_yaml(found.metadata.annotations["llmd/spec"]);
+        // The annotation has only the token's mask.
+        then.huggingface.token = stack.huggingface.token;
+        load + #{ stack: then }
     }
 }
 
@@ -116,6 +120,10 @@ private fn collect(stack, dir) {
     let k = job::place(stack);
     let load = pending(stack) ?? fail(`${target(stack)} was deleted, and its results with it`);
     let shards = load.pods.map(|name, index| `${dir}/shards/${index}`);
+    // Reading its Secret has those values masked in the logs, even by a process that was not given them.
+    if k.recall("load-secret") != () {
+        checks::if_allowed("the load's Secret", || k.secret(job::name(stack)));
+    }
     let stranded = [];
     for (name, index) in load.pods {
         try {

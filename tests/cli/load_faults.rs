@@ -32,7 +32,7 @@ fn the_first_token_may_be_reasoning_or_a_tool_call_and_the_answer_is_timed_apart
             (r#"{"reasoning_content":"hm"}"#, r#"{"content":"yes"}"#),
             (r#"{"reasoning":"hm"}"#, r#"{"reasoning":"hm"}"#),
             (r#"{"tool_calls":[{"index":0}]}"#, "{}"),
-        ][number];
+        ][number.saturating_sub(1)]; // the first request only measures the chat template
         reply.status(200).send(&delta(first)).pause(thinking_ms).send(&delta(last)).send(DONE).end();
     });
     let sandbox = Sandbox::new();
