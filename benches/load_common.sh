@@ -48,6 +48,7 @@ END
 run_inference_perf() { # NAME: runs profile.yaml
   rm -rf reports
   timed "$inference_perf" --config_file profile.yaml
+  # shellcheck disable=SC2016 # a variable of jq
   note "$1" reports/stage_0_lifecycle_metrics.json '.successes | .latency.time_to_first_token as $first |
     {ok: .count, ttft: ($first.mean * 1000), p99: ($first.p99 * 1000), e2e: (.latency.request_latency.mean * 1000),
      rate: .throughput.output_tokens_per_sec}'
