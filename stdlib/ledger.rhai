@@ -25,7 +25,7 @@ fn open(kind, name, stack) {
 
 /// A folder's experiment.json, with the folder as `dir`.
 fn read(dir) {
-    from_json(read_text(`${dir}/experiment.json`)) + #{ dir: dir }
+    read_json(`${dir}/experiment.json`) + #{ dir: dir }
 }
 
 /// Writes what `read` gave back to its folder.

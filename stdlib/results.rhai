@@ -37,13 +37,13 @@ fn record(stack, dir, started) {
 
 /// The summary.json of a results folder, as a map.
 fn summary(dir) {
-    from_json(read_text(`${dir}/summary.json`))
+    read_json(`${dir}/summary.json`)
 }
 
 /// A folder's `status`, and its `summary` or ().
 fn outcome(dir) {
     #{
-        status: if path_exists(`${dir}/run.json`) { from_json(read_text(`${dir}/run.json`)).status } else { "not run" },
+        status: if path_exists(`${dir}/run.json`) { read_json(`${dir}/run.json`).status } else { "not run" },
         summary: if path_exists(`${dir}/summary.json`) { summary(dir) },
     }
 }
@@ -86,7 +86,7 @@ private fn profile_if_at_hand(stack, summary) {
 }
 
 private fn note_failed_upload(dir, error) {
-    let run = from_json(read_text(`${dir}/run.json`));
+    let run = read_json(`${dir}/run.json`);
     write_json(`${dir}/run.json`, #{ error: error } + run + #{ status: "failed" });
     report(dir);
 }

@@ -3,7 +3,6 @@
 import "manifest" as manifest;
 import "server/pod" as pod;
 import "server/token" as token;
-import "server/vllm" as vllm;
 import "storage" as storage;
 
 /// The workers, as roles that the modules under server/ take: one `worker`, or `decode` and `prefill`.

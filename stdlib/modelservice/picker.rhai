@@ -18,7 +18,7 @@ fn logs(dir, pods) {
 
 /// Writes `picker.json` and shows it. `pods` give names to the addresses in the logs.
 fn report(dir, logs, pods) {
-    let load = if path_exists(`${dir}/summary.json`) { from_json(read_text(`${dir}/summary.json`)) };
+    let load = if path_exists(`${dir}/summary.json`) { read_json(`${dir}/summary.json`) };
     let found = read(logs, unix_seconds(load?.get("started") ?? 0));
     let requests = found.endpoints.values().reduce(|sum, count| sum + count, 0);
     if requests == 0 {

@@ -106,5 +106,5 @@ private fn lacks(k, kind) {
 
 private fn version(needs, chart) {
     let asked = needs.versions?.get(chart);
-    if asked in [(), "", "auto"] { global::VERSIONS[chart] } else { asked }
+    if asked in [(), "", "auto", "skip"] { global::VERSIONS[chart] } else { asked }
 }

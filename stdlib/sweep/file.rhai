@@ -2,7 +2,7 @@
 
 fn read(known) {
     let path = flags().experiments ?? fail("name the file with -e FILE", #{ kind: "input" });
-    section(from_yaml(read_text(path)) ?? fail(`${path} is empty`, #{ kind: "input" }), path, known)
+    section(read_yaml(path) ?? fail(`${path} is empty`, #{ kind: "input" }), path, known)
 }
 
 /// The file's name without its folder and suffix.
