@@ -10,7 +10,7 @@ stop=true
 KUBECONFIG=$("$cluster" up)
 export KUBECONFIG PATH=$PATH:${TESTCLUSTER_TOOLS:-/opt/testcluster}/bin
 helpers=() # ids of background processes
-trap '((${#helpers[@]} == 0)) || kill "${helpers[@]}"; kubectl delete namespace $namespace --wait=false >/dev/null; rm -rf "$work"; $stop' EXIT
+trap '((${#helpers[@]} == 0)) || kill "${helpers[@]}"; kubectl delete namespace $namespace --wait=false >/dev/null; cd /; rm -rf "$work"; $stop' EXIT
 kubectl create namespace $namespace >/dev/null
 kubectl -n $namespace wait --for=create serviceaccount/default >/dev/null
 cd "$work" || exit
