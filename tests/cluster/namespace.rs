@@ -92,8 +92,14 @@ impl Namespace {
         let Some(folder) = conformance_dir() else { return false };
         let files = format!("--filename={}", folder.join("crds").join(project).display());
         self.kubectl(&["apply", "--server-side", &files]).succeeds();
-        self.kubectl(&["wait", "--for=condition=Established", &files]).succeeds();
+        self.wait_established(&files);
         true
+    }
+
+    /// kubectl fails at once on a CRD so new that its conditions are null, so the accepted name is awaited first.
+    fn wait_established(&self, crds: &str) {
+        self.kubectl(&["wait", "--for=jsonpath={.status.acceptedNames.singular}", crds]).succeeds();
+        self.kubectl(&["wait", "--for=condition=Established", crds]).succeeds();
     }
 
     /// Every object, as `kind/name`, that Kubernetes did not put there itself.
