@@ -4,7 +4,6 @@ use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE, HOST, USER_AGENT};
 use http::{HeaderMap, HeaderValue, Method, Request, StatusCode, Uri};
@@ -46,9 +45,10 @@ impl Endpoint {
             .await
             .context(Kind::Unreachable, format_args!("cannot resolve {host}"))?;
         let tls = match url.scheme() {
-            "https" => {
-                Some((connector(plan)?, ServerName::try_from(host.to_owned()).context(Kind::Input, host)?))
-            }
+            "https" => Some((
+                tls::connector(plan.trusted_roots()?)?,
+                ServerName::try_from(host.to_owned()).context(Kind::Input, host)?,
+            )),
             _ => None,
         };
         let authority = HeaderValue::from_str(&url[Position::BeforeHost..Position::AfterPort]);
@@ -147,11 +147,4 @@ impl Endpoint {
         *request.headers_mut() = self.headers.clone();
         request
     }
-}
-
-fn connector(plan: &Plan) -> Result<TlsConnector> {
-    tls::connector(match &plan.roots {
-        Some(packed) => packed.iter().flat_map(|root| BASE64_STANDARD.decode(root)).map(Into::into).collect(),
-        None => tls::system_roots()?,
-    })
 }

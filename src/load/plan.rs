@@ -7,6 +7,7 @@ use std::sync::Arc;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use tokio_rustls::rustls::pki_types::CertificateDer;
 use url::Url;
 
 use super::data::Data;
@@ -120,6 +121,16 @@ impl Plan {
             self.roots = Some(tls::system_roots()?.iter().map(|root| BASE64_STANDARD.encode(root)).collect());
         }
         write_json(&folder.join(PLAN_FILE), &self)
+    }
+
+    /// The CA certificates that were packed, or else this machine's.
+    pub(super) fn trusted_roots(&self) -> Result<Vec<CertificateDer<'static>>> {
+        match &self.roots {
+            Some(packed) => {
+                Ok(packed.iter().flat_map(|root| BASE64_STANDARD.decode(root)).map(Into::into).collect())
+            }
+            None => tls::system_roots(),
+        }
     }
 
     pub fn unpack(folder: &Path) -> Result<Self> {

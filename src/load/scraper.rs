@@ -7,7 +7,6 @@ use std::io::Write;
 use std::path::Path;
 use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::future::join_all;
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
@@ -19,7 +18,6 @@ use super::gauges::{Gauges, Page, READINGS_FILE, Reading, parse_page};
 use super::plan::Plan;
 use super::record::{json_line, micros};
 use crate::error::{Context, Kind, Result};
-use crate::tls;
 
 const PERIOD: Duration = Duration::from_secs(1);
 const PAGE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -47,13 +45,8 @@ impl Scraper {
         let named = plan.observing.metrics.as_ref();
         let mut urls = named.cloned().unwrap_or_else(|| vec![format!("{}/metrics", plan.url)]);
         urls.retain(|_| shard == 0);
-        let roots: Vec<Vec<u8>> = match &plan.roots {
-            Some(packed) => packed.iter().flat_map(|root| BASE64_STANDARD.decode(root)).collect(),
-            None if urls.iter().any(|url| url.starts_with("https:")) => {
-                tls::system_roots()?.iter().map(|root| root.to_vec()).collect()
-            }
-            None => Vec::new(),
-        };
+        let needs_tls = plan.roots.is_some() || urls.iter().any(|url| url.starts_with("https:"));
+        let roots = if needs_tls { plan.trusted_roots()? } else { Vec::new() };
         let roots = roots.iter().flat_map(|root| Certificate::from_der(root));
         let client = Client::builder().tls_certs_only(roots).no_proxy().timeout(PAGE_TIMEOUT).build();
         let file = dir.map(|dir| File::create(dir.join(READINGS_FILE))).transpose();

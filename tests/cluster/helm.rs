@@ -5,7 +5,6 @@ use std::net::TcpListener;
 use std::process::Command;
 use std::{fs, thread};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
@@ -249,13 +248,7 @@ fn a_shared_release_goes_with_its_last_stack() {
 #[test]
 fn helm_acts_as_llmd_does_whatever_the_environment_says() {
     let mut namespace = with_chart(&[]);
-    let account = format!("--serviceaccount={}:default", namespace.name);
-    namespace.kubectl(&["create", "rolebinding", "editor", "--clusterrole=edit", &account]).succeeds();
-    let token = namespace.kubectl(&["create", "token", "default"]).succeeds().stdout;
-    let config = namespace.kubectl(&["config", "view", "--minify", "--flatten", "--output=json"]).json();
-    let cluster = &config["clusters"][0]["cluster"];
-    let authority = BASE64_STANDARD.decode(cluster["certificate-authority-data"].as_str().unwrap()).unwrap();
-    namespace.sandbox.write("ca.crt", authority);
+    let (server, token) = namespace.editor_login();
     let temporary = namespace.sandbox.write("tmp/marker", "").with_file_name("");
     for (name, value) in [
         ("LLMD_CLUSTER_TOKEN", token.as_str()),
@@ -268,7 +261,7 @@ fn helm_acts_as_llmd_does_whatever_the_environment_says() {
     ] {
         namespace.sandbox.set_env(name, value);
     }
-    let server = cluster["server"].as_str().unwrap();
+    let server = &server;
     let as_editor = |code: &str| {
         let flags = ["-v", "-p", &namespace.name, "--server", server, "--certificate-authority", "ca.crt"];
         namespace.sandbox.run(["eval", &format!("{} {code}", stack("a"))].iter().chain(&flags))

@@ -4,6 +4,7 @@ use std::env;
 use std::io::Write;
 use std::process::{Command, Stdio};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use crate::support::{Outcome, Running, Sandbox, conformance_dir};
@@ -85,6 +86,19 @@ impl Namespace {
     pub fn restrict(&self) {
         self.kubectl(&["label", "namespace", &self.name, "pod-security.kubernetes.io/enforce=restricted"])
             .succeeds();
+    }
+
+    /// Makes the default account an editor, and writes the cluster's `ca.crt`. Returns the server's URL and a token.
+    pub fn editor_login(&self) -> (String, String) {
+        let account = format!("--serviceaccount={}:default", self.name);
+        self.kubectl(&["create", "rolebinding", "editor", "--clusterrole=edit", &account]).succeeds();
+        let token = self.kubectl(&["create", "token", "default"]).succeeds().stdout;
+        let config = self.kubectl(&["config", "view", "--minify", "--flatten", "--output=json"]).json();
+        let cluster = &config["clusters"][0]["cluster"];
+        let authority =
+            BASE64_STANDARD.decode(cluster["certificate-authority-data"].as_str().unwrap()).unwrap();
+        self.sandbox.write("ca.crt", authority);
+        (cluster["server"].as_str().unwrap().into(), token)
     }
 
     /// Installs another project's CRDs for good, unless its files are absent.

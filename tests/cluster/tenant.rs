@@ -14,15 +14,9 @@ const API_KEY: &str = "sk-canary-of-the-server";
 fn an_editor_of_one_restricted_namespace_runs_the_nightly_with_a_server_and_token() {
     let mut namespace = prepared(Namespace::new());
     namespace.restrict();
-    let account = format!("--serviceaccount={}:default", namespace.name);
-    namespace.kubectl(&["create", "rolebinding", "editor", "--clusterrole=edit", &account]).succeeds();
-    let token = namespace.kubectl(&["create", "token", "default"]).succeeds().stdout;
-    let config = namespace.kubectl(&["config", "view", "--minify", "--flatten", "--output=json"]).json();
-    let cluster = &config["clusters"][0]["cluster"];
-    let authority = BASE64_STANDARD.decode(cluster["certificate-authority-data"].as_str().unwrap()).unwrap();
-    namespace.sandbox.write("ca.crt", authority);
+    let (server, token) = namespace.editor_login();
     namespace.sandbox.set_env("LLMD_CLUSTER_TOKEN", &token);
-    let server = cluster["server"].as_str().unwrap();
+    let server = server.as_str();
     let flags = [
         "--spec",
         "sim.yaml",
