@@ -1,8 +1,10 @@
 //! Ctrl-C, SIGTERM and a closed terminal: the first winds down, the second leaves at once.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
+use nix::sys::signal::{SigHandler, Signal};
 use tokio::runtime::Handle;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -10,6 +12,9 @@ use tokio_util::sync::CancellationToken;
 use crate::error::{Context, Kind, Result};
 use crate::repl::Presence;
 use crate::script::Host;
+
+/// `timeout` signals its child and then its whole group, and other wrappers pass on a Ctrl-C that llmd got too.
+const ECHO: Duration = Duration::from_millis(100);
 
 static LAST_SIGNAL: AtomicU8 = AtomicU8::new(SignalKind::interrupt().as_raw_value() as u8);
 
@@ -20,8 +25,7 @@ pub fn exit_code() -> u8 {
 /// Calls `react` at each signal, on the runtime.
 pub fn listen(runtime: &Handle, react: impl Fn(SignalKind) + Clone + Send + 'static) -> Result<()> {
     let _inside = runtime.enter();
-    // With no terminal to lose, as under nohup, a hangup keeps the meaning it was started with.
-    let hangup = std::io::IsTerminal::is_terminal(&std::io::stderr()).then_some(SignalKind::hangup());
+    let hangup = (!ignores_hangups()?).then_some(SignalKind::hangup());
     for kind in [SignalKind::interrupt(), SignalKind::terminate()].into_iter().chain(hangup) {
         let mut stream = signal(kind).context(Kind::Failed, "cannot listen for signals")?;
         let react = react.clone();
@@ -35,12 +39,33 @@ pub fn listen(runtime: &Handle, react: impl Fn(SignalKind) + Clone + Send + 'sta
     Ok(())
 }
 
+/// Whether llmd was started to outlive its terminal, as by nohup. A disposition is read by setting another.
+#[allow(unsafe_code)]
+fn ignores_hangups() -> Result<bool> {
+    // SAFETY: no handler is installed, and each command listens only once, so none is removed.
+    let before = unsafe { nix::sys::signal::signal(Signal::SIGHUP, SigHandler::SigIgn) };
+    Ok(matches!(before.context(Kind::Failed, "cannot listen for signals")?, SigHandler::SigIgn))
+}
+
+/// Tells a user who insists from one signal that arrives twice.
+#[derive(Clone, Default)]
+struct Insistence(Arc<OnceLock<(SignalKind, Instant)>>);
+
+impl Insistence {
+    fn is_shown_by(&self, kind: SignalKind, now: Instant) -> bool {
+        kind != SignalKind::hangup() && {
+            let (first, at) = *self.0.get_or_init(|| (kind, now));
+            kind != first || now - at > ECHO
+        }
+    }
+}
+
 /// Cancelled by the first signal, for a command that has nothing to clean up.
 pub fn token(runtime: &Handle) -> Result<CancellationToken> {
     let token = CancellationToken::new();
-    let signalled = token.clone();
-    listen(runtime, move |_| {
-        if signalled.is_cancelled() {
+    let (signalled, insistence) = (token.clone(), Insistence::default());
+    listen(runtime, move |kind| {
+        if insistence.is_shown_by(kind, Instant::now()) {
             std::process::exit(exit_code().into());
         }
         signalled.cancel();
@@ -49,19 +74,36 @@ pub fn token(runtime: &Handle) -> Result<CancellationToken> {
 }
 
 pub fn interrupt_scripts(host: &Arc<Host>) -> Result<()> {
-    let (runtime, host) = (host.runtime.clone(), host.clone());
+    let (runtime, host, insistence) = (host.runtime.clone(), host.clone(), Insistence::default());
     listen(&runtime, move |kind| {
         let presence = host.state::<Presence>();
         if kind == SignalKind::interrupt() && presence.open.load(Ordering::SeqCst) {
             return host.interrupt();
         }
-        if presence.leaving.swap(true, Ordering::SeqCst) && kind != SignalKind::hangup() {
+        if insistence.is_shown_by(kind, Instant::now()) {
             let advice =
                 host.parting_advice().as_ref().map(|advice| format!("\nhint: {advice}")).unwrap_or_default();
             tracing::error!("left before the cleanups finished{advice}");
             std::process::exit(exit_code().into());
         }
-        tracing::warn!("stopping and cleaning up; a second signal leaves at once");
+        if !presence.leaving.swap(true, Ordering::SeqCst) {
+            tracing::warn!("stopping and cleaning up; a second signal leaves at once");
+        }
         host.interrupt();
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_echo_or_a_hangup_is_no_second_signal() {
+        let (insistence, start) = (Insistence::default(), Instant::now());
+        let at =
+            |kind, milliseconds| insistence.is_shown_by(kind, start + Duration::from_millis(milliseconds));
+        let (term, hangup) = (SignalKind::terminate(), SignalKind::hangup());
+        assert_eq!([at(hangup, 0), at(term, 500), at(term, 505), at(hangup, 900)], [false; 4]);
+        assert!(at(SignalKind::interrupt(), 506) && at(term, 900));
+    }
 }

@@ -77,7 +77,7 @@ fn a_signal_under_load_keeps_the_results_and_frees_the_gpus() {
 fn a_second_signal_prints_the_command_that_saves_the_results_and_finishes_the_job() {
     let namespace = prepared(Namespace::new());
     let mut nightly = under_load(&namespace, NIGHTLY);
-    nightly.signal(Signal::SIGINT);
+    nightly.signal(Signal::SIGTERM);
     nightly.until("a second signal");
     nightly.signal(Signal::SIGINT);
     let command = nightly.until("finish the job with: llmd ");
