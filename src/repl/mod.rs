@@ -1,6 +1,7 @@
 //! The REPL: the same engine and primitives as scripts, one entry at a time.
 
 mod complete;
+mod habits;
 mod history;
 mod keyboard;
 
@@ -84,7 +85,7 @@ impl Prompt<'_> {
     fn answer_entries(&mut self, session: &mut Session, interactive: bool) -> Result<u8> {
         let mut code = 0;
         while let Some(entry) = self.read_entry(session)? {
-            let outcome = session.enter(&entry);
+            let outcome = session.enter(&habits::as_code(&entry));
             progress::idle();
             // Only now, since running it may have made a secret known.
             if interactive {

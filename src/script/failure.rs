@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use rhai::{Dynamic, Engine, EvalAltResult, FuncInfo, Position};
 use serde_json::json;
+use tracing::Level;
 
 use super::Host;
 use super::primitive::{Catalog, Primitive};
-use super::source::Sources;
+use super::source::{BUILT_IN, Sources};
 use super::value::IntoScript;
 use crate::error::{Error, Kind};
 
@@ -140,6 +141,15 @@ pub fn explain(host: &Host, thrown: &EvalAltResult, entry: &str) -> Error {
         current = inner;
     }
     frames.retain(|(source, position)| !source.is_empty() && !position.is_none());
+    // A bad flag or spec is mended there, so a tour of llmd's own scripts would only hide the message.
+    let is_refusal =
+        error.kind == Kind::Input && matches!(thrown.unwrap_inner(), EvalAltResult::ErrorRuntime(..));
+    if is_refusal
+        && frames.iter().all(|(source, _)| source.starts_with(BUILT_IN))
+        && !tracing::event_enabled!(Level::DEBUG)
+    {
+        return error;
+    }
     frames.reverse();
     frames.dedup_by_key(|(source, position)| (*source, position.line()));
 

@@ -51,7 +51,7 @@ impl Sources {
             let problem = Error::input(format!("syntax error: {}", error.err_type()));
             Error {
                 detail: self.excerpt(&source.name, error.position()),
-                hint: advice(error.err_type()),
+                hint: advice(error.err_type(), scope, &source.text),
                 ..problem
             }
         })?;
@@ -86,17 +86,31 @@ impl Sources {
     }
 }
 
-fn advice(problem: &ParseErrorType) -> Option<String> {
+fn advice(problem: &ParseErrorType, scope: &Scope, text: &str) -> Option<String> {
     match problem {
         ParseErrorType::Reserved(word) | ParseErrorType::BadInput(LexError::ImproperSymbol(word, _))
             if word.starts_with(char::is_alphabetic) =>
         {
             Some(format!("`{word}` is a reserved word: pick another name or, as a map key, write \"{word}\""))
         }
-        ParseErrorType::VariableUndefined(name) => Some(format!(
-            "a function sees only its own variables: pass `{name}` in or, for a top-level constant, write `global::{name}`"
-        )),
+        ParseErrorType::VariableUndefined(name) => undefined(name, scope, text),
         ParseErrorType::ModuleUndefined(name) => Some(format!("add `import \"{name}\" as {name};` above")),
         _ => None,
     }
+}
+
+/// Either the variable is declared where it cannot be seen, or its name is misspelt.
+fn undefined(name: &str, scope: &Scope, text: &str) -> Option<String> {
+    let words: Vec<&str> =
+        text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty()).collect();
+    if scope.contains(name)
+        || words.windows(2).any(|pair| ["let", "const"].contains(&pair[0]) && pair[1] == name)
+    {
+        return Some(format!(
+            "a block keeps its variables to itself, and a function sees only its own: \
+             pass `{name}` in or, for a top-level constant, write `global::{name}`"
+        ));
+    }
+    let others = scope.iter_raw().map(|(name, ..)| name).chain(words).filter(|word| *word != name);
+    text::nearest(name, others).map(|nearest| format!("did you mean `{nearest}`?"))
 }

@@ -58,7 +58,7 @@ pub fn mismatch(expected: &str, found: &Dynamic) -> Error {
         "array" => "an array",
         "map" => "a map",
         "Fn" => "a closure",
-        other => other,
+        other => other.trim_end_matches("Handle"),
     };
     Error::input(format!("expected {expected}, found {found}"))
 }

@@ -50,6 +50,7 @@ fn help_covers_primitives_the_stdlib_and_a_teams_own_modules() {
     let help = |name: &str| sandbox.eval(&format!("help({name:?})"));
     help("logs").succeeds().prints("`pod.logs()`").prints("`k.logs(selector)`");
     assert!(!help("k.logs").succeeds().prints("- `tail`").stdout.contains("`pod.logs()`"));
+    help("k").succeeds().prints("\nk.get(target)\n");
     help("phases").succeeds().prints("- `teardown(stack)`: Deletes");
     help("phases::standup").succeeds().prints("`phases::standup(stack)`\n\nDeploys");
     help("with_volume").succeeds().prints("`with_volume(claim, body, options)`");

@@ -167,3 +167,16 @@ fn with_no_terminal_a_failure_cleans_up_at_once() {
     sandbox.run(PAUSING).exits(2).says("needs a terminal");
     assert_eq!(sandbox.read("a"), "down");
 }
+
+#[test]
+fn help_and_quit_need_no_quotes_or_brackets() {
+    let sandbox = Sandbox::new();
+    let mut terminal = Terminal::open(&sandbox, &[]);
+    terminal
+        .enter("help\r")
+        .until("Modules to import")
+        .enter("help(k.wait_ready)\r")
+        .until("Waits for a pod");
+    terminal.enter("help phases::standup\r").until("Deploys the stack");
+    terminal.enter("let pods = 1\r").enter("pdos\r").until("did you mean `pods`?").enter("quit\r").exits(0);
+}

@@ -53,6 +53,7 @@ fn a_signal_ends_any_wait_or_loop_and_runs_the_cleanups() {
     let cases = [
         (r#"sleep("10m")"#, Signal::SIGINT, 130),
         ("sleep(600)", Signal::SIGTERM, 143),
+        ("sleep(600)", Signal::SIGHUP, 129),
         ("loop {}", Signal::SIGINT, 130),
         ("loop { try { [1].map(|x| sleep(600)); } catch {} }", Signal::SIGTERM, 143),
     ];
@@ -69,13 +70,32 @@ fn a_signal_ends_any_wait_or_loop_and_runs_the_cleanups() {
 #[test]
 fn a_second_signal_leaves_at_once_with_advice() {
     let sandbox = Sandbox::new();
-    let script = r#"if_abandoned("run teardown"); defer(|| { info("cleaning"); sleep(600); }); info("waiting"); sleep(600)"#;
+    let script = r#"if_abandoned("run teardown"); defer(|| { sleep(0.5); info("cleaning"); sleep(600); }); info("waiting"); sleep(600)"#;
     let mut running = sandbox.start(["eval", script]);
     running.until("waiting");
     running.signal(Signal::SIGINT);
     running.until("cleaning\n");
     running.signal(Signal::SIGINT);
     running.finish().exits(130).says("hint: run teardown");
+}
+
+#[test]
+fn a_hangup_cleans_up_even_when_the_output_is_piped() {
+    let script = r#"defer(|| print("down")); run_command(["sh", "-c", "kill -HUP $PPID"]); sleep(600)"#;
+    started_by(&["env", "--default-signal=HUP"], script).exits(129).prints("down");
+}
+
+fn started_by(wrapper: &[&str], script: &str) -> Outcome {
+    let mut command = Command::new(wrapper[0]);
+    command.args(&wrapper[1..]).arg(binary()).args(["eval", script]).output().unwrap().into()
+}
+
+#[test]
+fn under_nohup_a_hangup_changes_nothing() {
+    let script = r#"run_command(["sh", "-c", "kill -HUP $PPID"]); sleep(0.1); print("still here")"#;
+    let output =
+        std::process::Command::new("nohup").arg(crate::support::binary()).args(["eval", script]).output();
+    crate::support::Outcome::from(output.unwrap()).succeeds().prints("still here");
 }
 
 #[test]
@@ -211,4 +231,11 @@ fn one_items_error_does_not_stop_the_next_but_fails_the_script() {
 fn an_empty_variable_counts_as_unset() {
     let sandbox = Sandbox::new().env("LLMDBENCH_ENDPOINT_URL", "").env("LLMDBENCH_KUBECONFIG", "");
     sandbox.eval("flags().endpoint_url == () && flags().kubeconfig == ()").succeeds().prints("true");
+}
+
+#[test]
+fn a_bad_flag_is_not_buried_under_built_in_scripts() {
+    let sandbox = Sandbox::new();
+    assert!(!sandbox.run(["plan", "--spec", "nope"]).exits(2).says("`nope`").stderr.contains("plan.rhai"));
+    sandbox.run(["plan", "--spec", "nope", "-v"]).exits(2).says("<built-in>/scripts/plan.rhai:");
 }

@@ -17,7 +17,7 @@ pub fn declare(api: &mut Api) {
 
     api.declare(
         "help(name)",
-        "Describes a primitive (`get`, `k.get`), a stdlib module (`phases`) or its function (`phases::standup`).",
+        "Describes a primitive (`get`, `k.get`), a handle's methods (`k`), a stdlib module (`phases`) or its function (`phases::standup`).",
     )
     .example(r#"help("defer")"#)
     .bind(show);
@@ -66,6 +66,9 @@ fn entries(call: &Call) -> Result<Vec<Entry>> {
     for primitive in catalog.get().into_iter().flat_map(|catalog| &catalog.primitives) {
         let names = vec![primitive.name().into(), primitive.head().into()];
         entries.push(Entry { names, text: primitives::entry(primitive) });
+        if let Some((receiver, _)) = primitive.head().split_once('.') {
+            entries.push(Entry { names: vec![receiver.into()], text: primitive.signature.into() });
+        }
     }
     for module in stdlib::modules()? {
         entries.push(Entry { names: vec![module.name.clone()], text: module.entry() });
