@@ -76,6 +76,27 @@ fn exit() -> ();
 ///     exit(0)
 fn exit(code: int) -> ();
 
+/// The command line's flags, by their long names with `_` for `-`. One not given is `()`.
+///
+/// Example:
+///
+///     flags().dry_run
+fn flags() -> ?;
+
+/// The modules in a stdlib folder, a team's own included.
+///
+/// Example:
+///
+///     module_names("methods")
+fn module_names(folder: String) -> Array;
+
+/// The path to import for a named module in a stdlib folder. Throws, with the nearest name, if there is none.
+///
+/// Example:
+///
+///     import module_path("methods", "local") as method;
+fn module_path(folder: String, name: String) -> String;
+
 /// Pauses. A duration is a number of seconds, or text such as "2m".
 ///
 /// Example:
@@ -101,26 +122,12 @@ fn retry(attempt: FnPtr) -> ?;
 ///     retry(|| read_text("/dev/null"), #{ timeout: "5s", kinds: ["input"] })
 fn retry(attempt: FnPtr, options: Map) -> ?;
 
-/// The command line's flags, by their long names with `_` for `-`. One not given is `()`.
+/// Like `scope`, but stops `body` after that long, as Ctrl-C would, and throws a `timeout`. It works in a cleanup too.
 ///
 /// Example:
 ///
-///     flags().dry_run
-fn flags() -> ?;
-
-/// The modules in a stdlib folder, a team's own included.
-///
-/// Example:
-///
-///     module_names("methods")
-fn module_names(folder: String) -> Array;
-
-/// The path to import for a named module in a stdlib folder. Throws, with the nearest name, if there is none.
-///
-/// Example:
-///
-///     import module_path("methods", "local") as method;
-fn module_path(folder: String, name: String) -> String;
+///     try { with_timeout("10ms", || sleep("1h")); } catch (error) { print(error.kind); }
+fn with_timeout(duration: ?, body: FnPtr) -> ?;
 
 /// Calls `body` with each item at once, and returns the values in order. Each call has its own scope and its own copy of what `body` captures. The first error interrupts the rest, and is thrown after their cleanups.
 ///
@@ -1526,7 +1533,7 @@ fn gpu_gib(name: String) -> ?;
 ///     help()
 fn help() -> ();
 
-/// Describes a primitive (`get`, `k.get`), a stdlib module (`phases`) or its function (`phases::standup`).
+/// Describes a primitive (`get`, `k.get`), a handle's methods (`k`), a stdlib module (`phases`) or its function (`phases::standup`).
 ///
 /// Example:
 ///

@@ -25,7 +25,7 @@ fn before_run(stack, endpoint) {}
 /// Called after each load that passed, with its `dir` and `summary`. In a dry run the summary is ().
 fn after_run(stack, results) {}
 
-/// Called before anything is deleted, whether or not the stack is up. Teardown goes on if it throws.
+/// Called before anything is deleted, whether or not the stack is up. Teardown goes on if it throws or takes 10 minutes.
 fn before_teardown(stack) {}
 
 /// Called once the stack is gone.

@@ -1,5 +1,5 @@
 //! The phases that entry scripts call. Each is a file under phases/, which a team can replace alone.
-//! Hooks are imported where they are called, so that a broken hooks.rhai cannot stop a teardown.
+import "hooks" as hooks;
 import "phases/baseline" as baseline;
 import "phases/check" as check;
 import "phases/detached" as detached;
@@ -11,6 +11,9 @@ import "phases/run" as run;
 import "phases/smoketest" as smoketest;
 import "phases/standup" as standup;
 import "phases/teardown" as teardown;
+
+// The GPUs are held until `before_teardown` returns, and Ctrl-C does not stop a cleanup.
+export const BEFORE_TEARDOWN_LIMIT = "10m";
 
 /// Refuses a stack whose method, harness, workload or output is wrong. Touches no cluster.
 fn check(stack) { check::phase(stack) }
@@ -26,7 +29,6 @@ fn plan(stack) { plan::phase(stack) }
 
 /// Refuses a stack that this cluster cannot run. Creates nothing.
 fn preflight(stack) {
-    import "hooks" as hooks;
     hooks::before_preflight(stack);
     preflight::phase(stack);
     hooks::after_preflight(stack);
@@ -34,7 +36,6 @@ fn preflight(stack) {
 
 /// Deploys the stack, waits until it is ready, and returns its endpoint.
 fn standup(stack) {
-    import "hooks" as hooks;
     hooks::before_standup(stack);
     let endpoint = standup::phase(stack);
     hooks::after_standup(stack, endpoint);
@@ -46,7 +47,6 @@ fn endpoint(stack) { endpoint::phase(stack) }
 
 /// Finds the model in /v1/models and gets one token back.
 fn smoketest(stack, endpoint) {
-    import "hooks" as hooks;
     hooks::before_smoketest(stack, endpoint);
     smoketest::phase(stack, endpoint);
     hooks::after_smoketest(stack, endpoint);
@@ -54,7 +54,6 @@ fn smoketest(stack, endpoint) {
 
 /// Sends the load and collects the results. Returns `#{ dir, summary }`, or throws if the run failed.
 fn run(stack, endpoint) {
-    import "hooks" as hooks;
     hooks::before_run(stack, endpoint);
     let results = run::phase(stack, endpoint);
     hooks::after_run(stack, results);
@@ -69,14 +68,12 @@ fn gate(stack, path) { baseline::phase(stack, path) }
 
 /// Starts the load in the cluster, and returns while it runs.
 fn detach(stack, endpoint) {
-    import "hooks" as hooks;
     hooks::before_run(stack, endpoint);
     detached::start(stack, endpoint)
 }
 
 /// Waits for a detached load, and then ends as `run` does.
 fn fetch(stack) {
-    import "hooks" as hooks;
     let results = detached::fetch(stack);
     if results != () {
         hooks::after_run(stack, results);
@@ -94,9 +91,7 @@ fn diagnose(stack) { diagnose::phase(stack) }
 fn teardown(stack) {
     scope(|| {
         defer(|| teardown::phase(stack));
-        import "hooks" as hooks;
-        hooks::before_teardown(stack);
+        with_timeout(global::BEFORE_TEARDOWN_LIMIT, || hooks::before_teardown(stack));
     });
-    import "hooks" as hooks;
     hooks::after_teardown(stack);
 }

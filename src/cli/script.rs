@@ -43,7 +43,7 @@ pub fn file(path: &Path, flags: Flags) -> Result<u8> {
         );
     }
     let source = Source::script(path)?;
-    with_host(flags, move |host| match Session::new(host)?.run(&source)? {
+    with_host(flags, move |host| match Session::run(host, &source)? {
         Ending::Value(_) => Ok(0),
         Ending::Exit(code) => Ok(code),
     })
@@ -54,7 +54,7 @@ pub fn phase(name: &str, flags: Flags) -> Result<u8> {
 }
 
 pub fn eval(source: Source, flags: Flags) -> Result<u8> {
-    with_host(flags, move |host| match Session::new(host)?.run(&source)? {
+    with_host(flags, move |host| match Session::run(host, &source)? {
         Ending::Value(value) => {
             value.into_iter().for_each(progress::data);
             Ok(0)

@@ -8,17 +8,18 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use futures::FutureExt;
 use futures::future::{BoxFuture, join_all};
-use rhai::Dynamic;
+use rhai::{Dynamic, EvalAltResult, Position};
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 use super::Flags;
+use super::primitive::Outcome;
 use crate::error::{Error, Kind, Result};
 
 thread_local! {
     static SHIELDED: Cell<bool> = const { Cell::new(false) };
     static EXITING: Cell<Option<u8>> = const { Cell::new(None) };
-    /// On a thread of `parallel`, what interrupts it in place of the host's token.
+    /// Inside `parallel` and `with_timeout`, what interrupts the script in place of the host's token.
     static BRANCH: RefCell<Option<CancellationToken>> = const { RefCell::new(None) };
 }
 
@@ -64,9 +65,13 @@ impl Host {
         branch.unwrap_or_else(|| self.interrupted.load(Ordering::Relaxed)) && !SHIELDED.get()
     }
 
-    /// From now on, `token` alone interrupts this thread.
-    pub(super) fn branch_off(&self, token: CancellationToken) {
-        BRANCH.set(Some(token));
+    /// Runs `work` where `token` alone interrupts it, even inside a cleanup.
+    pub(super) fn interruptible_by<T>(&self, token: CancellationToken, work: impl FnOnce() -> T) -> T {
+        let (branch, was_shielded) = (BRANCH.replace(Some(token)), SHIELDED.replace(false));
+        let outcome = work();
+        BRANCH.set(branch);
+        SHIELDED.set(was_shielded);
+        outcome
     }
 
     /// Notes a call of `exit`. Rhai lets `catch` swallow one made inside `map` or `import`, so it is repeated.
@@ -77,6 +82,12 @@ impl Host {
     /// Why the script must not take another step: an exit code, or `()` for an interrupt.
     pub(super) fn reason_to_stop(&self) -> Option<Dynamic> {
         EXITING.get().map(Dynamic::from).or_else(|| self.is_interrupted().then_some(Dynamic::UNIT))
+    }
+
+    /// A stop that a script's last step outran, or caught, must not pass for success.
+    pub(super) fn unless_stopped<T>(&self, outcome: Outcome<T>) -> Outcome<T> {
+        let stop = self.reason_to_stop().map(|reason| EvalAltResult::ErrorTerminated(reason, Position::NONE));
+        outcome.and_then(|value| stop.map_or(Ok(value), |stop| Err(stop.into())))
     }
 
     /// For work that must wind down by itself when interrupted, rather than be dropped.

@@ -8,6 +8,7 @@ mod engine;
 mod failure;
 mod flags;
 mod host;
+mod linking;
 mod modules;
 pub mod postmortem;
 mod primitive;

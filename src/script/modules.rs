@@ -1,31 +1,24 @@
 //! Finds what `import` names: a file under `./stdlib`, else the compiled-in module of that name.
 
-use std::any::TypeId;
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use rhai::{
-    AST, Dynamic, Engine, EvalAltResult, FuncRegistration, Module, ModuleResolver, NativeCallContext,
-    Position, RhaiFunc, Scope,
-};
+use rhai::{Engine, EvalAltResult, Module, ModuleResolver, Position, Scope};
 
-use super::Host;
 pub use super::eject::outdated_overrides;
 use super::host::lock;
 use super::primitive::Outcome;
 use super::source::{BUILT_IN, Source, Sources};
+use super::{Host, linking};
 use crate::builtin;
 use crate::error::{Context, Error, Kind, Result};
 
 const OVERRIDES: &str = "stdlib";
 
 /// Starts an import that passes over any override.
-const ORIGINAL: &str = "builtin:";
-
-/// llmd calls hooks by name, so one with any other name would never run.
-const HOOKS: &str = "stdlib/hooks.rhai";
+pub const ORIGINAL: &str = "builtin:";
 
 thread_local! {
     /// The modules that this thread is in the middle of loading, outermost first.
@@ -43,15 +36,8 @@ impl Resolver {
     }
 
     fn load(&self, engine: &Engine, source: &Source) -> Outcome<Module> {
-        let ast = self.host.state::<Sources>().compile(engine, &Scope::new(), source)?;
-        let inherited = original(source).map(|original| self.module(engine, original, Position::NONE));
-        let inherited = inherited.transpose()?;
-        refuse_unknown_hooks(engine, source, &ast)?;
-        let mut module = isolated(Module::eval_ast_as_new(Scope::new(), &ast, engine)?);
-        if let Some(inherited) = inherited {
-            module.fill_with(&inherited).build_index();
-        }
-        Ok(module)
+        let compile = |source| self.host.state::<Sources>().compile(engine, &Scope::new(), source);
+        linking::module(engine, &compile(source)?, original(source).as_ref().map(compile).transpose()?)
     }
 
     fn module(&self, engine: &Engine, source: Source, at: Position) -> Outcome<Arc<Module>> {
@@ -73,58 +59,6 @@ fn thrown_at(error: Error, at: Position) -> Box<EvalAltResult> {
     let mut thrown = Box::<EvalAltResult>::from(error);
     thrown.set_position(at);
     thrown
-}
-
-/// Throws if `source` is a team's hooks, and has a public function that is not a hook.
-pub fn refuse_unknown_hooks(engine: &Engine, source: &Source, ast: &AST) -> Result<()> {
-    let Some(original) = original(source).filter(|_| source.name == HOOKS) else { return Ok(()) };
-    let known = engine.compile(&original.text).context(Kind::Failed, &original.name)?;
-    for own in ast.iter_functions().filter(|own| own.access.is_public() && !own.name.contains('$')) {
-        match known.iter_functions().find(|hook| hook.name == own.name) {
-            Some(hook) if hook.params.len() == own.params.len() => {}
-            Some(hook) => {
-                let parameters = hook.params.join(", ");
-                return Err(Error::input(format!("{HOOKS}: `{}` must take ({parameters})", own.name)));
-            }
-            None => {
-                let problem = format!("{HOOKS}: `{}` is neither a hook nor a `private fn`", own.name);
-                return Err(
-                    Error::input(problem).suggest(own.name, known.iter_functions().map(|hook| hook.name))
-                );
-            }
-        }
-    }
-    Ok(())
-}
-
-/// Rhai looks a name up in every file on the call chain, and takes `k.apply(x)` for a call of any
-/// `fn apply(x)` it finds there. Entering a module with a clean slate keeps its callers' names out.
-fn isolated(module: Module) -> Module {
-    let module = Arc::new(module);
-    let mut front = Module::new();
-    for (name, value) in module.iter_var() {
-        front.set_var(name, value.clone());
-    }
-    for (_, _, name, arity, _) in module.iter_script_fn_info() {
-        let (module, function) = (module.clone(), name.to_owned());
-        let enter = move |caller: Option<NativeCallContext>, arguments: &mut [&mut Dynamic]| {
-            let caller = caller.ok_or_else(|| Error::failed("a module was called with no context"))?;
-            let mut state = caller.engine().new_global_runtime_state();
-            state.level = caller.call_level();
-            state.lib.push(module.clone());
-            let inside = NativeCallContext::from((caller.engine(), "", None, &state, caller.call_position()));
-            inside.call_fn_raw(&function, false, false, arguments)
-        };
-        let enter =
-            RhaiFunc::Pure { func: Arc::new(enter), has_context: true, is_pure: true, is_volatile: true };
-        FuncRegistration::new(name).set_into_module_raw(
-            &mut front,
-            vec![TypeId::of::<Dynamic>(); arity],
-            enter,
-        );
-    }
-    front.build_index();
-    front
 }
 
 impl ModuleResolver for Resolver {

@@ -6,14 +6,12 @@ mod names;
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
-use rhai::{
-    AST, Dynamic, Engine, EvalAltResult, Expr, LexError, Module, ParseErrorType, Position, Scope, Stmt,
-};
+use rhai::{AST, Dynamic, Engine, Expr, LexError, Module, ParseErrorType, Position, Scope, Stmt};
 
 use super::primitive::{Catalog, Outcome};
 use super::source::Sources;
 use super::value::to_masked_json;
-use super::{Host, Source, cleanup, engine, failure, postmortem};
+use super::{Host, Source, check, cleanup, engine, failure, postmortem};
 use crate::error::{Error, Result};
 use crate::yaml;
 
@@ -55,9 +53,15 @@ impl Session {
     }
 
     /// Runs a whole script and its cleanups.
-    pub fn run(mut self, source: &Source) -> Result<Ending> {
+    pub fn run(host: Arc<Host>, source: &Source) -> Result<Ending> {
+        check::note_entry(&host, source);
+        let ending = Self::new(host.clone())?.run_checked(source)?;
+        check::after_run(&host).map(|()| ending)
+    }
+
+    fn run_checked(mut self, source: &Source) -> Result<Ending> {
         let ast = self.host.state::<Sources>().compile(&self.engine, &self.scope, source)?;
-        super::check::before_run(&self.host, &self.engine, source)?;
+        check::before_run(&self.host, &self.engine, source)?;
         let outcome = self.engine.eval_ast_with_scope(&mut self.scope, &ast);
         if let Err(thrown) = &outcome {
             let variables = self.scope.iter().map(|(name, _, value)| (name.to_owned(), value)).collect();
@@ -68,6 +72,7 @@ impl Session {
 
     /// Runs one entry, whose variables, functions, imports and cleanups stay for the next.
     pub fn enter(&mut self, entry: &str) -> Result<Ending> {
+        check::before_entry(&self.host);
         let sources = self.host.state::<Sources>();
         // Entries number their lines as one file, so an error can quote a function entered earlier.
         let text = "\n".repeat(self.transcript.lines().count()) + entry;
@@ -135,10 +140,7 @@ impl Session {
     }
 
     fn end(self, outcome: Outcome<Dynamic>, name: &str) -> Result<Ending> {
-        // A stop that the script's last step outran, or caught, must not pass for success.
-        let stop =
-            self.host.reason_to_stop().map(|reason| EvalAltResult::ErrorTerminated(reason, Position::NONE));
-        let outcome = outcome.and_then(|value| stop.map_or(Ok(value), |stop| Err(stop.into())));
+        let outcome = self.host.unless_stopped(outcome);
         let outcome = cleanup::unwind(&self.host, &self.engine, 0, outcome);
         self.host.exit();
         self.ending(outcome, name, |data| yaml::to_string(&data))

@@ -74,6 +74,40 @@ fn a_mistake_in_another_phase_does_not_block_teardown() {
 }
 
 #[test]
+fn an_override_that_does_not_load_does_not_block_teardown() {
+    let sandbox = Sandbox::new();
+    sandbox.run(["standup"]).succeeds();
+    for (module, text) in [
+        ("methods/local", "fn ("),
+        ("hooks", "fail(`no`);"),
+        ("prelude", "}"),
+        ("job", "import \"gone\" as g;"),
+    ] {
+        sandbox.write(&format!("stdlib/{module}.rhai"), text);
+    }
+    let left_out =
+        "without stdlib/hooks.rhai, stdlib/job.rhai, stdlib/methods/local.rhai, stdlib/prelude.rhai";
+    sandbox.run(["teardown"]).exits(2).says("deleted the server process").says(left_out);
+    assert!(!sandbox.run(["standup"]).exits(2).stderr.contains("using the built-in"));
+}
+
+#[test]
+fn an_override_that_replaces_nothing_is_found() {
+    let sandbox = Sandbox::new();
+    for (text, cause) in [
+        ("fn stand_up(stack) {}", "did you mean `standup`?"),
+        ("fn standup() {}", "must take (stack)"),
+        ("private fn standup(stack) {}", "remove `private`"),
+    ] {
+        sandbox.write("stdlib/methods/local.rhai", text);
+        sandbox.run(["plan"]).exits(2).says(cause);
+    }
+    sandbox.write("stdlib/methods/local.rhai", "fn ours() { plans() } private fn plans() { 1 }");
+    sandbox.write("stdlib/phases/smoke_test.rhai", "fn phase(stack, endpoint) {}");
+    sandbox.run(["plan"]).succeeds().says("did you mean stdlib/phases/smoketest.rhai?");
+}
+
+#[test]
 fn an_override_has_the_functions_that_it_inherits() {
     let sandbox = Sandbox::new();
     let method = r#"import "builtin:methods/local" as local; fn standup(stack) { local::standup(stack) }"#;
@@ -88,6 +122,7 @@ fn rhais_surprises_are_explained() {
     let sandbox = Sandbox::new();
     for (code, advice) in [
         ("const N = 1; fn f() { N } f()", "global::N"),
+        ("fn f(stack) { stak.name }", "did you mean `stack`?"),
         ("#{ match: 1 }", r#"write "match""#),
         ("#{ spawn: 1 }", r#"write "spawn""#),
         (r#""abc".sub_string("b", 1)"#, "start: integer"),

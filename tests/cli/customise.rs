@@ -225,3 +225,50 @@ fn the_worked_method_runs_the_nightly() {
         .says("deleted my server");
     assert_eq!(sandbox.read_json("llmd-results/latest/summary.json")["stages"][0]["requests"]["ok"], 8);
 }
+
+#[test]
+fn inherited_functions_use_what_an_override_replaces() {
+    let sandbox = Sandbox::new();
+    let opening = r#"import "stacks" as stacks; stacks::open_phase("Up", spec().stacks[0])"#;
+    sandbox.write("stdlib/stacks.rhai", "fn open_phase(title, stack, model) { print(`ours: ${title}`) }");
+    sandbox.eval(opening).succeeds().prints("ours: Up");
+    sandbox.eval(&opening.replace("\"stacks\"", "\"builtin:stacks\"")).succeeds().says("Up: local");
+
+    sandbox.write("stdlib/phases/teardown.rhai", "fn report(stack, outcome) {\n fail(stack.name) }");
+    sandbox
+        .run(["teardown"])
+        .exits(1)
+        .says("--> stdlib/phases/teardown.rhai:2:")
+        .says("from <built-in>/stdlib/phases/teardown");
+}
+
+#[test]
+fn a_hook_that_hangs_does_not_hold_the_server() {
+    let sandbox = with_workload();
+    sandbox.write("stdlib/phases.rhai", r#"export const BEFORE_TEARDOWN_LIMIT = "1s";"#);
+    let hooks = r#"fn after_standup(stack, endpoint) { write_text("up", "") }
+        fn before_teardown(stack) { if path_exists("up") { loop {} } }"#;
+    sandbox.write("stdlib/hooks.rhai", hooks);
+    sandbox.run(NIGHTLY).exits(1).says("gave up after 1s").says("deleted the server process");
+}
+
+#[test]
+fn a_time_limit_stops_its_body_and_nothing_else() {
+    let sandbox = Sandbox::new();
+    let late =
+        r#"with_timeout("50ms", || { on_failure(|error| print(error.kind)); try { sleep("1h") } catch {} })"#;
+    let caught = format!("try {{ {late} }} catch {{}} sleep(0.01); with_timeout(60, || 7)");
+    assert_eq!(sandbox.eval(&caught).succeeds().stdout, "timeout\n7\n");
+    sandbox.eval(&format!("with_timeout(60, || {late})")).exits(1).says("gave up after 50ms");
+    sandbox
+        .eval(r#"with_timeout("50ms", || with_timeout(60, || parallel([1], |n| sleep(60))))"#)
+        .exits(1)
+        .says("50ms");
+    sandbox.eval("with_timeout(60, || exit(7))").exits(7);
+
+    let mut running =
+        sandbox.start(["eval", r#"try { with_timeout("1h", || { info("waiting"); loop {} }) } catch {}"#]);
+    running.until("waiting");
+    running.signal(Signal::SIGINT);
+    running.finish().exits(130);
+}

@@ -3,9 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use crate::support::files_under;
+use std::process::Command;
+
 use nix::sys::signal::Signal;
 
-use crate::support::Sandbox;
+use crate::support::{Outcome, Sandbox, binary};
 
 #[test]
 fn cleanups_run_newest_first_with_the_values_they_were_given() {
@@ -53,7 +55,6 @@ fn a_signal_ends_any_wait_or_loop_and_runs_the_cleanups() {
     let cases = [
         (r#"sleep("10m")"#, Signal::SIGINT, 130),
         ("sleep(600)", Signal::SIGTERM, 143),
-        ("sleep(600)", Signal::SIGHUP, 129),
         ("loop {}", Signal::SIGINT, 130),
         ("loop { try { [1].map(|x| sleep(600)); } catch {} }", Signal::SIGTERM, 143),
     ];
@@ -93,9 +94,7 @@ fn started_by(wrapper: &[&str], script: &str) -> Outcome {
 #[test]
 fn under_nohup_a_hangup_changes_nothing() {
     let script = r#"run_command(["sh", "-c", "kill -HUP $PPID"]); sleep(0.1); print("still here")"#;
-    let output =
-        std::process::Command::new("nohup").arg(crate::support::binary()).args(["eval", script]).output();
-    crate::support::Outcome::from(output.unwrap()).succeeds().prints("still here");
+    started_by(&["nohup"], script).succeeds().prints("still here");
 }
 
 #[test]

@@ -30,7 +30,9 @@ impl Terminal {
         fcntl(&pty.master, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC)).unwrap();
         let llmd = sandbox.command(arguments);
         let mut command = Command::new("setsid");
-        command.arg("--ctty").arg(llmd.get_program()).args(llmd.get_args()).current_dir(sandbox.path(""));
+        // Tests that are started under nohup must not pass that on.
+        command.args(["--ctty", "env", "--default-signal=HUP"]);
+        command.arg(llmd.get_program()).args(llmd.get_args()).current_dir(sandbox.path(""));
         command.env_clear().envs(llmd.get_envs().filter_map(|(name, value)| Some((name, value?))));
         let end = || pty.slave.try_clone().unwrap();
         let child = command.env("TERM", "xterm").stdin(end()).stdout(end()).stderr(end()).spawn().unwrap();

@@ -1,11 +1,8 @@
-//! Scopes, cleanups, failing and pausing.
-
-use std::time::{Duration, Instant};
+//! Scopes, cleanups and failing.
 
 use rhai::{Dynamic, EvalAltResult, FnPtr, Position};
 
 use crate::error::{Context, Error, Kind, Result};
-use crate::progress;
 use crate::script::cleanup::{self, When};
 use crate::script::primitive::{Api, Call, Outcome};
 use crate::script::value::{FromScript, data};
@@ -79,19 +76,6 @@ pub fn declare(api: &mut Api) {
             exit(call, u8::try_from(code).map_err(|_| Error::input("an exit code is 0 to 255"))?)
         });
 
-    api.declare("sleep(duration)", "Pauses. A duration is a number of seconds, or text such as \"2m\".")
-        .example(r#"sleep("10ms")"#)
-        .bind(|call: &Call, duration: Duration| pause(call, duration));
-
-    api.declare(
-        "retry(attempt)",
-        "Calls `attempt` until it does not throw, and returns its value. Pauses grow from 20 ms to 2 s.",
-    )
-    .option("timeout", "When to give up, with the last error. Default: 1m.")
-    .option("kinds", "The kinds of error worth another attempt. Default: `[\"unreachable\"]`.")
-    .example(r#"retry(|| read_text("/dev/null"), #{ timeout: "5s", kinds: ["input"] })"#)
-    .bind(retry);
-
     api.declare(
         "flags()",
         "The command line's flags, by their long names with `_` for `-`. One not given is `()`.",
@@ -137,41 +121,6 @@ fn register(when: When) -> impl Fn(&Call, FnPtr) -> Outcome<()> {
     move |call, closure| {
         cleanup::register(&call.context, when, closure);
         Ok(())
-    }
-}
-
-fn pause(call: &Call, duration: Duration) -> Outcome<()> {
-    Ok(call.block_on(async {
-        tokio::time::sleep(duration).await;
-        Ok(())
-    })?)
-}
-
-fn retry(call: &Call, attempt: FnPtr) -> Outcome<Dynamic> {
-    let timeout = call.option("timeout")?.unwrap_or(Duration::from_secs(60));
-    let kinds = call.option("kinds")?.unwrap_or_else(|| vec![Kind::Unreachable]);
-    let started = Instant::now();
-    loop {
-        let thrown = match call.invoke(&attempt, ()) {
-            Ok(value) => return Ok(value),
-            Err(thrown) => thrown,
-        };
-        let error = failure::cause(call.host, &thrown);
-        if !thrown.unwrap_inner().is_catchable() || !kinds.contains(&error.kind) {
-            return Err(thrown);
-        }
-        let waited = started.elapsed();
-        if waited >= timeout {
-            let gave_up = format!("gave up after {}", humantime::format_duration(timeout));
-            return Err(Error { kind: Kind::Timeout, ..error.during(gave_up) }.into());
-        }
-        if waited >= Duration::from_secs(1) {
-            progress::status(format_args!("trying again: {error}"));
-        }
-        pause(
-            call,
-            (waited / 4).clamp(Duration::from_millis(20), Duration::from_secs(2)).min(timeout - waited),
-        )?;
     }
 }
 

@@ -27,6 +27,7 @@ mod report;
 mod results;
 mod spec;
 mod stack;
+mod timing;
 mod upload;
 mod wait;
 
@@ -35,6 +36,7 @@ use super::primitive::Api;
 
 pub fn declare_all(api: &mut Api) {
     control::declare(api);
+    timing::declare(api);
     parallel::declare(api);
     arguments::declare(api);
     output::declare(api);

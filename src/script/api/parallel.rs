@@ -3,7 +3,7 @@
 use std::sync::{Mutex, OnceLock};
 use std::thread;
 
-use rhai::{Dynamic, EvalAltResult, FnPtr, Position};
+use rhai::{Dynamic, FnPtr};
 use tokio_util::sync::CancellationToken;
 
 use crate::error::{Context, Error, Kind};
@@ -90,9 +90,9 @@ impl Group<'_> {
     }
 
     fn work(&self) -> Vec<(usize, Outcome<Dynamic>)> {
-        self.call.host.branch_off(self.stop.child_token());
         let next = || lock(&self.waiting).next().filter(|_| !self.stop.is_cancelled());
-        std::iter::from_fn(next).map(|(index, item)| (index, self.attempt(index, item))).collect()
+        let attempts = std::iter::from_fn(next).map(|(index, item)| (index, self.attempt(index, item)));
+        self.call.host.interruptible_by(self.stop.child_token(), || attempts.collect())
     }
 
     fn attempt(&self, index: usize, mut item: Dynamic) -> Outcome<Dynamic> {
@@ -102,11 +102,7 @@ impl Group<'_> {
 
         let host = self.call.host;
         let outcome = cleanup::scope(host, self.call.context.engine(), || {
-            // A stop that the closure's last step outran, or caught, must not pass for success.
-            let outcome = self.call.invoke(&body, (item,)).and_then(|value| match host.reason_to_stop() {
-                Some(reason) => Err(EvalAltResult::ErrorTerminated(reason, Position::NONE).into()),
-                None => Ok(value),
-            });
+            let outcome = host.unless_stopped(self.call.invoke(&body, (item,)));
             // The others stop now, not after this one's cleanups.
             outcome.inspect_err(|_| self.fail(index))
         });

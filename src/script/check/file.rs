@@ -55,6 +55,22 @@ impl File {
         let functions = named.map(|definition| Function::new(definition)).collect();
         Self { ast, functions, imports, original: None }
     }
+
+    /// Whether the file calls a function of its own by that name, or passes it as a value.
+    pub fn calls(&self, name: &str) -> bool {
+        let mut found = false;
+        walk_file(&self.ast, &mut |node| {
+            found |= match node {
+                ASTNode::Stmt(Stmt::FnCall(call, _))
+                | ASTNode::Expr(Expr::FnCall(call, _) | Expr::MethodCall(call, _)) => {
+                    call.name == name && call.namespace.is_empty()
+                }
+                ASTNode::Expr(Expr::Variable(variable, ..)) => variable.1 == name,
+                _ => false,
+            }
+        });
+        found
+    }
 }
 
 impl Function {

@@ -1,7 +1,9 @@
 //! Checks a script before it runs, and a module whose name is computed when it is first imported.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use rhai::{Engine, EvalAltResult, Module, ModuleResolver, Position};
@@ -12,16 +14,19 @@ use crate::error::{Error, Result};
 use crate::script::host::lock;
 use crate::script::primitive::Outcome;
 use crate::script::source::BUILT_IN;
-use crate::script::{Host, Source, engine, modules};
+use crate::script::{Host, Source, engine, failure, modules};
 
-/// These free GPUs or save results, so a mistake that they may never reach must not stop them.
-const NEVER_REFUSED: [&str; 3] = ["scripts/teardown.rhai", "scripts/cancel.rhai", "scripts/fetch.rhai"];
+/// These free GPUs or save results, so a mistake in a team's files must not stop them.
+const RESCUES: [&str; 3] = ["scripts/teardown.rhai", "scripts/cancel.rhai", "scripts/fetch.rhai"];
 
 #[derive(Default)]
 struct Run {
-    /// Unset in the REPL, and while the engine is being built.
+    is_rescue: AtomicBool,
+    /// Unset while the engine is being built.
     only_warns: OnceLock<bool>,
     passed: Mutex<HashSet<String>>,
+    /// The overrides that a rescue could not load.
+    passed_over: Mutex<BTreeSet<String>>,
 }
 
 impl Run {
@@ -44,9 +49,20 @@ fn is_beyond_doubt(source: &Source) -> bool {
     source.name.starts_with(BUILT_IN) && !Path::new(STDLIB).is_dir()
 }
 
+/// Comes before the engine is built, since that loads the prelude.
+pub fn note_entry(host: &Host, source: &Source) {
+    let is_rescue = RESCUES.iter().any(|name| Path::new(&source.name).ends_with(name));
+    host.state::<Run>().is_rescue.store(is_rescue, Relaxed);
+}
+
+/// The check does not see a REPL's closures, so what it finds in an import may be no mistake.
+pub fn before_entry(host: &Host) {
+    host.state::<Run>().only_warns.get_or_init(|| true);
+}
+
 pub fn before_run(host: &Host, engine: &Engine, source: &Source) -> Result<()> {
     let run = host.state::<Run>();
-    run.only_warns.get_or_init(|| NEVER_REFUSED.iter().any(|name| Path::new(&source.name).ends_with(name)));
+    run.only_warns.get_or_init(|| run.is_rescue.load(Relaxed));
     if is_beyond_doubt(source) {
         return Ok(());
     }
@@ -54,6 +70,7 @@ pub fn before_run(host: &Host, engine: &Engine, source: &Source) -> Result<()> {
     program.add(source.clone());
     program.import(engine::PRELUDE);
     run.admit(&program)?;
+    program.warn_of_namesakes();
 
     // Which of these the run uses is not known yet. The gate refuses a broken one once it is.
     if program.has_computed_import() && run.only_warns.get() == Some(&false) {
@@ -64,6 +81,16 @@ pub fn before_run(host: &Host, engine: &Engine, source: &Source) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// A rescue that left out a team's own steps is no success.
+pub fn after_run(host: &Host) -> Result<()> {
+    let files = Vec::from_iter(lock(&host.state::<Run>().passed_over).iter().cloned());
+    if files.is_empty() {
+        return Ok(());
+    }
+    Err(Error::input(format!("done, but without {}", files.join(", ")))
+        .hint("`llmd check` shows what to mend"))
 }
 
 /// Lets through to `resolver` only modules that pass the check.
@@ -81,15 +108,24 @@ impl<R: ModuleResolver> ModuleResolver for Gate<R> {
         at: Position,
     ) -> Outcome<Arc<Module>> {
         let run = self.host.state::<Run>();
-        if run.only_warns.get().is_some()
-            && let Ok(source) = modules::find(importer, path)
-            && !is_beyond_doubt(&source)
-            && !lock(&run.passed).contains(&source.name)
-        {
+        let found = modules::find(importer, path).ok().filter(|source| !is_beyond_doubt(source));
+        let Some(source) = found else { return self.resolver.resolve(engine, importer, path, at) };
+        if run.only_warns.get().is_some() && !lock(&run.passed).contains(&source.name) {
             let mut program = Program::new(&self.host, engine, false);
-            program.add(source);
+            program.add(source.clone());
             run.admit(&program).map_err(Box::<EvalAltResult>::from)?;
         }
-        self.resolver.resolve(engine, importer, path, at)
+        if !lock(&run.passed_over).contains(&source.name) {
+            let can_fall_back = run.is_rescue.load(Relaxed) && modules::original(&source).is_some();
+            match self.resolver.resolve(engine, importer, path, at) {
+                Err(thrown) if can_fall_back && thrown.unwrap_inner().is_catchable() => {
+                    let cause = failure::cause(&self.host, &thrown);
+                    tracing::warn!("using the built-in in place of {}: {cause}", source.name);
+                    lock(&run.passed_over).insert(source.name);
+                }
+                outcome => return outcome,
+            }
+        }
+        self.resolver.resolve(engine, None, &format!("{}{path}", modules::ORIGINAL), at)
     }
 }

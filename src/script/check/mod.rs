@@ -4,6 +4,7 @@ mod calls;
 mod contract;
 mod file;
 mod gate;
+mod overrides;
 mod program;
 pub(super) mod runaway;
 mod syntax;
@@ -11,7 +12,7 @@ mod syntax;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub(super) use gate::{Gate, before_run};
+pub(super) use gate::{Gate, after_run, before_entry, before_run, note_entry};
 use program::Program;
 
 use super::source::BUILT_IN;
@@ -30,6 +31,7 @@ pub fn script(host: &Arc<Host>, source: Source) -> Result<usize> {
     if program.has_computed_import() {
         own_plug_ins()?.iter().for_each(|path| program.add_file(path));
     }
+    program.warn_of_namesakes();
     verdict(program.findings()).map(|()| program.size())
 }
 
@@ -44,6 +46,7 @@ pub fn everything(host: &Arc<Host>) -> Result<usize> {
             program.add(Source { name: format!("{BUILT_IN}{folder}/{path}"), text });
         }
     }
+    program.warn_of_namesakes();
     verdict(program.findings()).map(|()| program.size())
 }
 

@@ -9,7 +9,7 @@ use rhai::{Engine, Position, Scope};
 use super::calls::{Judge, Natives};
 use super::file::{File, Function};
 use super::syntax::Callbacks;
-use super::{STDLIB, contract};
+use super::{STDLIB, contract, overrides, scripts_under};
 use crate::error::Error;
 use crate::script::host::lock;
 use crate::script::primitive::Catalog;
@@ -53,7 +53,6 @@ impl<'a> Program<'a> {
             Ok(ast) => File::new(ast),
             Err(error) => return self.load_errors.push(error),
         };
-        self.load_errors.extend(modules::refuse_unknown_hooks(self.engine, &source, &file.ast).err());
         // Kept for the whole run: a module checked later may be handed a map that was made here.
         lock(&self.host.state::<Mutex<Callbacks>>()).learn(&file.ast, !source.name.starts_with(BUILT_IN));
 
@@ -95,8 +94,28 @@ impl<'a> Program<'a> {
 
     /// A file's own functions, and then those that it inherits from the built-in that it overrides.
     pub(super) fn functions<'s>(&'s self, file: &'s File) -> impl Iterator<Item = &'s Function> {
-        let original = file.original.as_ref().and_then(|name| self.file(name));
-        file.functions.iter().chain(original.into_iter().flat_map(|original| &original.functions))
+        file.functions.iter().chain(self.original(file).into_iter().flat_map(|original| &original.functions))
+    }
+
+    fn original(&self, file: &File) -> Option<&File> {
+        self.file(file.original.as_ref()?)
+    }
+
+    /// Warns of each file under ./stdlib that nothing here imports, and whose name is nearly a built-in's.
+    pub fn warn_of_namesakes(&self) {
+        let files = scripts_under(Path::new(STDLIB)).unwrap_or_default();
+        let is_plug_in =
+            |path: &Path| contract::folders().any(|folder| path.starts_with(Path::new(STDLIB).join(folder)));
+        for path in
+            files.iter().filter(|path| !is_plug_in(path) && !self.is_imported(&path.to_string_lossy()))
+        {
+            if let Some(built_in) = overrides::namesake(path) {
+                tracing::warn!(
+                    "{} replaces nothing and is not imported: did you mean {STDLIB}/{built_in}?",
+                    path.display()
+                );
+            }
+        }
     }
 
     pub fn findings(&self) -> Vec<Error> {
@@ -114,6 +133,9 @@ impl<'a> Program<'a> {
             let natives = natives.get_or_init(|| Natives::of(self.engine));
             let judge = Judge { program: self, file, natives, primitives, callbacks: &callbacks };
             findings.extend(judge.findings().into_iter().map(|(at, error)| self.placed(error, name, at)));
+            if let Some(original) = self.original(file) {
+                findings.extend(overrides::stray_functions(name, file, original));
+            }
             // A file that others import by name may be a helper that only shares the folder.
             if !self.is_imported(name) {
                 findings.extend(contract::breach(name, &self.functions(file).collect::<Vec<_>>()));
