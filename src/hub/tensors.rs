@@ -106,9 +106,26 @@ fn parse(json: &[u8]) -> Result<Vec<Tensor>> {
             serde_json::from_str(entry.get()).context(Kind::Input, format_args!("{name:?}"))?;
         let bytes =
             end.checked_sub(begin).ok_or_else(|| Error::input(format!("{name:?} ends before it begins")))?;
+        let needed = |width| shape.iter().fold(width, |product: u64, size| product.saturating_mul(*size));
+        if element_bytes(&dtype).is_some_and(|width| needed(width) != bytes) {
+            return Err(Error::input(format!(
+                "{name:?} has {bytes} bytes, which its shape and dtype do not take"
+            )));
+        }
         Ok(Tensor { name, dtype, dimensions: shape.len(), bytes })
     };
     entries.into_iter().map(tensor).collect()
+}
+
+/// `None` for types of under a byte, and new ones.
+fn element_bytes(dtype: &str) -> Option<u64> {
+    match dtype {
+        "F64" | "I64" | "U64" => Some(8),
+        "F32" | "I32" | "U32" => Some(4),
+        "F16" | "BF16" | "I16" | "U16" => Some(2),
+        "I8" | "U8" | "BOOL" => Some(1),
+        _ => dtype.starts_with("F8_").then_some(1),
+    }
 }
 
 #[derive(Default)]

@@ -279,10 +279,10 @@ fn a_folder_is_read_as_people_keep_it() {
 
 #[test]
 fn malformed_files_are_named() {
-    let tensor = |begin: u64, end: u64| {
-        framed(&json!({ "w": { "dtype": "U8", "shape": [], "data_offsets": [begin, end] } }))
+    let tensor = |length: u64, begin: u64, end: u64| {
+        framed(&json!({ "w": { "dtype": "U8", "shape": [length], "data_offsets": [begin, end] } }))
     };
-    let cases: [(&str, Vec<u8>, &str); 11] = [
+    let cases: [(&str, Vec<u8>, &str); 12] = [
         ("config.json", "[]".into(), "config.json is not a JSON object"),
         ("config.json", POINTER.into(), "Git LFS pointer"),
         ("hf_quant_config.json", "{}".into(), "no `quantization`"),
@@ -292,8 +292,9 @@ fn malformed_files_are_named() {
         ("model.safetensors", weights()[..20].into(), "ends inside its header"),
         ("model.safetensors", vec![0xff; 16], "over the limit of 24 MiB"),
         ("model.safetensors", framed(&json!({ "w": { "dtype": "U8" } })), "missing field"),
-        ("model.safetensors", tensor(9, 1), "ends before it begins"),
-        ("model.safetensors", tensor(0, u64::MAX), "over the limit of 1 PiB"),
+        ("model.safetensors", tensor(8, 9, 1), "ends before it begins"),
+        ("model.safetensors", tensor(8, 0, 1 << 40), "which its shape and dtype do not take"),
+        ("model.safetensors", tensor(u64::MAX, 0, u64::MAX), "over the limit of 1 PiB"),
     ];
     for (name, content, cause) in cases {
         let sandbox = Sandbox::new();
