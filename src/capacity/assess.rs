@@ -42,7 +42,7 @@ impl Subject {
     }
 
     pub fn is_mxfp4(&self) -> bool {
-        self.quantization.as_ref().is_some_and(|scheme| scheme.method == "mxfp4")
+        self.quantization.as_ref().is_some_and(Quantization::is_mxfp4)
     }
 }
 
@@ -59,9 +59,9 @@ pub async fn look_up(hub: &Hub, name: &str, server: &Server) -> Result<Report> {
 }
 
 pub fn assess(model: &Model, server: &Server) -> Result<Report> {
-    let config = Config::new(&model.config, server.hf_overrides.as_ref());
     let mut known_context = None;
-    let report = Context::read(&config, server.release()).and_then(|context| {
+    let report = Config::new(&model.config, server.hf_overrides.as_ref()).and_then(|config| {
+        let context = Context::read(&config, server.release())?;
         known_context = Some(context);
         let subject = Subject::read(model, &config, context)?;
         let source = if model.tensors.is_some() { "safetensors" } else { "config" };

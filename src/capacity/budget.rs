@@ -133,14 +133,14 @@ fn activation(subject: &Subject, server: &Server, batch: Batch, is_last_stage: b
     let element = server.element_bytes();
     let forward = product([batch.tokens, 3 * model.mlp_width / server.tp + 4 * model.hidden, element]) / GIB;
     if !is_last_stage {
-        return forward.max(VLLM.least_activation) + extra.other_stage;
+        return forward + extra.other_stage;
     }
     let logits = product([VLLM.sampler_bytes.at(release), batch.sequences, model.vocabulary]);
     let sampler =
         (logits + product([element, batch.tokens, model.hidden])) / GIB + VLLM.sampler_base.at(release);
     let when = |applies: bool, gib: f64| if applies { gib } else { 0.0 };
     let workspace = when(model.experts.is_some() && !subject.is_mxfp4(), extra.experts);
-    sampler.max(forward).max(VLLM.least_activation)
+    sampler.max(forward)
         + workspace.max(when(model.has_vision, extra.vision))
         + when(server.dtype == Dtype::Float32, extra.float32)
         + when(server.pp > 1, extra.last_stage)

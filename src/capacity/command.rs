@@ -149,7 +149,7 @@ impl Launch {
                 is_named && !OWN_SETTINGS.contains(&flag.get_id().as_str())
             });
             match (setting, value.filter(|value| !value.contains(UNKNOWN))) {
-                (Some(flag), _) if !flag.get_action().takes_values() => {
+                (Some(flag), _) if !flag.get_action().takes_values() || flag.is_require_equals_set() => {
                     self.settings.insert(flag.get_id().to_string(), is_on.into());
                 }
                 (Some(flag), Some(value)) => {

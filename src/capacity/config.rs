@@ -29,36 +29,40 @@ pub struct Config {
     pub family: Family,
     /// The family is one that data/families.yaml lists.
     pub is_known: bool,
+    /// A nested config may leave any key to defaults that llmd lacks.
+    is_nested: bool,
     pub copied_vision: bool,
 }
 
 impl Config {
-    pub fn new(file: &Value, overrides: Option<&Value>) -> Self {
+    pub fn new(file: &Value, overrides: Option<&Value>) -> Reading<Self> {
         let mut top = file.clone();
         if let Some(overrides) = overrides {
             lay_over(&mut top, overrides);
         }
-        let nestings = ["/text_config", "/llm_config", "/language_config", "/thinker_config/text_config"];
-        let text =
-            nestings.iter().find_map(|path| top.pointer(path).filter(|text| text.is_object())).cloned();
-        let type_of = |config: &Value| config["model_type"].as_str().map(String::from);
-        let model_type = text.as_ref().and_then(type_of).or(type_of(&top)).unwrap_or_default();
-        let listed = FAMILIES.get(&model_type);
+        let thinker = top.get("thinker_config").filter(|thinker| thinker.is_object());
+        let text = ["text_config", "llm_config", "language_config"]
+            .into_iter()
+            .find_map(|key| map(key, &thinker.unwrap_or(&top)[key]).transpose())
+            .transpose()?;
+        let family_of = |config: &Value| config["model_type"].as_str().map(|name| FAMILIES.get(name));
+        let listed = text.and_then(family_of).or(family_of(&top)).flatten();
         let family = listed.cloned().unwrap_or_default();
-        let outer = type_of(&top).and_then(|name| FAMILIES.get(&name));
-        let nested = text.is_some().then(|| family.nested.clone());
-        Self {
-            sources: text.into_iter().chain([top, family.defaults.clone()]).chain(nested).collect(),
-            copied_vision: outer.is_some_and(|family| family.copied_vision),
+        let parts = [&top["attn_config"], &top["ffn_config"], &family.defaults];
+        let sources = text.into_iter().chain(thinker).chain([&top]).chain(parts);
+        Ok(Self {
+            sources: sources.chain(text.map(|_| &family.nested)).cloned().collect(),
+            copied_vision: family_of(&top).flatten().is_some_and(|family| family.copied_vision),
             is_known: listed.is_some(),
+            is_nested: text.is_some(),
             family,
-        }
+        })
     }
 
-    /// The map under `key`, read in the same way.
-    pub fn section(&self, keys: &[&str]) -> Option<Self> {
-        let (_, map) = self.find(keys).filter(|(_, value)| value.is_object())?;
-        Some(Self { sources: vec![map.clone()], is_known: false, ..self.clone() })
+    /// The map under one of `keys`, read in the same way.
+    pub fn section(&self, keys: &[&str]) -> Reading<Option<Self>> {
+        let Some((key, value)) = self.find(keys) else { return Ok(None) };
+        map(key, value)?.map(|map| Ok(Self { is_nested: true, ..Self::new(map, None)? })).transpose()
     }
 
     /// A null counts as not given.
@@ -76,17 +80,23 @@ impl Config {
         self.find(keys)?.1.as_str()
     }
 
-    pub fn flag(&self, key: &str) -> Option<bool> {
-        self.get(key).as_bool()
+    pub fn flag(&self, key: &str) -> Reading<Option<bool>> {
+        match self.get(key) {
+            Value::Null => Ok(None),
+            Value::Bool(is_set) => Ok(Some(*is_set)),
+            number if *number == 0 || *number == 1 => Ok(Some(*number == 1)),
+            other => Err(cannot_be(key, other)),
+        }
     }
 
+    /// A list stands for its entries, if the layers agree.
     pub fn number(&self, keys: &[&str]) -> Reading<Option<f64>> {
         let Some((key, value)) = self.find(keys) else { return Ok(None) };
-        if value.is_array() {
+        if value.as_array().is_some_and(|entries| entries.iter().any(|entry| *entry != entries[0])) {
             return Err(Gap::Unknown(format!("`{key}` differs from layer to layer")));
         }
-        let number = value.as_f64().filter(|number| (0.0..LARGEST).contains(number));
-        number.map(Some).ok_or_else(|| malformed(format_args!("`{key}` cannot be {:.40}", value.to_string())))
+        let number = value.get(0).unwrap_or(value).as_f64().filter(|number| (0.0..LARGEST).contains(number));
+        number.map(Some).ok_or_else(|| cannot_be(key, value))
     }
 
     /// A whole number, where zero means that the feature is absent.
@@ -102,14 +112,26 @@ impl Config {
     pub fn required(&self, keys: &[&str]) -> Reading<u64> {
         self.size(keys)?.ok_or_else(|| match self.find(keys) {
             Some((key, _)) => malformed(format_args!("`{key}` cannot be 0")),
-            None if self.is_known => malformed(format_args!("`{}` is missing", keys[0])),
+            None if self.is_known && !self.is_nested => malformed(format_args!("`{}` is missing", keys[0])),
             None => Gap::Unknown(format!("config.json has no `{}`", keys[0])),
         })
     }
 
-    /// Whether a list of layer indexes holds this one.
-    pub fn lists(&self, key: &str, layer: u64) -> bool {
-        self.get(key).as_array().is_some_and(|indexes| indexes.iter().any(|index| *index == layer))
+    /// Whether the list under `key` holds this number.
+    pub fn lists(&self, key: &str, number: u64) -> bool {
+        self.get(key).as_array().is_some_and(|entries| entries.iter().any(|entry| *entry == number))
+    }
+}
+
+fn cannot_be(key: &str, value: &Value) -> Gap {
+    malformed(format_args!("`{key}` cannot be {:.40}", value.to_string()))
+}
+
+fn map<'a>(key: &str, value: &'a Value) -> Reading<Option<&'a Value>> {
+    match value {
+        Value::Object(entries) => Ok((!entries.is_empty()).then_some(value)),
+        Value::Null | Value::Bool(false) => Ok(None),
+        other => Err(cannot_be(key, other)),
     }
 }
 

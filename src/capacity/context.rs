@@ -4,6 +4,8 @@ use super::config::{Config, Reading};
 use super::facts::{Release, VLLM};
 
 const DEFAULT_LENGTH: u64 = 2048;
+/// vLLM makes the rotary table this much longer where video can advance the position.
+const MROPE_GROWTH: u64 = 4;
 #[rustfmt::skip]
 const LIMIT_KEYS: [&str; 8] = [
     "max_position_embeddings", "n_positions", "max_seq_len", "seq_length", "max_target_positions",
@@ -29,10 +31,10 @@ impl Context {
         let Some(plain) = config.size(&["model_max_length"])?.or(limits.into_iter().min()) else {
             return Ok(Self { limit: None, default: DEFAULT_LENGTH, positions: 0 });
         };
-        let Some(rope) = config.section(&["rope_scaling", "rope_parameters"]) else {
+        let Some(rope) = config.section(&["rope_scaling", "rope_parameters"])? else {
             return Ok(Self { limit: Some(plain), default: plain, positions: plain });
         };
-        let rope = rope.section(&["full_attention"]).unwrap_or(rope);
+        let rope = rope.section(&["full_attention"])?.unwrap_or(rope);
         let key = ["original_max_position_embeddings"];
         let original = rope.size(&key)?.or(config.size(&key)?).unwrap_or(plain);
         let factor = rope.number(&["factor"])?.unwrap_or(1.0);
@@ -47,6 +49,7 @@ impl Context {
         let keeps_limit =
             config.family.rope_keeps_limit || (kind == "yarn" && release >= VLLM.unscaled_yarn_from);
         let limit = if keeps_limit { plain } else { positions };
+        let positions = positions * if rope.get("mrope_section").is_array() { MROPE_GROWTH } else { 1 };
         Ok(Self { limit: Some(limit), default: if is_longrope { original } else { limit }, positions })
     }
 }

@@ -1,104 +1,167 @@
 //! A checkpoint's `quantization_config`.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use regex::RegexSet;
 use serde_json::Value;
 
 use super::config::{Config, Gap, Reading, malformed};
 
+const SPARED_LISTS: [&str; 5] =
+    ["ignore", "modules_to_not_convert", "exclude_modules", "ignored_layers", "llm_int8_skip_modules"];
+/// What checkpoints put before `layers`.
+const ROOTS: [&str; 4] = ["language_model.model.", "model.language_model.", "model.", "backbone."];
+/// The target that stands for every linear module of the layers.
+const ANY: &str = "Linear";
+
 pub struct Quantization {
-    pub method: String,
-    /// With scales and zero points. `None` for a method whose packing llmd does not know.
-    bytes_per_weight: Option<f64>,
+    pub method: Option<String>,
     /// Of block FP8, whose blocks cannot be split between GPUs.
     pub block: Option<u64>,
     pub has_fp8_cache: bool,
-    spared: HashSet<String>,
-    spared_patterns: RegexSet,
+    section: Config,
+}
+
+/// How the weights are stored, for a model without headers to say so.
+pub struct Packing {
+    spared: Modules,
+    /// The bytes of a weight, with its scales and zero points. The first that holds a module decides.
+    widths: Vec<(Modules, f64)>,
+}
+
+struct Modules {
+    names: HashSet<String>,
+    patterns: RegexSet,
 }
 
 impl Quantization {
     pub fn read(config: &Config) -> Reading<Option<Self>> {
-        let Some(section) = config.section(&["quantization_config", "compression_config"]) else {
+        let Some(section) = config.section(&["quantization_config", "compression_config"])? else {
             return Ok(None);
         };
-        let method = section.text(&["quant_method"]).unwrap_or("unnamed").to_lowercase();
-        let groups = section.get("config_groups").as_object();
-        let scheme =
-            groups.and_then(|groups| groups.values().next()).map_or(&Value::Null, |group| &group["weights"]);
-        let block = section.get("weight_block_size")[0].as_u64().or(scheme["block_structure"][0].as_u64());
-        let lists = ["ignore", "modules_to_not_convert", "exclude_modules", "ignored_layers"];
-        let names =
-            lists.iter().filter_map(|key| section.get(key).as_array()).flatten().filter_map(Value::as_str);
-        let (patterns, names): (Vec<_>, Vec<_>) = names.partition(|name| name.starts_with("re:"));
-        let patterns = RegexSet::new(patterns.iter().map(|pattern| format!("^(?:{})", &pattern[3..])));
+        let block = section.get("weight_block_size")[0]
+            .as_u64()
+            .or(groups(&section).find_map(|group| group["weights"]["block_structure"][0].as_u64()));
         Ok(Some(Self {
-            bytes_per_weight: bytes_per_weight(&method, &section, scheme),
+            method: section.text(&["quant_method"]).map(str::to_lowercase),
             block: block.filter(|block| *block > 0),
             has_fp8_cache: section.get("kv_cache_scheme")["num_bits"] == 8
                 || section.text(&["kv_cache_quant_algo"]) == Some("FP8"),
-            spared: names.into_iter().map(|name| within_model(name).to_owned()).collect(),
-            // Python's patterns may look around, which these cannot. The checkpoint's headers need none.
-            spared_patterns: patterns.unwrap_or_else(|_| RegexSet::empty()),
-            method,
+            section,
         }))
     }
 
-    /// What a weight of this linear module takes, or `None` if the module stays unquantised.
-    pub fn bytes_of(&self, module: &str) -> Reading<Option<f64>> {
-        let bytes = self.bytes_per_weight.ok_or_else(|| {
-            Gap::Unknown(format!(
-                "without safetensors headers, the size of `{}` weights is not known",
-                self.method
-            ))
-        })?;
-        if !(0.1..=4.0).contains(&bytes) {
-            return Err(malformed("`quantization_config` has a bit width that cannot be"));
-        }
-        let is_spared = self.spared_patterns.is_match(module)
-            || self.lists(module)
-            || (self.method == "mxfp4" && !module.contains(".experts"));
-        Ok((!is_spared).then_some(bytes))
+    pub fn is_mxfp4(&self) -> bool {
+        self.method.as_deref() == Some("mxfp4")
     }
 
-    /// An entry names a run of the module's parts, with the layer's number or a `*`.
-    fn lists(&self, module: &str) -> bool {
+    pub fn packing(&self) -> Reading<Packing> {
+        let width = |(targets, bytes): (Vec<&str>, Option<f64>)| match bytes {
+            Some(bytes @ 0.1..=4.0) => Ok((Modules::new(targets)?, bytes)),
+            Some(_) => Err(malformed("`quantization_config` has a bit width that cannot be")),
+            None => Err(needs_headers("the size of its quantised weights")),
+        };
+        let mut schemes = self.schemes()?;
+        schemes.sort_by_key(|(targets, _)| targets.contains(&ANY));
+        Ok(Packing {
+            spared: Modules::new(SPARED_LISTS.iter().flat_map(|key| texts(self.section.get(key))).collect())?,
+            widths: schemes.into_iter().map(width).collect::<Reading<_>>()?,
+        })
+    }
+
+    /// Targets, and the bytes of their weights if llmd knows the format.
+    fn schemes(&self) -> Reading<Vec<(Vec<&str>, Option<f64>)>> {
+        let section = &self.section;
+        if let Some(modules) = section.get("quantized_layers").as_object() {
+            let mut by_format = BTreeMap::<_, Vec<&str>>::new();
+            for (name, scheme) in modules {
+                by_format.entry(scheme["quant_algo"].as_str().unwrap_or_default()).or_default().push(name);
+            }
+            return Ok(by_format.into_iter().map(|(format, names)| (names, bytes_in(format))).collect());
+        }
+        if groups(section).next().is_some() {
+            return Ok(groups(section).map(group_scheme).collect());
+        }
+        let method = self.method.as_deref().unwrap_or_default();
+        let bytes = if method == "bitsandbytes" {
+            Some(if section.flag("load_in_4bit")? == Some(true) { 0.5 + 4.0 / 64.0 } else { 1.0 })
+        } else if let Some(bits) = section.number(&["bits"])? {
+            Some(bits / 8.0 + per_group(2.0 + bits / 8.0, section.get("group_size")))
+        } else {
+            bytes_in(section.text(&["quant_algo"]).unwrap_or(method))
+        };
+        Ok(vec![(vec![if self.is_mxfp4() { "experts" } else { ANY }], bytes)])
+    }
+}
+
+impl Packing {
+    /// Of a weight in a module such as `layers.3.mlp.up_proj`. `None` if it stays unquantised.
+    pub fn bytes_of(&self, module: &str) -> Option<f64> {
+        let is_linear = |targets: &Modules| module.starts_with("layers.") && targets.names.contains(ANY);
+        let (_, bytes) =
+            self.widths.iter().find(|(targets, _)| is_linear(targets) || targets.holds(module))?;
+        (!self.spared.holds(module)).then_some(*bytes)
+    }
+}
+
+impl Modules {
+    fn new(entries: Vec<&str>) -> Reading<Self> {
+        let (patterns, names): (Vec<_>, Vec<_>) =
+            entries.into_iter().partition(|name| name.starts_with("re:"));
+        let within_model = |name: &str| {
+            let name = ROOTS.iter().find_map(|root| name.strip_prefix(root)).unwrap_or(name);
+            name.trim_matches(['*', '.']).to_owned()
+        };
+        Ok(Self {
+            names: names.into_iter().map(within_model).collect(),
+            // Python's patterns may look around, which these cannot.
+            patterns: RegexSet::new(patterns.iter().map(|pattern| format!("^(?:{})", &pattern[3..])))
+                .map_err(|_| needs_headers("which modules its patterns match"))?,
+        })
+    }
+
+    /// A name is a run of the module's parts, with numbers or with `*` for them.
+    fn holds(&self, module: &str) -> bool {
         let numbered: Vec<&str> = module.split('.').collect();
         let starred =
             numbered.iter().map(|part| if part.parse::<u64>().is_ok() { "*" } else { part }).collect();
-        [numbered, starred].iter().any(|parts: &Vec<&str>| {
+        let is_named = |parts: &Vec<&str>| {
             (1..=parts.len())
                 .flat_map(|run| parts.windows(run))
-                .any(|run| self.spared.contains(&run.join(".")))
-        })
+                .any(|run| self.names.contains(&run.join(".")))
+        };
+        [numbered, starred].iter().any(is_named)
+            || ROOTS.iter().chain(&[""]).any(|root| self.patterns.is_match(&format!("{root}{module}")))
     }
 }
 
-fn within_model(name: &str) -> &str {
-    let prefixes = ["language_model.model.", "model.language_model.", "model."];
-    let name = prefixes.iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(name);
-    name.trim_start_matches(['*', '.']).trim_end_matches(['*', '.'])
+pub fn needs_headers(what: &str) -> Gap {
+    Gap::Unknown(format!("without safetensors headers, llmd cannot tell {what}"))
 }
 
-fn bytes_per_weight(method: &str, section: &Config, scheme: &Value) -> Option<f64> {
-    let per_group =
-        |bytes: f64, size: &Value| size.as_f64().filter(|size| *size > 0.0).map_or(0.0, |size| bytes / size);
-    if let Some(bits) = scheme["num_bits"].as_f64() {
-        let scale = if scheme["type"] == "float" { 1.0 } else { 2.0 };
-        return Some(bits / 8.0 + per_group(scale, &scheme["group_size"]));
-    }
-    match (method, section.text(&["quant_algo"])) {
-        ("fp8" | "fbgemm_fp8", _) | (_, Some("FP8")) => Some(1.0),
-        // A byte of scale for each 32 weights, or each 16.
-        ("mxfp4", _) => Some(0.5 + 1.0 / 32.0),
-        (_, Some("NVFP4")) => Some(0.5 + 1.0 / 16.0),
-        ("bitsandbytes", _) => {
-            Some(if section.flag("load_in_4bit") == Some(true) { 0.5 + 4.0 / 64.0 } else { 1.0 })
-        }
-        _ => {
-            let packed = section.get("bits").as_f64()? / 8.0;
-            Some(packed + per_group(2.0 + packed, section.get("group_size")))
-        }
-    }
+fn groups(section: &Config) -> impl Iterator<Item = &Value> {
+    section.get("config_groups").as_object().into_iter().flat_map(|groups| groups.values())
+}
+
+fn texts(list: &Value) -> impl Iterator<Item = &str> {
+    list.as_array().into_iter().flatten().filter_map(Value::as_str)
+}
+
+fn group_scheme(group: &Value) -> (Vec<&str>, Option<f64>) {
+    let (targets, weights) = (&group["targets"], &group["weights"]);
+    let scale = if weights["type"] == "float" { 1.0 } else { 2.0 };
+    let bytes =
+        weights["num_bits"].as_f64().map(|bits| bits / 8.0 + per_group(scale, &weights["group_size"]));
+    (if targets.is_null() { vec![ANY] } else { texts(targets).collect() }, bytes)
+}
+
+fn per_group(bytes: f64, size: &Value) -> f64 {
+    size.as_f64().filter(|size| *size > 0.0).map_or(0.0, |size| bytes / size)
+}
+
+/// The MX formats have a byte of scale for each 32 weights, and NVFP4 for each 16.
+fn bytes_in(format: &str) -> Option<f64> {
+    let widths =
+        [("mxfp4", 0.5 + 1.0 / 32.0), ("nvfp4", 0.5 + 1.0 / 16.0), ("mxfp8", 1.0 + 1.0 / 32.0), ("fp8", 1.0)];
+    widths.into_iter().find_map(|(name, bytes)| format.to_lowercase().contains(name).then_some(bytes))
 }

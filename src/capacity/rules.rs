@@ -4,7 +4,6 @@ use super::assess::Subject;
 use super::budget::used_at_start;
 use super::context::Context;
 use super::facts::{Gpu, VLLM};
-use super::layers::Mlp;
 use super::report::{Check, Verdict};
 use super::server::{Dtype, Length, Server};
 use super::weights;
@@ -46,30 +45,28 @@ pub fn parallelism_fault(subject: &Subject, server: &Server) -> Option<String> {
         return Some("expert parallelism needs a model with experts".into());
     }
     let block = subject.quantization.as_ref().and_then(|scheme| scheme.block);
-    let in_blocks = block.map(|block| format!(" into FP8 blocks of {block}")).unwrap_or_default();
-    let uneven = |size: u64, slices: u64| {
+    let in_blocks =
+        |block: Option<u64>| block.map(|size| format!(" into FP8 blocks of {size}")).unwrap_or_default();
+    let uneven = |size: u64, slices: u64, block: Option<u64>| {
         slices > 1 && !size.is_multiple_of(slices.saturating_mul(block.unwrap_or(1)))
     };
-    let has_dense = model.layers.iter().any(|layer| layer.mlp == Some(Mlp::Dense));
+    let mut kv_counts = [model.global.count, model.local.count].into_iter();
     let vocabulary = model.vocabulary.next_multiple_of(VOCABULARY_MULTIPLE);
     let what = if !model.heads.is_multiple_of(tp) {
         format!("the {} attention heads", model.heads)
-    } else if model.latent.is_none()
-        && !model.kv_heads.is_multiple_of(tp)
-        && !tp.is_multiple_of(model.kv_heads)
+    } else if let Some(count) =
+        kv_counts.find(|count| !count.is_multiple_of(tp) && !tp.is_multiple_of(*count))
     {
-        format!("the {} KV heads, and is no multiple of them", model.kv_heads)
+        format!("the {count} KV heads, and is no multiple of them")
     } else if !vocabulary.is_multiple_of(tp) {
         format!("the vocabulary of {vocabulary}")
-    } else if has_dense && uneven(model.mlp_width, tp) {
-        format!("the MLP's width of {}{in_blocks}", model.mlp_width)
+    } else if uneven(model.mlp_width, tp, block) {
+        format!("the MLP's width of {}{}", model.mlp_width, in_blocks(block))
     } else {
-        let experts =
-            model.experts.as_ref().filter(|experts| uneven(experts.width, server.expert_slices()))?;
-        format!(
-            "the experts' width of {}{in_blocks}; expert parallelism would keep them whole",
-            experts.width
-        )
+        let block = block.filter(|_| server.release() < VLLM.recuts_expert_blocks_from);
+        let width = model.experts.as_ref().map(|experts| experts.width);
+        let width = width.filter(|width| uneven(*width, server.expert_slices(), block))?;
+        format!("the experts' width of {width}{}; expert parallelism would keep them whole", in_blocks(block))
     };
     Some(format!("TP {tp} does not divide {what}"))
 }
@@ -101,9 +98,9 @@ pub fn quantization(subject: &Subject, server: &Server) -> Option<Check> {
     let asked = server.quantization()?;
     // Kernels have names such as gptq_marlin and moe_wna16.
     let reads = |stored: &str| asked.contains(stored) || asked == "moe_wna16";
-    let (verdict, detail) = match &subject.quantization {
-        Some(stored) if !reads(&stored.method) => {
-            (Verdict::No, format!("`{asked}` is asked for, and the checkpoint is `{}`", stored.method))
+    let (verdict, detail) = match subject.quantization.as_ref().map(|stored| &stored.method) {
+        Some(Some(stored)) if !reads(stored) => {
+            (Verdict::No, format!("`{asked}` is asked for, and the checkpoint is `{stored}`"))
         }
         None if weights::bytes_when_loaded(server).is_none() => {
             (Verdict::Unknown, format!("`{asked}` is asked for, and config.json names no quantisation"))

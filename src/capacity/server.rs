@@ -98,9 +98,9 @@ pub struct Server {
     #[arg(long)]
     pub enforce_eager: bool,
 
-    /// Matters to Mamba hybrids only, which then keep a second state
-    #[arg(long)]
-    pub enable_prefix_caching: bool,
+    /// Matters to hybrids only, which then keep more states. By default, the release's
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub enable_prefix_caching: Option<bool>,
 
     /// Keep every token of sliding-window layers
     #[arg(long)]

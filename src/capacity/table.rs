@@ -1,6 +1,6 @@
 //! A report as text.
 
-use super::report::{Memory, Need, Report};
+use super::report::{Check, Memory, Need, Report, Verdict};
 use crate::text;
 
 const BAR_WIDTH: f64 = 60.0;
@@ -10,16 +10,25 @@ pub fn table(report: &Report) -> String {
     if let (Some(first), Some(total)) = (report.stages.first(), report.gpu_gib) {
         blocks.extend([arithmetic(report), bar(first, total)]);
     }
-    if !report.needs.is_empty() {
+    // The list of GPUs answers for memory, each with its own verdict.
+    let lists_gpus = !report.needs.is_empty();
+    if lists_gpus {
         blocks.push(needs(&report.needs));
     }
-    let checks = report.checks.iter().map(|check| {
+    let row = |check: &Check| {
         let verdict = if check.warning { "warning".into() } else { check.verdict.to_string() };
         vec![check.name.clone(), verdict, check.detail.clone()]
-    });
-    blocks.push(text::table(header(&["check", "result", ""]), checks));
+    };
+    let checks: Vec<_> =
+        report.checks.iter().filter(|check| !(lists_gpus && check.name == "memory")).map(row).collect();
+    if !checks.is_empty() {
+        blocks.push(text::table(header(&["check", "result", ""]), checks));
+    }
 
     let mut closing = vec![match (report.kv_tokens, report.max_concurrency) {
+        _ if lists_gpus && report.verdict == Verdict::Unknown => {
+            "Weights and pools are GiB on each GPU. For one GPU's arithmetic and verdict, add --gpu.".into()
+        }
         (Some(tokens @ 1..), Some(requests)) => {
             format!(
                 "Verdict: {}. The pool holds {tokens} tokens, or {requests} full-length requests.",

@@ -15,9 +15,13 @@ const EMBEDDINGS: [&str; 7] =
 const HEADS: [&str; 4] = ["lm_head", "embed_out", "output", "output_layer"];
 const ROUTERS: [&str; 3] = ["gate", "router", "shared_expert_gate"];
 #[rustfmt::skip]
-const COPIED: [&str; 7] =
-    ["q_a_proj", "kv_a_proj_with_mqa", "wq_a", "wkv_a_with_mqa", "indexer", "wpe", "embed_positions"];
+const COPIED: [&str; 9] = [
+    "q_a_proj", "kv_a_proj_with_mqa", "wq_a", "wkv_a_with_mqa", "indexer", "wpe", "embed_positions",
+    "fc1_latent_proj", "fc2_latent_proj",
+];
 const KEYS_AND_VALUES: [&str; 4] = ["k_proj", "v_proj", "wk", "wv"];
+/// Draft layers, which load only for speculative decoding, and the parts that make speech.
+const UNUSED: [&str; 5] = ["mtp", "mtp_layers", "talker", "token2wav", "code2wav"];
 /// Buffers that old checkpoints hold and vLLM skips.
 const SKIPPED: [&str; 4] = [".inv_freq", ".attn.bias", ".attention.bias", ".masked_bias"];
 
@@ -33,7 +37,8 @@ enum Place {
 #[derive(Clone, Copy, PartialEq)]
 enum Split {
     ByTensor,
-    ByKvHead,
+    /// In this layer.
+    ByKvHead(usize),
     ByExpert,
     Copied,
 }
@@ -48,14 +53,14 @@ pub struct Piece {
     is_linear: bool,
 }
 
-/// Leaves out draft layers, which load only for speculative decoding.
+/// Layers past the last are draft layers.
 pub fn pieces(tensors: &[Tensor], layers: usize, copied_vision: bool) -> Vec<Piece> {
     let piece = |tensor: &Tensor| {
         let parts: Vec<&str> = tensor.name.split('.').collect();
         let has = |names: &[&str]| parts.iter().any(|part| names.contains(part));
         let place = place(&parts);
-        let is_draft = has(&["mtp"]) || matches!(place, Place::Layer(index) if index >= layers);
-        if is_draft || SKIPPED.iter().any(|end| tensor.name.ends_with(end)) {
+        let is_unused = has(&UNUSED) || matches!(place, Place::Layer(index) if index >= layers);
+        if is_unused || SKIPPED.iter().any(|end| tensor.name.ends_with(end)) {
             return None;
         }
         let is_small = tensor.name.contains("norm") || has(&ROUTERS);
@@ -64,7 +69,7 @@ pub fn pieces(tensors: &[Tensor], layers: usize, copied_vision: bool) -> Vec<Pie
             Place::Tower => Split::ByTensor,
             _ if has(&["experts"]) || (has(&["block_sparse_moe"]) && !is_small) => Split::ByExpert,
             _ if is_small || has(&COPIED) => Split::Copied,
-            _ if has(&KEYS_AND_VALUES) => Split::ByKvHead,
+            Place::Layer(index) if has(&KEYS_AND_VALUES) => Split::ByKvHead(index),
             _ => Split::ByTensor,
         };
         let float_bytes = match tensor.dtype.as_str() {
@@ -124,7 +129,10 @@ pub fn per_gpu(subject: &Subject, server: &Server, layers: &Range<usize>) -> f64
         whole
             * match piece.split {
                 Split::ByTensor => 1.0 / server.tp as f64,
-                Split::ByKvHead => model.kv_heads_per_gpu(server.tp) as f64 / model.kv_heads as f64,
+                Split::ByKvHead(index) => {
+                    let kv = model.kv_heads(&model.layers[index]);
+                    kv.per_gpu(server.tp) as f64 / kv.count as f64
+                }
                 Split::ByExpert => expert_share,
                 Split::Copied => 1.0,
             }

@@ -10,7 +10,7 @@ fn check(k, stack, server) {
     let machine = server.machine;
     if machine.gpus > 0 {
         let nodes = gpus::candidates(k, machine);
-        options += #{ gpus: machine.gpus } + gpu(stack, gpus::kind(machine, nodes));
+        options += #{ gpus: machine.gpus } + gpu(stack, machine, nodes);
         if nodes != () {
             gpus::report_free(k, machine, nodes, server.pods);
         }
@@ -54,10 +54,14 @@ private fn settings(stack, role, launch) {
     amounts.filter(|key| this != () && this > 0) + launch.settings
 }
 
-private fn gpu(stack, name) {
+private fn gpu(stack, machine, nodes) {
+    let name = gpus::kind(machine, nodes);
+    let labelled = gpus::least_gib(nodes);
     let advertised = stack.accelerator.memory;
     if name != () {
         #{ gpu: name }
+    } else if labelled != () {
+        #{ gpu_memory: labelled }
     } else if advertised > 0 {
         #{ gpu_memory: advertised * 1e9 / 2.0 ** 30 }
     } else {

@@ -3,6 +3,8 @@ import "server/checks" as checks;
 import "server/hardware" as hardware;
 
 const KIND_LABELS = ["cloud.google.com/gke-accelerator", "nvidia.com/gpu.product", "amd.com/gpu.product-name"];
+// The label has nvidia-smi's total. CUDA's is 0.45 to 0.75 less on the GPUs that llmd knows.
+const DRIVER_GIB = 0.6;
 
 /// The nodes that the machine could be, or () if the user may not list nodes.
 fn candidates(k, machine) {
@@ -22,6 +24,15 @@ fn kind(machine, nodes) {
         }
     }
     names.reduce(|least, name| if least == () || gpu_gib(name) < gpu_gib(least) { name } else { least })
+}
+
+/// The GiB of the smallest GPU, by NVIDIA's label. () unless every node has one.
+fn least_gib(nodes) {
+    let sizes = (nodes ?? []).map(|node| labelled_mib(node));
+    if !sizes.is_empty() && () !in sizes {
+        sizes.sort();
+        sizes[0] / 1024.0 - global::DRIVER_GIB
+    }
 }
 
 /// What a node calls its GPUs, or ().
@@ -50,6 +61,10 @@ fn report_free(k, machine, nodes, pods) {
     } else {
         warn(`${free} GPUs of this kind are free, with room for ${room} of ${pods} pods of ${machine.gpus}; the rest will wait`);
     }
+}
+
+private fn labelled_mib(node) {
+    try { return parse_int(node.metadata.labels["nvidia.com/gpu.memory"]); } catch { /* absent, or no number */ }
 }
 
 private fn known(names) {

@@ -9,11 +9,20 @@ const GIB: f64 = (1u64 << 30) as f64;
 
 /// 8.03 billion weights, and 131,072 bytes of cache for each token.
 fn dense(changes: Value) -> Value {
-    let mut config = json!({
+    let config = json!({
         "model_type": "llama", "hidden_size": 4096, "intermediate_size": 14336, "num_hidden_layers": 32,
         "num_attention_heads": 32, "num_key_value_heads": 8, "head_dim": null, "vocab_size": 128256,
         "max_position_embeddings": 131072,
     });
+    changed(config, changes)
+}
+
+/// As `dense`, with 16 experts of 44 million weights in place of each MLP.
+fn sparse(changes: Value) -> Value {
+    changed(dense(json!({"num_local_experts": 16, "moe_intermediate_size": 3584})), changes)
+}
+
+fn changed(mut config: Value, changes: Value) -> Value {
     config.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
     config
 }
@@ -38,6 +47,8 @@ fn each_kind_of_attention_has_its_cost_per_token() {
     let latent =
         json!({"kv_lora_rank": 512, "qk_rope_head_dim": 64, "qk_nope_head_dim": 128, "v_head_dim": 128});
     let scheme = json!({"quantization_config": {"quant_method": "fp8", "kv_cache_scheme": {"num_bits": 8}}});
+    let kinds = ["full", "shared"].repeat(16);
+    let indexed = json!({"index_head_dim": 128, "index_n_heads": 32, "indexer_types": kinds});
     for (changes, flags, bytes) in [
         (json!({}), "", 131072),
         (json!({"num_key_value_heads": null}), "", 524288),
@@ -49,7 +60,13 @@ fn each_kind_of_attention_has_its_cost_per_token() {
         (json!({"quantization_config": {"quant_method": "awq", "bits": 4}}), "", 131072),
         (scheme, "", 65536),
         (latent.clone(), "", 36864),
-        (latent, "--tp 4", 36864),
+        (latent.clone(), "--tp 4", 36864),
+        (changed(latent.clone(), json!({"model_type": "minicpm3"})), "", 32 * 32 * 2 * 192 * 2),
+        (changed(latent, indexed), "", 36864 + 16 * 132),
+        (json!({"v_head_dim": 64}), "", 98304),
+        (json!({"num_kv_shared_layers": 8}), "", 98304),
+        (json!({"attn_type_list": vec![1; 32]}), "", 131072),
+        (json!({"num_key_value_heads": null, "attn_config": {"kv_n_heads": 4}}), "", 65536),
     ] {
         assert_eq!(on_h100(&dense(changes.clone()), flags)["kv_bytes_per_token"], bytes, "{changes} {flags}");
     }
@@ -83,6 +100,35 @@ fn weights_follow_quantisation_tying_and_nesting() {
 }
 
 #[test]
+fn experts_are_counted_in_the_layers_and_at_the_widths_that_the_config_gives() {
+    // In GiB: a layer's experts, its dense MLP, and all the rest with the routers.
+    let (experts, mlp, rest) = (1.3125, 0.328125, 4.493);
+    let float = |bits: u64, target: &str| json!({"weights": {"num_bits": bits, "type": "float"}, "targets": [target]});
+    let groups = json!({"a": float(8, "Linear"), "b": float(4, r"re:.*block_sparse_moe\.experts\.\d+")});
+    let listed: Value = (0..16)
+        .map(|layer| (format!("model.layers.{layer}.mlp.experts"), json!({"quant_algo": "FP8"})))
+        .collect();
+    let spared =
+        json!({"quant_method": "fp8", "ignore": ["re:.*self_attn", "re:.*feed_forward.shared_expert"]});
+    let (kinds, marks) = (["dense", "sparse"].repeat(16), [0, 1].repeat(16));
+    for (changes, gib) in [
+        (json!({}), 32.0 * experts + rest),
+        (json!({"mlp_layer_types": kinds}), 16.0 * (experts + mlp) + rest),
+        (json!({"moe_layer_freq": marks}), 16.0 * (experts + mlp) + rest),
+        (json!({"enable_moe_block": true}), 32.0 * (experts + mlp) + rest),
+        (json!({"moe_latent_size": 1024}), 8.0 * experts + 0.5 + rest),
+        (json!({"quantization_config": {"quantized_layers": listed}}), 24.0 * experts + rest),
+        (
+            json!({"model_type": "mixtral", "quantization_config": {"config_groups": groups}}),
+            8.0 * experts + rest - 1.25,
+        ),
+        (json!({"model_type": "llama4_text", "quantization_config": spared}), 18.0 * experts + rest),
+    ] {
+        assert_near(&on_h100(&sparse(changes), "")["weights_gib"], gib, 0.015);
+    }
+}
+
+#[test]
 fn headers_beat_the_config_and_hold_no_draft_layer_or_second_embedding() {
     let sandbox = Sandbox::new();
     // A row of four-byte elements is 1 GiB.
@@ -94,6 +140,7 @@ fn headers_beat_the_config_and_hold_no_draft_layer_or_second_embedding() {
         ("model.layers.0.mlp.gate.weight", "BF16", &[2, ROW]),
         ("model.layers.32.mlp.up_proj.qweight", "I32", &[4, ROW]),
         ("mtp.fc.weight", "BF16", &[4, ROW]),
+        ("talker.model.layers.0.mlp.up_proj.weight", "BF16", &[4, ROW]),
     ]);
     sandbox.write("model/model.safetensors", header);
     let report =
@@ -119,6 +166,47 @@ fn a_linear_attention_hybrid_holds_the_requests_that_vllm_logged() {
 }
 
 #[test]
+fn layers_of_two_head_sizes_hold_the_tokens_that_vllm_logged() {
+    let kinds = [vec!["sliding_attention"; 5], vec!["full_attention"]].concat().repeat(10);
+    let config = dense(json!({
+        "num_hidden_layers": 60, "layer_types": kinds, "sliding_window": 1024, "head_dim": 256,
+        "num_key_value_heads": 16, "global_head_dim": 512, "num_global_key_value_heads": 4, "attention_k_eq_v": true,
+    }));
+    let flags = "--max-model-len 32K --vllm-version 0.23 --kv-cache-memory-bytes 28.41G";
+    assert_eq!(on_h100(&config, flags)["kv_tokens"], 97541);
+}
+
+#[test]
+fn a_mamba_hybrid_holds_as_many_states_as_its_prefix_cache_needs() {
+    let config = dense(json!({
+        "model_type": "nemotron_h", "num_hidden_layers": null, "layers_block_type": ["mamba", "mlp", "attention"],
+        "ssm_state_size": 128, "mamba_num_heads": 120, "mamba_head_dim": 64, "n_groups": 8, "conv_kernel": 4,
+    }));
+    // A state of 3,990,528 bytes takes a block of 976 tokens, and a request's attention 9 blocks.
+    let pool: u64 = 990 * 976 * 4096;
+    for (flags, blocks) in [
+        ("", 10.0),
+        ("--enable-prefix-caching", 18.0),
+        ("--vllm-version 0.28", 11.0),
+        ("--vllm-version 0.28 --enable-prefix-caching=false", 10.0),
+    ] {
+        let report = on_h100(&config, &format!("--kv-cache-memory-bytes {pool} {flags}"));
+        assert_eq!(report["max_concurrency"], 990.0 / blocks, "{flags}");
+    }
+}
+
+#[test]
+fn chunked_layers_keep_one_chunk_in_the_releases_that_free_the_rest() {
+    let config = dense(json!({"attention_chunk_size": 8192, "no_rope_layer_interval": 4}));
+    let requests = |release: &str| {
+        let flags = format!("--max-model-len 128K --kv-cache-memory-bytes 44G --vllm-version {release}");
+        on_h100(&config, &flags)["max_concurrency"].clone()
+    };
+    // A quarter of the layers take 4 GiB for a request. The rest take 12, or 1.5 for a chunk and a batch.
+    assert_eq!(["0.13", "0.19"].map(requests), [44.0 / 16.0, 44.0 / 5.5]);
+}
+
+#[test]
 fn windows_save_memory_unless_a_connector_turns_them_off() {
     let config = dense(json!({"sliding_window": 1024, "sliding_window_pattern": 4}));
     let requests =
@@ -138,7 +226,7 @@ fn each_reason_for_a_no_is_named() {
         (json!({}), "--tp 3", "32 attention heads"),
         (json!({"num_attention_heads": 40, "num_key_value_heads": 10}), "--tp 4", "10 KV heads"),
         (blocks.clone(), "--tp 32", "FP8 blocks of 128"),
-        (blocks, "-q awq", "the checkpoint is `fp8`"),
+        (blocks.clone(), "-q awq", "the checkpoint is `fp8`"),
         (json!({}), "--enable-expert-parallel", "needs a model with experts"),
         (stretched("linear"), "", "limit of 4096"),
         (stretched("llama3"), "", "limit of 2048"),
@@ -150,6 +238,8 @@ fn each_reason_for_a_no_is_named() {
         assert_eq!(report["verdict"], "no", "{flags}");
         assert!(report["checks"].to_string().contains(reason), "{report:#}");
     }
+    let split = |release: &str| on_h100(&sparse(blocks.clone()), &format!("--tp 8 --vllm-version {release}"));
+    assert_eq!(["0.26", "0.31"].map(|release| split(release)["verdict"].clone()), ["no", "fits"]);
     assert_eq!(on_h100(&dense(stretched("linear")), "--allow-long-max-model-len")["verdict"], "fits");
 }
 
@@ -182,6 +272,11 @@ fn what_cannot_be_counted_is_unknown_and_what_is_malformed_is_an_error() {
         (json!({"model_type": "new"}), ""),
         (dense(json!({"layer_types": vec!["other"; 32]})), ""),
         (dense(json!({"quantization_config": {"quant_method": "new"}})), ""),
+        (dense(json!({"quantization_config": {"quant_method": "fp8", "ignore": ["re:(?!lm_head)"]}})), ""),
+        (dense(json!({"quantization_config": {"quantized_layers": {"ffn": {"quant_algo": "FP8"}}}})), ""),
+        (dense(json!({"compress_ratios": vec![4; 32]})), ""),
+        (dense(json!({"mamba_d_state": 16, "mamba_expand": 2, "mamba_d_conv": 4})), ""),
+        (json!({"text_config": {"model_type": "qwen2"}}), ""),
         (dense(json!({})), "--kv-cache-dtype new"),
     ] {
         assert_eq!(on_h100(&config, flags)["verdict"], "unknown", "{config}");
@@ -193,8 +288,26 @@ fn what_cannot_be_counted_is_unknown_and_what_is_malformed_is_an_error() {
             run(&sandbox, &dense(json!({ key: value })), "--gpu H100").exits(2).says(key);
         }
     }
+    for key in ["tie_word_embeddings", "quantization_config", "rope_scaling", "text_config"] {
+        run(&sandbox, &dense(json!({ key: "no" })), "--gpu H100").exits(2).says(key);
+    }
+    run(&sandbox, &dense(json!({"num_key_value_heads": 64})), "--gpu H100").exits(2).says("64 KV heads");
     run(&sandbox, &dense(json!({})), "--gpu A100").exits(2).says("A100-40GB");
     sandbox.run(["capacity", "org/uncached", "--gpu", "H100"]).succeeds().prints("Verdict: unknown");
+}
+
+#[test]
+fn a_gpu_that_llmd_does_not_know_is_sized_by_its_nodes_label() {
+    let node =
+        |mib: u64| format!(r#"#{{ metadata: #{{ labels: #{{ "nvidia.com/gpu.memory": "{mib}" }} }} }}"#);
+    let gib = |nodes: String| {
+        Sandbox::new()
+            .eval(&format!(r#"import "server/gpus" as gpus; gpus::least_gib([{nodes}]) ?? 0"#))
+            .json()
+    };
+    // An H100 has this label, and 79.19 GiB.
+    assert_near(&gib(format!("{}, {}", node(143771), node(81559))), 79.19, 0.2);
+    assert_eq!(gib(format!("{}, #{{ metadata: #{{}} }}", node(81559))), 0);
 }
 
 #[test]

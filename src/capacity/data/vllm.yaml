@@ -20,6 +20,9 @@ huge_gpu: { gib: 160, from: 31, tokens: 16384 }
 logs_concurrency_from: 21           # the logged tokens become concurrency x length
 batches_in_flight: { 0: 1, 26: 2 }
 connector_keeps_windows_from: 26
+frees_chunks_from: 14               # before, a chunked layer keeps every token
+caches_aligned_states_from: 28      # hybrids cache prefixes by default, in two states; before, Mamba in one a block
+recuts_expert_blocks_from: 31       # a slice of an FP8 expert need no longer be whole blocks
 unscaled_yarn_from: 31
 measures_after_warm_up_from: 34
 warm_up_reserve: { least: 1.0, of_peak: 0.75 }
@@ -27,7 +30,6 @@ warm_up_reserve: { least: 1.0, of_peak: 0.75 }
 # Peak activation (fitted). The sampler's: bytes x sequences x vocabulary + hidden states + base.
 sampler_bytes: { 0: 38, 17: 14 }
 sampler_base: { 0: 0.04, 17: 0.12 }
-least_activation: 0.77
 extra_activation: { experts: 0.45, vision: 0.25, float32: 0.3, last_stage: 0.12, other_stage: 0.2 }
 
 # Memory outside PyTorch (fitted), by the parallelism in use.

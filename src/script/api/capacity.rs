@@ -65,10 +65,10 @@ pub fn declare(api: &mut Api) {
 
 fn server(call: &Call) -> Result<Server> {
     let mut words = Vec::new();
-    for (name, _) in SETTINGS.iter() {
-        let flag = format!("--{}", name.replace('_', "-"));
-        words.extend(call.option::<Value>(name)?.and_then(|value| match value {
-            Value::Bool(is_on) => is_on.then_some(flag),
+    for setting in Server::flags().get_arguments() {
+        let flag = format!("--{}", setting.get_long().unwrap_or_default());
+        words.extend(call.option::<Value>(setting.get_id().as_str())?.and_then(|value| match value {
+            Value::Bool(is_on) if !setting.is_require_equals_set() => is_on.then_some(flag),
             Value::String(text) => Some(format!("{flag}={text}")),
             other => Some(format!("{flag}={other}")),
         }));
