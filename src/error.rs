@@ -11,6 +11,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Kind {
     /// A flag, file, option or script that is wrong as written.
     Input,
+    /// Input that names a key which a spec or a profile does not have, whatever its value.
+    UnknownKey,
     NotFound,
     /// Credentials, RBAC or admission said no.
     Forbidden,

@@ -175,7 +175,7 @@ fn completions(shell: clap_complete::Shell) -> u8 {
 
 fn exit_code(error: &Error) -> u8 {
     match error.kind {
-        Kind::Input => 2,
+        Kind::Input | Kind::UnknownKey => 2,
         Kind::Interrupted => signals::exit_code(),
         _ => 1,
     }

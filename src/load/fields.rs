@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde_json::{Map, Value};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
 use crate::text;
 
 pub struct Fields<'a> {
@@ -41,7 +41,7 @@ impl<'a> Fields<'a> {
                     return Err(unsupported(self.name(key)));
                 }
             } else if !known.contains(&key.as_str()) {
-                let error = Error::input(format!("unknown key `{}`", self.name(key)));
+                let error = Error::new(Kind::UnknownKey, format!("unknown key `{}`", self.name(key)));
                 return Err(error.suggest(key, known.iter().chain(refused)));
             }
         }

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::workload::Workload;
 use crate::builtin::SPECS;
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
 use crate::{text, yaml};
 
 /// The harness whose profiles llmd's own generator reads.
@@ -84,7 +84,9 @@ impl Lookup<'_> {
     fn set(&self, profile: &mut Value, path: &str, value: &Value) -> Result<()> {
         let may_add = self.is_checked || path.starts_with('+');
         let dotted = path.trim_start_matches('+').replace('[', ".").replace(']', "");
-        let unmatched = |why: String| Error::input(format!("the override `{path}` matches nothing: {why}"));
+        let unmatched = |why: String| {
+            Error::new(Kind::UnknownKey, format!("the override `{path}` matches nothing: {why}"))
+        };
         let mut place = profile;
         for key in dotted.split('.') {
             if may_add && place.is_null() {

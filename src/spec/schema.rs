@@ -156,7 +156,7 @@ impl Schema {
     }
 
     fn unknown_key(&self, path: &str, key: &str, defaults: Option<&Map<String, Value>>) -> Error {
-        let error = Error::input(format!("unknown key `{}`", tree::join(path, key)));
+        let error = Error::new(Kind::UnknownKey, format!("unknown key `{}`", tree::join(path, key)));
         let ours = defaults.into_iter().flat_map(Map::keys).map(String::as_str);
         if key.contains('.') {
             return error.hint("write each part of a dotted key as a map of its own");

@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 use super::schema::Schema;
 use super::tree;
 use super::types::Type;
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
 use crate::yaml;
 
 const MAX_KEYS: usize = 32;
@@ -85,8 +85,11 @@ impl Assignment {
         };
         let index = key.parse::<usize>().ok().filter(|index| *index < items.len()).ok_or_else(|| {
             let list = self.keys[..depth].join(".");
-            Error::input(format!("`{list}` is a list of {}, with no item `{key}`", items.len()))
-                .hint(format!("items count from 0; to add one, set the whole list: {list}=[...]"))
+            Error::new(
+                Kind::UnknownKey,
+                format!("`{list}` is a list of {}, with no item `{key}`", items.len()),
+            )
+            .hint(format!("items count from 0; to add one, set the whole list: {list}=[...]"))
         })?;
         let mut items = items.clone();
         let item = self.layer_from(depth + 1, &items[index], value)?;

@@ -60,7 +60,7 @@ pub fn declare(api: &mut Api) {
     });
 
     api.declare("fail(message)", "Throws an error: a map of `kind`, `message`, `detail` and `hint`.")
-        .option("kind", "`input` (exit code 2), `not_found`, `forbidden`, `conflict`, `unreachable`, `timeout` or, by default, `failed`.")
+        .option("kind", "`input` or `unknown_key` (exit code 2), `not_found`, `forbidden`, `conflict`, `unreachable`, `timeout` or, by default, `failed`.")
         .option("detail", "Evidence, on any number of lines.")
         .option("hint", "What to do about it.")
         .example(r#"try { fail("no GPUs", #{ hint: "ask for some" }); } catch (error) { print(error.hint); }"#)
