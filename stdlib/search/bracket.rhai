@@ -1,18 +1,16 @@
 //! Chooses each load to try, until the highest that passed and the lowest that failed are close.
 
+const STAGES = 8;
 const WIDEN_BY = 6.0;
-// An estimate from far above the capacity is rough. One more overloaded stage, close by, makes it exact.
-const ROUGH_BEYOND = 1.5;
-const ROUGH_MARGIN = 1.15;
-// Each miss moves this many times further from an estimate.
-const STRIDE = 4.0;
+// A stage far above what the server carries takes long to drain, so this outranks the count of stages.
+const WIDEN_AT_MOST = 16.0;
 
 /// `range` has `start`, `least`, `limit`, `tolerance`, `maxStages` and `whole`, which is true for streams.
 /// `measure` takes a load and returns `passed` and, if the server was full, an estimate of its `capacity`.
 /// Returns the `trials`, the `best` that passed and the lowest that failed (`above`), and how it `ended`:
 /// `found`, `at_limit`, `none` or `out_of_stages`.
 fn close_in(range, measure) {
-    let state = #{ trials: [], best: (), above: (), full: () };
+    let state = #{ trials: [], best: (), above: (), capacity: () };
     loop {
         let ended = ending(range, state);
         if ended != () {
@@ -25,9 +23,7 @@ fn close_in(range, measure) {
             state.best = trial;
         } else {
             state.above = trial;
-            if trial.get("capacity") != () {
-                state.full = trial;
-            }
+            state.capacity = trial.get("capacity") ?? state.capacity;
         }
     }
 }
@@ -47,51 +43,62 @@ private fn ending(range, state) {
 }
 
 private fn next_load(range, state) {
+    if state.trials.is_empty() {
+        return range.start;
+    }
     let low = state.best?.load;
     let high = state.above?.load;
-    if high == () {
-        let wider = if low == () { range.start } else { tidy(range, low * global::WIDEN_BY) };
-        return min(wider, range.limit);
-    }
-    let middle = if low == () { high / global::WIDEN_BY } else { (1.0 * low * high).sqrt() };
-    let load = tidy(range, if state.full == () { middle } else { near_capacity(range, state, middle) });
     // A load closer than the tolerance to either end would tell less than it could.
-    load = min(load, step_down(range, high));
-    max(load, if low == () { range.least } else { step_up(range, low) })
+    let lowest = if low == () { range.least } else { min(step_up(range, low), range.limit) };
+    let highest = if high == () { range.limit } else { max(step_down(range, high), lowest) };
+    let window = affordable(range, lowest, highest, global::STAGES - state.trials.len());
+    let load = max(window.from, min(guess(range, low, high, state.capacity), window.to));
+    if high == () { min(load, max(lowest, tidy(range, low * global::WIDEN_AT_MOST))) } else { load }
 }
 
-// The SLOs may give out well below the capacity, or allow a queue above it: hence never past the middle.
-private fn near_capacity(range, state, middle) {
-    let capacity = state.full.capacity;
-    let low = state.best?.load ?? 0;
-    let high = state.above.load;
-    if low > capacity * (1.0 - range.tolerance) {
-        min(middle, low * (low / capacity) ** (global::STRIDE - 1.0))
-    } else if high <= capacity {
-        max(middle, high * (high / capacity) ** (global::STRIDE - 1.0))
-    } else if !range.whole && high > capacity * global::ROUGH_BEYOND {
-        capacity * global::ROUGH_MARGIN
-    } else {
+private fn guess(range, low, high, capacity) {
+    tidy(range, if capacity != () {
         capacity * (1.0 - range.tolerance / 3.0)
-    }
+    } else if high == () {
+        low * global::WIDEN_BY
+    } else if low == () {
+        high / global::WIDEN_BY
+    } else {
+        (1.0 * low * high).sqrt()
+    })
 }
 
+// The loads after which bisection could end in the stages left, pass or fail. So a wrong guess costs no stage too many.
+// Where there are none, it takes the fewest stages that do.
+private fn affordable(range, lowest, highest, stages) {
+    let window = #{ from: highest, to: lowest };
+    for step in 1..2 ** max(0, stages - 1) {
+        window.from = max(lowest, step_down(range, window.from));
+        window.to = min(highest, step_up(range, window.to));
+    }
+    if window.from <= window.to { window } else { affordable(range, lowest, highest, max(1, stages) + 1) }
+}
+
+// These two undo each other exactly, or the count of stages would be off by one.
 private fn step_up(range, load) {
-    let higher = load * (1.0 + range.tolerance);
-    if range.whole { max(load + 1, higher.floor().to_int()) } else { to_digits(higher, |x| x.floor()) }
+    let higher = tidy(range, load * (1.0 + range.tolerance), |digits| (digits + 1e-6).floor());
+    if range.whole { max(load + 1, higher) } else { higher }
 }
 
 private fn step_down(range, load) {
-    let lower = load / (1.0 + range.tolerance);
-    if range.whole { min(load - 1, lower.ceiling().to_int()) } else { to_digits(lower, |x| x.floor() + 1.0) }
+    let lower = tidy(range, load / (1.0 + range.tolerance), |digits| (digits - 1e-6).ceiling());
+    if range.whole { min(load - 1, lower) } else { lower }
 }
 
 private fn tidy(range, load) {
-    if range.whole { load.round().to_int() } else { to_digits(load, |x| x.round()) }
+    tidy(range, load, |digits| digits.round())
 }
 
-// Four significant ones.
-private fn to_digits(value, rounding) {
-    let scale = 10.0 ** max(0.0, 3.0 - value.log().floor());
-    rounding.call(value * scale) / scale
+// To whole streams, or four significant digits.
+private fn tidy(range, load, rounding) {
+    if range.whole {
+        return rounding.call(load).to_int();
+    }
+    let scale = 10.0 ** max(0.0, 3.0 - load.log().floor());
+    rounding.call(load * scale) / scale
 }
