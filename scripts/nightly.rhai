@@ -11,7 +11,7 @@ let baselines = phases::baselines(spec().stacks);
 // One stack's failure does not cost the others their night.
 try_each(spec().stacks, |stack| {
     results::record(stack);
-    on_success(|| phases::gate(stack, baselines[stack.name]));
+    on_success(|| phases::gate(stack, baselines));
     phases::teardown(stack); // whatever an earlier night left behind
     phases::preflight(stack);
 

@@ -36,7 +36,7 @@ try_each(chosen, |stack| {
         return phases::detach(stack, endpoint);
     }
     results::record(stack);
-    on_success(|| phases::gate(stack, baselines[stack.name]));
+    on_success(|| phases::gate(stack, baselines));
     if stacks::on_cluster(stack) {
         stacks::advise("cancel", stack);
     }

@@ -10,7 +10,7 @@ description: { text: "", keywords: [] }
 workDir: ""             # where run folders go, unless --workspace says
 output: local           # where results are copied afterwards: s3://, gs:// or a folder; local is nowhere
 baseline:
-  path: ""              # results that the nightly and `run` must not be worse than
+  path: ""              # results that the nightly and `run` must not be worse than; see docs/compare.md
   threshold: 0.05       # how much worse a figure may get
 control:
   ignoreFailedValidation: false     # true: stand up though the model is judged not to fit, or not readable

@@ -60,11 +60,11 @@ fn run(stack, endpoint) {
     results
 }
 
-/// Each stack's baseline by its name, or (). Call it before any run, which moves `latest`.
+/// Finds and proves the stacks' baselines, for `gate`. Call it before any run.
 fn baselines(stacks) { baseline::resolve(stacks) }
 
-/// Throws if the stack's run is worse than the baseline, if there is one.
-fn gate(stack, path) { baseline::phase(stack, path) }
+/// Throws if the stack's run is worse than its baseline, if it has one.
+fn gate(stack, baselines) { baseline::phase(stack, baselines) }
 
 /// Starts the load in the cluster, and returns while it runs.
 fn detach(stack, endpoint) {

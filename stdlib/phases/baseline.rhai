@@ -1,29 +1,22 @@
 //! Fails a run that is worse than the results that `baseline.path` names.
 
-/// Proves that the baseline is there, so that a long run never ends on a misspelt path.
-fn check(stack) {
-    let path = stack.baseline.path;
-    if path == "" {
-        return;
-    }
-    if !path_exists(path) {
-        fail(`the baseline ${path} does not exist`, #{ kind: "input", hint: "make one with a run that has no baseline.path" });
-    }
-    if flags().detach {
-        fail("a detached run is not judged against baseline.path", #{ kind: "input", hint: "unset it, and use llmd compare after llmd fetch" });
-    }
-}
+const MAKE_ONE = "make one with a run that has no baseline.path";
 
-/// Each stack's baseline by its name, with links followed.
+/// Finds and proves each stack's baseline, so that a long run never ends on a wrong path.
 fn resolve(stacks) {
     let found = #{};
-    for stack in stacks {
-        found[stack.name] = if stack.baseline.path != "" { real_path(stack.baseline.path) };
+    for stack in stacks.filter(|stack| stack.baseline.path != "") {
+        if flags().detach {
+            refuse("a detached run is not judged against baseline.path", "unset it, and use llmd compare after llmd fetch");
+        }
+        found[label(stack)] = proven(anchor(stack));
     }
     found
 }
 
-fn phase(stack, baseline) {
+/// `baselines` is what `resolve` returned.
+fn phase(stack, baselines) {
+    let baseline = baselines.get(label(stack));
     if baseline == () || flags().dry_run {
         return;
     }
@@ -34,4 +27,63 @@ fn phase(stack, baseline) {
     if !comparison.passed {
         fail(`the run failed against its baseline: ${comparison.problems.join(" ")}`);
     }
+}
+
+private fn label(stack) {
+    `${stack.name} (${stack.method})`
+}
+
+// Were `latest` last night's run, a little worse each night would always pass, and so would a regression's second night.
+private fn anchor(stack) {
+    let parts = stack.baseline.path.split("/");
+    while parts.get(-1) in ["", "summary.json"] {
+        parts.pop();
+    }
+    if parts.pop() != "latest" {
+        return stack.baseline.path;
+    }
+    let workspace = (parts + ["."]).join("/");
+    let newest = ();
+    for name in if path_exists(workspace) { list_folder(workspace) } else { [] } {
+        let dir = `${workspace}/${name}`;
+        let run = if path_exists(`${dir}/run.json`) { read_run(dir) };
+        let is_newer = run?.status == "passed" && run.stack == stack.name && run.method == stack.method && run.started > (newest?.started ?? "");
+        if is_newer && !was_gated(dir) {
+            newest = run + #{ dir: dir };
+        }
+    }
+    newest?.dir ?? refuse(`${stack.baseline.path} has no baseline: no run of ${label(stack)} beside it passed with no baseline.path`, global::MAKE_ONE)
+}
+
+private fn read_run(dir) {
+    try {
+        return read_json(`${dir}/run.json`);
+    } catch (error) {
+        warn(`${dir} is damaged, so it is no baseline: ${error.message}`);
+    }
+    ()
+}
+
+// The first test spares reading every night's spec. The second tells a run that was only collected later.
+private fn was_gated(dir) {
+    path_exists(`${dir}/comparison.json`) || read_yaml(`${dir}/spec.yaml`).baseline.path != ""
+}
+
+private fn proven(path) {
+    if !path_exists(path) {
+        refuse(`the baseline ${path} does not exist`, global::MAKE_ONE);
+    }
+    if path_exists(`${path}/experiment.json`) {
+        refuse(`the baseline ${path} is an experiment`, "name the folder of one of its points");
+    }
+    // Only a whole run that passed is as good as itself.
+    let comparison = compare(path, path);
+    if !comparison.passed {
+        fail(`the baseline ${path} is not a run that passed`, #{ kind: "input", detail: comparison.problems[0], hint: global::MAKE_ONE });
+    }
+    real_path(path)
+}
+
+private fn refuse(message, hint) {
+    fail(message, #{ kind: "input", hint: hint });
 }

@@ -1,11 +1,9 @@
 //! Finds what is wrong with a stack before any cluster is touched.
-import "phases/baseline" as baseline;
 import "phases/upload" as upload;
 import "stacks" as stacks;
 
 fn phase(stack) {
     workload_only(stack);
-    baseline::check(stack);
     upload::check(stack);
 }
 

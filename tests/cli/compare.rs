@@ -125,6 +125,10 @@ fn another_harness_compares_by_its_summary_and_the_setups_are_told_apart() {
     edit(&sandbox, "b/summary.json", "/stages/0/load", json!({ "type": "reported", "rate": 20 }));
     sandbox.write("a/spec.yaml", "decode: { replicas: 1, port: 80 }");
     sandbox.write("b/spec.yaml", "decode: { replicas: 2, port: 80 }");
+    compare(&sandbox).exits(2).says("run.json is missing");
+    for file in ["a/run.json", "b/run.json"] {
+        sandbox.write(file, r#"{ "status": "passed" }"#);
+    }
     let outcome = compare(&sandbox).succeeds().prints("guidellm").prints("spec.decode.replicas");
     assert!(!outcome.prints("no interval").prints("~ Rough").stdout.contains("decode.port"));
 }
@@ -136,7 +140,7 @@ fn experiments_compare_point_by_point() {
         let points = names.iter().map(|name| json!({ "name": name, "dir": name, "status": "passed" }));
         sandbox.write(
             &format!("{side}/experiment.json"),
-            json!({ "points": Value::from_iter(points) }).to_string(),
+            json!({ "format": 1, "points": Value::from_iter(points) }).to_string(),
         );
     };
     for (dir, ms) in [("a/x", 100), ("a/y", 200), ("b/x", 100), ("b/y", 200)] {
@@ -151,27 +155,43 @@ fn experiments_compare_point_by_point() {
     let comparison = sandbox.run(["compare", "a", "b", "--json"]).exits(1).json();
     assert_eq!(comparison["problems"], json!(["Point y: B lacks it."]));
     sandbox.run(["compare", "a", "b/x"]).exits(2).says("single run");
+
+    list("b", &["x", "y"]);
+    edit(&sandbox, "b/experiment.json", "/points/1/status", json!("failed"));
+    compare(&sandbox).exits(1).prints("its status is failed");
+    edit(&sandbox, "a/experiment.json", "/points/1/status", json!("failed"));
+    compare(&sandbox).succeeds().prints("It failed in both");
+    sandbox.write("b/experiment.json", r#"{ "format": 1, "kind": "search", "points": [] }"#);
+    compare(&sandbox).exits(2).says("is a search");
 }
 
 #[test]
-fn the_nightly_is_gated_on_the_run_that_was_latest_before_it() {
+fn latest_as_a_baseline_stays_the_stacks_last_ungated_run_that_passed() {
     let sandbox = Sandbox::new();
     sandbox.write("short.yaml", SHORT_WORKLOAD);
-    let nightly = ["scripts/nightly.rhai", "-w", "short.yaml"];
-    let gated = || sandbox.run([&nightly[..], &["--set", "baseline.path=llmd-results/latest"]].concat());
-    gated().exits(2).says("does not exist");
+    let nightly = |set: &str| sandbox.run(["scripts/nightly.rhai", "-w", "short.yaml", "--set", set]);
+    let gated = || nightly("baseline.path=llmd-results/latest");
+    let latest =
+        || format!("llmd-results/{}", sandbox.path("llmd-results/latest").read_link().unwrap().display());
+    gated().exits(2).says("has no baseline");
     assert!(!sandbox.path("llmd-results").exists());
 
-    // Baselines that any run beats, and then that none can.
-    sandbox.run(nightly).succeeds();
-    for (ms, code, status) in [(1e6, 0, "passed"), (1e-3, 1, "failed")] {
-        let mut summary = sandbox.read_json("llmd-results/latest/summary.json");
+    nightly("name=local").succeeds();
+    let anchor = latest();
+    nightly("name=other").succeeds();
+    nightly("harness.slos=[ttft_ms.p50 < 0]").exits(1);
+    nightly(&format!("baseline.path={}", latest())).exits(2).says("is not a run that passed");
+
+    // A baseline that any run beats, and then one that none can, on any night.
+    fs::remove_file(sandbox.path(&anchor).join("requests.jsonl")).unwrap();
+    for (ms, code, status) in [(1e6, 0, "passed"), (1e-3, 1, "failed"), (1e-3, 1, "failed")] {
+        let file = format!("{anchor}/summary.json");
+        let mut summary = sandbox.read_json(&file);
         let stage = summary["stages"][0].as_object_mut().unwrap();
         stage.retain(|key, _| !key.ends_with("_ms") && !key.ends_with("_per_s"));
         stage.insert("ttft_ms".into(), json!({ "mean": ms }));
-        sandbox.write("llmd-results/latest/summary.json", summary.to_string());
-        fs::remove_file(sandbox.path("llmd-results/latest/requests.jsonl")).unwrap();
-        gated().exits(code).prints("ttft_ms.mean");
+        sandbox.write(&file, summary.to_string());
+        gated().exits(code).prints(&anchor);
         assert_eq!(sandbox.read_json("llmd-results/latest/run.json")["status"], status);
         assert_eq!(sandbox.read_json("llmd-results/latest/comparison.json")["passed"], code == 0);
     }

@@ -96,6 +96,9 @@ fn experiments(a: &[Point], b: &[Point], options: Options) -> Vec<Pair> {
                 runs(a, b, options).unwrap_or_else(|error| failed(format!("{error}.")))
             }
             (None, None | Some(("passed" | "skipped", _))) => noted("A has no passed run of this point."),
+            (None, Some(("failed", _))) if a.is_some_and(|a| a.status == "failed") => {
+                noted("It failed in both.")
+            }
             (_, Some((status, _))) => failed(format!("B has no passed run of it: its status is {status}.")),
             (Some(_), None) => failed("B lacks it.".into()),
         };

@@ -35,6 +35,9 @@ impl Run {
         let dir = file.parent().filter(|_| file.ends_with("summary.json")).map(Path::to_owned);
         let summary = read_json(&file).map_err(|error| damaged(path, error))?;
         let mut run = Self { path: path.into(), dir, summary, status: None };
+        if run.file("spec.yaml").is_some() && run.file("run.json").is_none() {
+            return Err(run.damaged("run.json is missing"));
+        }
         let state = run.file("run.json").map(|file| parse::<State>(&file)).transpose();
         run.status = state.map_err(|error| run.damaged(error))?.map(|state| state.status);
         Ok(run)
@@ -65,6 +68,7 @@ impl Run {
 pub fn points(path: &Path) -> Result<Option<Vec<Point>>> {
     #[derive(Deserialize)]
     struct Experiment {
+        kind: Option<String>,
         points: Vec<Point>,
     }
     path.metadata().context(Kind::Input, format_args!("cannot open {}", path.display()))?;
@@ -72,7 +76,14 @@ pub fn points(path: &Path) -> Result<Option<Vec<Point>>> {
     if !file.exists() {
         return Ok(None);
     }
-    let Experiment { points } = parse(&file).map_err(|error| damaged(path, error))?;
+    let Experiment { kind, points } = read_json(&file).map_err(|error| damaged(path, error))?;
+    if kind.as_deref() == Some("search") {
+        return Err(Error::input(format!(
+            "{} is a search, and each search tries other loads",
+            path.display()
+        ))
+        .hint("read the two headlines, or compare runs at one load"));
+    }
     let placed = |point: Point| Point { dir: point.dir.map(|dir| path.join(dir)), ..point };
     Ok(Some(points.into_iter().map(placed).collect()))
 }
