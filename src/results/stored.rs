@@ -78,6 +78,7 @@ pub struct Experiment {
     pub started: String,
     pub headline: Option<String>,
     pub best: Option<String>,
+    pub error: Option<String>,
     pub points: Vec<Point>,
     #[serde(skip)]
     pub damage: Vec<String>,
@@ -87,6 +88,7 @@ pub struct Experiment {
 pub struct Point {
     pub name: String,
     pub dir: Option<PathBuf>,
+    pub setup: Option<String>,
     #[serde(default)]
     pub settings: Map<String, Value>,
     pub status: Status,

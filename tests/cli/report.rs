@@ -143,6 +143,30 @@ fn an_experiment_has_a_row_for_each_point_and_stage() {
 }
 
 #[test]
+fn setups_get_curves_and_what_needs_care_comes_before_the_table() {
+    let sandbox = Sandbox::new();
+    ["e/points/a", "e/points/b"].iter().for_each(|dir| stored(&sandbox, dir));
+    edit(&sandbox, "e/points/b/summary.json", |summary| {
+        summary["warnings"] = json!(["The client ran late."]);
+        summary["stages"][0]["ttft_ms"]["p99"] = json!(90_000.0);
+    });
+    let point = |name: &str| {
+        let settings = json!({ "model.name": "m", "decode.replicas": name, "prefill.replicas": name });
+        json!({ "name": name, "dir": format!("points/{name}"), "setup": format!("setup {name}"), "settings": settings, "status": "passed" })
+    };
+    experiment(&sandbox, json!([point("a"), point("b")]));
+    sandbox.run(["report", "e"]).succeeds();
+    let parts = [
+        "setup a</li>",
+        "setup b</li>",
+        "log scale",
+        "b: The client ran late.",
+        "All have <code>model.name=m",
+    ];
+    page(&sandbox, "e", &parts, &["title=\"model.name\""]);
+}
+
+#[test]
 fn names_and_messages_stay_text() {
     let (sandbox, text) = (Sandbox::new(), "=1+1\"><blink>,\n");
     stored(&sandbox, "e/points/a");

@@ -1,6 +1,7 @@
-//! Lines and marks on two axes that start at zero, as inline SVG.
+//! Lines and marks on two axes, as inline SVG.
 
 use maud::{Markup, PreEscaped, html};
+use plotters::coord::ranged1d::{AsRangedCoord, ValueFormatter};
 use plotters::prelude::*;
 
 use super::page::number;
@@ -14,11 +15,25 @@ pub const GREY: RGBColor = RGBColor(0x8b, 0x96, 0xa8);
 const VIOLET: RGBColor = RGBColor(0x9b, 0x6b, 0xf2);
 const PINK: RGBColor = RGBColor(0xe0, 0x60, 0xb0);
 const CYAN: RGBColor = RGBColor(0x22, 0xb8, 0xd6);
+/// Of a band. style.css swaps it for the theme's.
+pub const PALE: RGBColor = RGBColor(0xc4, 0xcf, 0xe0);
 pub const PALETTE: [RGBColor; 8] = [BLUE, GREEN, AMBER, VIOLET, PINK, CYAN, GREY, RED];
 /// style.css swaps this colour for the theme's.
 const GRID: RGBColor = RGBColor(0xdd, 0xdd, 0xdd);
 const SIZE: (u32, u32) = (360, 240);
 const WIDE: (u32, u32) = (560, 200);
+/// Values further apart than this many times would leave the lower ones in a heap.
+const WIDEST_LINEAR: f64 = 20.0;
+
+type Drawn = Result<(), DrawingAreaErrorKind<std::io::Error>>;
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Scale {
+    #[default]
+    FromZero,
+    Percent,
+    LogIfWide,
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Shape {
@@ -26,6 +41,8 @@ pub enum Shape {
     Dots,
     JoinedDots,
     Crosses,
+    /// Broad and pale, to lie under other marks.
+    Band,
 }
 
 pub struct Series {
@@ -40,6 +57,7 @@ pub struct Chart {
     pub title: String,
     pub x: &'static str,
     pub y: &'static str,
+    pub scale: Scale,
     pub series: Vec<Series>,
     /// One that would cover an earlier one is left out.
     pub labels: Vec<((f64, f64), String)>,
@@ -68,7 +86,25 @@ pub fn figures(charts: impl IntoIterator<Item = Chart>) -> Result<Vec<Markup>> {
 impl Chart {
     fn figure(&self) -> Result<Markup> {
         let mut svg = String::new();
-        self.draw(&mut svg).context(Kind::Failed, format_args!("cannot draw {}", self.title))?;
+        let highest = self.end(|point| point.1);
+        let lowest = self.points().map(|point| point.1).fold(highest, f64::min);
+        match self.scale {
+            Scale::Percent => self.draw(&mut svg, 0.0..100.0, self.y),
+            Scale::LogIfWide if lowest >= 1e-3 && highest > lowest * WIDEST_LINEAR => {
+                let range = lowest / 1.5..highest * 1.2;
+                let steps: &[f64] = if highest > lowest * 1e3 { &[1.0] } else { &[1.0, 2.0, 5.0] };
+                let ticks =
+                    (-3..16).flat_map(|power| steps.iter().map(move |step| step * 10_f64.powi(power)));
+                let ticks = ticks.filter(|tick| range.contains(tick)).collect();
+                self.draw(
+                    &mut svg,
+                    range.log_scale().with_key_points(ticks),
+                    &format!("{}, log scale", self.y),
+                )
+            }
+            _ => self.draw(&mut svg, 0.0..highest, self.y),
+        }
+        .context(Kind::Failed, format_args!("cannot draw {}", self.title))?;
         Ok(html! {
             figure.wide[self.seconds.is_some()] {
                 figcaption { (self.title) }
@@ -76,7 +112,7 @@ impl Chart {
                 div role="img" aria-label={ (self.title) ": " (self.y) " against " (self.x) } { (PreEscaped(svg)) }
                 ul.legend {
                     @for Series { name, colour: RGBColor(r, g, b), shape, .. } in &self.series {
-                        @let sign = match shape { Shape::Line => "━", Shape::Crosses => "✕", _ => "●" };
+                        @let sign = match shape { Shape::Line => "━", Shape::Band => "▬", Shape::Crosses => "✕", _ => "●" };
                         li { span style=(format!("color:rgb({r},{g},{b})")) { (sign) } " " (name) }
                     }
                 }
@@ -84,12 +120,19 @@ impl Chart {
         })
     }
 
+    fn points(&self) -> impl Iterator<Item = &(f64, f64)> {
+        self.series.iter().flat_map(|series| &series.points)
+    }
+
     fn end(&self, of: fn(&(f64, f64)) -> f64) -> f64 {
-        let most = self.series.iter().flat_map(|series| &series.points).map(of).fold(0.0, f64::max);
+        let most = self.points().map(of).fold(0.0, f64::max);
         if most > 0.0 { most.clamp(1e-3, 1e15) * 1.1 } else { 1.0 }
     }
 
-    fn draw(&self, svg: &mut String) -> Result<(), DrawingAreaErrorKind<std::io::Error>> {
+    fn draw<Y>(&self, svg: &mut String, y: Y, y_name: &str) -> Drawn
+    where
+        Y: AsRangedCoord<Value = f64, CoordDescType: ValueFormatter<f64>>,
+    {
         let area = SVGBackend::with_string(svg, if self.seconds.is_some() { WIDE } else { SIZE })
             .into_drawing_area();
         let x_end = self.seconds.unwrap_or_else(|| self.end(|point| point.0));
@@ -98,7 +141,7 @@ impl Chart {
             .margin_right(14)
             .x_label_area_size(40)
             .y_label_area_size(56)
-            .build_cartesian_2d(0.0..x_end, 0.0..self.end(|point| point.1))?;
+            .build_cartesian_2d(0.0..x_end, y)?;
         let font = ("sans-serif", 14);
         plot.configure_mesh()
             .max_light_lines(0)
@@ -111,24 +154,32 @@ impl Chart {
             .y_label_formatter(&tick)
             .label_style(font)
             .x_desc(self.x)
-            .y_desc(self.y)
+            .y_desc(y_name)
             .draw()?;
         for Series { colour, shape, points, .. } in &self.series {
             let (each, stroke) = (points.iter().copied(), colour.stroke_width(2));
-            if matches!(shape, Shape::Line | Shape::JoinedDots) {
-                plot.draw_series(LineSeries::new(each.clone(), stroke))?;
+            let (line, dot) = match shape {
+                Shape::Line => (Some(stroke), (points.len() == 1).then(|| (4, colour.filled()))),
+                Shape::Dots => (None, Some((3, colour.filled()))),
+                Shape::JoinedDots => (Some(colour.stroke_width(1)), Some((3, colour.filled()))),
+                Shape::Band => (Some(colour.stroke_width(5)), Some((7, colour.filled()))),
+                Shape::Crosses => {
+                    plot.draw_series(each.map(|at| Cross::new(at, 4, stroke)))?;
+                    continue;
+                }
+            };
+            if let Some(style) = line {
+                plot.draw_series(LineSeries::new(each.clone(), style))?;
             }
-            if *shape == Shape::Crosses {
-                plot.draw_series(each.map(|at| Cross::new(at, 4, stroke)))?;
-            } else if *shape != Shape::Line || points.len() == 1 {
-                plot.draw_series(each.map(|at| Circle::new(at, 4, colour.filled())))?;
+            if let Some((size, style)) = dot {
+                plot.draw_series(each.map(|at| Circle::new(at, size, style)))?;
             }
         }
         let mut taken: Vec<(i32, i32)> = Vec::new();
         for (at, label) in &self.labels {
             let (x, y) = plot.backend_coord(at);
             if taken.iter().all(|other| (other.0 - x).abs() > 24 || (other.1 - y).abs() > 12) {
-                area.draw(&Text::new(label.as_str(), (x + 6, y + 3), font))?;
+                area.draw(&Text::new(label.as_str(), (x + 7, y + 4), font))?;
                 taken.push((x, y));
             }
         }

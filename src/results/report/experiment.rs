@@ -1,9 +1,10 @@
 //! The page of an experiment, a tuning or a search.
 
-use maud::{Markup, html};
-use serde_json::Value;
+use std::collections::BTreeSet;
 
-use super::page::{self, Head};
+use maud::{Markup, html};
+
+use super::page::{self, Head, plain};
 use super::row::{self, Row};
 use super::traffic::Traffic;
 use super::{front, run};
@@ -28,37 +29,60 @@ pub fn page(experiment: &Experiment) -> Result<(Markup, Vec<String>)> {
         simulated: points.iter().filter_map(|point| point.run.summary.as_ref()).any(|own| own.simulated),
         damage: &damage,
     };
-    let keys = row::setting_keys(&rows);
+    let is_fixed = |key: &&str| rows.iter().all(|row| row.setting(key) == rows[0].setting(key));
+    let (fixed, varied): (Vec<_>, Vec<_>) = row::setting_keys(&rows).into_iter().partition(is_fixed);
     let is_best = |row: &Row| {
         row.passed() && row.point.is_some_and(|(_, point)| Some(&point.name) == experiment.best.as_ref())
     };
-    let cells = |row: &Row| {
+    let name = |row: &Row| {
         html! {
             @if let Some((number, point)) = row.point {
-                td.name {
-                    a href={ "#point-" (number) } { (point.name) }
-                    @if is_best(row) { " " span.badge.best { "best" } }
-                }
+                a.name href={ "#point-" (number) } title=(point.name) { (point.name) }
+                @if is_best(row) { " " span.badge.best { "best" } }
             }
-            @for key in &keys { td { (plain(row.setting(key))) } }
         }
     };
     let best = row::busiest(rows.iter().filter(|row| is_best(row))).map(|row| (row, "The best"));
     let busiest = row::busiest(rows.iter().filter(|row| row.passed()));
     let body = html! {
         @if let Some(headline) = &experiment.headline { p.headline { (headline) } }
+        (page::notice("failure", "Why it failed", &failures(experiment)))
         @if let Some((row, why)) = best.or(busiest.map(|row| (row, "The most throughput of those that passed"))) {
             @let name = row.point.map_or("", |(_, point)| &point.name);
             (page::tiles(row, &format!("{why}: {name} (#{}).", row.label())))
         }
         (front::section(&rows)?)
+        (page::notice("warning", "Warnings", &warnings(points)))
         h2 { "Points" }
-        p.note { "Latencies are in ms, and tokens are output tokens." }
-        (page::table(&rows, &[&["Point"], keys.as_slice()].concat(), cells))
+        p.note {
+            "Latencies are in ms, and tokens are output tokens. "
+            @if !fixed.is_empty() { "All have " }
+            @for key in fixed { code { (key) "=" (plain(rows[0].setting(key))) } " " }
+        }
+        (page::table(&rows, name, &varied))
         h2 { "Each point" }
         @for detail in details { (detail) }
     };
     Ok((page::document(&head, body), damage))
+}
+
+/// A search or a tuning that passed is meant to have had failures.
+fn failures(experiment: &Experiment) -> Vec<String> {
+    if experiment.status != Status::Failed {
+        return Vec::new();
+    }
+    let failed = experiment.points.iter().filter(|point| point.status == Status::Failed);
+    let reasons = failed.filter_map(|point| Some(format!("{}: {}", point.name, point.reason.as_ref()?)));
+    experiment.error.iter().cloned().chain(reasons).collect()
+}
+
+fn warnings(points: &[Point]) -> Vec<String> {
+    let mut all = Vec::new();
+    for point in points {
+        let own = point.run.summary.iter().flat_map(|summary| &summary.warnings);
+        all.extend(own.map(|warning| format!("{}: {warning}", point.name)));
+    }
+    all
 }
 
 fn facts(experiment: &Experiment) -> Vec<String> {
@@ -67,8 +91,14 @@ fn facts(experiment: &Experiment) -> Vec<String> {
         let count = experiment.points.iter().filter(|point| point.status == status).count();
         (count > 0).then(|| format!("{count} {}", page::word(status)))
     });
-    let facts =
-        [experiment.kind.clone(), counts.collect::<Vec<_>>().join(", "), page::time(&experiment.started)];
+    let summaries = experiment.points.iter().filter_map(|point| point.run.summary.as_ref());
+    let models = Vec::from_iter(BTreeSet::from_iter(summaries.map(|summary| summary.model.as_str())));
+    let facts = [
+        experiment.kind.clone(),
+        models.join(", "),
+        counts.collect::<Vec<_>>().join(", "),
+        page::time(&experiment.started),
+    ];
     facts.into_iter().filter(|fact| !fact.is_empty()).collect()
 }
 
@@ -90,12 +120,4 @@ fn detail(number: usize, point: &Point, traffic: &Traffic) -> Result<Markup> {
             }
         }
     })
-}
-
-fn plain(value: &Value) -> String {
-    match value {
-        Value::Null => String::new(),
-        Value::String(text) => text.clone(),
-        other => other.to_string(),
-    }
 }

@@ -2,7 +2,7 @@
 
 use maud::Markup;
 
-use super::chart::{self, BLUE, Chart, GREY, RED, Series, Shape};
+use super::chart::{self, BLUE, Chart, PALE, PALETTE, RED, Scale, Series, Shape};
 use super::page;
 use super::row::Row;
 use crate::error::Result;
@@ -37,7 +37,16 @@ fn plot(rows: &[Row], latency: &str, title: &str) -> Option<Chart> {
     let marks = |passed| rows.iter().filter(move |row| row.passed() == passed).filter_map(|row| at(row));
 
     let front = pareto(marks(true).collect());
-    let behind = marks(true).filter(|mark| !front.contains(mark)).collect();
+    let mut series = vec![Series::new("Pareto front", PALE, Shape::Band, front.clone())];
+    let setups = setups(&rows);
+    if setups.is_empty() {
+        series.push(Series::new("passed", BLUE, Shape::Dots, marks(true).collect()));
+    }
+    for (setup, colour) in setups.into_iter().zip(PALETTE) {
+        let own = rows.iter().filter(|row| row.setup() == Some(setup) && row.passed());
+        series.push(Series::new(setup, colour, Shape::JoinedDots, own.filter_map(|row| at(row)).collect()));
+    }
+    series.push(Series::new("not passed", RED, Shape::Crosses, marks(false).collect()));
     let labels = rows.iter().filter_map(|row| {
         let mark = at(row).filter(|mark| rows.len() <= FEW || (row.passed() && front.contains(mark)))?;
         Some((mark, row.label()))
@@ -47,13 +56,17 @@ fn plot(rows: &[Row], latency: &str, title: &str) -> Option<Chart> {
         x,
         y: "ms",
         labels: labels.collect(),
-        series: vec![
-            Series::new("passed", GREY, Shape::Dots, behind),
-            Series::new("not passed", RED, Shape::Crosses, marks(false).collect()),
-            Series::new("Pareto front", BLUE, Shape::JoinedDots, front),
-        ],
+        scale: Scale::LogIfWide,
+        series,
         seconds: None,
     })
+}
+
+/// Each gets a curve, if all rows have one and there are colours enough besides red.
+fn setups<'a>(rows: &[&Row<'a>]) -> Vec<&'a str> {
+    let mut setups: Vec<_> = rows.iter().map(|row| row.setup()).collect::<Option<_>>().unwrap_or_default();
+    setups.dedup();
+    if setups.len() < PALETTE.len() { setups } else { Vec::new() }
 }
 
 fn pareto(mut marks: Vec<At>) -> Vec<At> {

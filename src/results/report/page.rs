@@ -1,12 +1,16 @@
 //! What the pages of a run and of an experiment share. `html!` escapes all that it is given.
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
+use serde_json::Value;
 
 use super::row::Row;
 use crate::results::stored::Status;
 
 /// Nothing is fetched and no script runs, whatever the page holds.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
+
+/// A notice with more lines than this scrolls.
+const IN_SIGHT: usize = 7;
 
 const TILES: [(&str, &str, &str); 6] = [
     ("output_tokens_per_s", "Output", "tokens/s"),
@@ -77,7 +81,7 @@ pub fn badge(status: Status) -> Markup {
 pub fn notice(class: &str, title: &str, lines: &[String]) -> Markup {
     html! {
         @if !lines.is_empty() {
-            div class={ "notice " (class) } { strong { (title) } ul { @for line in lines { li { (line) } } } }
+            div class={ "notice " (class) } { strong { (title) @if lines.len() > IN_SIGHT { " (" (lines.len()) ")" } } ul { @for line in lines { li { (line) } } } }
         }
     }
 }
@@ -105,24 +109,24 @@ pub fn charts(title: &str, note: &str, figures: &[Markup]) -> Markup {
     }
 }
 
-/// A table of the figures that any row has, after columns of the caller's own.
-pub fn table(rows: &[Row], headings: &[&str], cells: impl Fn(&Row) -> Markup) -> Markup {
+/// A table of the figures that any row has. Settings come last, so that long ones push no figure out of sight.
+pub fn table(rows: &[Row], name: impl Fn(&Row) -> Markup, settings: &[&str]) -> Markup {
     let mut columns = COLUMNS.to_vec();
     columns.retain(|(name, _)| rows.iter().any(|row| row.figure(name).is_some()));
     html! {
         div.table { table {
             thead { tr {
-                th { "#" }
-                @for heading in headings {
-                    th { @for part in heading.split_inclusive('.') { (part) wbr; } }
-                }
+                th colspan="2" { "#" }
                 th { "Load" } th { "Verdict" } th.n { "Failed" }
                 @for (_, title) in &columns { th.n { (title) } }
+                @for key in settings {
+                    th.setting title=(key) { @for part in short_key(key, settings).split_inclusive(['.', '_']) { (part) wbr; } }
+                }
             } }
             @for row in rows {
                 tr {
                     td.note { (row.label()) }
-                    (cells(row))
+                    td { (name(row)) }
                     @if let Some((_, stage)) = row.stage {
                         td.tight { (stage.load.to_string()) }
                         td title=(row.reason()) { (badge(row.status)) }
@@ -133,9 +137,24 @@ pub fn table(rows: &[Row], headings: &[&str], cells: impl Fn(&Row) -> Markup) ->
                         td { (badge(row.status)) }
                         td.note colspan=(columns.len() + 1) { (row.reason()) }
                     }
+                    @for key in settings { td.setting { (plain(row.setting(key))) } }
                 }
             }
         } }
+    }
+}
+
+/// The shortest ending that no other key has.
+fn short_key<'a>(key: &'a str, all: &[&str]) -> &'a str {
+    let is_own = |at: &usize| all.iter().filter(|other| other.ends_with(&key[*at..])).count() == 1;
+    key.rmatch_indices('.').map(|(at, _)| at).find(is_own).map_or(key, |at| &key[at + 1..])
+}
+
+pub fn plain(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
     }
 }
 

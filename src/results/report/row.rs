@@ -68,7 +68,7 @@ pub fn setting_keys<'a>(rows: &[Row<'a>]) -> Vec<&'a str> {
     keys
 }
 
-impl Row<'_> {
+impl<'a> Row<'a> {
     /// By its name in `summary.json`, as in `ttft_ms.p99`.
     pub fn figure(&self, name: &str) -> Option<f64> {
         name.split('.').fold(&self.figures, |value, key| &value[key]).as_f64()
@@ -76,6 +76,10 @@ impl Row<'_> {
 
     pub fn passed(&self) -> bool {
         self.status == Status::Passed
+    }
+
+    pub fn setup(&self) -> Option<&'a str> {
+        self.point?.1.setup.as_deref()
     }
 
     pub fn setting(&self, key: &str) -> &Value {

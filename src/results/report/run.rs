@@ -41,7 +41,7 @@ pub fn page(run: &Run) -> Result<(Markup, Vec<String>)> {
                 "Latencies are in ms, and tokens are output tokens. "
                 "A stage that misses an SLO or the error budget is marked failed, even in a run that passed."
             }
-            (page::table(&rows, &[], |_| html! {}))
+            (page::table(&rows, |_| html! {}, &[]))
         }
         (detail(run, &traffic)?)
     };

@@ -9,7 +9,7 @@ use hdrhistogram::Histogram;
 use memchr::memmem::Finder;
 use serde::Deserialize;
 
-use super::chart::{AMBER, BLUE, Chart, GREEN, PALETTE, RED, Series, Shape};
+use super::chart::{AMBER, BLUE, Chart, GREEN, PALETTE, RED, Scale, Series, Shape};
 use super::front::LATENCIES;
 use crate::load::{Metric, Outcome, READINGS_FILE, RECORDS_FILE, Reading};
 use crate::results::stored::Run;
@@ -168,7 +168,14 @@ impl Traffic {
                 )
             });
             let (title, series) = (title.to_string(), series.collect());
-            Chart { title, x: "ms", y: "% of requests within", series, ..Chart::default() }
+            Chart {
+                title,
+                x: "ms",
+                y: "% of requests within",
+                scale: Scale::Percent,
+                series,
+                ..Chart::default()
+            }
         })
     }
 
@@ -193,7 +200,7 @@ impl Traffic {
             y,
             series,
             seconds,
-            labels: vec![],
+            ..Chart::default()
         };
         let load = vec![
             line("sent", BLUE, Quantity::Sent, &rate),
@@ -210,7 +217,10 @@ impl Traffic {
                 vec![line("mean, by time sent", BLUE, Quantity::FirstToken, &mean)],
             ),
             chart("Requests in the server", "requests", server),
-            chart("KV cache", "%", vec![line("in use", BLUE, cache, &percent)]),
+            Chart {
+                scale: Scale::Percent,
+                ..chart("KV cache", "%", vec![line("in use", BLUE, cache, &percent)])
+            },
         ]
     }
 }
