@@ -68,25 +68,42 @@ private fn variants(section, place) {
 
 private fn all_points(common, setups, treatments) {
     let all = [];
+    let taken = #{};
     for setup in setups {
-        points::check_spec_keys(setup.changes);
-        for treatment in treatments {
-            let load = treatment.changes;
-            let profile = load.remove("profile");
-            let changes = common + setup.changes + if profile == () { #{} } else { #{ "harness.profile": profile } };
-            let parts = [setup.name, treatment.name].filter(|part| part != ());
-            for point in points::make(if parts.is_empty() { "default" } else { parts.join("--") }, changes, load) {
-                if all.some(|other| other.name == point.name) {
+        for stack in points::setups(common + setup.changes) {
+            let setup_name = joined([stack.name, setup.name]);
+            for treatment in treatments {
+                let point = points::make(joined([setup_name, treatment.name]) ?? "default", stack, treatment.changes);
+                if point.name in taken {
                     fail(`two points are called ${point.name}`, #{ kind: "input", hint: "give each treatment a name of its own" });
                 }
-                if "fault" in point {
-                    points::check_profile_keys(changes, load);
-                }
-                all.push(point);
+                taken[point.name] = true;
+                all.push(point + #{ setup: setup_name });
             }
         }
     }
+    require_effects(all);
     all
+}
+
+private fn joined(names) {
+    let given = names.filter(|name| name != ());
+    if !given.is_empty() { given.join("--") }
+}
+
+// A key with one value may be there for another method's sake.
+private fn require_effects(all) {
+    let first = #{};
+    let varied = #{};
+    let methods = #{};
+    for point in all.filter(|point| "stack" in point) {
+        methods[point.stack.method] = true;
+        first = point.settings + first;
+        varied += point.settings.filter(|key| this != first[key]);
+    }
+    for key in keys(varied) {
+        points::require_effect(key, keys(methods));
+    }
 }
 
 private fn judge(entries) {

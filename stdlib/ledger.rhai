@@ -6,19 +6,22 @@ import "results" as results;
 /// Starts the folder, or takes up the one that `--resume` names. Closes it when the caller's scope ends.
 fn open(kind, name, stack) {
     let book = if flags().resume == () {
-        #{ format: 1, kind: kind, name: name, started: now().text, points: [], dir: results_folder(stack) }
+        #{ format: 1, kind: kind, name: name, started: now().text, points: [], dir: fresh_folder(stack) }
     } else {
         resumed(kind, stack)
     };
-    book.status = "running";
+    if !flags().dry_run {
+        lock_folder(book.dir);
+    }
+    book = book.filter(|key| key !in ["ended", "error"]) + #{ status: "running" };
     save(book);
     if !flags().dry_run {
         let dir = book.dir;
         defer(|| info(`results: ${dir}`));
         defer(|| upload::phase(stack, dir));
         defer(|| results::report(dir));
-        on_success(|| close(dir, "passed"));
-        on_failure(|error| close(dir, "failed"));
+        on_success(|| close(dir, #{ status: "passed" }));
+        on_failure(|error| close(dir, #{ status: "failed", error: error.message }));
     }
     book
 }
@@ -28,21 +31,37 @@ fn read(dir) {
     read_json(`${dir}/experiment.json`) + #{ dir: dir }
 }
 
-/// Writes what `read` gave back to its folder.
-fn save(book) {
-    write_json(`${book.dir}/experiment.json`, book.filter(|key| key != "dir"));
+/// Sets these fields of the whole.
+fn amend(dir, fields) {
+    save(read(dir) + fields);
 }
 
-/// Adds these fields to the point of that name, which may be new.
-fn note(dir, name, fields) {
+/// Adds each entry's fields to the point of its `name`, which may be new.
+fn note(dir, entries) {
     let book = read(dir);
-    let index = book.points.index_of(|point| point.name == name);
-    if index < 0 {
-        book.points.push(#{ name: name, dir: `points/${name}` } + fields);
-    } else {
-        book.points[index] += fields;
+    let places = #{};
+    for (point, index) in book.points {
+        places[point.name] = index;
+    }
+    for entry in entries {
+        if entry.name in places {
+            book.points[places[entry.name]] += entry;
+        } else {
+            book.points.push(entry + #{ dir: `points/${entry.name}` });
+        }
     }
     save(book);
+}
+
+private fn save(book) {
+    let dir = book.remove("dir");
+    write_json(`${dir}/experiment.json`, book);
+}
+
+// A script may search one stack several times.
+private fn fresh_folder(stack) {
+    let dir = results_folder(stack);
+    if path_exists(`${dir}/experiment.json`) { results_folder(stack, #{ separate: true }) } else { dir }
 }
 
 private fn resumed(kind, stack) {
@@ -57,6 +76,6 @@ private fn resumed(kind, stack) {
     book
 }
 
-private fn close(dir, status) {
-    save(read(dir) + #{ status: status, ended: now().text });
+private fn close(dir, outcome) {
+    amend(dir, outcome + #{ ended: now().text });
 }

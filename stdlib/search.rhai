@@ -40,11 +40,11 @@ fn highest(stack, endpoint, book) {
     }
     let dir = book.dir;
     let found = scope(|| {
-        on_failure(|error| ledger::save(ledger::read(dir) + #{ headline: `Stopped: ${error.message}` }));
+        on_failure(|error| ledger::amend(dir, #{ headline: `Stopped: ${error.message}` }));
         bracket::close_in(range_of(stack), |load| trial(stack, endpoint, dir, load))
     });
     let headline = headline(stack, found);
-    ledger::save(ledger::read(dir) + #{ headline: headline, best: found.best?.name });
+    ledger::amend(dir, #{ headline: headline, best: found.best?.name });
     print(figures::side_by_side(found.trials.map(|trial| trial.row)));
     if found.ended in ["none", "out_of_stages"] {
         fail(headline, #{ detail: found.above?.reason ?? "" });
@@ -91,7 +91,7 @@ private fn point(stack, endpoint, dir, load) {
     let settings = #{};
     settings[stack.search.by] = load;
     let began = now().unix_ms;
-    let note = |fields| ledger::note(dir, name, fields + #{ settings: settings, seconds: (now().unix_ms - began) / 1000.0 });
+    let note = |fields| ledger::note(dir, [fields + #{ name: name, settings: settings, seconds: (now().unix_ms - began) / 1000.0 }]);
 
     heading(`Search: stage ${earlier.len() + 1}, ${amount(stack, load)}`);
     let staged = stage::at_load(stack, load, most_requests(stack, dir, earlier, load));

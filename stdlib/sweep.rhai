@@ -10,21 +10,28 @@ import "serving" as serving;
 /// The policy has `deploy`, `reset_caches`, `attempts` and `stop_on_error`; and `more`, how many points will follow.
 fn measure(dir, points, policy) {
     let queue = enter(dir, points, policy);
+    let stacks = #{};
+    for point in points.filter(|point| "stack" in point) {
+        stacks[point.name] = point.stack;
+    }
+    let vacate = || if policy.deploy { vacate(dir, stacks) };
     while !queue.is_empty() {
-        let wanted = deployment(queue[0].stack);
-        let count = queue.index_of(|point| deployment(point.stack) != wanted);
-        let group = if count < 0 { queue } else { queue.extract(0, count) };
-        let failed = ();
-        let served = serve(dir, group, policy, |point| failed = point);
-        queue = queue.extract(served);
+        vacate.call();
+        let wanted = queue[0].deployment;
+        let count = queue.index_of(|point| point.deployment != wanted);
+        let ended = serve(dir, if count < 0 { queue } else { queue.extract(0, count) }, policy);
+        queue.drain(0, ended.served);
 
-        if failed?.attempts > 1 {
-            failed.attempts -= 1;
-            ledger::note(dir, failed.name, #{ status: "pending" });
-            queue.insert(0, failed);
-        } else if policy.stop_on_error && ledger::read(dir).points.some(|point| point.status == "failed") {
-            return;
+        let last = ended.last;
+        if ended.failed && last.attempts > 1 {
+            ledger::note(dir, [#{ name: last.name, status: "pending" }]);
+            queue.insert(0, last + #{ attempts: last.attempts - 1 });
+        } else if ended.failed && policy.stop_on_error {
+            break;
         }
+    }
+    if !flags().skip_teardown {
+        vacate.call();
     }
 }
 
@@ -52,13 +59,16 @@ private fn with_summary(dir, point) {
 
 // Returns the points that are still to do.
 private fn enter(dir, points, policy) {
-    let earlier = ledger::read(dir).points;
+    let finished = #{};
+    for entry in ledger::read(dir).points.filter(|entry| entry.status != "pending") {
+        finished[entry.name] = entry.fingerprint;
+    }
+    let entries = [];
     let queue = [];
     for point in points {
         let mark = `${random_fraction(json_text(point.get("stack") ?? point.settings))}`;
-        let entry = earlier.find(|entry| entry.name == point.name);
-        if entry != () && entry.status != "pending" {
-            if entry.fingerprint != mark {
+        if point.name in finished {
+            if finished[point.name] != mark {
                 fail(`the point ${point.name} was measured with other settings`, #{
                     kind: "input",
                     hint: "resume with the same spec, flags and file, or start afresh without --resume",
@@ -67,54 +77,69 @@ private fn enter(dir, points, policy) {
             continue;
         }
         let status = if "fault" in point { "failed" } else { "pending" };
-        ledger::note(dir, point.name, #{ settings: point.settings, fingerprint: mark, status: status, reason: point.get("fault") });
+        entries.push(point.filter(|key| key in ["name", "setup", "settings"]) + #{ fingerprint: mark, status: status, reason: point.get("fault") });
         if status == "pending" {
+            point.deployment = json_text(point.stack + #{ harness: (), description: () });
             point.stack.folder = `${dir}/points/${point.name}`;
             queue.push(point + #{ attempts: policy.attempts });
         }
     }
+    ledger::note(dir, entries);
     queue
 }
 
-private fn deployment(stack) {
-    json_text(stack.filter(|key| key !in ["harness", "description", "folder"]))
+// Tears down what a killed process or --skip-teardown left up, which need not be the next point's stack.
+private fn vacate(dir, stacks) {
+    let stack = stacks.get(ledger::read(dir).get("deployed") ?? "");
+    if stack != () {
+        phases::teardown(stack);
+        ledger::amend(dir, #{ deployed: () });
+    }
 }
 
-// Returns how many points of the group it dealt with. A failure ends the group, so that the next point gets a fresh stack.
-private fn serve(dir, group, policy, on_failed) {
+// Returns how many points it `served`, the `last` of them, and whether that `failed`.
+// A failure ends the group, so that the next point gets a fresh stack.
+private fn serve(dir, group, policy) {
     for folder in group.map(|point| point.stack.folder).filter(|folder| path_exists(folder)) {
         move_path(folder, `${folder}.abandoned-${random_id()}`);
     }
-    let served = 0;
+    let ended = #{ served: 0 };
     let since = now().unix_ms;
     let work = |endpoint| {
         for point in group {
-            served += 1;
             announce(dir, point, policy);
             let reason = try_point(point.stack, endpoint, policy);
             let status = if reason == () { "passed" } else { "failed" };
-            ledger::note(dir, point.name, #{ status: status, reason: reason, seconds: (now().unix_ms - since) / 1000.0 });
+            ledger::note(dir, [#{ name: point.name, status: status, reason: reason, seconds: (now().unix_ms - since) / 1000.0 }]);
             since = now().unix_ms;
-            if reason != () {
-                on_failed.call(point);
-                if point.attempts > 1 || policy.stop_on_error || !server_was_sound(point.stack) {
-                    break;
-                }
+            ended = #{ served: ended.served + 1, last: point, failed: reason != () };
+            if ended.failed && (point.attempts > 1 || policy.stop_on_error || !server_was_sound(point.stack)) {
+                break;
             }
         }
     };
     let first = group[0].stack;
+    if !policy.deploy {
+        work.call(phases::endpoint(first));
+        return ended;
+    }
+    ledger::amend(dir, #{ deployed: group[0].name });
     try {
-        if policy.deploy { cycle::with_stack(first, work) } else { work.call(phases::endpoint(first)) };
+        cycle::with_stack(first, work);
     } catch (error) {
         // After a point has run, this is a teardown that failed, and the GPUs may still be held.
-        if served > 0 {
+        if ended.served > 0 {
             throw error;
         }
-        give_up(dir, group, error);
-        served = group.len();
+        warn(error.message);
+        // If this throws too, the cluster or another holder is to blame, and the points stay for --resume.
+        phases::teardown(first);
+        ended = give_up(dir, group, error);
     }
-    served
+    if !flags().skip_teardown {
+        ledger::amend(dir, #{ deployed: () });
+    }
+    ended
 }
 
 // Returns why it failed, or ().
@@ -142,11 +167,8 @@ private fn server_was_sound(stack) {
 }
 
 private fn give_up(dir, group, error) {
-    warn(error.message);
     let status = if "does_not_fit" in error { "skipped" } else { "failed" };
-    for point in group {
-        ledger::note(dir, point.name, #{ status: status, reason: error.message });
-    }
+    ledger::note(dir, group.map(|point| #{ name: point.name, status: status, reason: error.message }));
     if status == "failed" {
         try {
             scope(|| {
@@ -155,6 +177,7 @@ private fn give_up(dir, group, error) {
             });
         } catch { /* the folder now says why it failed */ }
     }
+    #{ served: group.len(), last: group[-1] + #{ attempts: 1 }, failed: status == "failed" }
 }
 
 private fn announce(dir, point, policy) {

@@ -12,8 +12,12 @@ const OBJECTIVES = #{
     tpot: "tpot_ms.mean",
     throughput: "output_tokens_per_s_per_gpu",
 };
-// These take GPUs, so they go through the spec, which asks the cluster for them.
 const TENSOR_FLAGS = ["tensor-parallel-size", "tp-size", "tp"];
+// The spec asks the cluster for the GPUs, and the flag reaches a command that does not read the spec.
+const TENSOR_KEYS = [
+    "standalone.parallelism.tensor", "decode.parallelism.tensor", "prefill.parallelism.tensor", "ome.parallelism.tensor",
+    "vllmCommon.extraFlags.tensor-parallel-size",
+];
 
 /// Runs the tuning file that -e names.
 fn run() {
@@ -34,7 +38,8 @@ fn run() {
         if choice == () {
             break;
         }
-        let point = points::make(`${trials.len() + 1}-${points::name_of(choice)}`, task.common + as_spec_keys(choice), #{})[0];
+        let setup = points::setups(task.common + as_spec_keys(choice))[0];
+        let point = points::make(`${trials.len() + 1}-${points::name_of(choice)}`, setup, #{});
         let policy = #{ deploy: true, reset_caches: false, attempts: 1, stop_on_error: false, more: planned - trials.len() - 1 };
         sweep::measure(dir, [point + #{ settings: choice }], policy);
         let outcome = sweep::outcome(dir, point.name);
@@ -61,7 +66,13 @@ private fn read_task() {
     if task.parameters.is_empty() || spec().stacks.len() > 1 {
         fail("tuning needs one stack, and one or more parameters", #{ kind: "input" });
     }
-    points::check_spec_keys(as_spec_keys(task.parameters));
+    if flags().endpoint_url != () {
+        fail("tuning starts the server with each trial's flags, which -U rules out", #{ kind: "input", hint: "name a spec with --spec" });
+    }
+    points::setups(as_spec_keys(task.parameters)); // throws on a wrong key
+    for key in keys(task.parameters).filter(|name| "." in name) {
+        points::require_effect(key, [spec().stacks[0].method]);
+    }
     task
 }
 
@@ -73,7 +84,7 @@ private fn as_spec_keys(choice) {
         let spec_keys = if "." in name {
             [name]
         } else if flag in global::TENSOR_FLAGS {
-            ["standalone.parallelism.tensor", "decode.parallelism.tensor"]
+            global::TENSOR_KEYS
         } else {
             [`vllmCommon.extraFlags.${flag}`]
         };
@@ -88,7 +99,7 @@ private fn as_spec_keys(choice) {
 private fn score(objective, summary) {
     let stages = summary.stages;
     if objective == "throughput" {
-        let name = if (summary.gpus ?? 0) > 0 { global::OBJECTIVES.throughput } else { "output_tokens_per_s" };
+        let name = if has_gpus(summary) { global::OBJECTIVES.throughput } else { "output_tokens_per_s" };
         let rates = stages.map(|stage| figures::of(stage, name));
         return if () !in rates { -rates.reduce(|most, rate| max(most, rate), 0.0) };
     }
@@ -98,15 +109,20 @@ private fn score(objective, summary) {
     }
 }
 
+private fn has_gpus(summary) {
+    (summary.gpus ?? 0) > 0
+}
+
 private fn crown(dir, task, trials) {
     let scored = trials.filter(|trial| trial.score != ());
     let best = scored.reduce(|best, trial| if best == () || trial.score < best.score { trial } else { best });
     if best == () {
         fail(`none of the ${trials.len()} trials passed`);
     }
-    let unit = if task.objective != "throughput" { "ms" } else if best.stack.method == "local" { "tokens/s" } else { "tokens/s per GPU" };
+    let per_gpu = has_gpus(sweep::outcome(dir, best.name).summary);
+    let unit = if task.objective != "throughput" { "ms" } else if per_gpu { "tokens/s per GPU" } else { "tokens/s" };
     let headline = `Best ${task.objective}: ${figures::rounded(abs(best.score))} ${unit}, with ${json_text(best.settings)}.`;
-    ledger::save(ledger::read(dir) + #{ best: best.name, headline: headline });
+    ledger::amend(dir, #{ best: best.name, headline: headline });
 
     best.stack.huggingface.token = ();
     write_text(`${dir}/best.yaml`, `# ${headline}` + "\n" + to_yaml(best.stack));

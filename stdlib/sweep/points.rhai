@@ -1,10 +1,20 @@
 //! From settings to points. A point has `name`, `settings` and a `stack`, or the `fault` that it cannot be run for.
 import "phases" as phases;
 
-/// Every combination of a map of lists. The last key changes fastest.
+// Sections of the spec that a method does not read.
+const IDLE = #{
+    standalone: ["decode", "prefill", "router", "ome", "dynamo"],
+    modelservice: ["standalone", "ome", "dynamo"],
+    dynamo: ["standalone", "router", "ome"],
+    ome: ["decode", "prefill", "router", "dynamo"],
+    local: ["standalone", "decode", "prefill", "router", "ome", "dynamo"],
+};
+
+/// Every combination of a map of lists. Keys of `harness` change fastest, as they need no new deployment.
 fn grid(lists) {
+    let slow = keys(lists).filter(|key| !key.starts_with("harness."));
     let rows = [#{}];
-    for key in keys(lists) {
+    for key in slow + keys(lists).filter(|key| key !in slow) {
         if type_of(lists[key]) != "array" || lists[key].is_empty() {
             fail(`${key} must be a list of one or more values`, #{ kind: "input" });
         }
@@ -23,48 +33,43 @@ fn grid(lists) {
     rows
 }
 
-/// Throws if a key of the spec is unknown or without effect. A bad value is left for its own point.
-fn check_spec_keys(changes) {
-    for key in keys(changes) {
-        let one = #{};
-        one[key] = changes[key];
-        let unused = [];
-        unless_key_is_wrong(|| unused += spec_with(one).unused);
-        if unused.some(|idle| `${key}.`.starts_with(`${idle}.`)) {
-            fail(`${key} has no effect in llmd, so its points would all measure the same`, #{ kind: "input" });
-        }
+/// Each stack of the spec under these changes, for `make`. Throws if a key is unknown or without effect.
+/// A bad value is left for its own points.
+fn setups(changes) {
+    let outcome = attempt(|| stacks_with(changes));
+    if "fault" in outcome {
+        // It may hide a wrong key.
+        each_alone(changes, |one| stacks_with(one));
     }
+    spec().stacks.map(|plain, index| #{
+        name: if spec().stacks.len() > 1 { `${plain.name}-${plain.method}` },
+        changes: changes,
+        stack: outcome.get("value")?[index],
+        fault: outcome.get("fault"),
+    })
 }
 
-/// The same for keys of the profile, under these changes to the spec.
-fn check_profile_keys(setup, load) {
-    for key in keys(load) {
-        unless_key_is_wrong(|| {
-            let stack = spec_with(setup).stacks[0];
-            stack.harness.overrides[key] = load[key];
-            phases::check_workload(stack);
-        });
-    }
-}
-
-/// One for each stack of the spec. `setup` changes the spec, and `load` the profile.
+/// `load` changes the profile, and may name another as `profile`. Throws if one of its keys is unknown.
 fn make(name, setup, load) {
-    let count = spec().stacks.len();
-    let points = [];
-    for (plain, index) in spec().stacks {
-        let label = if count == 1 { name } else { `${plain.name}-${plain.method}--${name}` };
-        let point = #{ name: as_file_name(label), settings: setup + load };
-        try {
-            let stack = spec_with(setup).stacks[index];
-            stack.harness.overrides += load;
-            phases::check_workload(stack);
-            point.stack = stack;
-        } catch (error) {
-            point.fault = error.message;
-        }
-        points.push(point);
+    let point = #{ name: as_file_name(name), settings: setup.changes + load };
+    if setup.fault != () {
+        return point + #{ fault: setup.fault };
     }
-    points
+    let stack = setup.stack;
+    stack.harness.profile = load.remove("profile") ?? stack.harness.profile;
+    let outcome = attempt(|| with_load(stack, load));
+    if "value" in outcome {
+        return point + #{ stack: outcome.value };
+    }
+    each_alone(load, |one| with_load(stack, one));
+    point + outcome
+}
+
+/// Throws if none of these methods reads a key that is to vary.
+fn require_effect(key, methods) {
+    if methods.all(|method| key.split(".")[0] in (global::IDLE.get(method) ?? [])) {
+        refuse_idle(key, `with the method ${methods[0]}`);
+    }
 }
 
 /// A name made of the values, as in `replicas-2_rate-5`.
@@ -73,22 +78,48 @@ fn name_of(settings) {
     if parts.is_empty() { "default" } else { parts.join("_") }
 }
 
-private fn unless_key_is_wrong(attempt) {
+private fn stacks_with(changes) {
+    let changed = spec_with(changes);
+    for key in keys(changes).filter(|key| changed.unused.some(|idle| `${key}.`.starts_with(`${idle}.`))) {
+        refuse_idle(key, "in llmd");
+    }
+    changed.stacks
+}
+
+private fn refuse_idle(key, place) {
+    fail(`${key} has no effect ${place}, so its points would all measure the same`, #{ kind: "unknown_key" });
+}
+
+private fn with_load(stack, load) {
+    stack.harness.overrides += load;
+    phases::check_workload(stack);
+    stack
+}
+
+private fn each_alone(changes, check) {
+    for key in keys(changes) {
+        attempt(|| check.call(changes.filter(|other| other == key)));
+    }
+}
+
+// Returns the `value`, or else the `fault`.
+private fn attempt(work) {
     try {
-        attempt.call();
+        return #{ value: work.call() };
     } catch (error) {
-        if ["unknown key", "matches nothing", "with no item"].some(|words| words in error.message) {
+        if error.get("kind") == "unknown_key" {
             throw error;
         }
+        return #{ fault: error.message };
     }
 }
 
 private fn as_file_name(text) {
     let plain = text.to_chars().map(|letter| if letter.to_lower() in "abcdefghijklmnopqrstuvwxyz0123456789._-" { letter } else { '-' });
     let name = plain.join("");
-    if name == text && name.len() <= 100 && !name.starts_with(".") {
+    if name == text && name.len() in 1..=100 && !name.starts_with(".") {
         return name;
     }
     // Texts that differ must not become one name.
-    `${(random_fraction(text) * 1e6).to_int()}-${name.sub_string(0, 90)}`
+    `${if name.starts_with(".") { "_" } else { "" }}${name.sub_string(0, 90)}-${(random_fraction(text) * 1e6).to_int()}`
 }

@@ -57,6 +57,7 @@ fn a_wrong_key_anywhere_stops_the_experiment_before_the_first_standup() {
             "maxModelLength",
         ),
         (json!({"setup": {"grid": {"dataAccess.port": [1, 2]}}}), "no effect"),
+        (json!({"setup": {"grid": {"decode.replicas": [1, 2]}}}), "no effect with the method local"),
         (json!({"treatments": [{"name": "a"}, {"load.stages.0.num_request": 1}]}), "num_request"),
         (json!({"treatments": [{"load.stages.1.num_requests": 1}]}), "matches nothing"),
         (json!({"treatments": [{"name": "a"}, {"name": "a"}]}), "two points"),
@@ -93,6 +94,9 @@ fn resuming_after_a_kill_repeats_nothing_that_finished() {
     let mut running = sandbox.start(["experiment", "-w", "short.yaml", "-e", "e.yaml"]);
     running.until("Point 2 of 3");
     running.until("stage 1 of 1");
+    running.signal(Signal::SIGSTOP);
+    run(&sandbox, "experiment --resume").exits(1).says("still writing");
+    assert_eq!(sandbox.read_json("llmd-results/latest/experiment.json")["status"], "running");
     running.signal(Signal::SIGKILL);
     drop(running);
     run(&sandbox, "experiment --resume --set model.blockSize=16").exits(2).says("other settings");
@@ -166,4 +170,67 @@ fn a_grid_is_never_cut_short_and_a_random_choice_follows_its_seed() {
     assert!(draws(1) == json!(first) && draws(2) != json!(first));
     first.sort();
     assert_eq!(json!(first), json!([null, 1, 2, 3, 4, 5, 6]));
+}
+
+#[test]
+fn resuming_frees_a_stack_that_outlived_the_last_point() {
+    let sandbox = with_file(json!({}));
+    run(&sandbox, "experiment --skip-teardown").succeeds();
+    let resumed = run(&sandbox, "experiment --resume").succeeds().says("deleted the server process");
+    assert!(!resumed.stderr.contains("== Point"));
+}
+
+#[test]
+fn each_stack_is_stood_up_once_and_only_the_last_is_left_up() {
+    let sandbox =
+        with_file(json!({"setup": {"grid": {"harness.errorBudget": [0, 0.5], "model.blockSize": [16, 32]}}}));
+    assert_eq!(run(&sandbox, "experiment").succeeds().stderr.matches("== Standup").count(), 2);
+
+    let stack = |name| json!({"name": name, "method": "local", "harness": {"tokenizer": "none"}});
+    sandbox.write("two.yaml", json!({"scenario": [stack("one"), stack("two")]}).to_string());
+    sandbox.write("e.yaml", json!({"treatments": [{"name": "a"}, {"name": "b"}]}).to_string());
+    let ended = run(&sandbox, "experiment --spec two.yaml --skip-teardown").succeeds();
+    let left = ["one", "two"].map(|name| sandbox.run(["teardown", "--spec", "two.yaml", "--stack", name]));
+    assert_eq!(left.map(|left| left.stderr.contains("deleted the server")), [false, true]);
+    assert_eq!(ended.stderr.matches("== Standup").count(), 2);
+}
+
+#[test]
+fn points_that_a_broken_cluster_kept_from_running_are_left_for_resume() {
+    let sandbox = with_file(
+        json!({"treatment_stop_on_error": true, "setup": {"grid": {"model.blockSize": ["x", 16, 32]}}}),
+    );
+    sandbox.run(["eject", "hooks"]).succeeds();
+    let hooks = sandbox.read("stdlib/hooks.rhai");
+    let broken = r#"fn before_teardown(stack) { fail("the login has expired"); "#;
+    sandbox.write("stdlib/hooks.rhai", hooks.replace("fn before_teardown(stack) {", broken));
+    run(&sandbox, "experiment").exits(1).says("the login has expired");
+    assert_eq!(column(&sandbox, "status"), json!(["failed", "pending", "pending"]));
+    assert!(sandbox.read("llmd-results/latest/report.html").contains("the login has expired"));
+
+    sandbox.write("stdlib/hooks.rhai", hooks);
+    run(&sandbox, "experiment --resume").exits(1).says("2 passed, 1 failed");
+}
+
+#[test]
+fn any_name_gets_a_folder_of_its_own() {
+    let names = ["", "..", "../up", "a/b", "a b", "unknown key"];
+    let sandbox =
+        with_file(json!({"treatments": names.map(|name| json!({"name": name, "load.interval": name}))}));
+    sandbox.write("e.yaml", sandbox.read("e.yaml").replace(r#""load.interval":"""#, r#""load.interval":0"#));
+    run(&sandbox, "experiment").exits(1).says("1 passed, 5 failed");
+    for name in column(&sandbox, "name").as_array().unwrap().iter().filter_map(Value::as_str) {
+        assert!(!name.is_empty() && !name.starts_with('.') && !name.contains('/'), "{name}");
+    }
+}
+
+#[test]
+fn a_tuned_tensor_size_reaches_the_engine_of_any_command() {
+    let sandbox = with_file(json!({"parameters": {"tp": [2]}}));
+    run(&sandbox, "tune").exits(1);
+    assert!(
+        sandbox
+            .read("llmd-results/latest/points/1-tp-2/diagnostics/logs/model.log")
+            .contains("--tensor-parallel-size")
+    );
 }

@@ -24,18 +24,25 @@ fn searches(range: &str, highest: &[f64], capacity: &str) -> Vec<Value> {
 }
 
 #[test]
-fn the_answer_is_within_the_tolerance_and_a_good_estimate_saves_stages() {
-    let highest: Vec<f64> = (0..42).map(|step| (10.0 * 1.1_f64.powi(step)).round()).collect();
+fn the_answer_is_within_the_tolerance_in_eight_stages_whatever_the_estimate() {
+    let highest: Vec<f64> = (0..24).map(|step| (2.0 * 1.39_f64.powi(step)).round()).collect();
     for range in [RATES, STREAMS] {
-        for (capacity, most_stages) in [("most", 8), ("()", 10), ("most * 1.6", 12), ("most * 0.7", 12)] {
+        for capacity in ["most", "()", "most * 1.6", "most * 0.7"] {
             for (found, most) in searches(range, &highest, capacity).iter().zip(&highest) {
                 let best = found["best"]["load"].as_f64().unwrap();
                 assert_eq!(found["ended"], "found", "{capacity}: {found}");
                 assert!((most / 1.05..=*most).contains(&best), "{most}, {capacity}: {found}");
-                assert!(found["trials"].as_array().unwrap().len() <= most_stages, "{capacity}: {found}");
+                assert!(found["trials"].as_array().unwrap().len() <= 8, "{capacity}: {found}");
             }
         }
     }
+}
+
+#[test]
+fn a_good_estimate_saves_stages_and_no_stage_leaps_far_past_what_passed() {
+    assert_eq!(searches(RATES, &[10.0], "most")[0]["trials"].as_array().unwrap().len(), 4);
+    let found = searches(&RATES.replace("16.0", "10.0"), &[50.0], "()");
+    assert_eq!(found[0]["trials"][1]["load"], 160.0);
 }
 
 #[test]
@@ -85,4 +92,11 @@ fn a_search_that_could_not_answer_is_refused() {
         .run(["search", "--slo", "e2e_ms.p50 < 9", "--set", "search.limit=2"])
         .exits(2)
         .says("search.start");
+}
+
+#[test]
+fn a_second_search_of_a_stack_gets_a_folder_of_its_own() {
+    let twice = r#"import "ledger" as ledger;
+        let dirs = [1, 2].map(|n| scope(|| ledger::open("search", "s", spec().stacks[0]).dir)); dirs[0] != dirs[1]"#;
+    Sandbox::new().eval(twice).succeeds().prints("true");
 }

@@ -38,6 +38,17 @@ pub fn declare(api: &mut Api) {
     .bind(|call: &Call, stack: Value| Ok(workspace(call, &stack).join("latest").canonicalize().ok()));
 
     api.declare(
+        "lock_folder(dir)",
+        "Holds a folder until this process ends, however it ends. Throws `conflict` if another process holds it.",
+    )
+    .example(r#"lock_folder(temp_folder())"#)
+    .bind(|call: &Call, dir: PathBuf| {
+        let held = folder::lock(&dir)?;
+        call.host.at_exit(async move { drop(held) });
+        Ok(())
+    });
+
+    api.declare(
         "write_benchmark_reports(dir, facts)",
         "Writes a Benchmark Report v0.2 for each stage of the summary in `dir`. The facts are `engines`, as \
          serving.rhai finds them, `namespace`, `description`, `keywords` and `profile`.",
