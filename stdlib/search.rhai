@@ -46,6 +46,9 @@ fn highest(stack, endpoint, book) {
     let headline = headline(stack, found);
     ledger::amend(dir, #{ headline: headline, best: found.best?.name });
     print(figures::side_by_side(found.trials.map(|trial| trial.row)));
+    if found.ended == "doubtful" {
+        fail(headline, #{ detail: found.above.reason, hint: "give the load more CPU, or more pods with -j" });
+    }
     if found.ended in ["none", "out_of_stages"] {
         fail(headline, #{ detail: found.above?.reason ?? "" });
     }
@@ -69,18 +72,12 @@ private fn range_of(stack) {
     }
 }
 
-// A stage that the client may have decided gets one more try.
+// A stage that the client may have decided gets one more try. Then the search looks below it, where the server may give out first.
 private fn trial(stack, endpoint, dir, load) {
     let verdict = point(stack, endpoint, dir, load);
     if verdict.doubt {
         warn(`${verdict.reason} Trying it again.`);
         verdict = point(stack, endpoint, dir, load);
-    }
-    if verdict.doubt {
-        fail(`the search has no answer: the client could not keep up at ${amount(stack, load)}`, #{
-            detail: verdict.reason,
-            hint: "give the load more CPU, or more pods with -j",
-        });
     }
     verdict
 }
@@ -127,6 +124,7 @@ private fn headline(stack, found) {
         "found" => `The highest load that meets ${slos} is ${best}${simulated}; ${above} failed.`,
         "at_limit" => `The search's limit of ${best} meets ${slos}${simulated}, so the server may carry more.`,
         "none" => `No load meets ${slos}${simulated}: even ${above} failed.`,
+        "doubtful" => `The search has no answer: the client could not keep up at ${above}, and ${best} passed.`,
         _ => `The search used its ${found.trials.len()} stages (search.maxStages) without an answer: ${best} passed and ${above} failed.`,
     }
 }

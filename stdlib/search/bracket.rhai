@@ -6,9 +6,10 @@ const WIDEN_BY = 6.0;
 const WIDEN_AT_MOST = 16.0;
 
 /// `range` has `start`, `least`, `limit`, `tolerance`, `maxStages` and `whole`, which is true for streams.
-/// `measure` takes a load and returns `passed` and, if the server was full, an estimate of its `capacity`.
+/// `measure` takes a load and returns `passed`; if the server was full, an estimate of its `capacity`; and
+/// `doubt` if a failure may be the client's.
 /// Returns the `trials`, the `best` that passed and the lowest that failed (`above`), and how it `ended`:
-/// `found`, `at_limit`, `none` or `out_of_stages`.
+/// `found`, `at_limit`, `none`, `out_of_stages`, or `doubtful` if the lowest failure was in doubt.
 fn close_in(range, measure) {
     let state = #{ trials: [], best: (), above: (), capacity: () };
     loop {
@@ -31,12 +32,11 @@ fn close_in(range, measure) {
 private fn ending(range, state) {
     let low = state.best?.load;
     let high = state.above?.load;
-    if low != () && high != () && high <= step_up(range, low) {
-        "found"
+    let is_closed = high != () && high <= if low == () { range.least } else { step_up(range, low) };
+    if is_closed {
+        if state.above.get("doubt") == true { "doubtful" } else if low == () { "none" } else { "found" }
     } else if low != () && low >= range.limit {
         "at_limit"
-    } else if high != () && high <= range.least {
-        "none"
     } else if state.trials.len() >= range.maxStages {
         "out_of_stages"
     }

@@ -77,7 +77,7 @@ fn judge(summary) {
     if doubt != () {
         reasons = [doubt];
     }
-    #{ passed: reasons.is_empty(), reason: reasons.join(" "), doubt: doubt != (), figures: stage, capacity: capacity(stage) }
+    #{ passed: reasons.is_empty(), reason: reasons.join(" "), doubt: doubt != (), figures: stage, capacity: if doubt == () { capacity(stage) } }
 }
 
 private fn is_piling_up(stage) {

@@ -234,3 +234,17 @@ fn a_tuned_tensor_size_reaches_the_engine_of_any_command() {
             .contains("--tensor-parallel-size")
     );
 }
+
+#[test]
+fn a_point_that_cannot_fit_is_skipped_and_stops_nothing() {
+    let sandbox = with_file(json!({"setup": {"grid": {"model.blockSize": [16, 32]}}}));
+    sandbox.run(["eject", "hooks"]).succeeds();
+    let refusal = r#"fn after_preflight(stack) {
+        if stack.model.blockSize == 16 { throw #{ kind: "failed", message: "too large", does_not_fit: true }; }"#;
+    sandbox.write(
+        "stdlib/hooks.rhai",
+        sandbox.read("stdlib/hooks.rhai").replace("fn after_preflight(stack) {", refusal),
+    );
+    run(&sandbox, "experiment --stop-on-error").succeeds().prints("blockSize-16 skipped: too large");
+    assert_eq!(column(&sandbox, "status"), json!(["skipped", "passed"]));
+}

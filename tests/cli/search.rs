@@ -55,6 +55,15 @@ fn a_search_says_when_it_found_no_boundary() {
 }
 
 #[test]
+fn a_load_that_the_client_cannot_send_spoils_the_answer_only_if_the_server_outlasts_it() {
+    let script = format!(
+        r#"import "search/bracket" as bracket;
+        json_text([50, 500].map(|most| bracket::close_in({RATES}, |load| #{{ passed: load <= min(most, 100), doubt: load > 100 }}).ended))"#
+    );
+    assert_eq!(Sandbox::new().eval(&script).succeeds().json(), json!(["found", "doubtful"]));
+}
+
+#[test]
 fn a_hopeless_stage_stops_sending_and_lets_its_requests_finish() {
     let sandbox = Sandbox::new();
     let (_sim, url) = sim(&sandbox, "--max-batch 1 --ttft 20ms --itl 0ms");
