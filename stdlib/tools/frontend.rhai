@@ -7,23 +7,24 @@ import "stacks" as stacks;
 const URL = "http://localhost:8000";
 const ROOT = "/tmp/llmd-load";
 const METHODS = ["dynamo"];
-const CHORE = #{ timeout: "2m" };
 
-// The tool writes to files, so that a lost connection loses none of its output.
-const START = #"
+// Starts the tool only the first time, and follows it every time. It writes to files, so it outlives the connection.
+const ATTEND = #"
 folder=$1; shift
-for file in "$folder"/variables/*; do
-  if [ -f "$file" ]; then export "${file##*/}=$(cat "$file")"; rm "$file"; fi
-done
 out=$folder/results/stdout.log err=$folder/results/stderr.log
-: > "$out"; : > "$err"
+if mkdir "$folder/started" 2> /dev/null; then
+  for file in "$folder"/variables/*; do
+    if [ -f "$file" ]; then export "${file##*/}=$(cat "$file")"; rm "$file"; fi
+  done
+  : > "$out"; : > "$err"
+  ("$@" & echo "$!" > "$folder/pid"; wait "$!"; echo "$?" > "$folder/code") > /dev/null 2> "$folder/last-words" &
+  echo "$!" > "$folder/keeper"
+fi
 tail -n +1 -f "$out" & out_tail=$!
 tail -n +1 -f "$err" >&2 & err_tail=$!
-"$@" > /dev/null 2> "$folder/last-words" & launcher=$!
-echo "$launcher" > "$folder/pid"
-wait "$launcher"; code=$?
-kill "$out_tail" "$err_tail"; wait 2> /dev/null
-exit "$code"
+while [ ! -s "$folder/code" ] && grep -q . "/proc/$(cat "$folder/keeper")/environ"; do sleep 1; done 2> /dev/null
+kill "$out_tail" "$err_tail" 2> /dev/null
+exit "$(cat "$folder/code" 2> /dev/null || echo 137)"
 "#;
 
 // The launcher gives its tool 20 s to write what it has. Whatever is left after it is killed.
@@ -63,8 +64,8 @@ fn open(stack, endpoint) {
     }
     clear(k, endpoint.frontend);
     let pod = main_of(k, names[0]);
-    let made = pod.exec(["sh", "-ec", #"mkdir -p "$0"; mktemp -d "$0/XXXXXX""#, global::ROOT], global::CHORE);
-    let folder = made.stdout.split("\n")[0];
+    let folder = `${global::ROOT}/${random_id()}`;
+    chore(pod, ["mkdir", "-p", "-m", "700", folder]);
     k.remember("frontend-load", endpoint.frontend);
     let places = #{ input: `${folder}/input`, results: `${folder}/results`, url: global::URL };
     #{ pod: pod, name: names[0], folder: folder, places: places }
@@ -72,43 +73,44 @@ fn open(stack, endpoint) {
 
 /// Leaves nothing of the run in the pod.
 fn close(stack, host) {
-    host.pod.exec(["rm", "-rf", host.folder], global::CHORE);
+    chore(host.pod, ["rm", "-rf", host.folder]);
     cluster(stack).remember("frontend-load", ());
 }
 
 fn require(host, program) {
-    if host.pod.exec(["sh", "-c", #"command -v "$0""#, program], global::CHORE + #{ check: false }).code != 0 {
+    if chore(host.pod, ["sh", "-c", #"command -v "$0""#, program], #{ check: false }).code != 0 {
         fail(`${program} is not in the image of the frontend pod ${host.name}`, #{
             kind: "not_found",
-            hint: "give the frontend an image that has it, or use -l llmd",
+            hint: "set dynamo.frontend.image to one that has it, or use -l llmd; Dynamo's dynamo-frontend has aiperf",
         });
     }
 }
 
 /// Runs `command` once, and streams its logs into the folder `logs`. Returns `code` and `stderr`.
 fn execute(host, command, variables, logs, timeout) {
-    host.pod.exec(["mkdir", "-p", host.places.results, `${host.folder}/variables`], global::CHORE);
+    chore(host.pod, ["mkdir", "-p", host.places.results, `${host.folder}/variables`]);
     // API servers log arguments, so values go by standard input.
     for name in keys(variables) {
-        host.pod.exec(["sh", "-c", #"cat > "$0""#, `${host.folder}/variables/${name}`], global::CHORE + #{ stdin: variables[name] });
+        chore(host.pod, ["sh", "-c", #"cat > "$0""#, `${host.folder}/variables/${name}`], #{ stdin: variables[name] });
     }
     // Without SPT_NOENV, a Python process that sets its title overwrites the mark.
-    let marked = ["env", `LLMD_LOAD=${host.folder}`, "SPT_NOENV=1", "sh", "-c", global::START, "sh", host.folder];
-    let ending = host.pod.exec(marked + command, #{
-        timeout: timeout,
+    let marked = ["env", `LLMD_LOAD=${host.folder}`, "SPT_NOENV=1", "sh", "-c", global::ATTEND, "sh", host.folder];
+    let deadline = now().unix_ms / 1000 + timeout;
+    let ending = retry(|| host.pod.exec(marked + command, #{
+        timeout: max(1, deadline - now().unix_ms / 1000),
         check: false,
         stdout_file: `${logs}/stdout.log`,
         stderr_file: `${logs}/stderr.log`,
         on_line: |line| status(line),
-    });
-    let words = if ending.code != 0 { host.pod.exec(["cat", `${host.folder}/last-words`], global::CHORE + #{ check: false }).stdout };
+    }), #{ timeout: timeout });
+    let words = if ending.code != 0 { chore(host.pod, ["cat", `${host.folder}/last-words`], #{ check: false }).stdout };
     #{ code: ending.code, stderr: words ?? "" }
 }
 
 /// Ends the run's processes, and copies its results to `local`.
 fn collect(host, local) {
     try {
-        retry(|| stop(host.pod, host.folder), #{ timeout: "30s", kinds: ["unreachable"] });
+        stop(host.pod, host.folder);
         host.pod.copy_from(host.places.results, local);
     } catch (error) {
         fail(`could not collect the load from pod ${host.name}: ${error.message}`, #{
@@ -133,13 +135,22 @@ private fn clear(k, selector) {
         if stop(pod, `${global::ROOT}/`) {
             warn(`stopped the load that an earlier run left in pod ${name}`);
         }
-        pod.exec(["rm", "-rf", global::ROOT], global::CHORE);
+        chore(pod, ["rm", "-rf", global::ROOT]);
     }
 }
 
 // Says whether a tool was still running.
 private fn stop(pod, prefix) {
-    pod.exec(["sh", "-c", global::STOP, "sh", prefix], global::CHORE).stdout != ""
+    chore(pod, ["sh", "-c", global::STOP, "sh", prefix]).stdout != ""
+}
+
+// A command that may run twice, so a lost connection is no reason to fail.
+private fn chore(pod, command, options) {
+    retry(|| pod.exec(command, options + #{ timeout: "2m" }))
+}
+
+private fn chore(pod, command) {
+    chore(pod, command, #{})
 }
 
 // Ready pods come first.

@@ -3,6 +3,7 @@
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
+use crate::bad_link::{BadLink, Fault};
 use crate::namespace::{Namespace, llmd_image, simulator_spec};
 use crate::shell_pod::{IDLE, manifest};
 use crate::simulated::{llmd, start};
@@ -145,4 +146,16 @@ fn a_worker_that_goes_away_fails_the_run() {
     namespace.kubectl(&["delete", "pod", "worker"]).succeeds();
     namespace.in_pod("touch gone");
     running.finish().exits(1).says("the serving pod worker restarted or went away");
+}
+
+#[test]
+fn the_tool_outlives_a_lost_connection_and_is_started_once() {
+    let namespace = frontend();
+    // Its output cuts the first two connections that follow it.
+    install(&namespace, "echo once >> /tmp/starts; yes $(seq -s '' 500) | head -n 300; sleep 3; report");
+    let link = BadLink::new(&namespace, Fault::Cut { after: 300_000, times: 2 });
+    namespace.sandbox.run([&["run", "--spec", "sim.yaml"], &link.flags()[..]].concat()).succeeds();
+    assert_eq!((link.faults(), namespace.in_pod("cat starts").as_str()), (2, "once\n"));
+    assert_eq!(result(&namespace, "genai-perf/stdout.log").lines().count(), 300);
+    assert_clean(&namespace);
 }
