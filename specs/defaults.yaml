@@ -265,6 +265,7 @@ ome:
   decoder: { replicas: 0, overrides: {} }     # overrides: keys of `ome` that differ for the decoder
   router: {}                        # the InferenceService's `router`, as OME takes it
   benchmark:                        # the BenchmarkJob of the harness genai-bench
+    image: ghcr.io/moirai-internal/genai-bench:v0.0.3     # unless harness.image is set
     claim: ""                       # an existing claim for the results; by default one for each run
     size: 1Gi
     storageClassName: auto
@@ -284,6 +285,7 @@ dynamo:
     namespace: ""                   # where to look; by default everywhere
     timeout: 60                     # how long it may stay silent, or keep reporting `failed`
   frontend:
+    image: auto                     # a full reference; auto: dynamo-frontend, beside the workers' image
     replicas: 1
     args: []                        # of `python3 -m dynamo.frontend`, as in [--router-mode, kv]
     extraEnvVars: []
@@ -298,7 +300,7 @@ dynamo:
     enabled: false                  # true: standup deploys what the profiler chooses
     timeout: 14400
     backend: vllm
-    image: ${dynamo.image.repository}:${dynamo.image.tag}   # of the profiler
+    image: auto                     # of the profiler; auto: dynamo-planner, beside the workers' image
     ttft: 200                       # targets, in ms
     itl: 20
     isl: 4000                       # tokens in and out

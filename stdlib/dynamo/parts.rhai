@@ -45,7 +45,7 @@ fn frontend(stack, role, machine) {
     let variables = manifest::variables(#{ HF_HOME: stack.vllmCommon.hfHome }) + token::variables(stack);
     let container = #{
         name: "main",
-        image: manifest::image_as_written(stack.dynamo.image),
+        image: image(stack, settings.image, "dynamo-frontend"),
         imagePullPolicy: stack.dynamo.image.pullPolicy,
         env: manifest::overridden(variables, settings.extraEnvVars),
         terminationMessagePolicy: "FallbackToLogsOnError",
@@ -64,6 +64,16 @@ fn frontend(stack, role, machine) {
     }
     spec.containers = [merge(container, settings.extraContainerConfig)];
     #{ name: "frontend", replicas: settings.replicas, annotations: #{}, shm: (), pod: merge(manifest::compact(spec), settings.extraPodConfig) }
+}
+
+/// The image `written` in the spec. For `auto`, the one called `name` that Dynamo publishes beside the workers',
+/// which holds neither aiperf nor the profiler's libraries. An old or a team's own image serves for everything.
+fn image(stack, written, name) {
+    if written != "auto" {
+        return written;
+    }
+    let workers = manifest::image_as_written(stack.dynamo.image);
+    if stack.dynamo.legacyFlags { workers } else { workers.split("/vllm-runtime:").join(`/${name}:`) }
 }
 
 private fn is_generated(role) {

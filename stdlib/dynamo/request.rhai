@@ -1,8 +1,11 @@
 //! A DynamoGraphDeploymentRequest: the operator profiles a model against latency targets, and writes a deployment.
 import "dynamo/graph" as graph;
 import "dynamo/operator" as operator;
+import "dynamo/parts" as parts;
 import "dynamo/rollout" as rollout;
+import "dynamo/workspace" as workspace;
 import "manifest" as manifest;
+import "server/checks" as checks;
 import "spawned" as spawned;
 
 export const PLURAL = "dynamographdeploymentrequests";
@@ -15,10 +18,11 @@ fn write(stack, version, name, deploy) {
     let targets = #{ ttft: wanted.ttft, itl: wanted.itl };
     let lengths = #{ isl: wanted.isl, osl: wanted.osl };
     let spec = #{ model: stack.model.huggingfaceId, backend: wanted.backend };
+    let image = parts::image(stack, wanted.image, "dynamo-planner");
     if version == "v1beta1" {
-        spec += #{ image: wanted.image, sla: targets, workload: lengths };
+        spec += #{ image: image, sla: targets, workload: lengths };
     } else {
-        spec.profilingConfig = #{ profilerImage: wanted.image, config: #{ sla: targets + lengths } };
+        spec.profilingConfig = #{ profilerImage: image, config: #{ sla: targets + lengths } };
         spec.deploymentOverrides = #{ workersImage: manifest::image_as_written(stack.dynamo.image) };
     }
     spec = merge(spec, wanted.spec) + #{ autoApply: deploy };
@@ -29,6 +33,17 @@ fn write(stack, version, name, deploy) {
         });
     }
     #{ apiVersion: `nvidia.com/${version}`, kind: "DynamoGraphDeploymentRequest", metadata: #{ name: name }, spec: spec }
+}
+
+/// Throws unless the profiler's pod will have the Secret that it reads, even for an open model.
+fn check_token(k, stack) {
+    let find = || k.find(`secret/${workspace::SECRET}`) != ();
+    if workspace::secrets(stack).is_empty() && checks::if_allowed("the profiler's Secret", find) == false {
+        fail(`Dynamo's profiler cannot start without secret/${workspace::SECRET}`, #{
+            kind: "not_found",
+            hint: "set HF_TOKEN, even for an open model",
+        });
+    }
 }
 
 /// Submits a request in place of the stack's last, waits for the profiler, and saves its output in `dir`. Returns its name.
@@ -47,7 +62,7 @@ fn profile(k, stack, deploy, dir) {
     info(`submitted ${target}`);
 
     operator::wait_heard(k, stack, target);
-    let limits = #{ timeout: stack.dynamo.request.timeout, must_exist: true };
+    let limits = #{ timeout: stack.dynamo.request.timeout, must_exist: true, pods: profiler_pods(name) };
     let request = k.wait_for(target, |request| phase(request) !in [(), "Initializing", "Pending", "Profiling"], limits);
     refuse_failed(k, request);
     save(k, request, dir);
@@ -56,12 +71,14 @@ fn profile(k, stack, deploy, dir) {
 
 /// The name of the deployment that the request has spawned, once there is one.
 fn wait_deployed(k, stack, name) {
-    // An old operator never leaves Deploying, so the phase does not tell.
-    let is_settled = |request| deployed_name(request) != () || phase(request) == "Failed";
-    let request = k.wait_for(`${global::KIND}/${name}`, is_settled, #{ timeout: stack.dynamo.operator.timeout, must_exist: true });
-    refuse_failed(k, request);
-    let deployed = deployed_name(request);
-    let object = k.wait_for(`${graph::KIND}/${deployed}`, |object| true, #{ timeout: stack.dynamo.operator.timeout });
+    // The phase does not tell: an old operator never leaves Deploying, and a new one names the deployment before making it.
+    let object = retry(|| {
+        let request = k.get(`${global::KIND}/${name}`);
+        refuse_failed(k, request);
+        let deployed = request.status.get("dgdName") ?? request.status.get("deployment")?.get("name");
+        k.get(`${graph::KIND}/${deployed ?? fail(`request ${name} has spawned no deployment`, #{ kind: "not_found" })}`)
+    }, #{ timeout: stack.dynamo.operator.timeout, kinds: ["not_found"] });
+    let deployed = object.metadata.name;
     // The operator takes any deployment of the right name for its own.
     if object.metadata.get("labels")?.get(global::LABEL) != name {
         fail(`${graph::KIND}/${deployed} was there before the request, and is not this stack's`, #{ kind: "conflict" });
@@ -81,8 +98,8 @@ private fn phase(request) {
     request.get("status")?.get("phase") ?? request.get("status")?.get("state")
 }
 
-private fn deployed_name(request) {
-    request.status.get("dgdName") ?? request.status.get("deployment")?.get("name")
+private fn profiler_pods(name) {
+    `job-name=profile-${name}`
 }
 
 private fn refuse_failed(k, request) {
@@ -92,7 +109,7 @@ private fn refuse_failed(k, request) {
     let name = request.metadata.name;
     let log = "";
     try {
-        log = k.logs(`job-name=profile-${name}`, #{ container: "profiler", tail: 30 }).values().join("\n");
+        log = k.logs(profiler_pods(name), #{ container: "profiler", tail: 30 }).values().join("\n");
     } catch (error) {
         log = `the profiler's log could not be read: ${error.message}`;
     }

@@ -3,12 +3,13 @@ import "server/checks" as checks;
 import "server/token" as token;
 import "storage" as storage;
 
+export const SECRET = "hf-token-secret";
 // Dynamo's images run as this user, and must be able to read and write what is copied.
 const OWNER = #{ user: 1000, group: 1000 };
 
 /// The token's Secret under the name that Dynamo's manifests and profiler use, or nothing if there is no token.
 fn secrets(stack) {
-    stack.huggingface += #{ secretName: "hf-token-secret", tokenKey: "HF_TOKEN" };
+    stack.huggingface += #{ secretName: global::SECRET, tokenKey: "HF_TOKEN" };
     token::secrets(stack)
 }
 

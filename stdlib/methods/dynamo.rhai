@@ -40,7 +40,10 @@ fn preflight(stack) {
     let version = operator::version(k, stack, if source == "request" { request::PLURAL } else { graph::PLURAL });
     operator::check(k, stack);
     switch source {
-        "request" => checks::server_accepts(k, request::write(stack, version, "llmd-request", true)),
+        "request" => {
+            request::check_token(k, stack);
+            checks::server_accepts(k, request::write(stack, version, "llmd-request", true));
+        }
         "file" => check_objects(k, workspace::secrets(stack), graph::from_file(stack)),
         _ => {
             let placed = place(k, stack);

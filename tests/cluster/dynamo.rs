@@ -4,10 +4,24 @@ use serde_json::{Value, json};
 
 use crate::dynamo_operator::Dynamo;
 use crate::namespace::llmd_image;
+use crate::ome_operator::with_operator;
 use crate::simulated::{NIGHTLY, NOTHING, llmd};
-use crate::support::{Outcome, assert_valid_report, files_under};
+use crate::support::{Outcome, Sandbox, assert_valid_report, files_under};
 
 const PREFILL: &str = "prefill.enabled=true,prefill.replicas=1";
+const TOKEN: &str = "huggingface.token=hf_madeUp";
+const NEWEST: &str = "dynamo.apiVersion=auto";
+
+const OLD_KIND: &str = "
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: { name: relics.nvidia.com }
+spec:
+  group: nvidia.com
+  scope: Namespaced
+  names: { plural: relics, kind: Relic }
+  versions: [{ name: v1alpha1, served: true, storage: true, schema: { openAPIV3Schema: { type: object } } }]
+";
 
 fn call(dynamo: &Dynamo, code: &str, flags: &[&str]) -> Outcome {
     let code = format!(
@@ -86,7 +100,13 @@ fn a_failure_that_lasts_is_reported_in_the_operators_words() {
 fn a_missing_crd_or_operator_is_named() {
     let Some(dynamo) = Dynamo::without_operator() else { return };
     let standup = |set: &str| llmd(&dynamo, "standup", &["--set", set]).exits(1);
-    standup("dynamo.apiVersion=v1beta1").says("lacks the CRD dynamographdeployments.nvidia.com in v1beta1");
+    let version = |plural: &str| {
+        let code = format!(r#"import "dynamo/operator" as o; o::version(cluster(), stack, "{plural}")"#);
+        call(&dynamo, &code, &["--set", NEWEST])
+    };
+    version("absentees").exits(1).says("lacks the CRD absentees.nvidia.com in v1beta1 or v1alpha1");
+    dynamo.install_crds_at(&dynamo.sandbox.write("old.yaml", OLD_KIND));
+    version("relics").succeeds().prints("v1alpha1");
     let look = format!("dynamo.operator.check=true,dynamo.operator.namespace={}", dynamo.name);
     standup(&look).says("there is no Dynamo operator");
     standup("dynamo.operator.timeout=1").says("no Dynamo operator has written a status");
@@ -116,7 +136,7 @@ spec:
     dynamo.sandbox.write("mine.yaml", manifest.replace('\n', "\r\n"));
     let file = ["--set", "dynamo.manifest=mine.yaml"];
     llmd(&dynamo, "standup", &file).exits(1).says("would lack secret/hf-token-secret");
-    let flags = [&file[..], &["--set", "huggingface.token=hf_madeUp"]].concat();
+    let flags = [&file[..], &["--set", TOKEN]].concat();
     llmd(&dynamo, "standup", &flags).succeeds().says("my/own answered").says("mine-door");
     llmd(&dynamo, "run", &[]).succeeds();
     assert_valid_report(&dynamo.sandbox, 0);
@@ -130,7 +150,9 @@ spec:
 fn what_a_request_spawned_is_removed_by_a_later_process_and_nothing_else() {
     let Some(dynamo) = Dynamo::new() else { return };
     dynamo.create("apiVersion: v1\nkind: ConfigMap\nmetadata: { name: theirs, labels: { dgdr.nvidia.com/name: theirs } }");
-    llmd(&dynamo, "standup", &["--set", "dynamo.request.enabled=true"]).succeeds().says("chosen-frontend");
+    let flags = ["--set", "dynamo.request.enabled=true", "--set", TOKEN];
+    llmd(&dynamo, "standup", &flags[..2]).exits(1).says("cannot start without secret/hf-token-secret");
+    llmd(&dynamo, "standup", &flags).succeeds().says("chosen-frontend");
     // The process ends before it has seen the deployment.
     let submit = r#"import "dynamo/request" as r; r::profile(cluster(stack), stack, true, "out");"#;
     call(&dynamo, submit, &[]).succeeds();
@@ -147,14 +169,15 @@ fn what_a_request_spawned_is_removed_by_a_later_process_and_nothing_else() {
 #[test]
 fn profiling_saves_the_deployment_and_the_planners_data_or_says_why_not() {
     let Some(dynamo) = Dynamo::new() else { return };
-    let profile = |set| llmd(&dynamo, "scripts/dynamo/profile.rhai", &["--set", set]);
+    let profile = |set| llmd(&dynamo, "scripts/dynamo/profile.rhai", &["--set", TOKEN, "--set", set]);
     profile("dynamo.request.ttft=150").succeeds();
     let saved = |name: &str| dynamo.sandbox.read(format!("llmd-results/latest/dynamo/{name}"));
     assert!(saved("deployment.yaml").contains("DynamoGraphDeployment"));
     let targets: Value = serde_json::from_str(&saved("planner-profile-data/prefill_raw_data.json")).unwrap();
     assert_eq!(targets, json!({ "ttft": 150, "itl": 20, "isl": 4000, "osl": 1000 }));
 
-    profile("dynamo.request.ttft=1").exits(1).says("no layout meets the targets");
+    profile("dynamo.request.ttft=1").exits(1).says("no layout meets the targets").says("sweeping");
+    profile("dynamo.request.image=No/Such:Image:").exits(1).says("InvalidImageName");
     assert_nothing_runs(&dynamo);
     assert_eq!(dynamo.contents(), NOTHING);
 }
@@ -178,26 +201,66 @@ fn a_prepared_namespace_takes_configs_and_gives_results() {
 }
 
 #[test]
-fn v1beta1_is_planned_and_read_back() {
-    let Some(dynamo) = Dynamo::without_operator() else { return };
-    let planned = |set: &str| {
-        let flags = ["--set", "dynamo.apiVersion=v1beta1,accelerator.count=2", "--set", set];
-        call(&dynamo, "print(json_text(m::plan(stack)[-1]))", &flags).succeeds().json()
-    };
-    let graph = planned(PREFILL);
+fn v1beta1_is_chosen_stood_up_and_replaced_when_it_changes() {
+    let Some(dynamo) = Dynamo::new() else { return };
+    let flags = ["--set", NEWEST, "--set", PREFILL, "--set", "accelerator.count=1"];
+    llmd(&dynamo, "standup", &flags).succeeds();
+    let graph = &dynamo.get("dgd")["items"][0];
     let parts = graph["spec"]["components"].as_array().unwrap();
     assert_eq!(parts.iter().map(|part| &part["type"]).collect::<Vec<_>>(), ["frontend", "decode", "prefill"]);
-    let main = &parts[2]["podTemplate"]["spec"]["containers"][0];
-    assert_eq!(
-        (&main["name"], &main["resources"]["limits"]["nvidia.com/gpu"]),
-        (&json!("main"), &json!("2"))
-    );
-    assert_eq!(planned("dynamo.request.enabled=true")["spec"]["sla"], json!({ "ttft": 200, "itl": 20 }));
+    call(&dynamo, "m::endpoint(stack).gpus", &[]).succeeds().prints("2");
+    llmd(&dynamo, "run", &[]).succeeds();
+    assert!(log_of(&dynamo, "prefill-").contains("--disaggregation-mode prefill"));
+    assert!(log_of(&dynamo, "decode-").contains("--disaggregation-mode decode"));
 
-    dynamo.sandbox.write("graph.json", graph.to_string());
-    let code = r#"import "dynamo/graph" as g; import "dynamo/rollout" as r;
-        let graph = from_json(read_text("graph.json")) + #{ status: #{ state: "successful", observedGeneration: 1 } };
-        let states = [1, 2].map(|n| r::state(merge(graph, #{ metadata: #{ generation: n } })));
-        print(json_text([g::worker_parts(graph).map(|part| part.gpus), states]))"#;
-    assert_eq!(dynamo.eval(code).succeeds().json(), json!([[2, 2], ["successful", null]]));
+    let code = r#"import "dynamo/rollout" as r;
+        r::state(#{ metadata: #{ generation: 2 }, status: #{ state: "successful", observedGeneration: 1 } }) ?? "stale""#;
+    dynamo.eval(code).succeeds().prints("stale");
+    llmd(&dynamo, "standup", &["--set", NEWEST]).succeeds().says("whose spec has changed");
+    llmd(&dynamo, "teardown", &[]).succeeds();
+    assert_nothing_runs(&dynamo);
+}
+
+#[test]
+fn a_v1beta1_request_is_deployed_and_removed_or_its_rejection_is_told() {
+    let Some(dynamo) = Dynamo::new() else { return };
+    let nightly = |set| {
+        let flags = ["--set", NEWEST, "--set", TOKEN, "--set", "dynamo.request.enabled=true", "--set", set];
+        llmd(&dynamo, NIGHTLY, &flags)
+    };
+    nightly("dynamo.request.itl=15").succeeds().says("-dgd-frontend");
+    let saved =
+        dynamo.sandbox.read_json("llmd-results/latest/dynamo/planner-profile-data/prefill_raw_data.json");
+    assert_eq!(saved, json!({ "ttft": 200, "itl": 15, "isl": 4000, "osl": 1000 }));
+    nightly("dynamo.request.itl=1").exits(1).says("DeploymentRejected: over quota");
+    assert_nothing_runs(&dynamo);
+    assert_eq!(dynamo.contents(), NOTHING);
+}
+
+#[test]
+fn the_frontend_and_the_profiler_get_the_images_that_hold_their_tools() {
+    let sandbox = Sandbox::new();
+    let plan = |set| sandbox.run(["plan", "--spec", "examples/dynamo", "--set", set]).succeeds();
+    plan(NEWEST).prints("/dynamo-frontend:1.3.0").prints("/vllm-runtime:1.3.0");
+    plan("dynamo.apiVersion=v1beta1,dynamo.request.enabled=true").prints("/dynamo-planner:1.3.0");
+    for set in ["dynamo.legacyFlags=true", "dynamo.image.repository=our/own"] {
+        assert!(!plan(set).stdout.contains("dynamo-frontend"), "{set}");
+    }
+}
+
+#[test]
+fn one_workload_runs_on_three_methods_and_is_compared() {
+    let Some(dynamo) = Dynamo::new() else { return };
+    dynamo.install_crds("ome");
+    let mut spec = crate::ome::simulated_spec();
+    spec["dynamo"] = dynamo.sandbox.read_json("sim.yaml")["dynamo"].take();
+    dynamo.sandbox.write("sim.yaml", spec.to_string());
+    with_operator(&dynamo, || {
+        let outcome = llmd(&dynamo, "scripts/methods.rhai", &["-t", "standalone,dynamo,ome"]).succeeds();
+        for method in ["(standalone)", "(dynamo)", "(ome)"] {
+            let is_its_row = |line: &str| line.contains(method) && line.contains("passed, simulated");
+            assert!(outcome.stdout.lines().any(is_its_row), "{}", outcome.stdout);
+        }
+    });
+    assert_eq!(dynamo.contents(), NOTHING);
 }

@@ -15,7 +15,7 @@ pub struct Dynamo {
 }
 
 impl Dynamo {
-    /// Its `sim.yaml` is an aggregated stack with no GPU. `None` without the CRDs.
+    /// Its `sim.yaml` is an aggregated v1alpha1 stack with no GPU. `None` without the CRDs.
     pub fn new() -> Option<Self> {
         let mut dynamo = Self::without_operator()?;
         dynamo.sandbox.write("operator.rhai", include_str!("dynamo_operator.rhai"));
@@ -31,11 +31,11 @@ impl Dynamo {
             "method": "dynamo",
             "model": { "name": "org/model" },
             "accelerator": { "count": 0 },
-            "dynamo": { "image": { "repository": repository, "tag": tag }, "operator": { "check": false } },
+            "dynamo": { "apiVersion": "v1alpha1", "image": { "repository": repository, "tag": tag }, "operator": { "check": false } },
             "harness": simulator_spec()["harness"],
         });
         namespace.sandbox.write("sim.yaml", spec.to_string());
-        namespace.install_crds("dynamo").then_some(Self { operator: None, namespace })
+        crate::dynamo_crds::install(&namespace).then_some(Self { operator: None, namespace })
     }
 
     pub fn stop_operator(&mut self) {

@@ -9,6 +9,7 @@ mod connect;
 mod copy;
 mod doomed;
 mod dynamo;
+mod dynamo_crds;
 mod dynamo_operator;
 mod endpoints;
 mod examples;

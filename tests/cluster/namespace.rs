@@ -2,7 +2,9 @@
 
 use std::env;
 use std::io::Write;
+use std::path::Path;
 use std::process::{Command, Stdio};
+use std::sync::{Mutex, PoisonError};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
@@ -104,10 +106,20 @@ impl Namespace {
     /// Installs another project's CRDs for good, unless its files are absent.
     pub fn install_crds(&self, project: &str) -> bool {
         let Some(folder) = conformance_dir() else { return false };
-        let files = format!("--filename={}", folder.join("crds").join(project).display());
+        // OME's take the API server many seconds, even when nothing changes.
+        static INSTALLED: Mutex<Vec<String>> = Mutex::new(Vec::new());
+        let mut installed = INSTALLED.lock().unwrap_or_else(PoisonError::into_inner);
+        if !installed.iter().any(|name| name == project) {
+            self.install_crds_at(&folder.join("crds").join(project));
+            installed.push(project.into());
+        }
+        true
+    }
+
+    pub fn install_crds_at(&self, path: &Path) {
+        let files = format!("--filename={}", path.display());
         self.kubectl(&["apply", "--server-side", &files]).succeeds();
         self.wait_established(&files);
-        true
     }
 
     /// kubectl fails at once on a CRD so new that its conditions are null, so the accepted name is awaited first.
