@@ -46,7 +46,12 @@ fn preflight(stack) {
     }
     let workloads = servers.map(|server| #{ spec: #{ template: #{ spec: server.pod } } });
     checks::pod_needs_exist(k, workloads, claims + token::secrets(stack));
-    checks::server_accepts(k, [service::manifest(stack, servers, model, runtime)]);
+    let object = service::manifest(stack, servers, model, runtime);
+    if stack.ome.baseModel == "" {
+        // OME's webhook refuses an InferenceService whose model is not there yet.
+        object.spec.remove("model");
+    }
+    checks::server_accepts(k, [object]);
 }
 
 /// Returns once every replica of every component is ready.
@@ -61,7 +66,7 @@ fn standup(stack) {
     k.delete(service::target(stack));
     k.apply(token::secrets(stack), #{ share: true });
     storage::provide_claims(k, stack, servers[0].role);
-    model = readiness::of_model(k, stack, model ?? k.apply(catalog::own_model(stack, k.namespace, servers[0].machine)));
+    model = readiness::of_model(k, stack, model ?? catalog::provide_model(k, stack, servers[0].machine));
     runtime = runtime ?? k.apply(catalog::own_runtime(stack, model));
     readiness::of_service(k, stack, k.apply(service::manifest(stack, servers, model, runtime)));
 }

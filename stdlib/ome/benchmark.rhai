@@ -1,33 +1,127 @@
 //! A BenchmarkJob's life. Its status holds no results: they are files on a claim.
+//! Its ConfigMap describes the run until they are copied, so any later process can take it up, as with `job`.
+import "job/manifest" as load_job;
 import "ome/benchmark_job" as job;
 import "ome/operator" as operator;
 import "ome/workload" as workload;
 import "profiles" as profiles;
+import "results" as results;
 import "server/checks" as checks;
 import "server/token" as token;
+import "serving" as serving;
 import "stacks" as stacks;
 import "tools" as tools;
 
+/// The run that was started and not yet collected, or ().
+/// It has `started`, its `claim` and `folder`, a census of its `servers`, and the `stack` as it was then.
+fn pending(stack) {
+    let k = cluster(stack);
+    let found = if k.recall("benchmark-claim") != () { k.find(`configmap/${job::name(stack)}`) };
+    if found != () { from_yaml(found.metadata.annotations[job::NOTE]) }
+}
+
 /// Sends the load, and leaves what it measured in `dir` however it ends.
 fn run(stack, endpoint, dir) {
+    start(stack, endpoint);
+    attend(stack, dir);
+}
+
+/// Waits for the load to end. Returns what went wrong, as an array.
+fn wait(stack) {
+    let k = cluster(stack);
+    if k.find(target(stack)) == () {
+        return [`${target(stack)} was stopped before its end`];
+    }
+    operator::wait_for_answer(k, stack, target(stack), ["", "Pending"], "the log of OME's operator, as it has made no Job");
+    // `Running` only means that there is a Job.
+    let has_started = |own| ["ready", "succeeded", "failed"].some(|key| (own.get("status")?.get(key) ?? 0) > 0);
+    let watch = #{ pods: selector(stack), must_exist: true };
+    k.wait_for(`job/${job::name(stack)}`, has_started, watch + #{ timeout: load_job::START_DEADLINE_SECONDS });
+
+    let timeout = stack.harness.waitTimeout;
+    try {
+        let ended = k.wait_for(target(stack), |object| has_ended(object), watch + #{ timeout: timeout }).status;
+        return if ended.state == "Failed" { [`${target(stack)} failed: ${ended.get("failureMessage") ?? "no reason given"}`] } else { [] };
+    } catch (error) {
+        if error.get("kind") == "timeout" {
+            fail(`the load did not end within ${timeout} s`, #{ kind: "timeout", detail: last_words(k, stack), hint: "raise harness.waitTimeout" });
+        }
+        throw error;
+    }
+}
+
+/// Waits for a load that another process started, and leaves what it measured in `dir` however it ends.
+fn finish(stack, dir) {
+    watching_servers(stack, dir, || attend(stack, dir));
+}
+
+/// Stops a load that nobody has collected, and saves it in a results folder of its own.
+/// Throws only if results remain in the cluster.
+fn salvage(stack) {
+    let trial = pending(stack);
+    if trial == () {
+        return;
+    }
+    info(`collecting the load that was started at ${trial.started}`);
+    let dir = results_folder(stack, #{ separate: true });
+    try {
+        scope(|| {
+            results::record(trial.stack, dir, trial.started);
+            watching_servers(stack, dir, || collect(stack, dir));
+            results::judge(results::summary(dir), dir);
+        });
+    } catch (error) {
+        if pending(stack) != () {
+            throw error;
+        }
+        warn(error.message);
+    }
+}
+
+/// What a teardown must spare while the results are not copied, as `kind/name`.
+fn holders(stack) {
+    [`persistentvolumeclaim/${cluster(stack).recall("benchmark-claim")}`, `configmap/${job::name(stack)}`, target(stack)]
+}
+
+private fn start(stack, endpoint) {
     let k = cluster(stack);
     operator::require(k, ["benchmarkjobs"]);
-    stacks::advise("teardown", stack);
-    let stack = token::adopt(k, stack);
-    // Load from a process that was killed would spoil this one's.
-    discard(k, stack);
-
-    // A folder of its own keeps an earlier run's files from being read.
-    let id = random_id();
-    let trial = #{ load: workload::checked(profiles::of(stack, endpoint)), folder: `llmd-${id}`, started: now().text };
-    trial.claim = provide_claim(k, stack, id);
-    trial.simulated = tools::is_simulated(stack, endpoint);
+    let load = workload::checked(profiles::of(stack, endpoint));
     scope(|| {
-        on_success(|| collect(k, stack, endpoint, trial, dir, []));
-        on_failure(|error| collect(k, stack, endpoint, trial, dir, ["The BenchmarkJob did not complete."]));
-        k.apply(job::objects(stack, endpoint, trial + #{ tokenizer: provide_tokenizer(k, stack, endpoint, trial) }));
-        info(`sending load from ${target(stack)} to ${endpoint.url}`);
-        wait(k, stack);
+        on_failure(|error| discard(k, stack));
+        let trial = #{
+            stack: stack,
+            load: load,
+            endpoint: endpoint.filter(|key| key in ["model", "url", "gpus"]),
+            simulated: tools::is_simulated(stack, endpoint),
+            servers: serving::census(k, endpoint),
+            claim: provide_claim(k, stack),
+            // A folder of its own keeps an earlier run's files from being read.
+            folder: `llmd-${random_id()}`,
+        };
+        trial.tokenizer = provide_tokenizer(k, stack, endpoint, trial);
+        trial.started = now().text;
+        k.remember("benchmark-claim", trial.claim);
+        k.apply(job::objects(token::adopt(k, stack), trial));
+    });
+    info(`sending load from ${target(stack)} to ${endpoint.url}`);
+}
+
+private fn attend(stack, dir) {
+    scope(|| {
+        defer(|| collect(stack, dir));
+        for fault in wait(pending(stack).stack) {
+            fail(fault, #{ detail: last_words(cluster(stack), stack) });
+        }
+    });
+}
+
+// The run phase does this for the process that started the load.
+private fn watching_servers(stack, dir, body) {
+    let census = pending(stack).servers;
+    scope(|| {
+        defer(|| if path_exists(`${dir}/summary.json`) { note_restarts(dir, serving::restarts(cluster(stack), census)) });
+        body.call();
     });
 }
 
@@ -39,16 +133,18 @@ private fn selector(stack) {
     `benchmark=${job::name(stack)}`
 }
 
+private fn has_ended(object) {
+    operator::state(object) in ["Completed", "Failed"]
+}
+
 // Without its claim, a BenchmarkJob stays Pending and says nothing.
-private fn provide_claim(k, stack, id) {
+private fn provide_claim(k, stack) {
     let given = stack.ome.benchmark.claim;
     if given != "" {
         return k.get(`persistentvolumeclaim/${given}`).metadata.name;
     }
-    let claim = job::claim(stack, `${job::name(stack)}-${id}`);
-    checks::claim_is_usable(k, claim);
-    // Kept, so that a teardown cannot take results that were never copied.
-    k.apply(claim, #{ keep: true }).metadata.name
+    checks::claim_is_usable(k, job::claim(stack));
+    k.apply(job::claim(stack)).metadata.name
 }
 
 // The pod has the run's folder at the root of its file system.
@@ -66,24 +162,6 @@ private fn provide_tokenizer(k, stack, endpoint, trial) {
     `/${trial.folder}/tokenizer`
 }
 
-private fn wait(k, stack) {
-    operator::wait_for_answer(k, stack, target(stack), ["", "Pending"], "the log of OME's operator, as it has made no Job");
-    let timeout = stack.harness.waitTimeout;
-    let ended = ();
-    try {
-        let options = #{ pods: selector(stack), timeout: timeout, must_exist: true };
-        ended = k.wait_for(target(stack), |object| operator::state(object) in ["Completed", "Failed"], options);
-    } catch (error) {
-        if error.get("kind") == "timeout" {
-            fail(`the load did not end within ${timeout} s`, #{ kind: "timeout", detail: last_words(k, stack), hint: "raise harness.waitTimeout" });
-        }
-        throw error;
-    }
-    if ended.status.state == "Failed" {
-        fail(`${target(stack)} failed: ${ended.status.get("failureMessage") ?? "no reason given"}`, #{ detail: last_words(k, stack) });
-    }
-}
-
 private fn last_words(k, stack) {
     started_pods(k, stack).map(|name| k.pod(name).logs(#{ tail: 20 })).join("")
 }
@@ -92,47 +170,48 @@ private fn started_pods(k, stack) {
     k.list("pods", selector(stack)).filter(|pod| pod.status.phase != "Pending").map(|pod| pod.metadata.name)
 }
 
-private fn collect(k, stack, endpoint, trial, dir, faults) {
-    let folder = `${dir}/genai-bench`;
-    let pods = started_pods(k, stack);
-    // A job that was deleted from outside has no pod left, but may have written files.
-    let may_have_files = k.get(`persistentvolumeclaim/${trial.claim}`).status.phase == "Bound";
-    scope(|| {
-        defer(|| {
-            if may_have_files {
-                copy_results(k, stack, trial, folder);
-                summarise(k, stack, endpoint, trial, dir, faults);
-            }
-            if stack.ome.benchmark.claim == "" {
-                k.delete(`persistentvolumeclaim/${trial.claim}`);
-            }
-        });
-        defer(|| discard(k, stack));
-        for name in pods {
+// The objects go only once the results are safe here, or lost.
+private fn collect(stack, dir) {
+    let k = cluster(stack);
+    let trial = pending(stack) ?? fail(`configmap/${job::name(stack)} was deleted, and with it where the results are`);
+    let object = k.find(target(stack)) ?? #{};
+    // Reading its Secret has those values masked in the logs, even by a process that was not given them.
+    checks::if_allowed("the load's Secret", || k.secret(job::name(stack)));
+    try {
+        for name in started_pods(k, stack) {
             k.pod(name).save_logs(`${dir}/logs/load-${name}.log`);
         }
-    });
+    } catch (error) {
+        warn(`could not save the load's log: ${error.message}`);
+    }
+    if !has_ended(object) {
+        k.delete(target(stack));
+    }
+
+    // No pod has run on a claim that was never bound.
+    if k.find(`persistentvolumeclaim/${trial.claim}`)?.status?.phase == "Bound" {
+        copy_results(k, stack, trial, `${dir}/genai-bench`);
+        summarise(trial, dir, if operator::state(object) == "Completed" { [] } else { ["The BenchmarkJob did not complete."] });
+    }
+    discard(k, stack);
 }
 
 private fn copy_results(k, stack, trial, folder) {
     let remote = `/data/${trial.folder}/${job::RESULTS}`;
     scope(|| {
-        on_failure(|error| warn(`the results stay on claim ${trial.claim}, in ${trial.folder}`));
+        on_failure(|error| warn(`the results stay on claim ${trial.claim}; get them with: ${stacks::command_for("fetch", stack)}`));
         with_volume(trial.claim, |pod| {
             // Only absence is passed over: a folder that may not be read fails the copy.
-            if "No such file" !in pod.exec(["ls", remote], #{ check: false }).stderr {
+            if "No such file" !in retry(|| pod.exec(["ls", remote], #{ check: false })).stderr {
                 pod.copy_from(remote, folder);
             }
         }, #{ cluster: k, image: stack.ome.benchmark.accessImage });
     });
 }
 
-private fn summarise(k, stack, endpoint, trial, dir, faults) {
-    let harness = stack.harness;
-    read_results("genai-bench", `${dir}/genai-bench`, dir, #{
-        model: endpoint.model,
-        url: endpoint.url,
-        gpus: endpoint.get("gpus"),
+private fn summarise(trial, dir, faults) {
+    let harness = trial.stack.harness;
+    read_results("genai-bench", `${dir}/genai-bench`, dir, trial.endpoint + #{
         started: trial.started,
         simulated: trial.simulated,
         stages: workload::stages(trial.load),
@@ -143,9 +222,10 @@ private fn summarise(k, stack, endpoint, trial, dir, faults) {
     });
 }
 
-// Deleting only its Job would start the benchmark again.
+// Deleting only its Job would start the benchmark again. A claim of the user's has another name.
 private fn discard(k, stack) {
-    for kind in ["benchmarkjobs.ome.io", "secret", "configmap"] {
+    for kind in ["benchmarkjobs.ome.io", "configmap", "secret", "persistentvolumeclaim"] {
         k.delete(`${kind}/${job::name(stack)}`);
     }
+    k.remember("benchmark-claim", ());
 }

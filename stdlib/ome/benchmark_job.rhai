@@ -1,4 +1,4 @@
-//! The objects of one genai-bench run. A `trial` has its `load`, `claim`, `folder` on that claim, and `tokenizer`.
+//! The objects of one genai-bench run. A `trial` has its `load`, `endpoint`, `claim`, `folder` on that claim, and `tokenizer`.
 //!
 //! Given an InferenceService, OME asks for a model called `vllm-model`. Given a URL, it passes no tokenizer
 //! and no key. So the job gets a URL, and a script that is first on its PATH adds what is missing.
@@ -7,23 +7,26 @@ import "ome/workload" as workload;
 import "server/token" as token;
 
 export const RESULTS = "results";
+export const NOTE = "llmd/trial";
 const SCRIPTS = "/llmd-bin";
 
 fn name(stack) {
     `${stack_id(stack)}-bench`
 }
 
-fn claim(stack, name) {
+fn claim(stack) {
     let settings = stack.ome.benchmark;
     let body = #{ accessModes: ["ReadWriteOnce"], resources: #{ requests: #{ storage: settings.size } } };
     if settings.storageClassName != "auto" {
         body.storageClassName = settings.storageClassName;
     }
-    #{ apiVersion: "v1", kind: "PersistentVolumeClaim", metadata: #{ name: name }, spec: body }
+    #{ apiVersion: "v1", kind: "PersistentVolumeClaim", metadata: #{ name: name(stack) }, spec: body }
 }
 
-/// The script, the Secret and the BenchmarkJob, which share a name.
-fn objects(stack, endpoint, trial) {
+/// The ConfigMap with the script and the trial, the Secret and the BenchmarkJob, which share a name.
+fn objects(stack, trial) {
+    let notes = #{};
+    notes[global::NOTE] = to_yaml(trial);
     let metadata = #{ name: name(stack) };
     let added = workload::other_arguments(trial.load, trial.tokenizer).map(|word| shell_quote(word)).join(" ");
     let script = ["#!/bin/sh", "PATH=${PATH#*:}", `exec genai-bench "$@" ${added}`, ""].join("\n");
@@ -36,14 +39,14 @@ fn objects(stack, endpoint, trial) {
         secrets.HF_TOKEN = stack.huggingface.token;
     }
     [
-        #{ apiVersion: "v1", kind: "ConfigMap", metadata: metadata, data: #{ "genai-bench": script } },
+        #{ apiVersion: "v1", kind: "ConfigMap", metadata: metadata + #{ annotations: notes }, data: #{ "genai-bench": script } },
         #{ apiVersion: "v1", kind: "Secret", metadata: metadata, stringData: secrets },
         #{
             apiVersion: "ome.io/v1beta1",
             kind: "BenchmarkJob",
             metadata: metadata,
             spec: trial.load.filter(|key| key !in ["backend", "tokenizer"]) + #{
-                endpoint: #{ endpoint: #{ url: endpoint.url, apiFormat: "openai", modelName: endpoint.model } },
+                endpoint: #{ endpoint: #{ url: trial.endpoint.url, apiFormat: "openai", modelName: trial.endpoint.model } },
                 outputLocation: #{ storageUri: `pvc://${trial.claim}/${trial.folder}` },
                 resultFolderName: global::RESULTS,
                 podOverride: pod(stack),
@@ -57,7 +60,8 @@ private fn pod(stack) {
     let resources = manifest::compact(harness.resources);
     let path = #{ name: "PATH", value: `${global::SCRIPTS}:${stack.ome.benchmark.path}` };
     manifest::compact(#{
-        image: if harness.image != "auto" { harness.image },
+        // The image in OME's chart is older than the tool's `vllm` backend and its HF_TOKEN.
+        image: if harness.image == "auto" { stack.ome.benchmark.image } else { harness.image },
         env: manifest::overridden([path], harness.extraEnvVars),
         envFrom: [#{ secretRef: #{ name: name(stack) } }],
         resources: if !resources.is_empty() { #{ requests: resources, limits: resources } },

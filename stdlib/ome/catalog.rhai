@@ -1,5 +1,6 @@
 //! The model and the runtime that an InferenceService names: ones that exist, or the stack's own.
 import "manifest" as manifest;
+import "ome/operator" as operator;
 import "server/token" as token;
 
 /// The model that `ome.baseModel` names, or () if it names none.
@@ -40,7 +41,24 @@ fn own_model(stack, namespace, machine) {
     if !token::secrets(stack).is_empty() {
         storage += #{ key: hub.secretName, parameters: #{ secretKey: hub.tokenKey } };
     }
-    own(stack, "BaseModel", #{ modelFormat: #{ name: "safetensors", version: "1.0.0" }, storage: storage })
+    let body = #{ modelFormat: #{ name: "safetensors", version: "1.0.0" }, storage: storage };
+    // A runtime must name a framework, and OME learns none of a model whose config it cannot read.
+    // Somebody else's runtime wants the version too, so for that it is left to OME.
+    if stack.ome.runtime == "" {
+        body.modelFramework = #{ name: "transformers" };
+    }
+    own(stack, "BaseModel", body)
+}
+
+/// Makes the stack's own model. An earlier one that differs or has failed goes first:
+/// OME never revises what it has learnt of a model, and its status does not say which spec it is about.
+fn provide_model(k, stack, machine) {
+    let model = own_model(stack, k.namespace, machine);
+    let earlier = k.find(operator::target(model));
+    if earlier != () && (merge(earlier.spec, model.spec) != earlier.spec || operator::state(earlier) == "Failed") {
+        k.delete(operator::target(model));
+    }
+    k.apply(model)
 }
 
 /// OME checks a runtime against what it has learnt of the `model`, so this one repeats that.

@@ -3,7 +3,10 @@ import "ome/operator" as operator;
 import "ome/service" as service;
 
 const CONDITIONS = #{ engine: "EngineReady", decoder: "DecoderReady", router: "RouterReady" };
-const REFUSALS = ["ModelReconcileError", "RuntimeValidationError", "RuntimeFetchError", "RuntimeSelectionError"];
+const REFUSALS = [
+    "ModelReconcileError", "RuntimeValidationError", "RuntimeFetchError",
+    "MergeSpecsError", "DeploymentModeError", "AcceleratorClassError",
+];
 // The operator's cache may not yet hold a runtime that was made a moment ago.
 const REFUSAL_GRACE_MS = 5000;
 

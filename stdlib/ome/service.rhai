@@ -27,6 +27,12 @@ fn servers(stack, k) {
         fail(`ome.decoder.overrides has ${key}, which is no key of ome`, #{ kind: "input" });
     }
     if ome.decoder.replicas > 0 {
+        if ome.router.is_empty() {
+            fail("without a router, OME sends every request to the engine, and the decoder's GPUs would idle", #{
+                kind: "input",
+                hint: "set ome.router; `minReplicas: 1` is enough if the runtime describes one",
+            });
+        }
         let decoder = merge(engine, ome.decoder.overrides) + #{ replicas: ome.decoder.replicas };
         servers.push(server(stack, "decoder", decoder, k));
     }
@@ -39,8 +45,14 @@ fn manifest(stack, servers, model, runtime) {
         runtime: #{ name: runtime.metadata.name, kind: runtime.kind },
     };
     for server in servers {
-        let inherited = runtime.spec.get(`${server.name}Config`)?.get("runner") ?? #{};
-        body[server.name] = component(stack, server, inherited);
+        let inherited = runtime.spec.get(`${server.name}Config`) ?? #{};
+        if "leader" in inherited || "worker" in inherited {
+            fail(`${runtime.kind} ${runtime.metadata.name} spans nodes, so OME would run its ${server.name} and drop the spec's flags`, #{
+                kind: "input",
+                hint: "set ome.runtime to one with no leader and worker, or leave it out",
+            });
+        }
+        body[server.name] = component(stack, server, inherited.get("runner") ?? #{});
     }
     if !stack.ome.router.is_empty() {
         let replicas = stack.ome.router.get("minReplicas") ?? 1;

@@ -1,6 +1,7 @@
 //! Sends the load and collects the results.
 import "job" as job;
 import "job/manifest" as manifest;
+import "ome/benchmark" as benchmark;
 import "results" as results;
 import "serving" as serving;
 import "snapshot" as snapshot;
@@ -20,6 +21,7 @@ fn phase(stack, endpoint) {
 
     if stacks::on_cluster(stack) {
         frontend::clear_abandoned(stack);
+        benchmark::salvage(stack);
     }
     let engines = if stacks::on_cluster(stack) { serving::engines(cluster(stack), endpoint) } else { [] };
     conclude(stack, dir, engines, || if harness::in_job(stack) {

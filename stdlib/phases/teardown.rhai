@@ -1,5 +1,6 @@
 //! Deletes what llmd created for a stack.
 import "job" as job;
+import "ome/benchmark" as benchmark;
 import "spawned" as spawned;
 import "stacks" as stacks;
 
@@ -40,12 +41,15 @@ fn preview(stack) {
 
 // Results that cannot be copied must not keep the GPUs held.
 private fn unsaved_results(stack) {
+    let holders = [job::target(stack)];
     try {
         job::salvage(stack);
+        holders = benchmark::holders(stack);
+        benchmark::salvage(stack);
     } catch (error) {
         warn(error.message);
         if !flags().deep {
-            return [job::target(stack)];
+            return holders;
         }
     }
     []

@@ -1,10 +1,13 @@
 //! The ome method and genai-bench's BenchmarkJob, with OME's real CRDs and a stand-in for its operator.
 
-use serde_json::json;
+use nix::sys::signal::Signal;
+use serde_json::{Value, json};
 
 use crate::namespace::{Namespace, busybox_image, simulator_spec};
 use crate::ome_operator::with_operator;
-use crate::simulated::{NIGHTLY, NOTHING, llmd, prepared};
+use crate::simulated::{NIGHTLY, NOTHING, llmd, prepared, results_folders, start, statuses};
+
+const GENAI_BENCH: [&str; 4] = ["-l", "genai-bench", "-w", "sanity_random"];
 
 const THEIRS: &str = r#"
 apiVersion: ome.io/v1beta1
@@ -16,13 +19,38 @@ apiVersion: ome.io/v1beta1
 kind: ServingRuntime
 metadata: { name: theirs }
 spec:
-  supportedModelFormats: [{ modelFormat: { name: safetensors }, modelFramework: { name: transformers } }]
+  supportedModelFormats:
+    - modelFormat: { name: safetensors }
+      modelFramework: { name: transformers, version: 4.51.0 }
+      modelArchitecture: hf://org/model
   engineConfig: { runner: { name: ome-container, command: [sglang], args: [--stock] } }
 ---
 apiVersion: ome.io/v1beta1
 kind: ServingRuntime
 metadata: { name: unsuitable }
 spec: { supportedModelFormats: [{ modelFormat: { name: onnx }, modelFramework: { name: onnx } }] }
+---
+apiVersion: ome.io/v1beta1
+kind: ServingRuntime
+metadata: { name: wide }
+spec: { engineConfig: { leader: { runner: { name: leader } }, worker: { size: 1 } } }
+"#;
+
+/// Stands in for OME's webhook during preflight, when a stack's own model does not exist yet.
+const WEBHOOK: &str = r#"
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: { name: NAME, ownerReferences: [{ apiVersion: v1, kind: Namespace, name: NAME, uid: UID }] }
+spec:
+  matchConstraints:
+    namespaceSelector: { matchLabels: { kubernetes.io/metadata.name: NAME } }
+    resourceRules: [{ apiGroups: [ome.io], apiVersions: ["*"], operations: [CREATE], resources: [inferenceservices] }]
+  validations: [{ expression: "!request.dryRun || !has(object.spec.model)", message: referenced model not found }]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: { name: NAME, ownerReferences: [{ apiVersion: v1, kind: Namespace, name: NAME, uid: UID }] }
+spec: { policyName: NAME, validationActions: [Deny] }
 "#;
 
 /// Stands in for genai-bench. `ENDING` is shell text that runs between its two stages.
@@ -44,8 +72,7 @@ data:
     done
 "#;
 
-fn with_crds() -> Option<Namespace> {
-    let namespace = prepared(Namespace::new());
+pub fn simulated_spec() -> Value {
     let mut spec = simulator_spec();
     spec["method"] = "ome".into();
     spec["ome"] = spec["standalone"].clone();
@@ -54,8 +81,31 @@ fn with_crds() -> Option<Namespace> {
         .into();
     spec["accelerator"] = json!({ "count": 0 });
     spec["ome"]["benchmark"] = json!({ "accessImage": busybox_image() });
-    namespace.sandbox.write("sim.yaml", spec.to_string());
+    spec
+}
+
+fn with_crds() -> Option<Namespace> {
+    let namespace = prepared(Namespace::new());
+    namespace.sandbox.write("sim.yaml", simulated_spec().to_string());
     namespace.install_crds("ome").then_some(namespace)
+}
+
+fn install_webhook(namespace: &Namespace) {
+    let uid = namespace.get(&format!("namespace/{}", namespace.name))["metadata"]["uid"].take();
+    namespace.create(&WEBHOOK.replace("NAME", &namespace.name).replace("UID", uid.as_str().unwrap()));
+    let await_refusal = r#"retry(|| {
+        let service = "{ apiVersion: ome.io/v1beta1, kind: InferenceService, metadata: { name: a }, spec: { model: { name: a } } }";
+        try { cluster().apply(service, #{ server_dry_run: true }); } catch (error) { return error.message; }
+        fail("not in force yet");
+    }, #{ kinds: ["failed"] })"#;
+    namespace.eval(await_refusal).succeeds().prints("referenced model not found");
+}
+
+/// Has the stand-in for genai-bench run `ending` after each stage.
+fn end_stages_with(namespace: &Namespace, ending: &str) {
+    let mut spec = namespace.sandbox.read_json("sim.yaml");
+    spec["harness"]["extraEnvVars"] = json!([{ "name": "ENDING", "value": ending }]);
+    namespace.sandbox.write("sim.yaml", spec.to_string());
 }
 
 fn ome_objects(namespace: &Namespace) -> String {
@@ -74,6 +124,7 @@ fn the_nightly_runs_with_a_decoder_and_a_router_and_leaves_nothing() {
         "readinessProbe": { "tcpSocket": { "port": 8080 }, "periodSeconds": 1 },
     } });
     namespace.sandbox.write("sim.yaml", spec.to_string());
+    install_webhook(&namespace);
     with_operator(&namespace, || {
         llmd(&namespace, NIGHTLY, &[]).succeeds().prints("SIMULATED").says(".svc.cluster.local:8080");
     });
@@ -91,6 +142,8 @@ fn an_existing_model_and_runtime_are_checked_used_and_left() {
     let standup = |set: &str| llmd(&namespace, "standup", &["--set", &format!("ome.baseModel=theirs,{set}")]);
     standup("ome.runtime=nobodys").exits(1).says("ome.runtime is nobodys");
     standup("model.name=org/other").exits(2).says("holds hf://org/model");
+    standup("ome.runtime=wide").exits(2).says("drop the spec's flags");
+    standup("ome.decoder.replicas=1").exits(2).says("without a router");
     with_operator(&namespace, || {
         standup("ome.runtime=unsuitable").exits(1).says("RuntimeValidationError");
         standup("ome.runtime=theirs,model.maxModelLen=777").succeeds();
@@ -98,7 +151,7 @@ fn an_existing_model_and_runtime_are_checked_used_and_left() {
         llmd(&namespace, "teardown", &[]).succeeds();
     });
     assert_eq!(namespace.contents(), NOTHING);
-    assert_eq!(ome_objects(&namespace).lines().count(), 3);
+    assert_eq!(ome_objects(&namespace).lines().count(), 4);
 }
 
 #[test]
@@ -118,20 +171,9 @@ fn a_benchmark_job_is_judged_by_its_files_and_keeps_what_it_measured() {
     let Some(namespace) = with_crds() else { return };
     namespace.create(TOOL);
     let run = |ending: &str, set: &str| {
-        let mut spec = namespace.sandbox.read_json("sim.yaml");
-        spec["harness"]["extraEnvVars"] = json!([{ "name": "ENDING", "value": ending }]);
-        namespace.sandbox.write("sim.yaml", spec.to_string());
-        let flags = [
-            "-l",
-            "genai-bench",
-            "-w",
-            "sanity_random",
-            "--set",
-            "huggingface.token=hf_canary",
-            "--set",
-            set,
-        ];
-        llmd(&namespace, "run", &flags)
+        end_stages_with(&namespace, ending);
+        let flags = ["--set", "huggingface.token=hf_canary", "--set", set];
+        llmd(&namespace, "run", &[GENAI_BENCH, flags].concat())
     };
     let stages = || {
         namespace.sandbox.read_json("llmd-results/latest/summary.json")["stages"].as_array().unwrap().len()
@@ -152,4 +194,70 @@ fn a_benchmark_job_is_judged_by_its_files_and_keeps_what_it_measured() {
     });
     assert_eq!(namespace.contents(), ["configmap/tool"]);
     assert_eq!(ome_objects(&namespace), "");
+}
+
+#[test]
+fn what_ome_learnt_of_one_model_is_not_taken_for_the_next() {
+    let Some(namespace) = with_crds() else { return };
+    let learnt = |model: &str| {
+        llmd(&namespace, "standup", &["--set", &format!("model.name={model}")]).succeeds();
+        namespace.get("basemodels")["items"][0]["spec"]["modelArchitecture"].take()
+    };
+    with_operator(&namespace, || {
+        assert_eq!(learnt("org/model"), "hf://org/model");
+        assert_eq!(learnt("org/unreadable"), Value::Null);
+    });
+}
+
+#[test]
+fn the_benchmark_job_of_a_killed_process_is_fetched_or_stopped_and_saved() {
+    let Some(namespace) = with_crds() else { return };
+    namespace.create(TOOL);
+    end_stages_with(&namespace, "echo staged; trap exit TERM; until [ -e /tmp/go ]; do sleep 1; done");
+    let abandon = || {
+        let running = start(&namespace, "run", &GENAI_BENCH);
+        let staged = r#"retry(|| {
+            let pods = cluster().list("pods", "benchmark").filter(|pod| pod.status.phase == "Running");
+            if pods.is_empty() || "staged" !in cluster().pod(pods[0].metadata.name).logs() { fail("no stage yet"); }
+            print(pods[0].metadata.name);
+        }, #{ kinds: ["failed"] })"#;
+        let pod = namespace.eval(staged).succeeds().stdout;
+        running.signal(Signal::SIGKILL);
+        pod.trim().to_owned()
+    };
+    let saved_stages = || {
+        let summary = results_folders(&namespace).pop().unwrap().join("summary.json");
+        namespace.sandbox.read_json(summary)["stages"].as_array().unwrap().len()
+    };
+    with_operator(&namespace, || {
+        llmd(&namespace, "standup", &[]).succeeds();
+        namespace.kubectl(&["exec", &abandon(), "--", "touch", "/tmp/go"]);
+        llmd(&namespace, "fetch", &[]).succeeds();
+        assert_eq!((saved_stages(), statuses(&namespace).pop().unwrap().as_str()), (2, "passed"));
+        llmd(&namespace, "cancel", &[]).exits(1).says("has no load");
+
+        abandon();
+        llmd(&namespace, "run", &[]).succeeds().says("collecting the load").says("did not complete");
+
+        abandon();
+        // With no pod to read the claim, the results stay and the GPUs do not.
+        namespace.kubectl(&["create", "quota", "full", "--hard=count/jobs.batch=0"]).succeeds();
+        llmd(&namespace, "teardown", &[]).exits(1).says("holds results that could not be copied");
+        assert_eq!(ome_objects(&namespace), "");
+        namespace.kubectl(&["delete", "quota", "full"]).succeeds();
+        llmd(&namespace, "cancel", &[]).succeeds();
+        assert_eq!(saved_stages(), 1);
+        llmd(&namespace, "teardown", &[]).succeeds();
+    });
+    assert_eq!(namespace.contents(), ["configmap/tool"]);
+}
+
+#[test]
+fn a_benchmark_job_that_stays_pending_is_named_and_removed() {
+    let Some(namespace) = with_crds() else { return };
+    let flags = ["-t", "standalone", "--set", "ome.operatorTimeout=1"];
+    llmd(&namespace, NIGHTLY, &[GENAI_BENCH, flags].concat())
+        .exits(1)
+        .says("OME did not act on benchmarkjobs");
+    assert_eq!((namespace.contents().len(), ome_objects(&namespace).as_str()), (0, ""));
 }

@@ -11,6 +11,16 @@ use crate::namespace::Namespace;
 const COMPONENTS: [(&str, &str); 3] =
     [("engine", "EngineReady"), ("decoder", "DecoderReady"), ("router", "RouterReady")];
 
+/// A runtime and a model must agree on each of these, or both leave it out.
+const MATCHED: [&str; 6] = [
+    "/modelFormat/name",
+    "/modelFormat/version",
+    "/modelFramework/name",
+    "/modelFramework/version",
+    "/modelArchitecture",
+    "/quantization",
+];
+
 /// Calls `body` while the operator runs.
 pub fn with_operator(namespace: &Namespace, body: impl FnOnce()) {
     struct Stop<'a>(&'a AtomicBool);
@@ -41,7 +51,7 @@ fn reconcile(namespace: &Namespace) {
             "BaseModel" if text(&object["spec"]["storage"]["storageUri"]).contains("absent") => {
                 json!({ "state": "Failed", "lifecycle": "", "nodesFailed": ["node-1"] })
             }
-            "BaseModel" => json!({ "state": "Ready", "lifecycle": "", "nodesReady": ["node-1"] }),
+            "BaseModel" => operator.learn(object),
             "InferenceService" => operator.serve(object),
             "BenchmarkJob" => operator.benchmark(object),
             _ => continue,
@@ -78,13 +88,31 @@ impl Operator<'_> {
         self.namespace.kubectl(&["apply", "--server-side", "-f", file.to_str().unwrap()]).succeeds();
     }
 
+    /// The model agent reads config.json, and OME fills in what the spec lacks. It never revises that.
+    fn learn(&self, model: &Value) -> Value {
+        let uri = text(&model["spec"]["storage"]["storageUri"]);
+        if model["spec"]["modelArchitecture"].is_null() && !uri.contains("unreadable") {
+            let learnt = json!({ "modelArchitecture": uri, "modelFramework": { "name": "transformers", "version": "4.51.0" } });
+            let patch = json!({ "spec": over(&learnt, &model["spec"]) }).to_string();
+            self.namespace.kubectl(&[
+                "patch",
+                "basemodels.ome.io",
+                name(model),
+                "--type=merge",
+                "-p",
+                &patch,
+            ]);
+        }
+        json!({ "state": "Ready", "lifecycle": "", "nodesReady": ["node-1"] })
+    }
+
     fn serve(&self, service: &Value) -> Value {
         let (id, spec) = (name(service), &service["spec"]);
         let model = self.find("BaseModel", text(&spec["model"]["name"]));
         let runtime = self.find("ServingRuntime", text(&spec["runtime"]["name"]));
         let (Some(model), Some(runtime)) = (model, runtime) else { return json!({}) };
-        let format = &runtime["spec"]["supportedModelFormats"][0]["modelFormat"]["name"];
-        if *format != model["spec"]["modelFormat"]["name"] {
+        let format = &runtime["spec"]["supportedModelFormats"][0];
+        if MATCHED.iter().any(|field| format.pointer(field) != model["spec"].pointer(field)) {
             let event = json!({
                 "apiVersion": "v1", "kind": "Event", "type": "Warning", "reason": "RuntimeValidationError",
                 "metadata": { "name": service["metadata"]["uid"] },
