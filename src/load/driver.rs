@@ -26,7 +26,7 @@ use crate::error::Result;
 
 /// More at once would overflow a server's backlog of connections.
 const CONNECTING_AT_ONCE: usize = 64;
-/// Keeps a concurrent stage from spinning against a server that has gone.
+/// Keeps a concurrent stage from spinning against a server that has gone, or that fails at once.
 const PAUSE_AFTER_REFUSAL: Duration = Duration::from_millis(50);
 /// For a warm-up ahead of a stage that has no concurrency of its own.
 const WARM_UP_STREAMS: u64 = 8;
@@ -228,19 +228,22 @@ impl Driver {
         if stage == WARM_UP && outcome != Outcome::Ok {
             self.warm_up_failures.update(|count| count + 1);
         }
-        thinking_until.or_else(|| (outcome == Outcome::Connect).then(|| Instant::now() + PAUSE_AFTER_REFUSAL))
+        let would_spin = outcome == Outcome::Connect || (outcome != Outcome::Ok && end.is_some());
+        thinking_until.or_else(|| would_spin.then(|| Instant::now() + PAUSE_AFTER_REFUSAL))
     }
 
     /// Before the clock starts. It gives up at the first failure, which the requests will then record.
     async fn open_connections(&self, count: u64) {
         let opening = stream::iter(0..count).map(|_| self.client.endpoint.connect());
         let kept = opening.buffer_unordered(CONNECTING_AT_ONCE).try_for_each(async |connection| {
-            self.client.idle.borrow_mut().push(connection);
+            self.client.keep(connection);
             Ok(())
         });
         if let Err(error) = kept.await {
             tracing::debug!("cannot open connections ahead of the stage: {error}");
         }
+        // A server with a thread for each connection attends to the oldest first.
+        self.client.idle.borrow_mut().reverse();
     }
 }
 

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{ACCEPT, CONTENT_TYPE, HOST, USER_AGENT};
+use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE, HOST, USER_AGENT};
 use http::{HeaderMap, HeaderValue, Method, Request, StatusCode, Uri};
 use http_body_util::Full;
 use serde_json::Value;
@@ -56,6 +56,7 @@ impl Endpoint {
             (HOST, authority.context(Kind::Input, &plan.url)?),
             (USER_AGENT, HeaderValue::from_static(concat!("llmd/", env!("CARGO_PKG_VERSION")))),
             (ACCEPT, HeaderValue::from_static("*/*")),
+            (ACCEPT_ENCODING, HeaderValue::from_static("identity")),
             (CONTENT_TYPE, HeaderValue::from_static("application/json")),
         ]);
         headers.extend(workload.headers.clone());

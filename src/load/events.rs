@@ -11,6 +11,8 @@ use super::mould::Mould;
 use super::record::{Failure, Outcome, excerpt};
 
 const MAX_LINE_BYTES: usize = 4 << 20;
+/// It is parsed again with each of its lines.
+const MAX_PARTIAL_EVENT_BYTES: usize = 64 << 10;
 
 /// Times are counted from when the request was sent.
 #[derive(Default)]
@@ -30,20 +32,49 @@ pub struct Transcript {
     /// Of the last event that held one piece of text and changed nothing else.
     mould: Mould,
     partial_line: Vec<u8>,
-    /// The start of a body that is not events at all.
+    /// The data so far of an event that goes on over several lines.
+    partial_event: Vec<u8>,
+    /// What an `event:` line said of the data that follows.
+    announced: Option<Announced>,
+    /// The start of whatever in the body is not events.
     stray: Vec<u8>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Copy, PartialEq)]
+enum Announced {
+    Error,
+    Ping,
+}
+
+#[derive(Default)]
 pub struct Usage {
     pub prompt_tokens: Option<u32>,
     pub completion_tokens: Option<u32>,
-    pub prompt_tokens_details: Option<PromptDetails>,
+    pub cached_tokens: Option<u32>,
+}
+
+/// As one event gives them: maybe only some, and with 0 or -1 for one that is not known.
+#[derive(Deserialize)]
+struct Counts {
+    prompt_tokens: Option<f64>,
+    completion_tokens: Option<f64>,
+    prompt_tokens_details: Option<PromptDetails>,
 }
 
 #[derive(Deserialize)]
-pub struct PromptDetails {
-    pub cached_tokens: Option<u32>,
+struct PromptDetails {
+    cached_tokens: Option<f64>,
+}
+
+impl Usage {
+    fn update(&mut self, counts: Counts) {
+        let known =
+            |count: Option<f64>, least| count.filter(|count| *count >= least).map(|count| count as u32);
+        let cached = counts.prompt_tokens_details.and_then(|details| details.cached_tokens);
+        self.prompt_tokens = known(counts.prompt_tokens, 1.0).or(self.prompt_tokens);
+        self.completion_tokens = known(counts.completion_tokens, 1.0).or(self.completion_tokens);
+        self.cached_tokens = known(cached, 0.0).or(self.cached_tokens);
+    }
 }
 
 type Raw<'a> = Option<&'a RawValue>;
@@ -52,8 +83,10 @@ type Raw<'a> = Option<&'a RawValue>;
 #[serde(default, bound(deserialize = "'de: 'a"))]
 struct Event<'a> {
     choices: Option<FirstChoice<'a>>,
-    usage: Option<Usage>,
+    usage: Option<Counts>,
     error: Raw<'a>,
+    /// FastAPI's word for an error.
+    detail: Raw<'a>,
     object: Raw<'a>,
 }
 
@@ -109,14 +142,20 @@ impl Transcript {
                 Err(Failure::new(Outcome::Cut, "the stream ended inside an event"))
             }
             Err(failure) => Err(failure),
+            Ok(()) if self.announced == Some(Announced::Error) => {
+                Err(Failure::new(Outcome::StreamError, "an error event with no data"))
+            }
+            Ok(()) if serde_json::from_slice(&self.stray).is_ok_and(|body: Event| body.is_error()) => {
+                Err(Failure::new(Outcome::StreamError, excerpt(&self.stray)))
+            }
+            Ok(()) if !self.partial_event.is_empty() => {
+                Err(Failure::new(Outcome::Cut, "the stream ended inside an event"))
+            }
             Ok(()) if self.first_output.is_some() && (self.done || self.finished) => Ok(()),
             Ok(()) if self.first_output.is_some() => {
                 Err(Failure::new(Outcome::Cut, "the stream ended with no finish reason"))
             }
             Ok(()) if self.stray.is_empty() => Err(Failure::new(Outcome::Empty, "the stream held no output")),
-            Ok(()) if serde_json::from_slice(&self.stray).is_ok_and(|body: Event| body.is_error()) => {
-                Err(Failure::new(Outcome::StreamError, excerpt(&self.stray)))
-            }
             Ok(()) => {
                 Err(Failure::new(Outcome::Malformed, format!("not a stream: {}", excerpt(&self.stray))))
             }
@@ -131,45 +170,77 @@ impl Transcript {
         let (field, rest) = line.split_at(memchr::memchr(b':', line).unwrap_or(line.len()));
         match (field, rest.get(1..).unwrap_or_default().trim_ascii()) {
             (b"data", b"[DONE]") => self.done = true,
-            (b"error", _) | (b"event", b"error") => {
-                return Err(Failure::new(Outcome::StreamError, excerpt(line)));
-            }
+            (b"error", _) => return Err(Failure::new(Outcome::StreamError, excerpt(line))),
+            (b"event", b"error") => self.announce(Announced::Error),
+            (b"event", b"ping") => self.announce(Announced::Ping),
             (b"data", b"") | (b"" | b"event" | b"id" | b"retry", _) => {}
-            (b"data", data) => self.event(data, at)?,
+            (b"data", data) => self.data(data, at)?,
             _ => self.stray.extend(line.iter().take(4096 - self.stray.len())),
         }
         Ok(())
     }
 
-    fn event(&mut self, data: &[u8], at: Duration) -> Result<(), Failure> {
+    fn announce(&mut self, kind: Announced) {
+        self.announced = Some(kind);
+        self.mould.clear();
+    }
+
+    fn data(&mut self, data: &[u8], at: Duration) -> Result<(), Failure> {
         if let Some(text) = self.mould.filling(data) {
             self.output([text], at);
             return Ok(());
         }
-        let event: Event = serde_json::from_slice(data)
-            .map_err(|error| Failure::new(Outcome::Malformed, format!("{error}: {}", excerpt(data))))?;
+        self.mould.clear();
+        match self.announced.take() {
+            Some(Announced::Error) => return Err(Failure::new(Outcome::StreamError, excerpt(data))),
+            Some(Announced::Ping) if !data.starts_with(b"{") => return Ok(()),
+            _ => {}
+        }
+        let mut joined = std::mem::take(&mut self.partial_event);
+        let data = if joined.is_empty() {
+            data
+        } else {
+            joined.push(b'\n');
+            joined.extend_from_slice(data);
+            &joined
+        };
+        match serde_json::from_slice(data) {
+            Ok(event) => self.event(event, data, at),
+            Err(error) if error.is_eof() && data.len() < MAX_PARTIAL_EVENT_BYTES => {
+                self.partial_event = data.to_vec();
+                Ok(())
+            }
+            Err(error) => Err(Failure::new(Outcome::Malformed, format!("{error}: {}", excerpt(data)))),
+        }
+    }
+
+    fn event(&mut self, event: Event, data: &[u8], at: Duration) -> Result<(), Failure> {
         let is_error = event.is_error();
         let choice = event.choices.and_then(|first| first.0).unwrap_or_default();
         let finish_reason = filled(choice.finish_reason);
-        if is_error || matches!(finish_reason, Some("\"error\"" | "\"abort\"")) {
+        if is_error || finish_reason.is_some_and(is_broken_off) {
             return Err(Failure::new(Outcome::StreamError, excerpt(data)));
         }
         self.finished |= finish_reason.is_some();
-        let has_usage = event.usage.map(|usage| self.usage = usage).is_some();
         let delta = choice.delta.unwrap_or_default();
         let answer =
             [choice.text, delta.content, delta.refusal, delta.tool_calls].into_iter().find_map(filled);
         let reasoning = filled(delta.reasoning).or(filled(delta.reasoning_content));
         if answer.is_some() {
             self.first_answer.get_or_insert(at);
-        } else if reasoning.is_none() {
-            return Ok(());
         }
-        let texts = [reasoning, answer].map(|raw| raw?.strip_prefix('"')?.strip_suffix('"'));
-        if let (false, [Some(text), None] | [None, Some(text)]) = (has_usage, texts) {
-            self.mould.take(data, text);
+        if answer.or(reasoning).is_some() {
+            let texts = [reasoning, answer].map(|raw| raw?.strip_prefix('"')?.strip_suffix('"'));
+            if let (None, [Some(text), None] | [None, Some(text)]) = (&event.usage, texts) {
+                self.mould.take(data, text);
+            }
+            self.output(texts.into_iter().flatten(), at);
+            // A count from before this output is no longer the total.
+            self.usage.completion_tokens = None;
         }
-        self.output(texts.into_iter().flatten(), at);
+        if let Some(counts) = event.usage {
+            self.usage.update(counts);
+        }
         Ok(())
     }
 
@@ -187,8 +258,15 @@ impl Transcript {
 
 impl Event<'_> {
     fn is_error(&self) -> bool {
-        filled(self.error).is_some() || filled(self.object) == Some("\"error\"")
+        filled(self.error).is_some_and(|error| error != "false")
+            || filled(self.object) == Some("\"error\"")
+            || (filled(self.detail).is_some() && self.choices.is_none())
     }
+}
+
+/// vLLM and SGLang say `abort`, and TensorRT-LLM `cancelled` or `timeout`. Some wrap the word in an object.
+fn is_broken_off(finish_reason: &str) -> bool {
+    ["\"error\"", "\"abort\"", "\"cancelled\"", "\"timeout\""].iter().any(|word| finish_reason.contains(word))
 }
 
 fn filled(raw: Raw<'_>) -> Option<&str> {
@@ -270,6 +348,17 @@ mod tests {
             (&[TOKEN, "data: {\"object\":\"error\"}\n\n", DONE], Outcome::StreamError),
             (&[TOKEN, &LAST.replace("length", "abort"), DONE], Outcome::StreamError),
             (&[TOKEN, "event: error\ndata: {}\n\n", DONE], Outcome::StreamError),
+            (&[TOKEN, "event: error\n\n", DONE], Outcome::StreamError),
+            (&[TOKEN, &LAST.replace("length", "cancelled"), DONE], Outcome::StreamError),
+            (&[TOKEN, &LAST.replace("\"length\"", r#"{"type":"abort"}"#), DONE], Outcome::StreamError),
+            (&[TOKEN, "data: {\"detail\":\"oom\"}\n\n", DONE], Outcome::StreamError),
+            (&[TOKEN, "{\"error\":\"oom\"}\n", DONE], Outcome::StreamError),
+            (&[TOKEN, "data: {\"error\":false}\n\n", DONE], Outcome::Ok),
+            (&[TOKEN, "event: ping\ndata: 2025-01-01 10:00\n\n", TOKEN, DONE], Outcome::Ok),
+            (&["event: ping\n\n", TOKEN, DONE], Outcome::Ok),
+            (&[&TOKEN.replace('[', "\r\ndata: ["), DONE], Outcome::Ok),
+            (&[TOKEN, "data: {\"choices\":\n\n", TOKEN, DONE], Outcome::Malformed),
+            (&[TOKEN, "data: {\"choices\":\n\n", DONE], Outcome::Cut),
             (&["{\n \"error\": \"oom\"\n}"], Outcome::StreamError),
             (&[DONE], Outcome::Empty),
             (&[LAST, DONE], Outcome::Empty),
@@ -282,6 +371,22 @@ mod tests {
             for size in 1..=stream.len() {
                 assert_eq!(read(stream.as_bytes().chunks(size)).1, expected, "{stream} in pieces of {size}");
             }
+        }
+    }
+
+    #[test]
+    fn usage_is_put_together_from_its_parts_and_a_count_that_output_follows_is_void() {
+        let usage = |counts: &str| format!("data: {{\"usage\":{{{counts}}}}}\n\n");
+        let opening = usage(r#""prompt_tokens":8,"completion_tokens":1"#);
+        for (closing, expected) in [
+            (r#""completion_tokens":5.0"#, Some(5)),
+            (r#""prompt_tokens":0,"completion_tokens":0"#, None),
+            (r#""prompt_tokens_details":{"cached_tokens":-1}"#, None),
+        ] {
+            let pieces = [TOKEN, &opening, TOKEN, &usage(closing), &usage(""), DONE];
+            let (Transcript { usage, .. }, outcome) = read(pieces.map(str::as_bytes));
+            let found = (outcome, usage.prompt_tokens, usage.completion_tokens, usage.cached_tokens);
+            assert_eq!(found, (Outcome::Ok, Some(8), expected, None), "{closing}");
         }
     }
 

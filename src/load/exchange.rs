@@ -1,12 +1,16 @@
 //! One request, from taking a connection to its record.
 
 use std::cell::{Cell, RefCell};
+use std::error::Error;
+use std::io;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::sync::mpsc::SyncSender;
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::Response;
+use http::header::CONTENT_ENCODING;
 use hyper::body::Incoming;
 use tokio::time::{Instant, sleep_until, timeout};
 
@@ -17,11 +21,15 @@ use super::outlook::Outlook;
 use super::prompts::Prompt;
 use super::pulse::Pulse;
 use super::record::{Failure, Outcome, Record, TokenSource, excerpt, micros};
+use super::recorder::Activity;
 use super::workload::Limits;
 use crate::sim;
 
 /// A connection that the server had already closed fails within a round trip.
 const STALE_WITHIN: Duration = Duration::from_millis(500);
+/// No server gives up on an idle connection sooner.
+const SHORTEST_KEEP_ALIVE: Duration = Duration::from_secs(1);
+const ERROR_BODY_WITHIN: Duration = Duration::from_secs(1);
 /// How long to wait, after `[DONE]`, for the end of the body that makes a connection reusable.
 const BODY_END_WITHIN: Duration = Duration::from_millis(100);
 const ERROR_BODY_BYTES: usize = 16 << 10;
@@ -36,10 +44,12 @@ pub struct Finished {
 pub struct Client {
     pub endpoint: Endpoint,
     pub limits: Limits,
-    pub idle: RefCell<Vec<Connection>>,
+    /// Each with when it was last in use. The last is taken first.
+    pub idle: RefCell<Vec<(Connection, Instant)>>,
     /// The start of the run.
     pub epoch: Instant,
     pub pulse: Pulse,
+    pub activity: Arc<Activity>,
     pub outlook: Rc<RefCell<Outlook>>,
     pub shard: u64,
     pub keep_text: bool,
@@ -87,6 +97,7 @@ impl Client {
             asked_output_tokens: ticket.prompt.output_tokens,
             ..Record::default()
         };
+        self.activity.begin(ticket.stage);
         let mut exchange = Exchange {
             client: self,
             record,
@@ -109,11 +120,15 @@ impl Client {
         }
     }
 
-    async fn take_idle(&self) -> Option<Connection> {
+    pub fn keep(&self, connection: Connection) {
+        self.idle.borrow_mut().push((connection, Instant::now()));
+    }
+
+    async fn take_idle(&self) -> Option<(Connection, Duration)> {
         loop {
-            let mut connection = self.idle.borrow_mut().pop()?;
+            let (mut connection, since) = self.idle.borrow_mut().pop()?;
             if connection.is_idle().await {
-                return Some(connection);
+                return Some((connection, since.elapsed()));
             }
         }
     }
@@ -127,9 +142,16 @@ impl Exchange<'_> {
         self.record.simulated = head.headers.contains_key(sim::HEADER);
         self.record.first_byte_us = Some(micros(connection.arrival().at - sent));
         if !head.status.is_success() {
-            let said = excerpt(&connection.read_up_to(&mut body, ERROR_BODY_BYTES).await);
-            self.client.idle.borrow_mut().push(connection);
-            return Err(Failure::new(Outcome::Http, format!("{}: {said}", head.status)));
+            let said = timeout(ERROR_BODY_WITHIN, connection.read_up_to(&mut body, ERROR_BODY_BYTES)).await;
+            let said = said.inspect(|_| self.client.keep(connection)).unwrap_or_default();
+            return Err(Failure::new(Outcome::Http, format!("{}: {}", head.status, excerpt(&said))));
+        }
+        if let Some(encoding) = head.headers.get(CONTENT_ENCODING).filter(|encoding| *encoding != "identity")
+        {
+            return Err(Failure::new(
+                Outcome::Malformed,
+                format!("the reply is compressed, as {encoding:?}"),
+            ));
         }
         while !self.transcript.done {
             let piece = connection.read(&mut body).await;
@@ -145,7 +167,7 @@ impl Exchange<'_> {
         }
         let verdict = self.transcript.close(connection.arrival().at - sent);
         if timeout(BODY_END_WITHIN, connection.read_up_to(&mut body, ERROR_BODY_BYTES)).await.is_ok() {
-            self.client.idle.borrow_mut().push(connection);
+            self.client.keep(connection);
         }
         verdict
     }
@@ -156,9 +178,9 @@ impl Exchange<'_> {
         let mut kept = self.client.take_idle().await;
         let mut first_sent = None;
         loop {
-            let was_kept = kept.is_some();
+            let idle = kept.as_ref().map(|(_, idle)| *idle);
             let mut connection = match kept.take() {
-                Some(connection) => connection,
+                Some((connection, _)) => connection,
                 None => {
                     let began = Instant::now();
                     let connection = endpoint.connect().await;
@@ -175,8 +197,9 @@ impl Exchange<'_> {
                 Ok(response) => return Ok((connection, sent, response)),
                 Err(error) if error.is_parse() => return Err(Failure::caused_by(Outcome::Malformed, &error)),
                 Err(error) => {
-                    let in_time = was_kept && sent.elapsed() < STALE_WITHIN;
-                    if !(in_time
+                    let may_be_stale = sent.elapsed() < STALE_WITHIN
+                        && idle.is_some_and(|idle| idle >= SHORTEST_KEEP_ALIVE || !is_aborted(&error));
+                    if !(may_be_stale
                         && (error.is_canceled() || connection.wire.is_reset_within(STALE_WITHIN).await))
                     {
                         return Err(Failure::caused_by(Outcome::Cut, &error));
@@ -190,23 +213,21 @@ impl Exchange<'_> {
 
 impl Drop for Exchange<'_> {
     fn drop(&mut self) {
+        self.client.activity.end();
         if !self.client.recording.get() {
             return;
         }
         let Transcript { first_output, first_answer, last_output, gaps_us, usage, text, .. } =
             std::mem::take(&mut self.transcript);
         let events = gaps_us.len() as u64 + u64::from(first_output.is_some());
-        let counted = usage.completion_tokens.filter(|tokens| *tokens > 0);
+        let counted = usage.completion_tokens;
         let record = Record {
             ended_us: micros(self.client.epoch.elapsed()),
             ttft_us: first_output.map(micros),
             first_answer_us: first_answer.map(micros),
             e2e_us: last_output.map(micros),
             input_tokens: usage.prompt_tokens.map(u64::from),
-            cached_tokens: usage
-                .prompt_tokens_details
-                .and_then(|details| details.cached_tokens)
-                .map(u64::from),
+            cached_tokens: usage.cached_tokens.map(u64::from),
             output_tokens: counted.map_or(events, u64::from),
             output_tokens_from: Some(if counted.is_some() {
                 TokenSource::Usage
@@ -220,6 +241,12 @@ impl Drop for Exchange<'_> {
         // The recorder leaves early only with an error of its own, which ends the run.
         self.client.finished.send(Finished { record, text: text.filter(|_| counted.is_none()) }).ok();
     }
+}
+
+/// Reset with no orderly close before it, which would show as an end of file or a broken pipe.
+fn is_aborted(error: &hyper::Error) -> bool {
+    let cause = error.source().and_then(|cause| cause.downcast_ref::<io::Error>());
+    cause.is_some_and(|cause| cause.kind() == io::ErrorKind::ConnectionReset)
 }
 
 /// Ends when a limit is passed. It looks again each time it wakes, so a token resets no timer.

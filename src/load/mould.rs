@@ -17,6 +17,10 @@ impl Mould {
         self.hole = Some(start);
     }
 
+    pub fn clear(&mut self) {
+        self.hole = None;
+    }
+
     /// What fills the hole, if `event` is otherwise the same and that is plain text.
     pub fn filling<'a>(&self, event: &'a [u8]) -> Option<&'a str> {
         let (before, after) = self.around.split_at(self.hole?);

@@ -5,13 +5,16 @@ use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Receiver, TryRecvError};
 use std::time::{Duration, Instant};
 
 use super::exchange::Finished;
 use super::gauges::Gauges;
+use super::prompts::WARM_UP;
 use super::record::{Record, SETUP_FILE, Setup, TokenSource, create_records, json_line, write_json};
-use super::summary::{StageSummary, Summary};
+use super::summary::{Requests, StageSummary, Summary};
 use super::tally::Tally;
 use super::vocabulary::Vocabulary;
 use crate::error::{Context, Kind, Result};
@@ -21,12 +24,32 @@ const STATUS_EVERY: Duration = Duration::from_secs(1);
 /// Records are taken in batches, so that the sending thread never has to wake this one.
 const BATCH_EVERY: Duration = Duration::from_millis(20);
 
+/// What the sending thread is doing now, which records tell only once their requests have ended.
+pub struct Activity {
+    stage: AtomicUsize,
+    in_flight: AtomicUsize,
+}
+
+impl Activity {
+    pub fn begin(&self, stage: usize) {
+        self.stage.store(stage, Relaxed);
+        self.in_flight.fetch_add(1, Relaxed);
+    }
+
+    pub fn end(&self) {
+        self.in_flight.fetch_sub(1, Relaxed);
+    }
+}
+
 pub struct Recorder {
+    pub activity: Arc<Activity>,
     setup: Setup,
     output: Option<(PathBuf, BufWriter<File>)>,
     vocabulary: Arc<Vocabulary>,
     earlier: Vec<StageSummary>,
     current: Tally,
+    /// The median of the last period in which a request of this stage succeeded.
+    shown_ttft_us: Option<u64>,
 }
 
 impl Recorder {
@@ -43,6 +66,8 @@ impl Recorder {
             output,
             vocabulary,
             earlier: Vec::new(),
+            activity: Arc::new(Activity { stage: WARM_UP.into(), in_flight: 0.into() }),
+            shown_ttft_us: None,
         })
     }
 
@@ -121,20 +146,27 @@ impl Recorder {
 
     fn close_stage(&mut self) {
         let tally = std::mem::replace(&mut self.current, Tally::new(&self.setup.observing.slos));
+        self.shown_ttft_us = None;
         self.setup.simulated |= tally.simulated;
         self.earlier.push(tally.finish(self.setup.stages[self.earlier.len()]));
     }
 
-    fn report(&self, mut recent_ttft_us: Vec<u64>, period: Duration) {
-        let (stage, stages, requests) =
-            (self.earlier.len() + 1, self.setup.stages.len(), self.current.requests);
-        let rate = recent_ttft_us.len() as f64 / period.as_secs_f64();
+    fn report(&mut self, mut recent_ttft_us: Vec<u64>, period: Duration) {
+        let (stage, in_flight) = (self.activity.stage.load(Relaxed), self.activity.in_flight.load(Relaxed));
+        if stage == WARM_UP {
+            return;
+        }
         recent_ttft_us.sort_unstable();
-        let median = recent_ttft_us.get(recent_ttft_us.len() / 2);
-        let ttft = median.map(|ttft| format!(", TTFT {:.0} ms", *ttft as f64 / 1e3)).unwrap_or_default();
-        let (ok, failed) = (requests.ok, requests.failed);
+        self.shown_ttft_us = recent_ttft_us.get(recent_ttft_us.len() / 2).copied().or(self.shown_ttft_us);
+        let rate = recent_ttft_us.len() as f64 / period.as_secs_f64();
+        let (Requests { ok, failed, .. }, rate, ttft_us) = match stage == self.earlier.len() {
+            true => (self.current.requests, rate, self.shown_ttft_us),
+            false => Default::default(),
+        };
+        let ttft = ttft_us.map(|ttft| format!(", TTFT {:.0} ms", ttft as f64 / 1e3)).unwrap_or_default();
+        let (stage, stages) = (stage + 1, self.setup.stages.len());
         progress::status(format_args!(
-            "stage {stage} of {stages}: {ok} ok, {failed} failed, {rate:.1} requests/s{ttft}"
+            "stage {stage} of {stages}: {ok} ok, {failed} failed, {in_flight} open, {rate:.1} requests/s{ttft}"
         ));
     }
 }

@@ -123,6 +123,7 @@ fn conduct(plan: &Plan, placement: Placement, stop: &watch::Sender<bool>, caller
         limits,
         idle: Default::default(),
         pulse: Default::default(),
+        activity: recorder.activity.clone(),
         outlook: outlook.clone(),
         epoch,
         shard: shard.index,

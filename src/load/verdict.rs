@@ -5,9 +5,14 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::record::TokenSource;
-use super::summary::{Requests, StageSummary};
+use super::samples::Statistics;
+use super::summary::{Load, Requests, StageSummary};
 
 const NOTABLE_LAG_MS: f64 = 20.0;
+/// No model decodes faster, so tokens that come closer were held back on the way.
+const SHORTEST_TPOT_MS: f64 = 0.05;
+/// Speculative decoding gives fewer tokens than this in one step.
+const FEWEST_TO_SPREAD: f64 = 10.0;
 /// The share by which lengths, a stage's overlap with the next, or throttling may be off without remark.
 const TOLERANCE: f64 = 0.05;
 
@@ -68,6 +73,15 @@ fn is_notable(seconds: f64, stage: &StageSummary) -> bool {
     stage.duration_s.is_some_and(|duration_s| seconds > duration_s * TOLERANCE)
 }
 
+/// Of llmd's own stages only: another tool's results may simply lack the time per token.
+fn came_whole(stage: &StageSummary) -> bool {
+    let median = |figure: &Option<Statistics>| figure.as_ref()?.p50;
+    matches!(stage.load, Load::Own(_))
+        && median(&stage.output_tokens).is_some_and(|tokens| tokens >= FEWEST_TO_SPREAD)
+        && median(&stage.ttft_ms).is_some_and(|ttft| ttft > NOTABLE_LAG_MS)
+        && median(&stage.tpot_ms).is_none_or(|tpot| tpot < SHORTEST_TPOT_MS)
+}
+
 pub fn client_flags(stage: &StageSummary) -> BTreeSet<Flag> {
     client_faults(stage).into_iter().map(|(flag, _)| flag).collect()
 }
@@ -91,6 +105,12 @@ pub fn warnings(stages: &[StageSummary]) -> Vec<String> {
                     found.mean, asked.mean
                 ));
             }
+        }
+        if came_whole(stage) {
+            warn(
+                "most replies came all at once, as through a proxy that buffers, so TTFT includes decoding"
+                    .into(),
+            );
         }
         if stage.output_tokens_from.contains(&TokenSource::Events) {
             warn("with no usage from the server and no tokenizer, events were counted as tokens".into());

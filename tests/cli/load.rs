@@ -172,9 +172,13 @@ fn a_client_that_fell_behind_says_so() {
 #[test]
 fn a_request_that_the_server_took_and_dropped_is_a_failure_and_is_not_sent_again() {
     let sandbox = Sandbox::new();
-    let server = Scripted::start(|number, reply| if number == 0 { reply.hang_up() } else { reply.succeed() });
-    load(&sandbox, &server.url, "--requests 2 --out out").exits(1);
-    assert_eq!(outcomes(&sandbox, "out"), ["cut", "ok"]);
+    let server = Scripted::start(|number, reply| match number {
+        0 => reply.hang_up(),
+        2 => reply.reset(),
+        _ => reply.succeed(),
+    });
+    load(&sandbox, &server.url, "--requests 4 --out out").exits(1);
+    assert_eq!(outcomes(&sandbox, "out"), ["cut", "ok", "cut", "ok"]);
 }
 
 #[test]

@@ -172,3 +172,33 @@ fn one_stalled_stream_neither_hangs_the_run_nor_costs_the_report() {
     let stage = &sandbox.read_json("out/summary.json")["stages"][0];
     assert_eq!((&stage["requests"]["ok"], &stage["failures"]["stall"]["count"]), (&json!(199), &json!(1)));
 }
+
+#[test]
+fn a_failure_keeps_its_class_and_says_what_the_server_said() {
+    let sandbox = Sandbox::new();
+    let server = Scripted::start(|number, reply| match number {
+        0 => reply.status(500).send("and the body never ends").fall_silent(),
+        1 => reply.write("HTTP/1.1 200 OK\r\ncontent-encoding: gzip\r\n\r\n").hang_up(),
+        _ => reply.status(200).send(TOKEN).send("event: error\ndata: the worker died\n\n").end(),
+    });
+    load(&sandbox, &server.url, "--requests 3")
+        .exits(1)
+        .prints("\"http\": 500")
+        .prints("\"malformed\": the reply is compressed")
+        .prints("\"stream_error\": the worker died");
+    assert!(server.seen.lock().unwrap()[0].head.contains("accept-encoding: identity"));
+}
+
+#[test]
+fn a_server_that_refuses_at_once_is_not_flooded() {
+    let (sandbox, server) = (Sandbox::new(), Scripted::start(|_, reply| reply.status(503).end()));
+    load(&sandbox, &server.url, "--duration 300ms").exits(1);
+    assert!(server.seen.lock().unwrap().len() <= 7);
+}
+
+#[test]
+fn replies_that_a_proxy_held_back_are_warned_of() {
+    let server =
+        Scripted::start(|_, reply| reply.pause(30).status(200).send(&TOKEN.repeat(20)).send(DONE).end());
+    load(&Sandbox::new(), &server.url, "--requests 1").succeeds().prints("most replies came all at once");
+}

@@ -6,6 +6,8 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
+use nix::libc::linger;
+use nix::sys::socket::{setsockopt, sockopt};
 use serde_json::{Value, json};
 
 use crate::support::{Outcome, Running, Sandbox};
@@ -123,12 +125,17 @@ impl Reply {
         self.open = false;
     }
 
+    pub fn reset(&mut self) {
+        setsockopt(&self.socket, sockopt::Linger, &linger { l_onoff: 1, l_linger: 0 }).unwrap();
+        self.hang_up();
+    }
+
     /// Says nothing more until the client leaves.
     pub fn fall_silent(&mut self) {
         let _ = self.socket.read(&mut [0]);
     }
 
-    fn write(&mut self, text: &str) -> &mut Self {
+    pub fn write(&mut self, text: &str) -> &mut Self {
         let _ = self.socket.write_all(text.as_bytes());
         self
     }
