@@ -8,12 +8,12 @@ use clap::Args;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::load_shape::Shape;
+use super::load_shape::{Additions, Shape};
 use super::signals;
 use crate::error::{Context, Error, Kind, Result};
 use crate::hub::{self, Hub};
 use crate::load::profile::{self, Placeholders};
-use crate::load::{self, Observing, Options, Placement, Plan, Slo, tokenizer};
+use crate::load::{self, Observing, Options, Placement, Plan, Slo};
 use crate::progress;
 
 const NEW_POD_PATIENCE: Duration = Duration::from_secs(30);
@@ -78,7 +78,7 @@ pub struct Arguments {
 
     /// Run the plan that `pack_load` wrote to this folder
     #[arg(long, hide = true, requires = "out")]
-    #[arg(conflicts_with_all = ["url", "model", "workload", "tokenizer", "error_budget", "seed", "Shape"])]
+    #[arg(conflicts_with_all = ["url", "model", "workload", "tokenizer", "error_budget", "seed", "Shape", "Additions"])]
     packed: Option<PathBuf>,
 
     #[arg(long, hide = true, requires = "packed")]
@@ -93,6 +93,9 @@ pub struct Arguments {
 
     #[command(flatten, next_help_heading = "Shape of the load")]
     shape: Shape,
+
+    #[command(flatten, next_help_heading = "For any load, a workload's too")]
+    additions: Additions,
 }
 
 pub fn run(arguments: Arguments) -> Result<u8> {
@@ -135,13 +138,12 @@ async fn plan(arguments: &Arguments) -> Result<Plan> {
         )?,
         None => arguments.shape.profile()?,
     };
+    arguments.additions.apply(&mut workload)?;
     if let Some(key) = arguments.api_key.as_ref().filter(|key| !key.is_empty()) {
         workload["server"]["api_key"] = json!(key);
     }
     let error_budget = arguments.error_budget.as_deref().map(load::error_budget).transpose()?;
-    let hub = Hub::new(hub::token_from_environment())?;
-    let tokenizer =
-        tokenizer::find(&hub, arguments.tokenizer.as_deref(), &workload, model.as_deref()).await?;
+    let tokenizer = arguments.tokenizer.clone();
     let observing = Observing {
         gpus: arguments.gpus,
         slos: arguments.slo.clone(),
@@ -152,5 +154,5 @@ async fn plan(arguments: &Arguments) -> Result<Plan> {
     };
     let options =
         Options { model, workload, error_budget, seed: arguments.seed, tokenizer, shards: 1, observing };
-    Plan::new(&url.unwrap_or_default(), options)
+    Plan::new(&url.unwrap_or_default(), options, &Hub::new(hub::token_from_environment())?).await
 }

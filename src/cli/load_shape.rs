@@ -1,4 +1,4 @@
-//! The flags of `llmd load` that stand for a workload.
+//! The flags of `llmd load` that stand for a workload, or add to one.
 
 use clap::{Args, ValueEnum, value_parser};
 use serde_json::{Map, Value, json};
@@ -46,14 +46,18 @@ pub struct Shape {
     #[arg(long, value_name = "N", default_value_t = 100, value_parser = value_parser!(u64).range(1..))]
     output_tokens: u64,
 
-    /// Fail a request that takes longer than this [default: 1h]
-    #[arg(long, value_name = "D")]
-    timeout: Option<String>,
-
     /// Replay the arrival times and lengths in this JSON Lines or CSV file
     #[arg(long, value_name = "FILE")]
     #[arg(conflicts_with_all = ["concurrency", "rate", "poisson", "requests", "duration", "input_tokens", "output_tokens"])]
     trace: Option<String>,
+}
+
+/// These beat a profile's own.
+#[derive(Args)]
+pub struct Additions {
+    /// Fail a request that takes longer than this [default: 1h]
+    #[arg(long, value_name = "D")]
+    timeout: Option<String>,
 
     /// First send this many requests that are not recorded
     #[arg(long, value_name = "N")]
@@ -77,35 +81,25 @@ enum Api {
 
 impl Shape {
     pub fn profile(&self) -> Result<Value> {
-        let seconds = |flag: &Option<String>| -> Result<Option<f64>> {
-            Ok(flag.as_deref().map(text::duration).transpose()?.map(|duration| duration.as_secs_f64()))
-        };
+        let duration = self.duration.as_deref().map(text::duration).transpose()?;
         let (kind, concurrency) = match (&self.rate, self.poisson) {
             (None, _) => ("concurrent", Some(self.concurrency.unwrap_or(1))),
             (Some(_), true) => ("poisson", None),
             (Some(_), false) => ("constant", None),
         };
         let by_default = self.duration.is_none().then_some(DEFAULT_REQUESTS.max(concurrency.unwrap_or(0)));
-        let extra_body =
-            self.extra_body.as_deref().map(serde_json::from_str::<Map<String, Value>>).transpose();
         let mut profile = json!({
             "load": {
                 "type": kind,
-                "warmup": self.warmup,
                 "worker_max_concurrency": self.max_in_flight,
-                "request_timeout": seconds(&self.timeout)?,
                 "stages": [{
                     "rate": self.rate,
                     "concurrency_level": concurrency,
                     "num_requests": self.requests.or(by_default),
-                    "duration": seconds(&self.duration)?,
+                    "duration": duration.map(|duration| duration.as_secs_f64()),
                 }],
             },
-            "api": {
-                "type": if self.api == Api::Chat { "chat" } else { "completion" },
-                "headers": self.headers()?,
-                "extra_body": extra_body.context(Kind::Input, "--extra-body must be a JSON object")?,
-            },
+            "api": { "type": if self.api == Api::Chat { "chat" } else { "completion" } },
             "data": { "input_distribution": self.input_tokens, "output_distribution": self.output_tokens },
         });
         if let Some(file) = &self.trace {
@@ -116,14 +110,28 @@ impl Shape {
         }
         Ok(profile)
     }
+}
 
-    fn headers(&self) -> Result<Map<String, Value>> {
-        let entry = |header: &String| {
-            let (name, value) = header.split_once(':')?;
-            Some((name.trim().to_owned(), json!(value.trim())))
-        };
-        // The text is not repeated, since it may be a key.
-        let wrong = || Error::input("a --header has no colon").hint("write it as in 'X-Team: blue'");
-        self.header.iter().map(|header| entry(header).ok_or_else(wrong)).collect()
+impl Additions {
+    pub fn apply(&self, profile: &mut Value) -> Result<()> {
+        if let Some(timeout) = &self.timeout {
+            profile["load"]["request_timeout"] = json!(text::duration(timeout)?.as_secs_f64());
+        }
+        if let Some(warmup) = self.warmup {
+            profile["load"]["warmup"] = json!(warmup);
+        }
+        let fields = self.extra_body.as_deref().map(serde_json::from_str::<Map<String, Value>>).transpose();
+        for (key, value) in
+            fields.context(Kind::Input, "--extra-body must be a JSON object")?.unwrap_or_default()
+        {
+            profile["api"]["extra_body"][key] = value;
+        }
+        for header in &self.header {
+            // The text is not repeated, since it may be a key.
+            let wrong = || Error::input("a --header has no colon").hint("write it as in 'X-Team: blue'");
+            let (name, value) = header.split_once(':').ok_or_else(wrong)?;
+            profile["api"]["headers"][name.trim()] = json!(value.trim());
+        }
+        Ok(())
     }
 }

@@ -3,6 +3,7 @@
 mod cache;
 mod client;
 mod config;
+mod dataset;
 mod folder;
 mod name;
 mod remote;

@@ -22,7 +22,7 @@ pub struct Lengths {
 #[derive(Clone, Debug, PartialEq)]
 enum Shape {
     Normal { mean: f64, std_dev: f64 },
-    LogNormal { mean: f64, std_dev: f64 },
+    LogNormal { mean: f64, std_dev: f64, floor: f64 },
     Poisson { events: Poisson<f64>, scale: f64 },
     Uniform,
 }
@@ -34,6 +34,14 @@ impl Lengths {
 
     pub fn max(&self) -> u64 {
         self.max
+    }
+
+    /// For random data, and for no other kind, inference-perf starts a log-normal curve at `min`.
+    pub fn starting_at_min(mut self) -> Self {
+        if let Shape::LogNormal { floor, .. } = &mut self.shape {
+            *floor = self.min as f64;
+        }
+        self
     }
 
     /// Reads a bare number or a distribution.
@@ -87,7 +95,7 @@ impl Lengths {
                 events: Poisson::new(mean).map_err(|error| wrong(error.to_string()))?,
                 scale: times,
             },
-            "lognormal" => Shape::LogNormal { mean: mean * times, std_dev: std_dev * times },
+            "lognormal" => Shape::LogNormal { mean: mean * times, std_dev: std_dev * times, floor: 0.0 },
             _ => Shape::Normal { mean: mean * times, std_dev: std_dev * times },
         };
         Ok(Some(Self { shape, min: min * scale, max: max * scale }))
@@ -99,9 +107,12 @@ impl Lengths {
             Shape::Uniform => return random.random_range(self.min..=self.max),
             Shape::Poisson { events, scale } => random.sample(events) * scale,
             Shape::Normal { mean, std_dev } => mean + std_dev * random.sample::<f64, _>(StandardNormal),
-            Shape::LogNormal { mean, std_dev } => {
+            Shape::LogNormal { mean, std_dev, floor } => {
+                let mean = (mean - floor).max(f64::EPSILON);
                 let variance = (std_dev / mean).powi(2).ln_1p();
-                mean * (variance.sqrt() * random.sample::<f64, _>(StandardNormal) - variance / 2.0).exp()
+                floor
+                    + mean
+                        * (variance.sqrt() * random.sample::<f64, _>(StandardNormal) - variance / 2.0).exp()
             }
         };
         (sample.round() as u64).clamp(self.min, self.max)
@@ -120,6 +131,18 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_log_normal_curve_that_starts_at_min_piles_nothing_on_it() {
+        let value =
+            json!({ "n": { "type": "lognormal", "min": 900, "max": 9000, "mean": 1000, "std_dev": 100 } });
+        let lengths = Lengths::read(&Fields::root(&value), "n").unwrap().unwrap().starting_at_min();
+        let mut random = StdRng::seed_from_u64(1);
+        let mut samples: Vec<u64> = (0..5000).map(|_| lengths.sample(&mut random)).collect();
+        samples.sort_unstable();
+        // The median is 900 + 100 / sqrt(2).
+        assert!(samples[0] > 900 && (967..=974).contains(&samples[2500]), "{}", samples[2500]);
+    }
 
     #[test]
     fn each_shape_has_the_mean_and_spread_asked_for() {

@@ -38,7 +38,7 @@ pub mod socket;
 mod summary;
 mod table;
 mod tally;
-pub mod tokenizer;
+mod tokenizer;
 mod trend;
 mod verdict;
 mod vocabulary;

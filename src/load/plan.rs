@@ -16,13 +16,14 @@ use super::data::trace::{self, Arrival};
 use super::observing::Observing;
 use super::profile::{self, Placeholders};
 use super::record::{FORMAT, read_json, write_json};
+use super::tokenizer;
 use super::vocabulary::Vocabulary;
 use super::workload::{MAX_SEED, Rate, Stage, Workload};
 use crate::error::{Context, Error, Kind, Result};
+use crate::hub::Hub;
 use crate::tls;
 
 const PLAN_FILE: &str = "plan.json";
-const TOKENIZER_FILE: &str = "tokenizer.json";
 const TRACE_FILE: &str = "trace.csv";
 pub const DEFAULT_ERROR_BUDGET: f64 = 0.01;
 
@@ -33,8 +34,8 @@ pub struct Options {
     pub workload: Value,
     pub error_budget: Option<f64>,
     pub seed: Option<u64>,
-    /// A `tokenizer.json`, or its folder.
-    pub tokenizer: Option<PathBuf>,
+    /// A Hub id, a `tokenizer.json` or its folder, or `none`.
+    pub tokenizer: Option<String>,
     /// How many processes share the load.
     pub shards: u64,
     pub observing: Observing,
@@ -60,7 +61,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn new(url: &str, options: Options) -> Result<Self> {
+    pub async fn new(url: &str, options: Options, hub: &Hub) -> Result<Self> {
         let url = base_url(url)?;
         let placeholders =
             Placeholders { model: options.model, url: Some(url.clone()), ..Default::default() };
@@ -75,15 +76,13 @@ impl Plan {
         if seed > MAX_SEED {
             return Err(Error::input(format!("the seed must be from 0 to {MAX_SEED}")));
         }
-        let tokenizer = match options.tokenizer {
-            Some(path) => Some(tokenizer_file(&path).ok_or_else(|| {
-                Error::input(format!("there is no tokenizer at {}", path.display()))
-                    .hint("name a tokenizer.json or its folder, or leave the tokenizer out")
-            })?),
-            // A profile usually names a model on the Hub here.
-            None => workload.tokenizer.as_ref().and_then(|name| tokenizer_file(Path::new(name))),
-        };
-        let samples = read_samples(&workload, tokenizer.as_deref())?;
+        let profiles_hub = workload.hub_token.clone().map(|token| Hub::new(Some(token))).transpose()?;
+        let hub = profiles_hub.as_ref().unwrap_or(hub);
+        let (named, usual) = (options.tokenizer.as_deref(), workload.tokenizer.as_deref());
+        let tokenizer = tokenizer::find(hub, named, usual, &model).await?;
+        // The section has done its work, and its token is not for the pods.
+        profile["tokenizer"] = Value::Null;
+        let samples = read_samples(hub, &workload, tokenizer.as_deref()).await?;
         let error_budget = options.error_budget.unwrap_or(DEFAULT_ERROR_BUDGET);
         let (shards, observing) = (options.shards, options.observing);
         Ok(Self {
@@ -110,9 +109,9 @@ impl Plan {
             // A bad file is found here, before a pod is started for it.
             Vocabulary::load(Some(path))?;
             fs::read(path)
-                .and_then(|bytes| fs::write(folder.join(TOKENIZER_FILE), bytes))
+                .and_then(|bytes| fs::write(folder.join(tokenizer::FILE), bytes))
                 .context(Kind::Failed, &action)?;
-            self.tokenizer = Some(TOKENIZER_FILE.into());
+            self.tokenizer = Some(tokenizer::FILE.into());
         }
         if !self.trace.is_empty() {
             trace::write(&folder.join(TRACE_FILE), &self.trace).context(Kind::Failed, &action)?;
@@ -168,10 +167,6 @@ fn base_url(text: &str) -> Result<String> {
     Ok(base.filter(|base| !base.ends_with('/')).unwrap_or(url).to_owned())
 }
 
-fn tokenizer_file(path: &Path) -> Option<PathBuf> {
-    [path.join(TOKENIZER_FILE), path.to_owned()].into_iter().find(|file| file.is_file())
-}
-
 /// Also writes the trace's size and mean rate into each stage, which replays all of it.
 fn read_trace(profile: &mut Value) -> Result<Vec<Arrival>> {
     let workload = Workload::parse(profile)?;
@@ -183,10 +178,10 @@ fn read_trace(profile: &mut Value) -> Result<Vec<Arrival>> {
     Ok(arrivals)
 }
 
-fn read_samples(workload: &Workload, tokenizer: Option<&Path>) -> Result<Vec<Sample>> {
+async fn read_samples(hub: &Hub, workload: &Workload, tokenizer: Option<&Path>) -> Result<Vec<Sample>> {
     let Data::ShareGpt(selection) = &workload.data else { return Ok(Vec::new()) };
     let wanted: Option<u64> = workload.stages.iter().map(|stage| stage.requests()).sum();
-    sharegpt::sample(selection, wanted.unwrap_or(u64::MAX), &Vocabulary::load(tokenizer)?)
+    sharegpt::sample(hub, selection, wanted.unwrap_or(u64::MAX), &Vocabulary::load(tokenizer)?).await
 }
 
 /// A shard with no part in a stage would run ahead into the next one.

@@ -48,8 +48,12 @@ impl Lookup<'_> {
             for (path, value) in &self.overrides {
                 self.set(&mut profile, path, value)?;
             }
-            fill(&mut profile, placeholders)?;
-            self.is_checked.then(|| Workload::parse(&profile)).transpose()
+            let filled = fill(&mut profile, placeholders);
+            // Nobody should go and find a data set for a profile that would then be refused.
+            match self.is_checked.then(|| Workload::parse(&profile)) {
+                Some(Err(error)) if !error.message.contains(PLACEHOLDER) => Err(error),
+                checked => filled.and(checked.transpose()),
+            }
         };
         finish().map_err(|error| error.during(origin))?;
         Ok(profile)

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use rand::Rng;
 use rand::rngs::SmallRng;
 use rand::seq::SliceRandom;
 
@@ -28,8 +27,9 @@ pub struct Prompts {
     word_seed: u64,
     /// The profile's, if it has one. It leaves the words alone, or a second run would hit the prefix cache.
     length_seed: u64,
-    /// The order in which shared prefixes take turns.
-    groups: Vec<u64>,
+    /// Shared-prefix prompts come shuffled, as in inference-perf. Groups that took turns would each have
+    /// left a small cache by the time that they came again.
+    order: Vec<u64>,
 }
 
 pub struct Prompt {
@@ -41,11 +41,11 @@ pub struct Prompt {
 impl Prompts {
     pub fn new(plan: &Plan, workload: &Workload, envelope: Envelope) -> Self {
         let length_seed = workload.seed.unwrap_or(plan.seed);
-        let mut groups = match workload.data {
-            Data::SharedPrefix { groups, .. } => (0..groups).collect(),
+        let mut order = match workload.data {
+            Data::SharedPrefix { groups, per_group, .. } => (0..groups * per_group).collect(),
             _ => Vec::new(),
         };
-        groups.shuffle(&mut generator(length_seed, Purpose::Order, 0, 0));
+        order.shuffle(&mut generator(length_seed, Purpose::Order, 0, 0));
         let sizes = workload.stages.iter().map(|stage| stage.requests().unwrap_or(0));
         Self {
             envelope,
@@ -55,7 +55,7 @@ impl Prompts {
             first_samples: sizes.scan(0, |sent, size| Some(std::mem::replace(sent, *sent + size))).collect(),
             word_seed: plan.seed,
             length_seed,
-            groups,
+            order,
         }
     }
 
@@ -93,11 +93,9 @@ impl Prompts {
                 let body = envelope.open(TAG_WORDS, text.len()).words(TAG_WORDS, &mut own).text(text);
                 body.close(overhead + TAG_WORDS + input, *output)
             }
-            Data::SharedPrefix { groups, per_group, prefix, question, output } => {
-                // Each round starts at another group, so that a round-robin balancer cannot fall into step.
-                let round = index / groups;
-                let shift = self.lengths(Purpose::Order, 1, round).random_range(0..*groups);
-                let (group, member) = (self.groups[((index + shift) % groups) as usize], round % per_group);
+            Data::SharedPrefix { per_group, prefix, question, output, .. } => {
+                let number = self.order[index as usize % self.order.len()];
+                let (group, member) = (number / per_group, number % per_group);
                 let prefix = prefix.sample(&mut self.lengths(Purpose::Prefix, group, 0));
                 let input =
                     prefix + question.sample(&mut self.lengths(Purpose::Question, group, member)).max(1);
@@ -116,9 +114,11 @@ impl Prompts {
 mod tests {
     use std::collections::HashSet;
 
+    use futures::executor::block_on;
     use serde_json::{Value, json};
 
     use super::*;
+    use crate::hub::Hub;
     use crate::load::Options;
     use crate::load::vocabulary::Vocabulary;
 
@@ -135,7 +135,7 @@ mod tests {
             shards: 1,
             observing: Default::default(),
         };
-        let plan = Plan::new("http://model", options).unwrap();
+        let plan = block_on(Plan::new("http://model", options, &Hub::new(None).unwrap())).unwrap();
         let prompts = Prompts::new(&plan, &workload, Envelope::new(&workload, "a \"b\"", vocabulary));
         let text = |prompt: Prompt| {
             let body: Value = serde_json::from_slice(&prompt.body).unwrap();
@@ -165,5 +165,12 @@ mod tests {
         let shared = json!({ "num_groups": 3, "num_prompts_per_group": 4, "system_prompt_len": 20 });
         let all = texts(&json!({ "type": "shared_prefix", "shared_prefix": shared }), 1, 0);
         assert_eq!((distinct_starts(&all, 20), distinct_starts(&all, 70)), (3, 12));
+    }
+
+    #[test]
+    fn a_shared_prefix_may_come_again_before_every_other_has_come() {
+        let shared = json!({ "num_groups": 24, "num_prompts_per_group": 4, "system_prompt_len": 20 });
+        let all = texts(&json!({ "type": "shared_prefix", "shared_prefix": shared }), 1, 0);
+        assert!((12..22).contains(&distinct_starts(&all, 20)));
     }
 }

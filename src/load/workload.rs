@@ -18,7 +18,7 @@ pub const MAX_SEED: u64 = (1 << 53) - 1;
 const MAX_REQUESTS: u64 = 1_000_000_000;
 const MAX_STREAMS: u64 = 1_000_000;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Workload {
     pub api: Api,
     pub stages: Vec<Stage>,
@@ -35,6 +35,8 @@ pub struct Workload {
     pub ignore_eos: bool,
     pub model: Option<String>,
     pub tokenizer: Option<String>,
+    /// For fetching the tokenizer.
+    pub hub_token: Option<Secret>,
     /// Fixes lengths and arrival times, but not the words.
     pub seed: Option<u64>,
 }
@@ -103,6 +105,8 @@ impl Workload {
         }
         let data_seed = |kind| root.section("data").section(kind).count("seed", 0..=MAX_SEED);
         let data_seed = data_seed("shared_prefix")?.or(data_seed("conversation_replay")?);
+        // As in inference-perf. A few conversations of random lengths would make no two runs comparable.
+        let usual_seed = (profile["data"]["type"] == "conversation_replay").then_some(42);
         let (stages, trace) = (stages(&load)?, trace::file(&load)?);
         match (stages.first(), &trace) {
             (Some(Stage::Trace(_)), None) => return Err(load.missing("trace.file")),
@@ -125,7 +129,8 @@ impl Workload {
             ignore_eos: server.flag("ignore_eos")?.unwrap_or(true),
             model: server.text("model_name")?,
             tokenizer: tokenizer.text("pretrained_model_name_or_path")?,
-            seed: load.count("base_seed", 0..=MAX_SEED)?.or(data_seed),
+            hub_token: tokenizer.text("token")?.filter(|token| !token.is_empty()).as_deref().map(Secret::new),
+            seed: data_seed.or(load.count("base_seed", 0..=MAX_SEED)?).or(usual_seed),
         })
     }
 }
@@ -142,6 +147,8 @@ const API_REFUSED: &[&str] = &[
     "response_format", "slo_unit", "slo_tpot_header", "slo_ttft_header", "session_id_header_key",
     "session_token_header_key",
 ];
+/// A header whose name ends in one of these is never shown.
+const CREDENTIAL_WORDS: &[&str] = &["authorization", "api-key", "apikey", "token", "secret", "cookie"];
 /// What is measured depends on these.
 const OWN_BODY_FIELDS: &[&str] =
     &["model", "prompt", "messages", "stream", "stream_options", "max_tokens", "max_completion_tokens", "n"];
@@ -222,11 +229,15 @@ fn extra_body(api: &Fields) -> Result<Map<String, Value>> {
 fn headers(api: &Fields, server: &Fields) -> Result<HeaderMap> {
     let mut entries = api.entries("headers")?;
     if let Some(key) = server.text("api_key")?.filter(|key| !key.is_empty()) {
-        entries.push((AUTHORIZATION.to_string(), format!("Bearer {}", Secret::new(key.trim()).expose())));
+        entries.push((AUTHORIZATION.to_string(), format!("Bearer {}", key.trim())));
     }
     let mut headers = HeaderMap::new();
     for (name, value) in entries {
         let action = format!("cannot send the header `{name}`");
+        if CREDENTIAL_WORDS.iter().any(|word| name.to_lowercase().ends_with(word)) {
+            // A server's error may repeat it, with or without the scheme.
+            Secret::new(value.split_once(' ').map_or(&value, |(_, credential)| credential));
+        }
         let value = HeaderValue::try_from(value).context(Kind::Input, &action)?;
         headers.insert(HeaderName::try_from(name).context(Kind::Input, &action)?, value);
     }

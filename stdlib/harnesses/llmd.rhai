@@ -11,16 +11,20 @@ const START_MARGIN_MS = 3000;
 const MARGIN_PER_POD_MS = 300;
 const LEADER_PORT = 7420;
 
+// A fault found here costs no standup. The tokenizer waits, since its token may be in the cluster.
 fn check(stack) {
     profiles::offline(stack);
+    let endpoint = #{ url: "http://not-deployed.invalid", model: stack.model.name };
+    let pods = if in_job(stack) { stack.harness.loadParallelism } else { 1 };
+    check_load(endpoint.url, options(stack, endpoint) + #{ tokenizer: "none", pods: pods });
 }
 
 /// What every request carries, so that the smoke test gets in where the load does.
 fn headers(stack) {
     let profile = profiles::offline(stack);
-    let key = profile.get("server")?.get("api_key");
+    let key = profile.get("server")?.get("api_key") ?? "";
     let headers = profile.get("api")?.get("headers") ?? #{};
-    if key == () { headers } else { #{ Authorization: secret(`Bearer ${key}`) } + headers }
+    if key == "" { headers } else { #{ Authorization: secret(`Bearer ${key}`) } + headers }
 }
 
 fn in_job(stack) {
@@ -63,7 +67,10 @@ private fn options(stack, endpoint) {
     // A model may be served under another name than the Hub's.
     let named = profile.get("tokenizer")?.get("pretrained_model_name_or_path") ?? endpoint.model;
     if named == stack.model.name {
-        profile.tokenizer = #{ pretrained_model_name_or_path: stack.model.huggingfaceId };
+        profile.tokenizer = (profile.get("tokenizer") ?? #{}) + #{ pretrained_model_name_or_path: stack.model.huggingfaceId };
+    }
+    if harness.dataset != "" && profile.get("data")?.get("type") == "shareGPT" {
+        profile.data.path = profile.data.get("path") ?? harness.dataset;
     }
     #{
         model: endpoint.model,

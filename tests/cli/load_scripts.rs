@@ -98,9 +98,7 @@ fn published_profiles_are_accepted_or_refused_by_name() {
         let beyond = ["trace_session_replay", "multimodal:"];
         let outcome =
             sandbox.eval(&format!(r#"workload({path:?}, #{{ model: "m", url: "u", max_model_len: 9 }})"#));
-        if text.contains("RUN_DATASET_DIR") {
-            outcome.exits(2).says("RUN_DATASET_DIR");
-        } else if text.contains("\n  data:") {
+        if text.contains("\n  data:") {
             // One is published with a section indented by mistake.
             outcome.exits(2).says("unknown key `tokenizer.data`");
         } else if beyond.iter().any(|feature| text.contains(feature)) {
@@ -119,7 +117,7 @@ fn shared_prefixes_hit_the_cache_and_random_prompts_do_not() {
         "w.yaml",
         "
 load: { type: concurrent, stages: [{ concurrency_level: 1, num_requests: 6 }] }
-data: { type: shared_prefix, shared_prefix: { num_groups: 2, system_prompt_len: 32, output_len: 2 } }",
+data: { type: shared_prefix, shared_prefix: { num_groups: 2, num_prompts_per_group: 3, system_prompt_len: 32, output_len: 2 } }",
     );
     for (flags, cached) in [("--workload w.yaml", 4 * 32), ("--requests 6 --output-tokens 2", 0)] {
         let summary = load(&sandbox, &url, &format!("{flags} --json")).succeeds().json();

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use crate::load_servers::{DONE, Reply, Scripted, load, records, sim};
 use crate::support::Sandbox;
+use crate::support::hub::{self, MockHub};
 
 fn bodies(server: &Scripted) -> Vec<Value> {
     server.seen.lock().unwrap().iter().map(|seen| seen.body.clone()).collect()
@@ -91,6 +92,24 @@ fn extra_fields_and_headers_are_sent_but_cannot_change_what_is_measured() {
     load(&sandbox, &server.url, r#"--extra-body {"stream":false}"#).exits(2).says("cannot set `stream`");
     load(&sandbox, &server.url, "--extra-body [1]").exits(2).says("must be a JSON object");
     load(&sandbox, &server.url, "--header blue").exits(2).says("has no colon");
+}
+
+#[test]
+fn flags_add_to_a_workload_and_a_key_in_a_header_is_never_shown() {
+    let (sandbox, server) = (Sandbox::new(), Scripted::start(say));
+    let api = "api: { headers: { X-Team: red, X-Kept: a }, extra_body: { top_k: 1, top_p: 1 } }";
+    profile(&sandbox, 1, 1, &format!("{api}\ndata: {{ input_distribution: 4, output_distribution: 1 }}"));
+    load(&sandbox, &server.url, r#"-w w.yaml --warmup 2 --header x-team:blue --extra-body {"top_k":3}"#)
+        .succeeds();
+    let fields: Vec<Value> =
+        bodies(&server).iter().map(|body| json!([body["top_k"], body["top_p"]])).collect();
+    assert_eq!(fields, vec![json!([3, 1]); 3]);
+    let head = server.seen.lock().unwrap()[2].head.clone();
+    assert!(head.contains("x-team: blue") && head.contains("x-kept: a") && !head.contains(": red"), "{head}");
+
+    let server = Scripted::start(|_, reply| reply.status(401).send("wrong key sk-canary").end());
+    load(&sandbox, &server.url, "-w w.yaml --header X-Api-Key:sk-canary --out out").exits(1);
+    assert_eq!(records(&sandbox, "out")[0]["error"], "401 Unauthorized: wrong key ********");
 }
 
 #[test]
@@ -198,8 +217,6 @@ fn sharegpt_is_filtered_tagged_and_packed() {
     let chat = |question: &str| json!({ "conversations": [{ "from": "human", "value": question }, { "from": "gpt", "value": "twelve bytes" }] });
     let all = [chat(&"long ".repeat(99)), json!({ "conversations": [] }), chat("Why \"é\"?")];
     let data = "type: shareGPT, input_distribution: { min: 1, max: 50 }";
-    profile(&sandbox, 2, 2, &format!("data: {{ {data} }}"));
-    load(&sandbox, &server.url, "-w w.yaml").exits(2).says("ShareGPT_V3_unfiltered_cleaned_split.json");
     profile(&sandbox, 2, 2, &format!("data: {{ {data}, path: d }}"));
     sandbox.write("d", format!("{}\n{{\"conv", all[0]));
     load(&sandbox, &server.url, "-w w.yaml").exits(2).says("d, conversation 2");
@@ -212,4 +229,64 @@ fn sharegpt_is_filtered_tagged_and_packed() {
     assert!(prompts(&server).iter().all(|text| text.ends_with(" Why \"é\"?")));
     assert!(bodies(&server).iter().all(|body| body["max_tokens"] == 3));
     assert_eq!(prompts(&server).iter().map(|text| start(text)).collect::<HashSet<_>>().len(), 4);
+}
+
+#[test]
+fn with_no_path_the_start_of_sharegpt_comes_from_the_hub_once() {
+    let (hub, server) = (MockHub::start(), Scripted::start(say));
+    let sandbox = hub.sandbox();
+    profile(&sandbox, 2, 2, "data: { type: shareGPT }");
+    load(&sandbox, &server.url, "-w w.yaml").exits(1).says("cannot fetch ShareGPT").says("`data.path`");
+    let (id, file) =
+        ("datasets/anon8231489123/ShareGPT_Vicuna_unfiltered", "ShareGPT_V3_unfiltered_cleaned_split.json");
+    hub.put(id, file, "<html>Sign in</html>");
+    load(&sandbox, &server.url, "-w w.yaml").exits(1).says("not a JSON array");
+
+    let question = json!({ "from": "human", "value": "Why?" }).to_string();
+    let chat = json!({ "conversations": [question, { "from": "gpt", "value": "So." }] });
+    hub.put(id, file, format!("[{chat}, {{\"conversations\": [{{\"fr")).take_requests();
+    load(&sandbox, &server.url, "-w w.yaml").succeeds();
+    run_packed(&sandbox, &server.url, None);
+    assert_eq!(prompts(&server).iter().filter(|text| text.ends_with(" Why?")).count(), 4);
+    assert_eq!(
+        hub.take_requests().iter().map(|request| request.length).collect::<Vec<_>>(),
+        [Some(64 << 20)]
+    );
+}
+
+#[test]
+fn a_profiles_hub_token_is_used_and_is_not_packed() {
+    let hub = MockHub::start();
+    hub.put("org/model", "config.json", "{}").gate("org/model");
+    let sandbox = hub.sandbox();
+    let tokenizer = format!("tokenizer: {{ token: {} }}", hub::APPROVED_TOKEN);
+    let data = "data: { input_distribution: 4, output_distribution: 1 }";
+    profile(&sandbox, 1, 1, &format!("{tokenizer}\n{data}\nserver: {{ model_name: org/model }}"));
+    let packing = sandbox.eval(r#"pack_load("p", "http://model", #{ workload: "w.yaml" })"#);
+    packing.succeeds().says("org/model has no tokenizer.json");
+    assert!(!sandbox.read("p/plan.json").contains(hub::APPROVED_TOKEN));
+}
+
+#[test]
+fn a_missing_trace_is_found_before_standup_and_a_named_data_set_stands_for_sharegpt() {
+    let sandbox = Sandbox::new();
+    sandbox.write("w.yaml", "load: { type: trace_replay, trace: { file: gone.csv } }");
+    sandbox.run(["plan", "--spec", "cicd/kind", "-w", "w.yaml"]).exits(2).says("cannot read gone.csv");
+    profile(&sandbox, 2, 2, "data: { type: shareGPT }");
+    sandbox.write("d", r#"{"conversations":[{"from":"human","value":"Why?"},{"value":"So."}]}"#);
+    let plan = ["plan", "--spec", "cicd/kind", "-w", "w.yaml", "-x", "d"];
+    sandbox.run(plan).succeeds();
+    sandbox.run([&plan[..], &["-j", "3"]].concat()).exits(2).says("cannot be divided over 3 pods");
+}
+
+#[test]
+fn conversations_have_the_same_lengths_in_each_run() {
+    let (sandbox, server) = (Sandbox::new(), Scripted::start(say));
+    let data = conversations("dynamic_system_prompt_len: { type: uniform }");
+    sandbox.write("w.yaml", format!("load: {{ stages: [{{ rate: 100, num_requests: 4 }}] }}\n{data}"));
+    let lengths = ["a", "b"].map(|dir| {
+        load(&sandbox, &server.url, &format!("-w w.yaml --out {dir}")).succeeds();
+        column(&sandbox, dir, "asked_input_tokens")
+    });
+    assert_eq!(lengths[0], lengths[1]);
 }

@@ -119,7 +119,8 @@ fn random(data: Fields, trace: Option<&Path>) -> Result<Data> {
     if trace.is_some() && data.get("input_distribution").or(data.get("output_distribution")).is_none() {
         return Ok(Data::Traced);
     }
-    let lengths = |key| Lengths::read(&data, key)?.ok_or_else(|| data.missing(key));
+    let lengths =
+        |key| Lengths::read(&data, key)?.map(Lengths::starting_at_min).ok_or_else(|| data.missing(key));
     Ok(Data::Random { input: lengths("input_distribution")?, output: lengths("output_distribution")? })
 }
 
@@ -132,6 +133,12 @@ fn shared_prefix(fields: Fields) -> Result<Data> {
     };
     let groups = count("num_groups", "num_unique_system_prompts")?;
     let per_group = count("num_prompts_per_group", "num_users_per_system_prompt")?;
+    if groups * per_group > MAX_COUNT {
+        let name = fields.name("num_groups");
+        return Err(Error::input(format!(
+            "`{name}` times num_prompts_per_group must be at most {MAX_COUNT}"
+        )));
+    }
     let prefix = Lengths::read(&fields, "system_prompt_len")?.unwrap_or(Lengths::fixed(100));
     let question = lengths("question_len", "question_distribution")?;
     let output = lengths("output_len", "output_distribution")?;

@@ -3,11 +3,18 @@
 use std::io::{BufRead, Read};
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::Selection;
 use crate::error::{Context, Error, Kind, Result};
+use crate::hub::Hub;
 use crate::load::vocabulary::Vocabulary;
 
+/// The file that inference-perf reads.
+const HUB_ID: &str = "anon8231489123/ShareGPT_Vicuna_unfiltered";
+const HUB_FILE: &str = "ShareGPT_V3_unfiltered_cleaned_split.json";
+/// About a tenth of it.
+const HUB_BYTES: u64 = 64 << 20;
 /// Random words ahead of each prompt keep it out of the prefix cache when it is sent again.
 pub const TAG_WORDS: u64 = 4;
 const MAX_SAMPLES: u64 = 20_000;
@@ -27,7 +34,7 @@ pub struct Sample {
 
 #[derive(Deserialize)]
 struct Conversation {
-    conversations: Option<Vec<Message>>,
+    conversations: Option<Vec<Value>>,
 }
 
 #[derive(Deserialize)]
@@ -39,17 +46,24 @@ struct Message {
 }
 
 /// The first `wanted` exchanges that fit, of which there is at least one.
-pub fn sample(selection: &Selection, wanted: u64, vocabulary: &Vocabulary) -> Result<Vec<Sample>> {
-    let path = selection.path.as_ref().ok_or_else(|| {
-        Error::input("`data.type: shareGPT` needs `data.path`").hint(
-            "download ShareGPT_V3_unfiltered_cleaned_split.json from \
-             https://huggingface.co/datasets/anon8231489123/ShareGPT_Vicuna_unfiltered and name it in `data.path`",
-        )
-    })?;
-    let mut reader = super::open(path)?;
+pub async fn sample(
+    hub: &Hub,
+    selection: &Selection,
+    wanted: u64,
+    vocabulary: &Vocabulary,
+) -> Result<Vec<Sample>> {
+    let path = match &selection.path {
+        Some(folder) if folder.is_dir() => folder.join(HUB_FILE),
+        Some(file) => file.clone(),
+        None => hub.dataset_start(HUB_ID, HUB_FILE, HUB_BYTES).await.map_err(|error| {
+            let hint = format!("download {HUB_FILE} from the data set {HUB_ID}, and name it in `data.path`");
+            error.during("cannot fetch ShareGPT").hint(hint)
+        })?,
+    };
+    let mut reader = super::open(&path)?;
     let (mut samples, mut bytes, mut seen) = (Vec::new(), 0, 0);
     while (samples.len() as u64) < wanted.min(MAX_SAMPLES) && bytes < MAX_SAMPLE_BYTES {
-        let next = next(&mut reader)
+        let next = next(&mut reader, selection.path.is_none())
             .map_err(|error| error.during(format!("{}, conversation {}", path.display(), seen + 1)));
         let Some(conversation) = next? else { break };
         seen += 1;
@@ -65,12 +79,12 @@ pub fn sample(selection: &Selection, wanted: u64, vocabulary: &Vocabulary) -> Re
         return Err(Error::input(format!("none of the {seen} conversations in {} can be used", path.display()))
             .hint("each needs `conversations` with a `human` turn and its answer, within the distributions' min and max"));
     }
-    tracing::info!("took {} of the first {seen} conversations in {}", samples.len(), path.display());
+    tracing::debug!("took {} of the first {seen} conversations in {}", samples.len(), path.display());
     Ok(samples)
 }
 
 /// Steps over what stands between objects, which makes a JSON array and JSON Lines the same.
-fn next(reader: &mut impl BufRead) -> Result<Option<Conversation>> {
+fn next(reader: &mut impl BufRead, may_be_cut: bool) -> Result<Option<Conversation>> {
     loop {
         match reader.fill_buf().context(Kind::Input, "cannot read it")?.first() {
             None => return Ok(None),
@@ -81,6 +95,7 @@ fn next(reader: &mut impl BufRead) -> Result<Option<Conversation>> {
     let mut limited = reader.take(MAX_CONVERSATION_BYTES);
     match Conversation::deserialize(&mut serde_json::Deserializer::from_reader(&mut limited)) {
         Err(_) if limited.limit() == 0 => Err(Error::input("it is over the limit of 16 MiB")),
+        Err(error) if error.is_eof() && may_be_cut => Ok(None),
         read => read.map(Some).context(Kind::Input, "not in ShareGPT's format"),
     }
 }
@@ -90,7 +105,12 @@ fn first_exchange(conversation: Conversation, vocabulary: &Vocabulary) -> Option
         let from = message.from.as_deref().unwrap_or_default().trim();
         from.eq_ignore_ascii_case("human") || from.eq_ignore_ascii_case("user")
     };
-    let messages = conversation.conversations?;
+    // Some of the published messages are strings that hold their JSON.
+    let read = |message: Value| match message {
+        Value::String(json) => serde_json::from_str(&json).ok(),
+        message => serde_json::from_value(message).ok(),
+    };
+    let messages: Vec<Message> = conversation.conversations?.into_iter().map_while(read).collect();
     let pair = messages.windows(2).find(|pair| is_user(&pair[0]) && !is_user(&pair[1]))?;
     let [question, answer] = [&pair[0], &pair[1]].map(|message| message.value.as_deref().map(str::trim));
     let (question, answer) = (format!(" {}", question.filter(|text| !text.is_empty())?), answer?);

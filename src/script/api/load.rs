@@ -7,8 +7,7 @@ use serde_json::Value;
 
 use super::hub::{TOKEN_OPTION, hub};
 use crate::error::{Context, Kind, Result};
-use crate::load::profile::{self, Placeholders};
-use crate::load::{self, Observing, Options, Placement, Plan, Restart, Slo, Summary, tokenizer};
+use crate::load::{self, Observing, Options, Placement, Plan, Restart, Slo, Summary};
 use crate::script::primitive::{Api, Call, Outcome};
 use crate::script::value::data;
 
@@ -16,6 +15,8 @@ const DEFAULT_WORKLOAD: &str = "sanity_random";
 
 pub(super) const BUDGET_OPTION: (&str, &str) =
     ("error_budget", "The share of requests that may fail, as 0.05 or \"5%\". Default: 1%.");
+
+const PODS_OPTION: (&str, &str) = ("pods", "How many pods share the load. Default: 1.");
 
 const PLAN_OPTIONS: &[(&str, &str)] = &[
     ("model", "The model to ask for. Default: the workload's `server.model_name`."),
@@ -57,7 +58,7 @@ pub fn declare(api: &mut Api) {
     api.declare("pack_load(folder, url)", "Writes all that `llmd load --packed FOLDER` needs in a bare pod.")
         .options(PLAN_OPTIONS)
         .options(JUDGING_OPTIONS)
-        .option("pods", "How many pods share the load. Default: 1.")
+        .options(&[PODS_OPTION])
         .example(r#"pack_load("packed", "http://127.0.0.1:8000", #{ model: "sim", pods: 2 })"#)
         .bind(|call: &Call, folder: PathBuf, url: String| {
             let plan = plan(call, &url, count(call, "pods")?.unwrap_or(1))?;
@@ -66,6 +67,16 @@ pub fn declare(api: &mut Api) {
             }
             Ok(())
         });
+
+    api.declare(
+        "check_load(url)",
+        "Throws what `pack_load` would: for a missing trace or data set, or too many pods.",
+    )
+    .options(PLAN_OPTIONS)
+    .options(JUDGING_OPTIONS)
+    .options(&[PODS_OPTION])
+    .example(r#"check_load("http://127.0.0.1:8000", #{ model: "sim", pods: 2 })"#)
+    .bind(|call: &Call, url: String| Ok(plan(call, &url, count(call, "pods")?.unwrap_or(1)).map(drop)?));
 
     api.declare(
         "merge_load(shard_dirs, out_dir)",
@@ -124,17 +135,8 @@ fn run(call: &Call, url: String) -> Outcome<Option<Value>> {
 }
 
 fn plan(call: &Call, url: &str, shards: u64) -> Result<Plan> {
-    let (model, named): (Option<String>, Option<String>) = (call.option("model")?, call.option("tokenizer")?);
-    let placeholders = Placeholders { model: model.clone(), url: Some(url.into()), ..Default::default() };
-    let workload =
-        profile::resolve(call.option("workload")?.unwrap_or_else(|| DEFAULT_WORKLOAD.into()), &placeholders)?;
     let options = Options {
-        tokenizer: call.block_on(tokenizer::find(
-            &hub(call)?,
-            named.as_deref(),
-            &workload,
-            model.as_deref(),
-        ))?,
+        tokenizer: call.option("tokenizer")?,
         error_budget: error_budget(call)?,
         seed: count(call, "seed")?,
         observing: Observing {
@@ -142,11 +144,11 @@ fn plan(call: &Call, url: &str, shards: u64) -> Result<Plan> {
             stop_early: call.option("stop_early")?.unwrap_or(false),
             ..judging(call)?
         },
-        model,
-        workload,
+        model: call.option("model")?,
+        workload: call.option("workload")?.unwrap_or_else(|| DEFAULT_WORKLOAD.into()),
         shards,
     };
-    Plan::new(url, options)
+    call.block_on(Plan::new(url, options, &hub(call)?))
 }
 
 pub(super) fn error_budget(call: &Call) -> Result<Option<f64>> {
