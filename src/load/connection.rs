@@ -28,12 +28,14 @@ pub struct Connection {
     protocol: Option<Box<Protocol>>,
     relay: Relay,
     pub wire: Rc<Wire>,
+    /// It has carried a reply.
+    pub is_used: bool,
 }
 
 impl Connection {
     pub async fn new(transport: Box<dyn Transport>, wire: Rc<Wire>) -> io::Result<Self> {
         let (sender, protocol) = http1::handshake(TokioIo::new(transport)).await.map_err(io::Error::other)?;
-        Ok(Self { sender, protocol: Some(Box::new(protocol)), relay: Relay::new(), wire })
+        Ok(Self { sender, protocol: Some(Box::new(protocol)), relay: Relay::new(), wire, is_used: false })
     }
 
     pub fn arrival(&self) -> Arrival {

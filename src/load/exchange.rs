@@ -46,6 +46,8 @@ pub struct Client {
     pub limits: Limits,
     /// Each with when it was last in use. The last is taken first.
     pub idle: RefCell<Vec<(Connection, Instant)>>,
+    /// The server has been seen to answer twice on one connection.
+    pub keeps_alive: Cell<bool>,
     /// The start of the run.
     pub epoch: Instant,
     pub pulse: Pulse,
@@ -194,11 +196,19 @@ impl Exchange<'_> {
             let scheduled = self.client.epoch + Duration::from_micros(self.record.scheduled_us);
             self.client.outlook.borrow_mut().sent(self.record.index, scheduled, sent);
             match connection.send(request).await {
-                Ok(response) => return Ok((connection, sent, response)),
+                Ok(response) => {
+                    self.client.keeps_alive.update(|seen| seen || connection.is_used);
+                    connection.is_used = true;
+                    return Ok((connection, sent, response));
+                }
                 Err(error) if error.is_parse() => return Err(Failure::caused_by(Outcome::Malformed, &error)),
                 Err(error) => {
+                    // Some servers close after each reply without saying so, which resets a request just behind.
+                    let was_spent = connection.is_used && !self.client.keeps_alive.get();
                     let may_be_stale = sent.elapsed() < STALE_WITHIN
-                        && idle.is_some_and(|idle| idle >= SHORTEST_KEEP_ALIVE || !is_aborted(&error));
+                        && idle.is_some_and(|idle| {
+                            idle >= SHORTEST_KEEP_ALIVE || was_spent || !is_aborted(&error)
+                        });
                     if !(may_be_stale
                         && (error.is_canceled() || connection.wire.is_reset_within(STALE_WITHIN).await))
                     {

@@ -122,6 +122,7 @@ fn conduct(plan: &Plan, placement: Placement, stop: &watch::Sender<bool>, caller
         endpoint,
         limits,
         idle: Default::default(),
+        keeps_alive: false.into(),
         pulse: Default::default(),
         activity: recorder.activity.clone(),
         outlook: outlook.clone(),

@@ -150,6 +150,16 @@ fn a_connection_that_the_server_closed_while_idle_is_no_failure() {
 }
 
 #[test]
+fn a_server_that_closes_after_each_reply_without_a_word_is_asked_again() {
+    let server = Scripted::start(|_, reply| {
+        reply.succeed();
+        reply.pause(50).hang_up();
+    });
+    load(&Sandbox::new(), &server.url, "--requests 3").succeeds().prints("3 of 3");
+    assert_eq!(server.seen.lock().unwrap().len(), 3);
+}
+
+#[test]
 fn a_client_that_fell_behind_says_so() {
     static STREAMING: Barrier = Barrier::new(2);
     let server = Scripted::start(|_, reply| {
@@ -174,11 +184,11 @@ fn a_request_that_the_server_took_and_dropped_is_a_failure_and_is_not_sent_again
     let sandbox = Sandbox::new();
     let server = Scripted::start(|number, reply| match number {
         0 => reply.hang_up(),
-        2 => reply.reset(),
+        3 => reply.reset(),
         _ => reply.succeed(),
     });
-    load(&sandbox, &server.url, "--requests 4 --out out").exits(1);
-    assert_eq!(outcomes(&sandbox, "out"), ["cut", "ok", "cut", "ok"]);
+    load(&sandbox, &server.url, "--requests 5 --out out").exits(1);
+    assert_eq!(outcomes(&sandbox, "out"), ["cut", "ok", "ok", "cut", "ok"]);
 }
 
 #[test]
@@ -212,7 +222,8 @@ fn without_usage_the_tokenizer_counts_and_without_either_events_do() {
     let vocabulary: serde_json::Map<String, Value> =
         words.zip(0..).map(|(word, id)| (word, json!(id))).collect();
     let tokenizer = json!({
-        "version": "1.0", "added_tokens": [], "normalizer": null, "post_processor": null, "decoder": null,
+        "version": "1.0", "added_tokens": [], "post_processor": null, "decoder": null,
+        "normalizer": { "type": "Replace", "pattern": { "Regex": " {2,}" }, "content": " " },
         "pre_tokenizer": { "type": "Metaspace", "replacement": "▁", "prepend_scheme": "always", "split": true },
         "model": { "type": "WordLevel", "unk_token": "?", "vocab": vocabulary },
     });

@@ -177,6 +177,8 @@ fn a_trace_gives_times_and_lengths_in_any_of_its_spellings() {
         "\u{feff}{\"time_s\":0,\"input_tokens\":7,\"output_tokens\":2}\r\n\r\n\
          {\"time_s\":0.06,\"prompt_tokens\":9,\"completion_tokens\":4}\r\n",
         "TIMESTAMP,ContextTokens,GeneratedTokens\n2023-11-16 18:15:46.6805900,7,2\n2023-11-16 18:15:46.7405900,9,4\n",
+        "time_ms,prompt,input_len,output_len\r\n0,\"Well, \"\"a\"\"\nb\",7,2\r\n,,,\r\n60,c,9,4\r\n",
+        "time_ms\tinput_len\toutput_len\n0\t7\t2\n60\t9\t4\n",
     ];
     for (number, trace) in traces.iter().enumerate() {
         let out = format!("out{number}");
@@ -190,7 +192,7 @@ fn a_trace_gives_times_and_lengths_in_any_of_its_spellings() {
     }
     sandbox.write("w.yaml", "load: { type: trace_replay, trace: { file: t } }\ndata: { trace: { file: t } }");
     run_packed(&sandbox, &server.url, Some("t"));
-    assert_eq!(prompts(&server).iter().map(|text| words(text)).collect::<Vec<_>>(), [7, 9].repeat(4));
+    assert_eq!(prompts(&server).iter().map(|text| words(text)).collect::<Vec<_>>(), [7, 9].repeat(6));
 }
 
 #[test]
@@ -206,6 +208,8 @@ fn a_wrong_trace_is_refused_with_its_line() {
         sandbox.write("t", format!("{good}\n{}", good.replace(right, wrong)));
         load(&sandbox, &server.url, "--trace t").exits(2).says("t, line 2").says(message);
     }
+    sandbox.write("t", "time_s;input_len;output_len\n0;7;2\n0,5;7;2");
+    load(&sandbox, &server.url, "--trace t").exits(2).says("t, row 3").says("not a time");
     sandbox.write("t", "\n");
     load(&sandbox, &server.url, "--trace t").exits(2).says("has no requests");
     assert!(bodies(&server).is_empty());

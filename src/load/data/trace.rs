@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
+use csv::StringRecord;
 use jiff::civil::DateTime;
 use jiff::{Timestamp, tz::Offset};
 use serde_json::{Map, Value};
@@ -65,25 +66,18 @@ pub fn file(section: &Fields) -> Result<Option<PathBuf>> {
 /// The arrivals in order of time, of which there is at least one.
 pub fn read(path: &Path) -> Result<Vec<Arrival>> {
     let mut reader = super::open(path)?;
-    let (mut arrivals, mut columns, mut line) = (Vec::new(), None, String::new());
-    for number in 1.. {
-        let place = |error: Error| error.during(format!("{}, line {number}", path.display()));
-        line.clear();
-        let length = reader.by_ref().take(MAX_LINE_BYTES).read_line(&mut line);
-        match length.context(Kind::Input, "cannot read it").map_err(place)? as u64 {
-            0 => break,
-            MAX_LINE_BYTES => return Err(place(Error::input("the line is over the limit of 1 MiB"))),
-            _ if line.trim().is_empty() => continue,
-            _ => {}
+    let start = reader.fill_buf().context(Kind::Input, format_args!("cannot read {}", path.display()))?;
+    let (unit, rows): (_, Box<dyn Iterator<Item = _>>) = match csv_delimiter(start) {
+        Some(delimiter) => ("row", Box::new(csv_rows(reader, delimiter))),
+        None => ("line", Box::new(json_rows(reader))),
+    };
+    let mut arrivals = Vec::new();
+    for (number, row) in rows {
+        if arrivals.len() == MAX_ARRIVALS {
+            return Err(Error::input(format!("a trace may have {MAX_ARRIVALS} requests at most")));
         }
-        let is_csv = line.contains(',') && !line.trim_start().starts_with(['{', '[', '#', '/']);
-        if arrivals.is_empty() && columns.is_none() && is_csv {
-            columns = Some(cells(&line).collect::<Vec<_>>());
-        } else if arrivals.len() == MAX_ARRIVALS {
-            return Err(place(Error::input(format!("a trace may have {MAX_ARRIVALS} requests at most"))));
-        } else {
-            arrivals.push(row(&line, columns.as_deref()).and_then(|row| arrival(&row)).map_err(place)?);
-        }
+        let place = |error: Error| error.during(format!("{}, {unit} {number}", path.display()));
+        arrivals.push(row.and_then(|row| arrival(&row)).map_err(place)?);
     }
     arrivals.sort_by_key(|arrival| arrival.at_us);
     let (Some(&first), Some(last)) = (arrivals.first(), arrivals.last()) else {
@@ -106,23 +100,55 @@ pub fn write(path: &Path, arrivals: &[Arrival]) -> io::Result<()> {
     file.flush()
 }
 
-fn cells(line: &str) -> impl Iterator<Item = String> {
-    line.split(',').map(|cell| cell.trim().trim_matches('"').to_owned())
+fn csv_delimiter(start: &[u8]) -> Option<u8> {
+    let header = start.trim_ascii_start().split(|byte| *byte == b'\n').next()?;
+    let delimiter = header.iter().copied().find(|byte| b",;\t".contains(byte));
+    delimiter.filter(|_| !matches!(header, [b'{' | b'[' | b'#' | b'/', ..]))
 }
 
-fn row(line: &str, columns: Option<&[String]>) -> Result<Row> {
-    let Some(columns) = columns else {
-        return serde_json::from_str(line.trim()).map_err(|error| {
+/// Each with its number, of which the header's is 1.
+fn csv_rows(file: impl Read, delimiter: u8) -> impl Iterator<Item = (u64, Result<Row>)> {
+    let mut builder = csv::ReaderBuilder::new();
+    builder.delimiter(delimiter).has_headers(false).flexible(true).trim(csv::Trim::All);
+    let is_blank = |cells: &StringRecord| cells.iter().all(str::is_empty);
+    let records = (1..).zip(builder.from_reader(file).into_records());
+    let mut header: Option<StringRecord> = None;
+    records.filter_map(move |(number, record)| {
+        let row = match (record.context(Kind::Input, "cannot read it"), &header) {
+            (Err(error), _) => Err(error),
+            (Ok(cells), _) if is_blank(&cells) => return None,
+            (Ok(cells), None) => {
+                header = Some(cells);
+                return None;
+            }
+            (Ok(cells), Some(names)) if cells.len() != names.len() => {
+                Err(Error::input(format!("{} cells under a header of {}", cells.len(), names.len())))
+            }
+            (Ok(cells), Some(names)) => {
+                Ok(names.iter().map(String::from).zip(cells.iter().map(Value::from)).collect())
+            }
+        };
+        Some((number, row))
+    })
+}
+
+fn json_rows(mut file: impl BufRead) -> impl Iterator<Item = (u64, Result<Row>)> {
+    let lines = std::iter::from_fn(move || {
+        let mut line = String::new();
+        match file.by_ref().take(MAX_LINE_BYTES).read_line(&mut line).map(|length| length as u64) {
+            Ok(0) => None,
+            Ok(MAX_LINE_BYTES) => Some(Err(Error::input("the line is over the limit of 1 MiB"))),
+            read => Some(read.map(|_| line).context(Kind::Input, "cannot read it")),
+        }
+    });
+    let parse = |line: String| {
+        serde_json::from_str(line.trim()).map_err(|error| {
             Error::input(format!("not a JSON object, at column {}", error.column()))
                 .hint("a trace has one JSON object on each line, or is CSV with a header")
-        });
+        })
     };
-    match cells(line).count() {
-        count if count == columns.len() => {
-            Ok(columns.iter().cloned().zip(cells(line).map(Value::from)).collect())
-        }
-        count => Err(Error::input(format!("{count} cells under a header of {}", columns.len()))),
-    }
+    let filled = (1..).zip(lines).filter(|(_, line)| !line.as_ref().is_ok_and(|line| line.trim().is_empty()));
+    filled.map(move |(number, line)| (number, line.and_then(parse)))
 }
 
 fn arrival(row: &Row) -> Result<Arrival> {
