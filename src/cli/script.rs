@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use clap::CommandFactory;
+use clap::error::ErrorKind;
 
 use super::{Cli, signals};
 use crate::error::{Context, Error, Kind, Result};
@@ -14,21 +15,16 @@ use crate::{progress, repl};
 /// Moves the command in front of any flags, so that flags mean the same on either side of it.
 pub fn command_first(mut arguments: Vec<OsString>) -> Vec<OsString> {
     let cli = Cli::command();
-    let takes_value = |word: &str| {
-        cli.get_arguments().filter(|argument| argument.get_action().takes_values()).any(|argument| {
-            let mut longs =
-                argument.get_long().into_iter().chain(argument.get_all_aliases().unwrap_or_default());
-            longs.any(|long| word == format!("--{long}"))
-                || argument.get_short().is_some_and(|c| word == format!("-{c}"))
-        })
+    let without_variables = || cli.clone().mut_args(|flag| flag.env(None));
+    // Not so if it is the value of the flag before it, or follows a script.
+    let is_command = |index: &usize| {
+        cli.find_subcommand(&arguments[*index]).is_some()
+            && match without_variables().try_get_matches_from(&arguments[..*index]) {
+                Ok(before) => !before.contains_id("script"),
+                Err(error) => error.kind() != ErrorKind::InvalidValue,
+            }
     };
-    let mut index = 1;
-    while let Some(flag) =
-        arguments.get(index).and_then(|word| word.to_str()).filter(|word| word.starts_with('-'))
-    {
-        index += 1 + usize::from(takes_value(flag));
-    }
-    if arguments.get(index).is_some_and(|word| cli.find_subcommand(word).is_some()) {
+    if let Some(index) = (1..arguments.len()).find(is_command) {
         arguments[1..=index].rotate_right(1);
     }
     arguments
