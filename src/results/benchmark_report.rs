@@ -39,6 +39,8 @@ pub fn write(dir: &Path, facts: &Facts) -> Result<()> {
     let path = dir.join("summary.json");
     let summary: Value = serde_json::from_str(&text::read(&path)?).context(Kind::Failed, path.display())?;
     let experiment = Uuid::new_v4();
+    let mut profile = facts.profile.clone();
+    mask_credentials(&mut profile);
     for (index, stage) in summary["stages"].as_array().into_iter().flatten().enumerate() {
         let mut report = json!({
             "version": "0.2",
@@ -52,7 +54,7 @@ pub fn write(dir: &Path, facts: &Facts) -> Result<()> {
             },
             "scenario": {
                 "stack": facts.engines.iter().map(|engine| component(engine, &summary["model"])).collect::<Value>(),
-                "load": load(&summary, stage, index, &facts.profile),
+                "load": load(&summary, stage, index, &profile),
             },
             "results": { "request_performance": { "aggregate": aggregate(stage) } },
         });
@@ -63,13 +65,14 @@ pub fn write(dir: &Path, facts: &Facts) -> Result<()> {
     Ok(())
 }
 
-fn time(summary: &Value, stage: &Value) -> Option<Value> {
-    let started: Timestamp = summary["started"].as_str()?.parse().ok()?;
-    let at =
-        |key: &str| started.checked_add(SignedDuration::try_from_secs_f64(stage[key].as_f64()?).ok()?).ok();
-    Some(
-        json!({ "start": at("start_s")?, "end": at("end_s")?, "duration": format!("PT{}S", stage["duration_s"].as_f64()?) }),
-    )
+/// Other tools say how long a stage took, and not when.
+fn time(summary: &Value, stage: &Value) -> Value {
+    let at = |key: &str| {
+        let started: Timestamp = summary["started"].as_str()?.parse().ok()?;
+        started.checked_add(SignedDuration::try_from_secs_f64(stage[key].as_f64()?).ok()?).ok()
+    };
+    let duration = stage["duration_s"].as_f64().map(|seconds| format!("PT{seconds}S"));
+    json!({ "start": at("start_s"), "end": at("end_s"), "duration": duration })
 }
 
 fn component(engine: &Engine, model: &Value) -> Value {
@@ -88,24 +91,21 @@ fn component(engine: &Engine, model: &Value) -> Value {
 }
 
 fn load(summary: &Value, stage: &Value, index: usize, profile: &Value) -> Value {
-    let length = |asked: &str, found: &str| {
-        let lengths =
-            [&stage[asked], &stage[found]].into_iter().find(|lengths| lengths["mean"].is_number())?;
-        let whole =
-            |key: &str| lengths[key].as_f64().map(|length| length as u64).filter(|length| *length > 0);
-        let is_fixed = whole("min").is_some() && whole("min") == whole("max");
-        let distribution = if is_fixed { "fixed" } else { "other" };
-        Some(
-            json!({ "distribution": distribution, "value": lengths["mean"], "min": whole("min"), "max": whole("max") }),
-        )
-    };
-    // The schema demands an input length, even of a stage in which nothing succeeded.
-    let Some(input) = length("asked_input_tokens", "input_tokens") else { return Value::Null };
-    let source = match profile["data"]["type"].as_str().or(profile["dataset-name"].as_str()) {
+    let data = &profile["data"];
+    let source = match data["type"].as_str().or(profile["dataset-name"].as_str()) {
         Some("shareGPT" | "sharegpt") => "sampled",
         Some("random" | "synthetic" | "shared_prefix" | "conversation_replay") => "random",
         _ => "unknown",
     };
+    let length = |side: &str| {
+        let is_drawn = matches!(data["type"].as_str(), Some("random" | "synthetic"));
+        declared_length(&data[format!("{side}_distribution")])
+            .filter(|_| is_drawn)
+            .or_else(|| measured_length(&stage[format!("asked_{side}_tokens")]))
+            .or_else(|| measured_length(&stage[format!("{side}_tokens")]))
+    };
+    // The schema demands an input length, even of a stage in which nothing succeeded.
+    let Some(input) = length("input") else { return Value::Null };
     let standardized = json!({
         "tool": summary["harness"].as_str().unwrap_or("llmd"),
         "tool_version": summary["harness_version"].as_str().unwrap_or("unknown"),
@@ -113,11 +113,56 @@ fn load(summary: &Value, stage: &Value, index: usize, profile: &Value) -> Value 
         "source": source,
         "stage": index,
         "input_seq_len": input,
-        "output_seq_len": length("asked_output_tokens", "output_tokens"),
+        "output_seq_len": length("output"),
+        "prefix": prefix(data),
         "rate_qps": stage["load"]["rate"].as_f64().filter(|rate| *rate > 0.0),
         "concurrency": stage["load"]["concurrency"],
     });
     json!({ "metadata": { "cfg_id": digest(profile.clone()) }, "standardized": standardized, "native": { "config": profile } })
+}
+
+/// A length as an inference-perf profile writes it.
+fn declared_length(written: &Value) -> Option<Value> {
+    if written.is_number() {
+        return Some(json!({ "distribution": "fixed", "value": written }));
+    }
+    let mean = written["mean"].as_f64()?;
+    let distribution = match written["type"].as_str().unwrap_or("normal") {
+        "normal" if written["min"].is_number() && written["min"] == written["max"] => {
+            return declared_length(&written["min"]);
+        }
+        "normal" => "gaussian",
+        "fixed" => "fixed",
+        // The mean of the other shapes need not be the one written.
+        _ => return None,
+    };
+    Some(json!({
+        "distribution": distribution,
+        "value": mean,
+        "std_dev": written["std_dev"].as_f64().or(written["std"].as_f64()),
+        "min": whole(&written["min"]),
+        "max": whole(&written["max"]),
+    }))
+}
+
+fn measured_length(lengths: &Value) -> Option<Value> {
+    let (min, max) = (whole(&lengths["min"]), whole(&lengths["max"]));
+    let distribution = if min.is_some() && min == max { "fixed" } else { "other" };
+    Some(json!({ "distribution": distribution, "value": lengths["mean"].as_f64()?, "min": min, "max": max }))
+}
+
+fn prefix(data: &Value) -> Option<Value> {
+    let written = data.get("shared_prefix").filter(|_| data["type"] == "shared_prefix")?;
+    Some(json!({
+        "prefix_len": declared_length(&written["system_prompt_len"])?,
+        "num_groups": whole(&written["num_groups"])?,
+        "num_users_per_group": whole(&written["num_prompts_per_group"])?,
+        "num_prefixes": 1,
+    }))
+}
+
+fn whole(number: &Value) -> Option<u64> {
+    number.as_f64().map(|number| number as u64).filter(|number| *number > 0)
 }
 
 fn aggregate(stage: &Value) -> Value {
@@ -156,6 +201,16 @@ fn aggregate(stage: &Value) -> Value {
 fn digest(mut value: Value) -> String {
     value.sort_all_objects();
     format!("{:x}", Sha256::digest(value.to_string()))
+}
+
+/// Reports are published, and only the tool knows which of its headers are keys.
+fn mask_credentials(profile: &mut Value) {
+    for (key, value) in profile.as_object_mut().into_iter().flatten() {
+        match key.as_str() {
+            "api_key" | "api-key" | "header" | "headers" => *value = secret::MASK.into(),
+            _ => mask_credentials(value),
+        }
+    }
 }
 
 fn drop_nulls(value: &mut Value) {
