@@ -9,6 +9,10 @@ fn of(stack, endpoint) {
 /// The same, for a harness that will find the data set at another path.
 fn of(stack, endpoint, dataset) {
     let harness = stack.harness;
+    // A folder fills the placeholder for the folder, and leaves that for the file empty.
+    if dataset != () && path_exists(`${harness.dataset}/.`) && !dataset.ends_with("/") {
+        dataset += "/";
+    }
     let options = #{
         model: endpoint.model,
         url: endpoint.url,

@@ -145,14 +145,15 @@ fn fill(value: &mut Value, with: &Placeholders) -> Result<()> {
 }
 
 fn filled(text: &str, with: &Placeholders) -> Result<Value> {
-    let dataset = with.dataset.as_deref();
+    let dataset = with.dataset.as_deref().map(Path::to_string_lossy);
+    let dataset = dataset.as_deref().map(|path| path.rsplit_once('/').unwrap_or((".", path)));
     let values: [(&str, Option<Value>); 6] = [
         ("DEPLOY_CURRENT_MODEL", with.model.clone().map(Value::from)),
         ("DEPLOY_CURRENT_TOKENIZER", with.model.clone().map(Value::from)),
         ("HARNESS_STACK_ENDPOINT_URL", with.url.clone().map(Value::from)),
         ("DEPLOY_CURRENT_MAX_MODEL_LEN", with.max_model_len.map(Value::from)),
-        ("RUN_DATASET_DIR", dataset.and_then(Path::parent).map(|folder| folder.to_string_lossy().into())),
-        ("RUN_DATASET_FILE", dataset.and_then(Path::file_name).map(|name| name.to_string_lossy().into())),
+        ("RUN_DATASET_DIR", dataset.map(|(folder, _)| folder.into())),
+        ("RUN_DATASET_FILE", dataset.map(|(_, file)| file.into())),
     ];
     let mut text = text.to_owned();
     for (name, value) in values.into_iter().filter_map(|(name, value)| Some((name, value?))) {

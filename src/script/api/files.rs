@@ -64,7 +64,10 @@ pub fn declare(api: &mut Api) {
 
     api.declare("path_exists(path)", "Whether there is a file or folder at the path.")
         .example(r#"path_exists("stdlib")"#)
-        .bind(|_: &Call, path: PathBuf| Ok(path.try_exists().context(Kind::Failed, path.display())?));
+        .bind(|_: &Call, path: PathBuf| match path.try_exists() {
+            Err(error) if error.kind() == std::io::ErrorKind::NotADirectory => Ok(false),
+            found => Ok(found.context(Kind::Failed, path.display())?),
+        });
 
     api.declare("absolute_path(path)", "The path as it reads from any folder.")
         .example(r#"absolute_path("specs")"#)
