@@ -14,6 +14,7 @@ baseline:
   threshold: 0.05       # how much worse a figure may get
 control:
   ignoreFailedValidation: false     # true: stand up though the model is judged not to fit, or not readable
+  podRestartBudget: 0               # how many crashing pods a standup may replace before it fails
 extra: {}               # your own keys, for your own scripts
 
 model:
@@ -92,15 +93,16 @@ standalone:
     # Ready is noticed within a second, and a server that is only busy stays in service.
     # The startup probe never gives up before deployTimeout. Liveness with no path is a TCP check.
     probes:
-      startup: { path: /health, initialDelaySeconds: 0, periodSeconds: 1, timeoutSeconds: 5, failureThreshold: 1800 }
-      readiness: { path: /health, initialDelaySeconds: 0, periodSeconds: 1, timeoutSeconds: 5, failureThreshold: 30 }
-      liveness: { path: "", initialDelaySeconds: 0, periodSeconds: 10, timeoutSeconds: 5, failureThreshold: 6 }
+      startup: { path: /health, port: ~, initialDelaySeconds: 0, periodSeconds: 1, timeoutSeconds: 5, failureThreshold: 1800 }
+      readiness: { path: /health, port: ~, initialDelaySeconds: 0, periodSeconds: 1, timeoutSeconds: 5, failureThreshold: 30 }
+      liveness: { path: "", port: ~, initialDelaySeconds: 0, periodSeconds: 10, timeoutSeconds: 5, failureThreshold: 6 }
     monitoring:
       podmonitor:
         enabled: true               # monitoring.podmonitor.enabled must be on too
-        portName: metrics
+        portName: ${monitoring.podmonitor.portName}
         path: ${monitoring.metricsPath}
         interval: ${monitoring.scrapeInterval}
+        scrapeTimeout: ""
         labels: {}
         annotations: {}
         relabelings: []
@@ -112,6 +114,10 @@ standalone:
     schedulerName: ""
     nodeSelector: {}
     tolerations: []
+    hostIPC: false
+    hostPID: false
+    podSecurityContext: {}
+    enableServiceLinks: false       # a Service called vllm would set VLLM_PORT, which vLLM reads as its own
     extraEnvVars: []
     additionalVolumes: []
     additionalVolumeMounts: []
@@ -139,7 +145,8 @@ standalone:
       modelCommand: custom          # imageDefault runs the image's entry point with `args`
       args: []
       enablePrefixCaching: ${vllmCommon.flags.enablePrefixCaching}
-      loadFormat: auto
+      loadFormat: ${vllmCommon.loadFormat}
+      httpTimeoutKeepAlive: 120     # vLLM's own 5 s would close connections that a proxy is about to reuse
       modelLoaderExtraConfig: "{}"
       workerMultiprocMethod: spawn
       loggingLevel: INFO
@@ -160,41 +167,47 @@ modelservice:
   values: {}                        # merged over the values that the modelservice chart gets
 
 decode:
-  <<: *server
+  <<: &role                         # prefill has these keys too
+    <<: *server
+    image:
+      repository: ${images.vllm.repository}
+      tag: ${images.vllm.tag}
+      pullPolicy: ${images.vllm.pullPolicy}
+    parallelism: { tensor: 1, data: 1, dataLocal: 1, workers: 1 }   # workers: pods to a replica, if multinode
+    subGroupPolicy: {}              # of the LeaderWorkerSet
+    subGroupExclusiveTopology: false
+    ports: []                       # of the container, beside `metrics`
+    vllm: *vllm
+    # One item for each replica. llm-d-benchmark's preprocess script picks the pod's own.
+    contextLengthRanges: []
+    vllmVariants: []                # each has maxModelLen, and maybe maxNumSeq and maxNumBatchedTokens
   enabled: true
   replicas: 1
-  image: &image
-    repository: ${images.vllm.repository}
-    tag: ${images.vllm.tag}
-    pullPolicy: ${images.vllm.pullPolicy}
-  parallelism: { tensor: 1, data: 1, dataLocal: 1, workers: 1 }     # workers: pods to a replica, if multinode
   resources:
     limits: { cpu: "4", memory: 40Gi }
     requests: { cpu: "${decode.resources.limits.cpu}", memory: "${decode.resources.limits.memory}" }
-  vllm: *vllm
 
 prefill:
-  <<: *server
+  <<: *role
   enabled: false
   replicas: 0
-  image: *image
-  parallelism: { tensor: 1, data: 1, dataLocal: 1, workers: 1 }
   resources:
     limits: { cpu: "4", memory: 40Gi }
     requests: { cpu: "${prefill.resources.limits.cpu}", memory: "${prefill.resources.limits.memory}" }
-  vllm: *vllm
 
 multinode: { enabled: false }       # LeaderWorkerSets in place of Deployments
 resourcePreset: ""                  # small, medium, large or xlarge: replaces the sizing of decode and prefill
 resourcePresets: {}                 # your own, each a piece of a spec
 modelArtifacts: { mountPath: /model-cache, extraLabels: {} }
 serviceAccountOverride: ""
+tracing: {}                         # the modelservice chart's `tracing` values
 extraObjects: []                    # made and removed with the stack
 release: ""                         # noted on the servers as llmd/release; names come from the stack
 
 gateway:
   className: epponly                # or none, istio, agentgateway, gke, or the name of another GatewayClass
   deployTimeout: 600                # for the router, the Gateway and the route, each
+  listenerPort: 80
   logLevel: error
   resources:
     limits: { cpu: "16", memory: 16Gi }
@@ -207,9 +220,19 @@ routing:                            # the sidecar before each decode server
   servicePort: ${vllmCommon.inferencePort}
   connector: nixlv2
   secure: false
-  proxy: { enabled: true, targetPort: 8200, zapEncoder: json, zapLogLevel: debug }
+  proxy:
+    enabled: true
+    targetPort: 8200
+    prefillerUseTLS: ~
+    certPath: ""
+    zapEncoder: json
+    zapLogLevel: debug
+    zapDevel: ~
+    zapStacktraceLevel: ""
+    zapTimeEncoding: ""
 
 httpRoute:
+  enabled: true                     # false: the route is yours, as in extraObjects
   mode: per-stack                   # shared: stacks use one Gateway, each under its pathPrefix
   name: multi-model-route           # of what they share
   pathPrefix: /{stack.name}/v1
@@ -309,16 +332,17 @@ dynamo:
 
 # --- What every model server on a cluster shares
 
-images:
-  vllmOpenai: { repository: docker.io/vllm/vllm-openai, tag: v0.26.0, pullPolicy: IfNotPresent }
-  vllm: { repository: docker.io/vllm/vllm-openai, tag: v0.26.0, pullPolicy: IfNotPresent }
-  routerEndpointPicker: { repository: ghcr.io/llm-d/llm-d-router-endpoint-picker, tag: v0.10.0, pullPolicy: IfNotPresent }
-  routingSidecar: { repository: ghcr.io/llm-d/llm-d-router-disagg-sidecar, tag: v0.10.0, pullPolicy: IfNotPresent }
-  benchmark: { repository: ghcr.io/llm-d/llm-d-benchmark, tag: v0.8.0, pullPolicy: IfNotPresent }
+images:                             # pullPolicy auto: Always for the tags latest, main and nightly, else IfNotPresent
+  vllmOpenai: { repository: docker.io/vllm/vllm-openai, tag: v0.26.0, pullPolicy: auto }
+  vllm: { repository: docker.io/vllm/vllm-openai, tag: v0.26.0, pullPolicy: auto }
+  routerEndpointPicker: { repository: ghcr.io/llm-d/llm-d-router-endpoint-picker, tag: v0.10.0, pullPolicy: auto }
+  routingSidecar: { repository: ghcr.io/llm-d/llm-d-router-disagg-sidecar, tag: v0.10.0, pullPolicy: auto }
+  benchmark: { repository: ghcr.io/llm-d/llm-d-benchmark, tag: v0.8.0, pullPolicy: auto }
 
 monitoring:
   enabled: true
-  podmonitor: { enabled: true }     # made where the cluster has that kind
+  podmonitor: { enabled: true, portName: metrics }  # made where the cluster has that kind
+  metricsScrapeEnabled: false       # true: the endpoint picker logs each request. Servers are always scraped
   metricsPath: /metrics
   scrapeInterval: 30s
 openshift: { route: true }          # on OpenShift, a Route opens the endpoint to the outside
@@ -356,6 +380,7 @@ vllmCommon:
   extraFlags: {}                    # engine flags without dashes, and their values; added to any command
   pullSecret: ""
   priorityClassName: ""
+  loadFormat: auto
   containerHome: /tmp
   hfHome: /tmp/huggingface
   shmMemory: 16Gi                   # the size of /dev/shm
@@ -367,7 +392,7 @@ vllmCommon:
   ucxTls: sm,cuda_ipc,cuda_copy,tcp
   ucxSockaddrTlsPriority: tcp
   kvTransfer: { enabled: false, connector: NixlConnector, role: kv_both, extraConfig: {} }
-  kvEvents: { enabled: false, publisher: zmq, port: 5557, topicPrefix: kv }
+  kvEvents: { enabled: false, publisher: zmq, port: 5557, topicPrefix: kv, serviceName: "" }
   flags:
     enforceEager: true
     disableLogRequests: true

@@ -13,6 +13,10 @@ types:
     - standalone.service.port
     - vllmCommon.inferencePort
     - routing.proxy.targetPort
+    - gateway.listenerPort
+    - ROLE.probes.startup.port
+    - ROLE.probes.readiness.port
+    - ROLE.probes.liveness.port
     - dynamo.frontend.replicas
   seconds:
     - harness.waitTimeout
@@ -30,7 +34,8 @@ types:
     - ome.operatorTimeout
   number: [search.start, search.limit]
   fraction: [model.gpuMemoryUtilization, harness.errorBudget, search.tolerance, baseline.threshold]
-  boolean: [vllmCommon.flags.enablePrefixCaching, vllmCommon.flags.enableChunkedPrefill]
+  boolean: [vllmCommon.flags.enablePrefixCaching, vllmCommon.flags.enableChunkedPrefill,
+            routing.proxy.prefillerUseTLS, routing.proxy.zapDevel]
   switch: [storage.modelPvc.enabled]
   quantity:
     - harness.resources.cpu
@@ -44,12 +49,13 @@ types:
   resources: [ROLE.resources.limits, ROLE.resources.requests, gateway.resources.limits, gateway.resources.requests]
   words: [harness.slos, harness.forwardEnv, local.command, ROLE.vllm.args, ROLE.vllm.additionalFlags, acceleratorType.labelValues,
           description.keywords, storage.modelPvc.accessModes, storage.extraPvc.accessModes, dynamo.pvc.accessModes,
-          dynamo.frontend.args]
+          dynamo.frontend.args, decode.contextLengthRanges, prefill.contextLengthRanges]
   labels: [local.env, harness.nodeSelector, affinity.nodeSelector, annotations.common, standalone.labels,
            standalone.extraPodLabels, ROLE.podAnnotations, ROLE.nodeSelector,
            standalone.service.annotations, modelArtifacts.extraLabels, ROLE.monitoring.podmonitor.labels,
            ROLE.monitoring.podmonitor.annotations]
-  objects: [harness.tolerations, ROLE.tolerations, standalone.service.additionalPorts, extraObjects]
+  objects: [harness.tolerations, ROLE.tolerations, standalone.service.additionalPorts, extraObjects,
+            decode.ports, prefill.ports, decode.vllmVariants, prefill.vllmVariants]
   named: [harness.extraEnvVars, ROLE.extraEnvVars, ROLE.additionalVolumes, ROLE.additionalVolumeMounts,
           ROLE.initContainers, vllmCommon.volumes, vllmCommon.volumeMounts, dynamo.frontend.extraEnvVars,
           downloadJob.extraEnvVars, downloadJob.additionalVolumes, downloadJob.additionalVolumeMounts]
@@ -58,8 +64,8 @@ choices:
   search.by: [rate, concurrency]
   ROLE.vllm.modelCommand: [custom, imageDefault]
   standalone.service.type: [ClusterIP, NodePort, LoadBalancer]
-  images.vllmOpenai.pullPolicy: [Always, IfNotPresent, Never]
-  images.vllm.pullPolicy: [Always, IfNotPresent, Never]
+  images.vllmOpenai.pullPolicy: [auto, Always, IfNotPresent, Never]
+  images.vllm.pullPolicy: [auto, Always, IfNotPresent, Never]
   modelservice.uriProtocol: [auto, pvc, hf]
   gateway.service.type: [ClusterIP, NodePort, LoadBalancer]
   httpRoute.mode: [per-stack, shared]
@@ -71,6 +77,9 @@ pinned: [ROLE.image.tag, images.vllm.tag, images.vllmOpenai.tag, images.benchmar
          images.routingSidecar.tag, chartVersions.llmDModelservice, chartVersions.llmDRouter, chartVersions.llmDInfra,
          chartVersions.agentgateway, chartVersions.inferencePool, chartVersions.istioBase, chartVersions.istiod,
          chartVersions.lws]
+
+# Under `pullPolicy: auto` these are always pulled, or a node would go on running an earlier night's image.
+moving_tags: [latest, main, nightly]
 
 # What `resourcePreset` lays over the spec.
 presets:
@@ -129,6 +138,8 @@ aliases:
   routing.proxy.imagePullPolicy: images.routingSidecar.pullPolicy
   standalone.modelPvcName: storage.modelPvc.name
   vllmCommon.flags.maxNumBatchedTokens: model.maxNumBatchedTokens
+  vllmCommon.maxNumBatchedTokens: model.maxNumBatchedTokens
+  vllmCommon.maxNumSeq: model.maxNumSeq
 
 # llm-d-benchmark's keys that change what is deployed or measured, and that llmd does not act on.
 # Refused unless false, empty or one of `harmless`.
@@ -142,13 +153,23 @@ refused:
   standalone.launcher.enabled: { feature: the vLLM launcher }
   standalone.deployment.name: { feature: a chosen name for the Deployment }
   standalone.service.name: { feature: a chosen name for the Service }
+  standalone.service.sessionAffinity: { feature: session affinity, harmless: [None] }
+  standalone.service.nodePort: &exposure { feature: settings for a Service's outside address }
+  standalone.service.externalTrafficPolicy: *exposure
+  standalone.service.loadBalancerIP: *exposure
+  standalone.service.loadBalancerSourceRanges: *exposure
+  ROLE.podLabels: { feature: labels that pods give themselves }
+  requester.enable: { feature: fast model actuation (fma) }
   standalone.vllm.preprocessCommand: { feature: a second preprocess command, harmless: [/bin/true] }
   harness.entrypoint: { feature: a harness image's own entry point (eval-containers) }
   harness.debug: { feature: an idle harness pod }
   experiment.datasetUrl: { feature: downloading a data set }
   storage.hostPath.enabled: { feature: weights on each node's disk }
   storage.extraPvc.volumeMode: { feature: a block volume, harmless: [Filesystem] }
-  dra.enabled: { feature: dynamic resource allocation }
+  dra.enabled: &dra { feature: dynamic resource allocation }
+  ROLE.resourceClaims: *dra
+  ROLE.resources.limits.claims: *dra
+  routing.proxy.resources: { feature: resources for the routing sidecar }
   accelerator.profile: { feature: accelerator overlays, harmless: [auto, nvidia] }
   accelerator.env: { feature: variables by accelerator type }
   ROLE.autoscaling.enabled: { feature: autoscaling }
@@ -170,22 +191,26 @@ unused: [
   # What other keys settle: `routing` the ports, accelerator.resource the device, the next wait a claim's binding.
   decode.vllm.port, prefill.vllm.port, ROLE.vllm.servicePort, accelerator.type, accelerator.resources,
   model.cacheBase, storage.pvcBindTimeout, routing.debugLevel, images.udsTokenizer,
+  ROLE.accelerator.type, ROLE.accelerator.resourceName, vllmCommon.blockSize, vllmCommon.gpuMemoryUtilization,
+  vllmCommon.maxModelLen, vllmCommon.loggingLevel, vllmCommon.vllmPort, vllmCommon.workerMultiprocMethod,
   standalone.parallelism.data, standalone.parallelism.dataLocal, standalone.parallelism.workers,
   # Settings of features that are refused when switched on.
   fma, fmaWarmupStep, kustomize, nok8s, wva, keda, eppKedaSaturation, dra, idleCleanup, standalone.launcher,
-  standalone.deployment, storage.hostPath, ROLE.autoscaling,
+  standalone.deployment, storage.hostPath, ROLE.autoscaling, requester,
   chartVersions.prometheusAdapter, chartVersions.wva,
   # That tool's own machinery.
-  monitoring.embedTimeSeries, monitoring.metricsScrapeEnabled, monitoring.timeSeriesMaxPoints,
+  monitoring.embedTimeSeries, monitoring.timeSeriesMaxPoints,
   monitoring.timeSeriesMetrics, images.routerEndpointPicker.sourceRepo, images.routingSidecar.sourceRepo,
   _anchors, openshiftMonitoring, serviceAccount, dataAccess, labels, experiment, namespace.labels,
   model.shortName, images.benchmark.sourceRepo, images.python, images.vllm.sourceRepo,
   images.vllmOpenai.sourceRepo, storage.workloadPvc, storage.downloadMaxRetries, downloadJob.name,
   downloadJob.mountPath, control.waitTimeout, control.waitPeriod, control.contextSecretName,
   harness.executable, harness.condaEnvName, harness.podLabel, harness.inferencePerf,
-  harness.pvcSize, harness.smoketest.modelReadyPollInterval,
+  harness.runAsUser, harness.resultsDirPrefix, harness.stackName, harness.pvcSize,
+  harness.smoketest.modelReadyPollInterval,
   # In published scenarios, and without effect there too.
   timeouts, vllmCommon.timeouts, vllmCommon.annotations, storage.uriProtocol, storage.modelPvc.accessMode,
   ROLE.tensorParallelSize, router.pluginsConfigFile, router.pluginsCustomConfig, annotations.decode.container,
-  annotations.prefill.container,
+  annotations.prefill.container, ROLE.annotations, vllmCommon.podScheduler,
+  vllmCommon.flags.enableAutoToolChoice, vllmCommon.flags.toolCallParser,
 ]

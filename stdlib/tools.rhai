@@ -28,6 +28,7 @@ fn check(stack) {
 fn job_needs(stack) {
     #{
         image: manifest::image(stack.images.benchmark),
+        pull_policy: stack.images.benchmark.pullPolicy,
         resources: #{ cpu: "4", memory: "8Gi" },
         hub_token: true,
         env: [

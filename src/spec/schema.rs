@@ -21,6 +21,7 @@ pub struct Schema {
     choices: HashMap<String, Vec<String>>,
     pub switches: BTreeMap<String, Switch>,
     pub pinned: Vec<String>,
+    pub moving_tags: Vec<String>,
     pub presets: Value,
     pub methods: Methods,
     pub roles: Vec<String>,

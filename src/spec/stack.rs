@@ -48,6 +48,7 @@ impl<'a> Layers<'a> {
         let mut config = reference::replace_all(&self.config, self.schema)?;
         self.schema.conform(&mut config, "")?;
         self.settle_switches(&mut config);
+        self.settle_pull_policies(&mut config);
         if config["namespace"]["name"] == "auto" {
             config["namespace"]["name"] = "".into();
         }
@@ -108,6 +109,16 @@ impl<'a> Layers<'a> {
                 let on = switch.set.iter().any(is_set) || self.mentions(&given, "", &switch.mentioned);
                 tree::put(config, path, on.into());
             }
+        }
+    }
+
+    fn settle_pull_policies(&self, section: &mut Value) {
+        if section["pullPolicy"] == "auto" {
+            let moves = self.schema.moving_tags.iter().any(|tag| section["tag"] == **tag);
+            section["pullPolicy"] = if moves { "Always" } else { "IfNotPresent" }.into();
+        }
+        for inner in section.as_object_mut().into_iter().flat_map(|map| map.values_mut()) {
+            self.settle_pull_policies(inner);
         }
     }
 

@@ -101,6 +101,9 @@ private fn pod_spec(stack, endpoint, platform) {
         memory: `${harness.resources.memory ?? needs.resources.memory}`,
     };
     let load = container(image, "load", global::LOAD, #{ requests: resources, limits: resources });
+    if harness.image == "auto" && "pull_policy" in needs {
+        load.imagePullPolicy = needs.pull_policy;
+    }
     let hub = if needs.hub_token { token::variables(stack) } else { [] };
     load.env = manifests::overridden(load.env + needs.env + hub, harness.extraEnvVars);
     let small = #{ cpu: "10m", memory: "32Mi" };

@@ -45,12 +45,7 @@ fn preflight(stack) {
     let k = cluster(stack);
     let stack = roles::settle(token::adopt(k, stack));
     roles::check(stack);
-    prerequisites::check(k, #{
-        gateway_class: stack.gateway.className,
-        multinode: stack.multinode.enabled,
-        monitoring: router::is_monitored(stack),
-        versions: stack.chartVersions,
-    });
+    prerequisites::check(k, stack);
     let stack = router::fit_to(k, stack);
     let placed = place(k, stack);
     for server in placed {

@@ -14,6 +14,11 @@ fn is_common(stack) {
     has_gateway(stack) && stack.httpRoute.mode == "shared"
 }
 
+/// The name of the GatewayClass.
+fn class_name(stack) {
+    if stack.gateway.className == "gke" { global::GKE_CLASS } else { stack.gateway.className }
+}
+
 fn name(stack) {
     `${if is_common(stack) { stack.httpRoute.name } else { stack_id(stack) }}-gateway`
 }
@@ -46,14 +51,14 @@ fn base_path(stack) {
 /// The release of the llm-d-infra chart, which makes the Gateway.
 fn release(stack) {
     let wanted = stack.gateway;
-    let class = if wanted.className == "gke" { global::GKE_CLASS } else { wanted.className };
+    let class = class_name(stack);
     let is_tunable = class in ["istio", "agentgateway"];
     let values = #{ gateway: #{
         fullnameOverride: name(stack),
         gatewayClassName: class,
         gatewayParameters: #{ enabled: is_tunable, logLevel: wanted.logLevel, resources: wanted.resources },
         service: wanted.service,
-        listeners: [#{ name: "default", port: 80, protocol: "HTTP", allowedRoutes: #{ namespaces: #{ from: "Same" } } }],
+        listeners: [#{ name: "default", port: wanted.listenerPort, protocol: "HTTP", allowedRoutes: #{ namespaces: #{ from: "Same" } } }],
     } };
     values.gateway.provider = if is_tunable || class == global::GKE_CLASS { class } else { "" };
     charts::release(stack, name(stack), "infra", "llmDInfra", values) + #{ share: is_common(stack) }
@@ -61,7 +66,7 @@ fn release(stack) {
 
 /// The objects that no chart makes.
 fn objects(stack) {
-    if has_gateway(stack) { [route(stack)] } else if stack.gateway.className == "none" { [direct(stack)] } else { [] }
+    if has_route(stack) { [route(stack)] } else if stack.gateway.className == "none" { [direct(stack)] } else { [] }
 }
 
 /// Returns once the Gateway is programmed and has taken the route.
@@ -69,7 +74,13 @@ fn wait(k, stack) {
     let limit = #{ timeout: stack.gateway.deployTimeout };
     let pods = #{ pods: `gateway.networking.k8s.io/gateway-name=${name(stack)}` };
     k.wait_for(`gateways.gateway.networking.k8s.io/${name(stack)}`, "Programmed", limit + pods);
-    k.wait_for(`httproutes.gateway.networking.k8s.io/${k.stack_id}`, |route| is_attached(route), limit);
+    if has_route(stack) {
+        k.wait_for(`httproutes.gateway.networking.k8s.io/${k.stack_id}`, |route| is_attached(route), limit);
+    }
+}
+
+private fn has_route(stack) {
+    has_gateway(stack) && stack.httpRoute.enabled
 }
 
 private fn is_attached(route) {

@@ -22,7 +22,7 @@ fn report(dir, logs, pods) {
     let found = read(logs, unix_seconds(load?.get("started") ?? 0));
     let requests = found.endpoints.values().reduce(|sum, count| sum + count, 0);
     if requests == 0 {
-        info("the endpoint picker's log names no request; it does with router.epp.flags.v set to 4");
+        info("the endpoint picker's log names no request; it does after a standup with --monitoring, or with router.epp.flags.v set to 4");
         return;
     }
     let summary = #{

@@ -1,18 +1,14 @@
 //! What the charts need of this machine and of the whole cluster. llmd installs none of it.
+import "modelservice/gateway" as gateway;
 import "server/checks" as checks;
 
 const GATEWAY_API = "v1.5.1";
-const VERSIONS = #{ agentgateway: "v1.4.1", inferencePool: "v1.6.0", istioBase: "1.29.2", istiod: "1.29.2", lws: "v0.10.0" };
 const RELEASES = "https://github.com/kubernetes-sigs";
 const ISTIO_CHARTS = "https://istio-release.storage.googleapis.com/charts";
-const GKE_CLASS = "gke-l7-regional-external-managed";
 
-/// Throws once, naming all that is missing. `needs` has `gateway_class`, `multinode`, `monitoring` and `versions`.
-fn check(k, needs) {
-    let missing = helm() + inference_pool(k, needs) + gateway(k, needs) + leader_worker_set(k, needs);
-    if needs.monitoring && lacks(k, "podmonitors.monitoring.coreos.com") {
-        warn("the cluster has no Prometheus operator, so the stack gets no PodMonitor");
-    }
+/// Throws once, naming all that is missing.
+fn check(k, stack) {
+    let missing = helm() + inference_pool(k, stack) + gateway_class(k, stack) + leader_worker_set(k, stack);
     if !missing.is_empty() {
         fail(`modelservice needs ${missing.map(|need| need.what).join(", ")}`, #{
             kind: "not_found",
@@ -33,15 +29,15 @@ private fn helm() {
     if labels_releases { [] } else { [#{ what: `helm 3.13 or later (this is ${found})`, fix: fix }] }
 }
 
-private fn gateway(k, needs) {
-    if needs.gateway_class in ["none", "epponly"] {
+private fn gateway_class(k, stack) {
+    if !gateway::has_gateway(stack) {
         return [];
     }
-    let name = if needs.gateway_class == "gke" { global::GKE_CLASS } else { needs.gateway_class };
-    let class = #{ what: `the GatewayClass ${name}`, fix: provider(needs) };
+    let name = gateway::class_name(stack);
+    let class = #{ what: `the GatewayClass ${name}`, fix: provider(stack) };
     if ["gatewayclasses", "gateways", "httproutes"].some(|kind| lacks(k, `${kind}.gateway.networking.k8s.io`)) {
         // GKE installs the CRDs along with its classes.
-        let fix = if needs.gateway_class == "gke" {
+        let fix = if stack.gateway.className == "gke" {
             class.fix
         } else {
             [`kubectl apply --server-side -f ${global::RELEASES}/gateway-api/releases/download/${global::GATEWAY_API}/standard-install.yaml`]
@@ -63,17 +59,17 @@ private fn gateway(k, needs) {
     []
 }
 
-private fn provider(needs) {
-    switch needs.gateway_class {
+private fn provider(stack) {
+    switch stack.gateway.className {
         "istio" => {
             let place = `--repo ${global::ISTIO_CHARTS} -n istio-system --create-namespace`;
             [
-                `helm upgrade --install istio-base base ${place} --version ${version(needs, "istioBase")}`,
-                `helm upgrade --install istiod istiod ${place} --version ${version(needs, "istiod")} --set-string pilot.env.ENABLE_GATEWAY_API_INFERENCE_EXTENSION=true`,
+                `helm upgrade --install istio-base base ${place} --version ${stack.chartVersions.istioBase}`,
+                `helm upgrade --install istiod istiod ${place} --version ${stack.chartVersions.istiod} --set-string pilot.env.ENABLE_GATEWAY_API_INFERENCE_EXTENSION=true`,
             ]
         }
         "agentgateway" => {
-            let place = `-n agentgateway-system --create-namespace --version ${version(needs, "agentgateway")}`;
+            let place = `-n agentgateway-system --create-namespace --version ${stack.chartVersions.agentgateway}`;
             [
                 `helm upgrade --install agentgateway-crds oci://cr.agentgateway.dev/charts/agentgateway-crds ${place}`,
                 `helm upgrade --install agentgateway oci://cr.agentgateway.dev/charts/agentgateway ${place} --set inferenceExtension.enabled=true`,
@@ -84,27 +80,22 @@ private fn provider(needs) {
     }
 }
 
-private fn inference_pool(k, needs) {
-    if needs.gateway_class == "none" || !lacks(k, "inferencepools.inference.networking.k8s.io") {
+private fn inference_pool(k, stack) {
+    if stack.gateway.className == "none" || !lacks(k, "inferencepools.inference.networking.k8s.io") {
         return [];
     }
-    let release = `${global::RELEASES}/gateway-api-inference-extension/releases/download/${version(needs, "inferencePool")}`;
+    let release = `${global::RELEASES}/gateway-api-inference-extension/releases/download/${stack.chartVersions.inferencePool}`;
     [#{ what: "the InferencePool CRD", fix: [`kubectl apply --server-side -f ${release}/manifests.yaml`] }]
 }
 
-private fn leader_worker_set(k, needs) {
-    if !needs.multinode || !lacks(k, "leaderworkersets.leaderworkerset.x-k8s.io") {
+private fn leader_worker_set(k, stack) {
+    if !stack.multinode.enabled || !lacks(k, "leaderworkersets.leaderworkerset.x-k8s.io") {
         return [];
     }
-    let place = `-n lws-system --create-namespace --version ${version(needs, "lws")}`;
+    let place = `-n lws-system --create-namespace --version ${stack.chartVersions.lws}`;
     [#{ what: "LeaderWorkerSet", fix: [`helm upgrade --install lws oci://registry.k8s.io/lws/charts/lws ${place}`] }]
 }
 
 private fn lacks(k, kind) {
     checks::if_allowed(kind, || !k.serves(kind)) ?? false
-}
-
-private fn version(needs, chart) {
-    let asked = needs.versions?.get(chart);
-    if asked in [(), "", "auto", "skip"] { global::VERSIONS[chart] } else { asked }
 }

@@ -1,5 +1,6 @@
 //! Decode and prefill, brought to the shape that the modules under server/ take.
 import "manifest" as manifest;
+import "modelservice/variants" as variants;
 import "server/vllm" as vllm;
 
 /// The stack, with what follows from its gateway class and uriProtocol filled in.
@@ -9,8 +10,8 @@ fn settle(stack) {
     }
     if stack.gateway.className == "none" {
         stack.routing.proxy.enabled = false;
-    } else {
-        stack.vllmCommon.kvEvents.host = `${stack_id(stack)}-epp`;
+    } else if stack.vllmCommon.kvEvents.serviceName == "" {
+        stack.vllmCommon.kvEvents.serviceName = `${stack_id(stack)}-epp`;
     }
     stack
 }
@@ -58,7 +59,11 @@ private fn role(stack, name) {
         role.vllm.additionalFlags = [`--data-parallel-size ${ranks}`] + role.vllm.additionalFlags;
         split.dataLocal = ranks;
     }
-    role.accelerator.count = role.accelerator.count ?? split.tensor * max(split.dataLocal, 1);
+    if role.vllm.modelCommand == "imageDefault" {
+        role.vllm += #{ args: role.vllm.args + role.vllm.additionalFlags, additionalFlags: [] };
+    }
+    let limit = role.resources.limits.get(role.accelerator.resource);
+    role.accelerator.count = if limit != () { parse_int(`${limit}`) } else { role.accelerator.count ?? split.tensor * max(split.dataLocal, 1) };
 
     let routing = stack.routing;
     role.vllm.port = if name == "decode" && routing.proxy.enabled { routing.proxy.targetPort } else { routing.servicePort };
@@ -68,6 +73,7 @@ private fn role(stack, name) {
         deployTimeout: stack.modelservice.deployTimeout,
         modelMountPath: stack.modelArtifacts.mountPath,
     };
+    role = variants::apply(stack, role);
     role.extraEnvVars = variables(stack, role) + role.extraEnvVars;
     with_metrics_port(with_hub_cache(stack, role))
 }
@@ -100,7 +106,8 @@ private fn with_hub_cache(stack, role) {
 // Whatever ports the spec lists, `metrics` must be the one that the server listens on.
 private fn with_metrics_port(role) {
     let port = role.vllm.port;
-    let others = (role.extraContainerConfig.get("ports") ?? []).filter(|own| own.get("name") != "metrics" && own.get("containerPort") != port);
+    let written = if role.ports.is_empty() { role.extraContainerConfig.get("ports") ?? [] } else { role.ports };
+    let others = written.filter(|own| own.get("name") != "metrics" && own.get("containerPort") != port);
     role.extraContainerConfig.ports = [#{ name: "metrics", containerPort: port }] + others;
     role
 }

@@ -15,6 +15,9 @@ fn release(stack) {
     let provider = router.inferencePool.remove("providerConfig") ?? #{};
     router = with_chart_spellings(stack, router);
     router.epp.env = manifest::overridden(token::variables(stack), router.epp.env);
+    if router.tokenizer.get("enabled") == true {
+        router.tokenizer = with_hub_access(stack, router.tokenizer);
+    }
 
     let values = #{ router: router };
     if class in ["istio", "gke"] {
@@ -25,14 +28,11 @@ fn release(stack) {
     charts::release(stack, stack_id(stack), chart, "llmDRouter", values)
 }
 
-/// Whether the chart is to make a ServiceMonitor.
-fn is_monitored(stack) {
-    stack.router.get("monitoring")?.get("prometheus")?.get("enabled") == true
-}
-
-/// The stack without that ServiceMonitor on a cluster that has no such kind, where the chart would fail.
+/// The stack without the chart's ServiceMonitor on a cluster that has no such kind, where the chart would fail.
 fn fit_to(k, stack) {
-    if is_monitored(stack) && !k.serves("servicemonitors.monitoring.coreos.com") {
+    let is_monitored = stack.router.get("monitoring")?.get("prometheus")?.get("enabled") == true;
+    if is_monitored && !k.serves("servicemonitors.monitoring.coreos.com") {
+        warn("the cluster has no Prometheus operator, so the router gets no ServiceMonitor");
         stack.router.monitoring.prometheus.enabled = false;
     }
     stack
@@ -64,10 +64,21 @@ private fn usual(stack) {
     router
 }
 
+// The chart mounts its cache under /root, which a pod on OpenShift cannot write to.
+private fn with_hub_access(stack, tokenizer) {
+    let cache = "/tmp/hf-cache";
+    let variables = token::variables(stack) + manifest::variables(#{ HF_HOME: cache });
+    let mounts = [#{ name: "model-cache", mountPath: cache }] + (tokenizer.get("volumeMounts") ?? []);
+    tokenizer + #{
+        env: manifest::overridden(variables, tokenizer.get("env") ?? []),
+        volumeMounts: manifest::last_by("mountPath", mounts),
+    }
+}
+
 // Scenarios have a few keys under `router` that the chart knows by other names.
 private fn with_chart_spellings(stack, router) {
     let verbosity = router.epp.remove("verbosity") ?? 1;
-    router.epp.flags = #{ v: verbosity } + router.epp.flags;
+    router.epp.flags = #{ v: if stack.monitoring.metricsScrapeEnabled { 4 } else { verbosity } } + router.epp.flags;
     let secret = router.monitoring.remove("secretName");
     if secret != () {
         router.monitoring.prometheus.auth.secretName = secret;
@@ -76,7 +87,8 @@ private fn with_chart_spellings(stack, router) {
     let events = router.epp.remove("zmqPort") ?? stack.vllmCommon.kvEvents.port;
     let ports = [#{ name: "zmq", port: events, targetPort: events, protocol: "TCP" }];
     if stack.gateway.className == "epponly" {
-        ports.push(#{ name: "http", port: 80, targetPort: 8081, protocol: "TCP" });
+        let target = router.get("proxy")?.get("httpTargetPort") ?? 8081;
+        ports.push(#{ name: "http", port: 80, targetPort: target, protocol: "TCP" });
     }
     // The chart's Service has the metrics port already, and the API server refuses one twice.
     let metrics = router.get("metricsPort") ?? 9090;

@@ -31,7 +31,7 @@ fn release(stack, servers, facts) {
         },
         routing: #{
             servicePort: routing.servicePort,
-            proxy: routing.proxy + #{
+            proxy: manifest::compact(routing.proxy) + #{
                 image: manifest::image_as_written(stack.images.routingSidecar),
                 imagePullPolicy: stack.images.routingSidecar.pullPolicy,
                 connector: routing.connector,
@@ -40,6 +40,7 @@ fn release(stack, servers, facts) {
         },
         prefill: #{ create: false },
     };
+    values += manifest::compact(#{ tracing: stack.tracing });
     for server in servers {
         values[server.role.name] = workload(stack, server.role, server.machine, facts);
     }
@@ -72,6 +73,9 @@ private fn workload(stack, role, machine, facts) {
         initContainers: rest.remove("initContainers") ?? [],
         volumes: rest.remove("volumes") ?? [],
     };
+    if stack.multinode.enabled {
+        values += manifest::compact(role.filter(|key| key.starts_with("subGroup") && this != false));
+    }
     values + #{ extraConfig: literal(rest) }
 }
 

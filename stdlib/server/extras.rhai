@@ -13,6 +13,7 @@ fn monitor(k, stack, role, name, labels) {
         port: wanted.portName,
         path: wanted.path,
         interval: wanted.interval,
+        scrapeTimeout: wanted.scrapeTimeout,
         relabelings: wanted.relabelings,
         metricRelabelings: wanted.metricRelabelings,
     });

@@ -5,6 +5,7 @@ import "storage" as storage;
 
 /// The pod's `spec`, on the `machine` that server/hardware chose.
 fn spec_for(stack, role, machine) {
+    refuse_other_amounts(role, machine);
     let disks = disks(stack, role);
     let variables = vllm::variables(stack, role);
     let container = vllm::start(stack, role) + probes(role) + #{
@@ -29,10 +30,23 @@ fn spec_for(stack, role, machine) {
         containers: [merge(container, role.extraContainerConfig)],
         volumes: disks.volumes,
         terminationGracePeriodSeconds: role.terminationGracePeriodSeconds,
-        // A Service called vllm would set VLLM_PORT, which vLLM reads as its own.
-        enableServiceLinks: false,
+        enableServiceLinks: role.enableServiceLinks,
+        hostIPC: if role.hostIPC { true },
+        hostPID: if role.hostPID { true },
+        securityContext: role.podSecurityContext,
     });
     merge(pod, role.extraPodConfig)
+}
+
+// Either amount would be a silent change, and the figures per GPU would be wrong.
+private fn refuse_other_amounts(role, machine) {
+    let written = role.resources.limits.get(machine.resource);
+    if written != () && `${written}` != `${machine.gpus}` {
+        fail(`resources.limits asks for ${written} of ${machine.resource}, and the server is set to use ${machine.gpus}`, #{
+            kind: "input",
+            hint: `set accelerator.count to ${written}, or remove that limit`,
+        });
+    }
 }
 
 private fn probes(role) {
@@ -47,7 +61,7 @@ private fn probes(role) {
 }
 
 private fn probe(role, settings, field) {
-    let port = role.vllm.port;
+    let port = settings.remove("port") ?? role.vllm.port;
     let path = settings.remove("path");
     let written = role.extraContainerConfig.get(field) ?? #{};
     // A probe may have only one handler.
@@ -86,9 +100,9 @@ private fn volume(written) {
     written
 }
 
-/// `imageKey` names an entry of `images`. With no `env` of its own, it gets the server's.
+/// `imageKey` names an entry of `images`, by default `benchmark`. With no `env` of its own, it gets the server's.
 private fn init_container(stack, written, variables) {
-    let key = written.remove("imageKey");
+    let key = written.remove("imageKey") ?? if written.get("image") in [(), ""] { "benchmark" };
     if key != () {
         let parts = stack.images.get(key);
         if parts?.get("repository") == () || parts?.get("tag") == () {

@@ -85,6 +85,7 @@ fn variables(stack, role) {
         VLLM_ALLOW_LONG_MAX_MODEL_LEN: common.flags.allowLongMaxModelLen,
         VLLM_BLOCK_SIZE: model.blockSize,
         VLLM_CACHE_ROOT: role.vllm.cacheRoot,
+        VLLM_HTTP_TIMEOUT_KEEP_ALIVE: role.vllm.httpTimeoutKeepAlive,
         VLLM_INFERENCE_PORT: role.vllm.port,
         VLLM_LOAD_FORMAT: role.vllm.loadFormat,
         VLLM_LOGGING_LEVEL: role.vllm.loggingLevel,
@@ -152,7 +153,7 @@ private fn kv_transfer(transfer) {
     ["--kv-transfer-config", json_text(manifest::compact(config))]
 }
 
-/// A method that has a listener names it in `host`. The kubelet fills in the topic.
+/// With no listener in `serviceName`, the server binds the port itself. The kubelet fills in the topic.
 private fn kv_events(events) {
     if !events.enabled {
         return [];
@@ -160,12 +161,13 @@ private fn kv_events(events) {
     ["--kv-events-config", json_text(#{
         enable_kv_cache_events: true,
         publisher: events.publisher,
-        endpoint: `tcp://${events.get("host") ?? "*"}:${events.port}`,
+        endpoint: `tcp://${if events.serviceName == "" { "*" } else { events.serviceName }}:${events.port}`,
         topic: `${events.topicPrefix}@$(POD_IP):$(VLLM_INFERENCE_PORT)@$(MODEL_NAME)`,
     })]
 }
 
-private fn preprocess(stack, role) {
+/// The shell text that runs before the server, or "".
+fn preprocess(stack, role) {
     let script = role.vllm.customPreprocessCommand;
     if script == "" { stack.vllmCommon.preprocessScript } else { script }
 }

@@ -63,6 +63,79 @@ fn gpus_follow_the_preset_and_the_local_ranks() {
     assert_eq!(gpus("accelerator: { count: 0 }"), Value::Null);
 }
 
+fn variable(container: &Value, name: &str) -> Value {
+    let entry = container["env"].as_array().unwrap().iter().find(|entry| entry["name"] == name);
+    entry.cloned().unwrap_or_default()
+}
+
+#[test]
+fn a_written_gpu_limit_is_never_overruled() {
+    let limits = "{ parallelism: { tensor: 8 }, resources: { limits: { nvidia.com/gpu: 4 } } }";
+    let decode = values(&format!("decode: {limits}"), "modelservice")["decode"].take();
+    assert_eq!(decode["containers"][0]["resources"]["limits"]["nvidia.com/gpu"], "4");
+    assert_eq!(decode["annotations"]["llmd/gpus-per-pod"], "4");
+
+    let sandbox = Sandbox::new();
+    sandbox.write("s.yaml", format!("standalone: {limits}"));
+    sandbox.run(["plan", "--spec", "s.yaml"]).exits(2).says("set accelerator.count to 4");
+}
+
+#[test]
+fn keys_that_llm_d_benchmark_has_no_default_for_take_effect() {
+    let spec = "
+        harness: { runAsUser: 0 }
+        routing: { proxy: { prefillerUseTLS: false } }
+        multinode: { enabled: true }
+        decode:
+          hostIPC: true
+          podSecurityContext: { fsGroup: 7 }
+          subGroupPolicy: { subGroupSize: 2 }
+          probes: { readiness: { port: 8000 } }
+          initContainers: [{ name: first }]
+          vllm: { modelCommand: imageDefault, additionalFlags: [--max-loras, '2'] }";
+    run(&["plan"], spec).succeeds().says("unused keys in s.yaml: harness.runAsUser");
+    let values = values(spec, "modelservice");
+    for (path, expected) in [
+        ("/routing/proxy/prefillerUseTLS", json!(false)),
+        ("/decode/extraConfig/hostIPC", json!(true)),
+        ("/decode/extraConfig/securityContext/fsGroup", json!(7)),
+        ("/decode/subGroupPolicy/subGroupSize", json!(2)),
+        ("/decode/initContainers/0/image", json!("ghcr.io/llm-d/llm-d-benchmark:v0.8.0")),
+        ("/decode/containers/0/extraConfig/readinessProbe/httpGet/port", json!(8000)),
+        ("/decode/containers/0/args", json!(["--max-loras", "2"])),
+    ] {
+        assert_eq!(values.pointer(path), Some(&expected), "{path}");
+    }
+    let server = &values["decode"]["containers"][0];
+    assert_eq!(variable(server, "VLLM_HTTP_TIMEOUT_KEEP_ALIVE")["value"], "120");
+}
+
+#[test]
+fn variants_reach_the_preprocess_script_and_are_refused_without_one() {
+    let decode = "decode: { contextLengthRanges: [0-9, 9-99], vllmVariants: [{ maxModelLen: 9 }, { maxModelLen: 99 }] }";
+    run(&["plan"], decode).exits(2).says("nothing in the decode pods would read");
+    let spec = format!("{decode}\nvllmCommon: {{ preprocessScript: . /pick }}");
+    let server = values(&spec, "modelservice")["decode"]["containers"][0].take();
+    assert_eq!(variable(&server, "VLLM_MAX_MODEL_LEN")["value"], "9,,99");
+    assert!(variable(&server, "LLMDBENCH_POD_LABELS")["value"].as_str().unwrap().ends_with("range_eq_9-99"));
+    assert!(server["args"][0].as_str().unwrap().ends_with("--max-model-len $VLLM_MAX_MODEL_LEN"));
+}
+
+#[test]
+fn the_routers_tokenizer_gets_the_token_and_the_monitoring_flags_reach_the_router() {
+    let spec = "{ huggingface: { token: hf_x }, router: { tokenizer: { enabled: true }, monitoring: { prometheus: { enabled: true } } } }";
+    let tokenizer = values(spec, "router-standalone")["router"]["tokenizer"].take();
+    assert_eq!(variable(&tokenizer, "HF_TOKEN")["valueFrom"]["secretKeyRef"]["name"], "llm-d-hf-token");
+    assert_eq!(variable(&tokenizer, "HF_HOME")["value"], tokenizer["volumeMounts"][0]["mountPath"]);
+
+    let router = |flag| {
+        let mut items = run(&["eval", PLAN, flag], spec).succeeds().json();
+        items.as_array_mut().unwrap().pop().unwrap()["options"]["values"]["router"].take()
+    };
+    assert_eq!(router("--monitoring")["epp"]["flags"]["v"], 4);
+    assert_eq!(router("--no-monitoring")["monitoring"]["prometheus"]["enabled"], false);
+}
+
 #[test]
 fn the_pool_selects_the_stacks_own_pods_whatever_labels_it_asks_for() {
     let spec = "router: { modelServers: { matchLabels: { llm-d.ai/guide: mine } } }";

@@ -292,8 +292,8 @@ fn every_missing_prerequisite_is_named_at_once() {
     let mut namespace = Namespace::unmade();
     let check = |class: &str| {
         format!(
-            r#"import "modelservice/prerequisites" as prerequisites; prerequisites::check(cluster(),
-            #{{ gateway_class: "{class}", multinode: false, monitoring: true, versions: #{{ istiod: "auto" }} }})"#
+            r#"import "modelservice/prerequisites" as prerequisites;
+            prerequisites::check(cluster(), merge(spec("cicd/kind").stacks[0], #{{ gateway: #{{ className: "{class}" }} }}))"#
         )
     };
     namespace.eval(&check("none")).succeeds();
