@@ -8,11 +8,14 @@ for stack in spec().stacks {
 
 for stack in spec().stacks {
     on_failure(|error| phases::teardown(stack));
-    scope(|| {
-        on_failure(|error| phases::diagnose(stack));
-        let endpoint = phases::standup(stack);
-        if !flags().skip_smoketest {
-            phases::smoketest(stack, endpoint);
-        }
-    });
 }
+
+// A dry run prints its objects in the spec's order.
+let at_once = if flags().dry_run { 1 } else { flags().parallel ?? 4 };
+parallel(spec().stacks, |stack| {
+    on_failure(|error| phases::diagnose(stack));
+    let endpoint = phases::standup(stack);
+    if !flags().skip_smoketest {
+        phases::smoketest(stack, endpoint);
+    }
+}, #{ limit: at_once });

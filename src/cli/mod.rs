@@ -108,14 +108,23 @@ pub fn main() -> ExitCode {
     }))
 }
 
-/// As in llm-d-benchmark, `-r` and `-d` mean different things to different commands.
+/// As in llm-d-benchmark, `-r` and `-d` mean different things to different commands, and a variable that
+/// a job exports for one command does not stop another.
 fn with_letters_of_their_own(command: clap::Command) -> clap::Command {
     let measuring = |command: clap::Command| {
         let command =
             command.mut_arg("release", |flag| flag.short(None)).mut_arg("output", |flag| flag.short('r'));
-        command.mut_arg("debug", |flag| flag.short('d'))
+        command.mut_arg("debug", |flag| flag.short('d').env("LLMDBENCH_DEBUG"))
+    };
+    let deploying = |command: clap::Command| {
+        command
+            .mut_arg("wait_timeout", |flag| flag.env(None))
+            .mut_arg("endpoint_url", |flag| flag.env(None))
+            .mut_arg("wva", |flag| flag.env("LLMDBENCH_WVA"))
+            .mut_arg("epp_keda_saturation", |flag| flag.env("LLMDBENCH_EPP_KEDA_SATURATION"))
     };
     command
+        .mut_subcommand("standup", deploying)
         .mut_subcommand("run", measuring)
         .mut_subcommand("experiment", measuring)
         .mut_subcommand("teardown", |teardown| teardown.mut_arg("deep", |flag| flag.short('d')))

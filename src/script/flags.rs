@@ -116,6 +116,11 @@ pub struct Flags {
     #[arg(long)]
     pub skip_smoketest: bool,
 
+    /// In standup, how many stacks are deployed at once [default: 4]
+    #[arg(long, env = "LLMDBENCH_PARALLEL", value_name = "N")]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=256))]
+    pub parallel: Option<u16>,
+
     /// In run, only print each stack's model and URL
     #[arg(long)]
     pub list_endpoints: bool,

@@ -59,12 +59,12 @@ pub struct Shorthands {
     #[arg(long, env = "LLMDBENCH_GATEWAY_CLASS", value_name = "CLASS")]
     gateway_class: Option<String>,
 
-    /// Make PodMonitors, where the cluster has their CRD
+    /// Make PodMonitors where the cluster has their CRD, and have the endpoint picker log each request
     #[arg(short = 'f', long, env = "LLMDBENCH_MONITORING", value_parser = BoolishValueParser::new())]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
     monitoring: Option<bool>,
 
-    /// Make no PodMonitors
+    /// Make no PodMonitor or ServiceMonitor
     #[arg(long)]
     no_monitoring: bool,
 
@@ -79,6 +79,10 @@ pub struct Shorthands {
     /// The same for the gateway
     #[arg(long, env = "LLMDBENCH_GATEWAY_DEPLOY_TIMEOUT", value_name = "D")]
     gateway_deploy_timeout: Option<String>,
+
+    /// How many crashing pods a standup may replace before it fails
+    #[arg(long, env = "LLMDBENCH_POD_RESTART_BUDGET", value_name = "N")]
+    pod_restart_budget: Option<u64>,
 
     /// What the run is for; it goes into the results
     #[arg(long, env = "LLMDBENCH_DESCRIPTION_TEXT", value_name = "TEXT")]
@@ -103,6 +107,7 @@ impl Shorthands {
         let list = |flag: &[String]| {
             json!((!flag.is_empty()).then(|| flag.iter().map(|word| word.trim()).collect::<Vec<_>>()))
         };
+        let monitoring = self.no_monitoring.then_some(false).or(self.monitoring);
         Ok(vec![
             ("output", text(&self.output)),
             ("release", text(&self.release)),
@@ -115,7 +120,10 @@ impl Shorthands {
             ("harness.forwardEnv", list(&self.envvarspod)),
             ("harness.waitTimeout", if self.detaches() { Value::Null } else { text(&self.wait_timeout) }),
             ("gateway.className", text(&self.gateway_class)),
-            ("monitoring.podmonitor.enabled", json!(self.no_monitoring.then_some(false).or(self.monitoring))),
+            ("monitoring.podmonitor.enabled", json!(monitoring)),
+            ("monitoring.metricsScrapeEnabled", json!(monitoring.filter(|on| *on))),
+            ("router.monitoring.prometheus.enabled", json!(monitoring.filter(|on| !on))),
+            ("control.podRestartBudget", json!(self.pod_restart_budget)),
             ("standalone.deployTimeout", text(&self.standalone_deploy_timeout)),
             ("modelservice.deployTimeout", text(&self.modelservice_deploy_timeout)),
             ("gateway.deployTimeout", text(&self.gateway_deploy_timeout)),
@@ -135,18 +143,18 @@ pub struct Inert {
     #[arg(long, hide = true)]
     fast_collect: bool,
     #[arg(long, hide = true)]
-    parallel: Option<u64>,
-    #[arg(long, hide = true)]
     pvc_bind_timeout: Option<String>,
     #[arg(long, hide = true)]
     data_access_timeout: Option<String>,
     #[arg(long, hide = true)]
     pod_restart_grace: Option<String>,
-    #[arg(long, hide = true, env = "LLMDBENCH_POD_RESTART_BUDGET", default_value_t = 0)]
-    pod_restart_budget: u64,
+    #[arg(short = 'u', long, hide = true, value_parser = BoolishValueParser::new())]
+    wva: bool,
+    #[arg(long, hide = true, value_parser = BoolishValueParser::new())]
+    epp_keda_saturation: bool,
     #[arg(short, long, hide = true)]
     step: Option<String>,
-    #[arg(long, hide = true, env = "LLMDBENCH_DEBUG", value_parser = BoolishValueParser::new())]
+    #[arg(long, hide = true, value_parser = BoolishValueParser::new())]
     debug: bool,
 }
 
@@ -156,11 +164,8 @@ impl Inert {
         let refusals = [
             (self.step.is_some(), "--step", "run one phase, or replace it with a file under ./stdlib/phases"),
             (self.debug, "--debug", "probe the cluster from the REPL: llmd --spec SPEC -p NAMESPACE"),
-            (
-                self.pod_restart_budget > 0,
-                "--pod-restart-budget",
-                "a crashing pod fails standup; run standup again",
-            ),
+            (self.wva, "--wva", "it deploys no autoscaler"),
+            (self.epp_keda_saturation, "--epp-keda-saturation", "it deploys no autoscaler"),
         ];
         match refusals.into_iter().find(|(is_given, ..)| *is_given) {
             Some((_, flag, hint)) => Err(Error::input(format!("llmd has no {flag}")).hint(hint)),

@@ -2,18 +2,18 @@
 import "phases/endpoint" as endpoint;
 import "phases/plan" as plan;
 import "server/checks" as checks;
+import "server/restarts" as restarts;
 import "serving" as serving;
 import "stacks" as stacks;
 
 fn phase(stack) {
-    import stacks::method(stack) as method;
     stacks::open_phase("Standup", stack);
     let started = now().unix_ms / 1000.0;
     if flags().dry_run {
         plan::phase(stack);
     } else {
         stacks::advise("teardown", stack);
-        method::standup(stack);
+        restarts::standup(stack);
     }
     let endpoint = endpoint::phase(stack);
     info(`endpoint: ${endpoint.url}`);

@@ -92,6 +92,43 @@ fn a_crashing_server_is_torn_down_and_a_missing_config_map_stops_preflight() {
 }
 
 #[test]
+fn stacks_come_up_together_and_one_failure_takes_all_down() {
+    let mut namespace = prepared(Namespace::unmade());
+    namespace.sandbox.set_env("HF_TOKEN", "hf_madeUpForThisTest");
+    let mut shared = spec();
+    shared["gateway"] = json!({ "className": "none" });
+    let stacks = json!([{ "name": "a" }, { "name": "b", "method": "standalone" }]);
+    namespace.sandbox.write("sim.yaml", json!({ "shared": shared, "scenario": stacks }).to_string());
+    llmd(&namespace, "standup", &["--set", &chart_flags()]).succeeds();
+    assert_eq!(namespace.get("deployments")["items"].as_array().unwrap().len(), 2);
+
+    let broken = format!("b:standalone.vllm.customCommand=exit 7,{}", chart_flags());
+    llmd(&namespace, "standup", &["--set", &broken]).exits(1);
+    assert_eq!(namespace.contents(), NOTHING);
+}
+
+#[test]
+fn a_crashing_pod_is_replaced_within_the_budget() {
+    let namespace = prepared(Namespace::new());
+    let mut spec = spec();
+    spec["gateway"] = json!({ "className": "none" });
+    // The claim remembers the first pod, which never recovers.
+    spec["storage"] = json!({ "extraPvc": { "name": "state", "size": "1Mi" } });
+    spec["decode"] = json!({
+        "additionalVolumes": [{ "name": "state", "persistentVolumeClaim": { "claimName": "state" } }],
+        "additionalVolumeMounts": [{ "name": "state", "mountPath": "/state" }],
+        "vllm": { "customPreprocessCommand": "[ -e /state/bad ] || hostname > /state/bad; ! grep $(hostname) /state/bad" },
+    });
+    namespace.sandbox.write("sim.yaml", spec.to_string());
+    let standup = |set: &str| {
+        llmd(&namespace, "standup", &["--pod-restart-budget=1", "--set", &chart_flags(), "--set", set])
+    };
+    standup("").succeeds().says("leaves a budget of 0");
+    standup("decode.vllm.customPreprocessCommand=exit 7").exits(1).says("leaves a budget of 0");
+    assert!(!namespace.contents().iter().any(|name| name.starts_with("pod/")));
+}
+
+#[test]
 fn stacks_share_a_gateway_that_goes_with_the_last() {
     let Some(namespace) = with_crds() else { return };
     let class = &namespace.name;
