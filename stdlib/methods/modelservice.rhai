@@ -63,7 +63,9 @@ fn preflight(stack) {
     let workloads = storage::downloads(stack, reader.role, reader.machine) + rendered;
     checks::pod_needs_exist(k, workloads, claims + token::secrets(stack) + stack.extraObjects + rendered);
     checks::server_accepts(k, gateway::objects(stack));
-    checks::server_accepts(unbound(k), rendered.filter(|object| object.kind in ["Deployment", "LeaderWorkerSet"]));
+    // The fields of one that is already up are helm's, so even a dry run would conflict.
+    let controllers = rendered.filter(|object| object.kind in ["Deployment", "LeaderWorkerSet"]);
+    checks::server_accepts(unbound(k), controllers.filter(|object| k.find(`${object.kind.to_lower()}/${object.metadata.name}`) == ()));
 }
 
 /// Returns once every server is ready and the way in is open.
