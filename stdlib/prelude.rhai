@@ -5,7 +5,7 @@ fn with_volume(claim, body) {
     with_volume(claim, body, #{})
 }
 
-/// The same, with the options `cluster`, `image`, `path`, `user`, `group` and `lifetime`.
+/// The same, with the options `cluster`, `image`, `path`, `user`, `group` and `patience`.
 fn with_volume(claim, body, options) {
     import "volumes" as volumes;
     volumes::open(claim, body, options)

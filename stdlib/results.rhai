@@ -6,6 +6,10 @@ import "stacks" as stacks;
 /// Starts the stack's results folder, and marks it passed or failed, reports on it and uploads it when the caller's scope ends.
 fn record(stack) {
     if !flags().dry_run {
+        // A process that is refused the stack must not lead `latest` away from the one that has it.
+        if stacks::on_cluster(stack) {
+            cluster(stack);
+        }
         record(stack, results_folder(stack), now().text);
     }
 }

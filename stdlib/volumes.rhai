@@ -3,21 +3,26 @@ import "job/manifest" as load;
 import "restricted" as restricted;
 
 const DEFAULTS = #{
-    cluster: (),    // a handle; by default cluster()
+    cluster: (),    // a handle; by default that of the stack at work in the namespace, or cluster()
     image: (),      // by default the spec's harness.image, or busybox
     path: "/data",  // where the claim is mounted
     user: (),       // the numeric user, for files that only their owner may use
     group: (),      // an fsGroup. Kubernetes then hands the volume's files to that group
-    lifetime: "6h", // after which the pod goes by itself, should llmd be killed
+    patience: "1m", // how long the pod stays with no sign of life from llmd
 };
 
-/// What `with_volume` calls. The options are `cluster`, `image`, `path`, `user`, `group` and `lifetime`.
+// Each USR1 starts the sleep afresh.
+const WAIT_FOR_SILENCE = #"trap exit TERM; trap 'kill $!' USR1; until sleep "$0" & wait $!; do :; done"#;
+const SIGN_OF_LIFE = ["sh", "-c", "kill -s USR1 1"];
+const SIGNS_PER_PATIENCE = 6.0;
+
+/// What `with_volume` calls. The options are `cluster`, `image`, `path`, `user`, `group` and `patience`.
 fn open(claim, body, options) {
     for key in options.keys().filter(|key| key !in global::DEFAULTS) {
         fail(`with_volume has no option ${key}`, #{ kind: "input", hint: `choose from: ${global::DEFAULTS.keys().join(", ")}` });
     }
     let options = global::DEFAULTS + options;
-    let k = options.cluster ?? cluster();
+    let k = options.cluster ?? default_handle();
     options.image = options.image ?? spec(flags().spec ?? "cluster-endpoint").stacks[0].harness.image;
     if options.image == "auto" {
         options.image = load::SMALL_IMAGE;
@@ -32,9 +37,20 @@ fn open(claim, body, options) {
     scope(|| {
         defer(|| k.delete(`job/${name}`));
         k.apply(job);
-        k.wait_ready(`job/${name}`);
-        body.call(k.pod(k.list("pods", `batch.kubernetes.io/job-name=${name}`)[0].metadata.name))
+        k.wait_ready(`job/${name}`, #{ timeout: load::START_DEADLINE_SECONDS });
+        let pod = k.pod(k.list("pods", `batch.kubernetes.io/job-name=${name}`)[0].metadata.name);
+        pod.with_heartbeat(global::SIGN_OF_LIFE, seconds(options.patience) / global::SIGNS_PER_PATIENCE, || {
+            // The deadline was for a pod that never starts. One that runs ends by itself.
+            k.patch(`job/${name}`, #{ spec: #{ activeDeadlineSeconds: () } });
+            body.call(pod)
+        })
     })
+}
+
+// In a stack's record, the pod is removed by its teardown.
+private fn default_handle() {
+    let k = cluster();
+    if current_stack()?.namespace == k.namespace { current_stack() } else { k }
 }
 
 // A ReadWriteOnce volume is attached to one node, which the scheduler does not take into account.
@@ -72,7 +88,7 @@ private fn access_job(name, claim, options, platform, placement) {
         containers: [#{
             name: "access",
             image: options.image,
-            command: ["sh", "-c", "trap exit TERM; sleep 2147483647 & wait"],
+            command: ["sh", "-c", global::WAIT_FOR_SILENCE, `${seconds(options.patience)}`],
             resources: #{ requests: #{ cpu: "10m", memory: "32Mi" }, limits: #{ cpu: "1", memory: "256Mi" } },
             volumeMounts: [#{ name: "claim", mountPath: options.path }],
             securityContext: restricted::container(),
@@ -90,8 +106,8 @@ private fn access_job(name, claim, options, platform, placement) {
         metadata: #{ name: name },
         spec: #{
             backoffLimit: 0,
-            activeDeadlineSeconds: seconds(options.lifetime),
-            ttlSecondsAfterFinished: 60,
+            activeDeadlineSeconds: load::START_DEADLINE_SECONDS + 60,
+            ttlSecondsAfterFinished: 5,
             template: #{ metadata: #{ labels: #{ "llmd/role": "access", "sidecar.istio.io/inject": "false" } }, spec: pod },
         },
     }

@@ -1,6 +1,7 @@
 //! Deletes what llmd created for a stack.
 import "job" as job;
 import "ome/benchmark" as benchmark;
+import "server/checks" as checks;
 import "spawned" as spawned;
 import "stacks" as stacks;
 
@@ -18,10 +19,12 @@ fn phase(stack) {
 
     // The record says what to delete, so a method needs no teardown of its own.
     let spared = unsaved_results(stack);
-    spawned::close(cluster(stack));
     scope(|| {
-        defer(|| report(stack, cluster(stack).teardown(#{ deep: flags().deep, spare: spared })));
-        job::vacate(stack, spared);
+        // The GPUs are freed in any case. Only the record can lead the next try to whatever else is left.
+        on_success(|| delete_recorded(stack, spared, !spared.is_empty()));
+        on_failure(|error| delete_recorded(stack, spared, true));
+        defer(|| job::vacate(stack, spared));
+        spawned::close(cluster(stack));
     });
     if !spared.is_empty() {
         fail(`${spared[0]} holds results that could not be copied`, #{ hint: `try again: ${stacks::command_for("fetch", stack)}` });
@@ -53,6 +56,24 @@ private fn unsaved_results(stack) {
         }
     }
     []
+}
+
+private fn delete_recorded(stack, spared, keep_record) {
+    let k = cluster(stack);
+    let outcome = k.teardown(#{ deep: flags().deep, spare: spared, keep_record: keep_record });
+    report(stack, outcome);
+    if outcome.deleted.is_empty() {
+        mention_other_stacks(k);
+    }
+}
+
+// Whoever has renamed the spec, or left out -t, must not think that the GPUs are free.
+private fn mention_other_stacks(k) {
+    let records = checks::if_allowed("for other stacks", || k.list("configmaps", `llmd/record,llmd/record!=${k.stack_id}`));
+    let ids = (records ?? []).map(|record| record.metadata.labels["llmd/record"]);
+    if !ids.is_empty() {
+        info(`namespace ${k.namespace} has other stacks, each named after its spec and method: ${ids.join(", ")}`);
+    }
 }
 
 private fn report(stack, outcome) {

@@ -139,3 +139,35 @@ fn results_that_cannot_be_copied_outlive_teardown_unless_it_is_deep() {
     llmd(&namespace, "teardown", &["--deep"]).succeeds();
     assert_eq!(namespace.contents(), NOTHING);
 }
+
+#[test]
+fn results_that_are_stranded_in_the_loads_own_namespace_are_found_by_the_next_teardown() {
+    let (namespace, elsewhere) = (prepared(Namespace::new()), Namespace::new());
+    let there = format!("harness.namespace={}", elsewhere.name);
+    run_shell(&namespace, "cd /llmd/results; echo 1 > out.json; chmod 0 out.json", &["--set", &there])
+        .exits(1)
+        .says("still in the cluster");
+    llmd(&namespace, "teardown", &[]).exits(1).says("could not be copied");
+
+    elsewhere
+        .kubectl(&["exec", &jobs(&elsewhere)[0], "-c", "keep", "--", "chmod", "644", "results/out.json"])
+        .succeeds();
+    llmd(&namespace, "teardown", &[]).succeeds().says("collecting the load");
+    assert_eq!(
+        namespace.sandbox.read(results_folders(&namespace).pop().unwrap().join("shards/0/out.json")),
+        "1\n"
+    );
+    assert_eq!([namespace.contents(), elsewhere.contents()], [NOTHING; 2]);
+}
+
+#[test]
+fn a_refused_process_leaves_the_results_alone_and_a_misnamed_teardown_names_the_stack() {
+    let namespace = prepared(Namespace::new());
+    let _nightly = under_load(&namespace, NIGHTLY);
+    llmd(&namespace, NIGHTLY, &[]).exits(1).says("is in use by");
+    assert_eq!(statuses(&namespace), ["running"]);
+    llmd(&namespace, "teardown", &["--set", "name=renamed"])
+        .succeeds()
+        .says("other stacks")
+        .says("sim-standalone-");
+}

@@ -156,6 +156,18 @@ fn a_pod_that_the_record_has_lost_fails_the_teardown() {
 }
 
 #[test]
+fn a_workload_that_the_record_has_lost_is_named_and_not_waited_for() {
+    let namespace = Namespace::new();
+    let standup = format!(r#"{} k.wait_ready("deploy/web")"#, apply(&deployment("web", IDLE)));
+    on_stack(&namespace, "a", &standup).succeeds();
+    namespace.kubectl(&["delete", &record_of(&namespace)]).succeeds();
+    on_stack(&namespace, "a", "k.teardown()")
+        .exits(1)
+        .says(&format!("kubectl -n {} delete deployment/web", namespace.name));
+    assert!(namespace.get("deploy/web")["metadata"]["deletionTimestamp"].is_null());
+}
+
+#[test]
 fn a_custom_resource_goes_before_its_definition() {
     let namespace = Namespace::new();
     let group = format!("{}.test", namespace.name);

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::manifests::{IDLE, claim, pod};
+use crate::manifests::{IDLE, claim, pod, stack};
 use crate::namespace::Namespace;
 use crate::simulated::small_harness;
 use crate::support::Outcome;
@@ -41,4 +41,31 @@ fn a_claim_that_one_node_holds_is_opened_on_that_node() {
     let node = namespace.get("pod/server")["spec"]["nodeName"].to_string();
     let code = r#"with_volume("weights", |pod| json_text(cluster().get(`pod/${pod.name}`).spec.affinity))"#;
     eval(&namespace, code).succeeds().prints(&node);
+}
+
+/// Opens the claim, and is killed once it has used the pod.
+fn die_inside(namespace: &Namespace, before: &str, after_s: u32, options: &str) {
+    namespace.create(&claim("results").to_string());
+    let code = format!(
+        r#"{before} with_volume("results", |pod| {{ sleep({after_s}); pod.exec(["true"]); warn("inside"); sleep(600) }}, {options})"#
+    );
+    namespace.start(&["eval", &code, "--set", &small_harness()]).until("inside");
+}
+
+#[test]
+fn the_access_pod_lives_as_long_as_llmd_does() {
+    let namespace = Namespace::new();
+    die_inside(&namespace, "", 9, "#{ patience: 6 }");
+    namespace
+        .kubectl(&["wait", "--for=delete", "pods", "-l", "llmd/role=access", "--timeout=120s"])
+        .succeeds();
+    assert_eq!(namespace.contents(), ["persistentvolumeclaim/results"]);
+}
+
+#[test]
+fn teardown_removes_the_access_pod_of_a_script_that_was_at_work_on_the_stack() {
+    let namespace = Namespace::new();
+    die_inside(&namespace, &stack("a"), 0, r#"#{ patience: "1h" }"#);
+    namespace.eval(&format!("{} k.teardown()", stack("a"))).succeeds().prints("job/llmd-access-");
+    assert_eq!(namespace.contents(), ["persistentvolumeclaim/results"]);
 }

@@ -4,13 +4,16 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use bytes::Bytes;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use super::Pod;
 use super::input::Input;
 use super::lines::{Kept, Lines, MaskedFile, split};
 use super::process::{Event, Process};
 use crate::error::{Error, Kind, Result};
+
+/// Short, so that one dead connection does not hold up the repetitions after it.
+const REPETITION_DEADLINE: Duration = Duration::from_secs(15);
 
 #[derive(Default)]
 pub struct ExecOptions {
@@ -67,6 +70,20 @@ impl Pod {
         let spawn = self.spawn(argv, options.stdin.map_or(Input::None, Input::Text));
         let process = within(deadline, spawn).await.map_err(|error| error.during(&description))?;
         Ok(Exec { process, description, deadline, stdout, stderr, code: None })
+    }
+
+    /// Runs a command again and again, whatever becomes of it, until the future is dropped.
+    pub async fn repeat(self, argv: Vec<String>, pause: Duration) {
+        let once = async || {
+            let options = ExecOptions { timeout: Some(REPETITION_DEADLINE), ..ExecOptions::default() };
+            self.start(&argv, options).await?.advance().await
+        };
+        loop {
+            if let Err(error) = once().await {
+                tracing::debug!("{error}");
+            }
+            sleep(pause).await;
+        }
     }
 }
 

@@ -17,7 +17,7 @@ use tokio::time::{sleep, timeout};
 
 pub use self::identity::{Identity, Tenure, stack_id};
 use self::lease::{Ledger, RENEW_EVERY};
-pub use self::teardown::Inventory;
+pub use self::teardown::{Extent, Inventory};
 use super::Cluster;
 use crate::error::{Error, Kind, Result};
 use crate::secret::mask;

@@ -41,6 +41,13 @@ impl Patience {
     }
 }
 
+/// How far a teardown goes.
+pub struct Extent {
+    pub deep: bool,
+    pub spared: Vec<Target>,
+    pub keep_record: bool,
+}
+
 /// Objects as `kind/name` and releases as `release/name`, newest first.
 #[derive(Debug, Default, Serialize)]
 pub struct Inventory {
@@ -101,7 +108,8 @@ impl Stack {
     }
 
     /// On any failure the rest is still removed and the record stays, so that it can be repeated.
-    pub async fn teardown(&self, deep: bool, spared: &[Target], timeout: Duration) -> Result<Inventory> {
+    pub async fn teardown(&self, extent: Extent, timeout: Duration) -> Result<Inventory> {
+        let Extent { deep, spared, keep_record } = extent;
         let _no_applies = self.in_flight.write().await;
         let patience = Patience::new(timeout);
         let record = self.ledger.lock().await.open().await?.cloned().unwrap_or_default();
@@ -150,9 +158,9 @@ impl Stack {
             return Err(self.unfinished(problems));
         }
         let mut ledger = self.ledger.lock().await;
-        if staying.is_empty() {
+        if staying.is_empty() && !keep_record {
             ledger.remove().await?;
-        } else {
+        } else if ledger.open().await?.is_some() {
             ledger.update(|record| record.objects.retain(|target| spared.contains(target))).await?;
         }
         Ok(inventory.distinct())
@@ -264,6 +272,14 @@ impl Stack {
                 });
                 let may_go = |pod: &&Value| pod.is_terminating() || pod.controller().is_some();
                 let Some(pod) = pods.iter().find(may_go) else { return Ok(pods) };
+                if let Some(owner) = self.unrecorded_owner(pod).await {
+                    let message =
+                        format!("{owner} has the stack's label and keeps pod/{} running", pod.name());
+                    return Err(Error::new(Kind::Conflict, message).hint(format!(
+                        "the record does not list it; if it is yours: kubectl -n {} delete {owner}",
+                        self.identity.namespace
+                    )));
+                }
                 progress::status(pods::about(pod, "is still there"));
                 let Ok(Some(changed)) = timeout_at(deadline, changes.next()).await else { return Ok(pods) };
                 pods = changed?;
@@ -279,12 +295,35 @@ impl Stack {
         }
     }
 
+    /// The workload above a pod, if it has the stack's label and yet is not going. Waiting would not help.
+    async fn unrecorded_owner(&self, pod: &Value) -> Option<Target> {
+        const LONGEST_CHAIN: usize = 8;
+        let mut object = pod.clone();
+        for _ in 0..LONGEST_CHAIN {
+            let owner = object.controller().filter(|_| !object.is_terminating())?;
+            let named = json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "metadata": owner});
+            let target = self.cluster.target_of(&named).await.ok()?;
+            object = self.cluster.find(&target).await.ok()??;
+            if object.controller().is_none() {
+                let stays = !object.is_terminating() && self.identity.relation(&object) == Relation::Own;
+                return stays.then_some(target);
+            }
+        }
+        None
+    }
+
     fn unfinished(&self, problems: Vec<Error>) -> Error {
         let kind = problems.first().map_or(Kind::Failed, |first| first.kind);
+        let hint = problems
+            .first()
+            .filter(|first| first.kind == Kind::Conflict)
+            .and_then(|first| first.hint.clone());
         let mut lines = problems.into_iter().map(|problem| problem.message);
         let first = lines.next().unwrap_or_default();
         let error = Error::new(kind, format!("stack {} is not fully removed: {first}", self.identity.id))
-            .hint("clear the cause and run `llmd teardown` again; llmd never strips a finalizer");
+            .hint(hint.unwrap_or(
+                "clear the cause and run `llmd teardown` again; llmd never strips a finalizer".into(),
+            ));
         let others = lines.collect::<Vec<_>>().join("\n");
         if others.is_empty() { error } else { error.detail(others) }
     }

@@ -1,8 +1,10 @@
 //! The pod handle, and commands in it.
 
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use rhai::{Dynamic, FnPtr, Map};
+use tokio::task::JoinSet;
 
 use super::cluster::ClusterHandle;
 use crate::cluster::pod::Pod;
@@ -68,6 +70,29 @@ pub fn declare(api: &mut Api) {
     .option("on_line", "A closure to call with each line of either output as it comes.")
     .example(r#"cluster().pod("cli").exec(["ls", "/work"], #{ timeout: "10m" }).stdout"#)
     .bind(exec);
+
+    api.declare(
+        "pod.with_heartbeat(argv, every, body)",
+        "Calls `body` and returns its value, while a command is run in the pod again and again. By its absence \
+         the pod can tell that llmd has died.",
+    )
+    .example(r#"cluster().pod("cli").with_heartbeat(["touch", "/work/alive"], "10s", || 1)"#)
+    .bind(with_heartbeat);
+}
+
+fn with_heartbeat(
+    call: &Call,
+    pod: PodHandle,
+    argv: Vec<Argument>,
+    every: Duration,
+    body: FnPtr,
+) -> Outcome<Dynamic> {
+    let mut heartbeat = JoinSet::new();
+    if !call.host.flags.dry_run {
+        let argv = argv.into_iter().map(|argument| argument.0).collect();
+        heartbeat.spawn_on(pod.connected(call)?.clone().repeat(argv, every), &call.host.runtime);
+    }
+    call.invoke(&body, ())
 }
 
 fn exec(call: &Call, pod: PodHandle, argv: Vec<Argument>) -> Outcome<Map> {

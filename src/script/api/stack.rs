@@ -1,5 +1,6 @@
 //! Cluster handles bound to a stack: its record and its teardown.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
@@ -10,7 +11,7 @@ use tokio::sync::OnceCell;
 use super::cluster::{ClusterHandle, Link};
 use super::objects::{DELETE_TIMEOUT, delete_timeout};
 use crate::cluster::fields::Fields;
-use crate::cluster::stack::{Inventory, Stack, stack_id};
+use crate::cluster::stack::{Extent, Inventory, Stack, stack_id};
 use crate::error::{Error, Result};
 use crate::script::host::lock;
 use crate::script::primitive::{Api, Call, Outcome};
@@ -28,6 +29,10 @@ pub struct Bond {
 
 /// By namespace and stack id.
 type Bonds = Mutex<HashMap<(String, String), Arc<Bond>>>;
+
+thread_local! {
+    static CURRENT: RefCell<Option<ClusterHandle>> = const { RefCell::new(None) };
+}
 
 impl ClusterHandle {
     pub fn bound(&self) -> Result<&Bond> {
@@ -52,6 +57,10 @@ pub fn declare(api: &mut Api) {
     )
     .example(r#"let k = cluster(#{ name: "demo", method: "standalone" });"#)
     .bind(bind_to_stack);
+
+    api.declare("current_stack()", "The handle that `cluster(stack)` last gave on this thread, or `()`.")
+        .example("current_stack() ?? cluster()")
+        .bind(|_: &Call| Ok(CURRENT.with_borrow(Clone::clone)));
 
     api.declare(
         "stack_id(stack)",
@@ -92,6 +101,7 @@ pub fn declare(api: &mut Api) {
     )
     .options(&[DEEP, DELETE_TIMEOUT])
     .option("spare", "Objects, as `kind/name`, to leave in place and in the record.")
+    .option("keep_record", "Keep what was remembered, for a later teardown that has more to do.")
     .example(r#"cluster(#{ name: "demo", method: "standalone" }).teardown(#{ deep: true }).deleted"#)
     .bind(|call: &Call, k: ClusterHandle| {
         let (deep, timeout) = (call.option("deep")?.unwrap_or(false), delete_timeout(call)?);
@@ -99,10 +109,11 @@ pub fn declare(api: &mut Api) {
             return Ok(data(&Inventory::default())?);
         }
         let spare: Vec<String> = call.option("spare")?.unwrap_or_default();
+        let keep_record = call.option("keep_record")?.unwrap_or(false);
         let inventory = call.block_on(async {
             let cluster = k.connected().await?;
             let spared = try_join_all(spare.iter().map(|target| cluster.target(target))).await?;
-            k.stack().await?.teardown(deep, &spared, timeout).await
+            k.stack().await?.teardown(Extent { deep, spared, keep_record }, timeout).await
         })?;
         Ok(data(&inventory)?)
     });
@@ -150,5 +161,6 @@ fn bind_to_stack(call: &Call, stack: Value) -> Outcome<ClusterHandle> {
     if !call.host.flags.dry_run {
         call.block_on(async { k.stack().await?.open().await })?;
     }
+    CURRENT.set(Some(k.clone()));
     Ok(k)
 }
