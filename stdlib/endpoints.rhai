@@ -4,13 +4,14 @@
 //!   host, address  the URL's host and the IP behind it, where DNS may not know
 //!   pods           a selector for the pods behind it, if that is known; or `pod`, the name of the only one
 //!   gpus           how many serve it, if that is known
+import "server/checks" as checks;
 
 const USUAL_PORTS = [8000, 80, 8080, 443];
 
 /// From a URL, svc/NAME[:PORT], pod/NAME[:PORT], gateway/NAME, or part of a Service's or pod's name.
 fn find(k, place) {
     if "://" in place {
-        return of_url(k, place);
+        return of_url(place);
     }
     let parts = place.split("/");
     if parts.len() == 1 && ":" !in place {
@@ -35,21 +36,15 @@ fn of_service(service, wanted) {
     let name = service.metadata.name;
     let namespace = service.metadata.namespace;
     let port = pick_port(`svc/${name}`, service.spec.get("ports") ?? [], wanted);
-    let endpoint = #{
-        url: `${scheme(port)}://${name}.${namespace}.svc:${port.port}`,
+    pods_of(service) + #{
+        url: `${scheme(port)}://${name}.${namespace}.svc:${dialled_port(service, port)}`,
         via: #{ namespace: namespace, target: `svc/${name}:${port.port}` },
-    };
-    let labels = service.spec.get("selector") ?? #{};
-    if !labels.is_empty() {
-        endpoint.pods = keys(labels).map(|key| `${key}=${labels[key]}`).join(",");
     }
-    endpoint
 }
 
 fn of_pod(pod, wanted) {
     let name = pod.metadata.name;
-    let declared = pod.spec.containers.reduce(|all, container| all + (container.get("ports") ?? []), []);
-    let ports = declared.map(|port| port + #{ port: port.containerPort });
+    let ports = ports_of(pod);
     // A pod need not declare the ports that it listens on.
     if wanted != () && `${wanted}`.to_chars().all(|digit| digit in "0123456789") {
         ports.push(#{ port: parse_int(`${wanted}`) });
@@ -103,26 +98,56 @@ fn by_name(k, part) {
     of_pod(pod ?? fail(`no Service or running pod in namespace ${k.namespace} has ${part} in its name`, #{ kind: "not_found" }), ())
 }
 
+/// The ports that a pod declares, each with its number as `port`.
+fn ports_of(pod) {
+    let declared = pod.spec.containers.reduce(|all, container| all + (container.get("ports") ?? []), []);
+    declared.map(|port| port + #{ port: port.containerPort })
+}
+
 /// As a URL writes them.
 fn authority(host, port) {
     if ":" in host { `[${host}]:${port}` } else { `${host}:${port}` }
 }
 
 // This machine cannot resolve NAME.NAMESPACE.svc, but can reach that Service through the API server.
-private fn of_url(k, text) {
+private fn of_url(text) {
     let url = parse_url(text);
     let labels = url.host.split(".");
-    let endpoint = #{ url: text };
-    if labels.get(2) == "svc" {
-        endpoint.via = #{ namespace: labels[1], target: `svc/${labels[0]}:${url.port}` };
+    if labels.get(2) != "svc" {
+        return #{ url: text };
     }
-    endpoint
+    let service = checks::if_allowed("the Service's pods", || connect(#{ namespace: labels[1] }).find(`service/${labels[0]}`));
+    let ports = service?.spec?.get("ports") ?? [];
+    let port = ports.find(|port| dialled_port(service, port) == url.port)?.port ?? url.port;
+    pods_of(service) + #{ url: text, via: #{ namespace: labels[1], target: `svc/${labels[0]}:${port}` } }
+}
+
+// An endpoint's `pods`, if the Service is there and selects any.
+private fn pods_of(service) {
+    let labels = service?.spec?.get("selector") ?? #{};
+    if labels.is_empty() { #{} } else { #{ pods: keys(labels).map(|key| `${key}=${labels[key]}`).join(",") } }
+}
+
+// A headless Service's name leads straight to the pods, with nothing between to change the port.
+private fn dialled_port(service, port) {
+    let selector = pods_of(service).get("pods");
+    if service.spec.get("clusterIP") != "None" || selector == () {
+        return port.port;
+    }
+    if type_of(port.targetPort) != "string" {
+        return port.targetPort;
+    }
+    let pods = connect(#{ namespace: service.metadata.namespace }).list("pods", selector);
+    let named = pods.reduce(|all, pod| all + ports_of(pod), []).find(|own| own.get("name") == port.targetPort);
+    named?.port ?? fail(`no pod of svc/${service.metadata.name} has a port named ${port.targetPort}`, #{ kind: "unreachable" })
 }
 
 // What the Gateway's first route asks of a listener and of a request.
 private fn attachment(k, gateway) {
     for route in k.list("httproutes.gateway.networking.k8s.io") {
-        let parent = (route.spec.get("parentRefs") ?? []).find(|parent| parent.name == gateway);
+        let parent = (route.spec.get("parentRefs") ?? []).find(|parent| {
+            parent.name == gateway && parent.kind == "Gateway" && parent.get("namespace") in [(), k.namespace]
+        });
         if parent != () {
             return #{ section: parent.get("sectionName"), port: parent.get("port"), host: route.spec.get("hostnames")?.get(0) };
         }

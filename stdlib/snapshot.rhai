@@ -1,4 +1,5 @@
 //! Saves the state of what served a run: pods.txt, pods.yaml, logs/ROLE-POD-CONTAINER.log and picker.json.
+import "endpoints" as endpoints;
 import "modelservice/picker" as picker;
 import "server/token" as token;
 import "stacks" as stacks;
@@ -11,8 +12,11 @@ const ROUTERS = [
     #{ role: "gateway", selector: "gateway.networking.k8s.io/gateway-name" },
 ];
 const SHARED_LOG_LINES = 20000;
+const ANY_MODEL = #{ role: "model", selector: "llm-d.ai/inferenceServing=true" };
+const SECRET_ENDINGS = ["_TOKEN", "API_KEY", "PASSWORD", "SECRET_ACCESS_KEY"];
 
-/// Returns the stack's own pods. What cannot be saved is a warning: it takes nothing from the results.
+/// Returns the stack's own pods, and those behind a server named with -U.
+/// What cannot be saved is a warning: it takes nothing from the results.
 fn save(stack, dir) {
     import stacks::method(stack) as method;
     if !method::on_cluster() {
@@ -21,17 +25,19 @@ fn save(stack, dir) {
     }
 
     let k = cluster(stack);
-    // Reading the token has it masked in the logs, even by a process that was not given it.
-    token::adopt(k, stack);
+    token::learn(k, stack);
     let groups = [#{ role: "load", selector: `llmd/stack=${k.stack_id},llmd/role=load` }] + method::pods(stack);
     groups += #{ role: "setup", selector: `llmd/stack=${k.stack_id}` };
-    let others = global::ROUTERS;
-    if flags().endpoint_url != () {
-        others += #{ role: "model", selector: "llm-d.ai/inferenceServing=true" };
-    }
 
     let own = save_groups(k, groups, [], dir, ());
-    let all = own + save_groups(k, others, own, dir, global::SHARED_LOG_LINES);
+    let all = own + save_groups(k, global::ROUTERS, own, dir, global::SHARED_LOG_LINES);
+    let place = flags().endpoint_url ?? stack.get("place");
+    if place != () {
+        let named = save_groups(k, behind(k, place), all, dir, global::SHARED_LOG_LINES);
+        own += named;
+        // Behind a router, any of the namespace's servers may have served.
+        all += if named.is_empty() { save_groups(k, [global::ANY_MODEL], all, dir, global::SHARED_LOG_LINES) } else { named };
+    }
     write_text(`${dir}/pods.txt`, pod_table(all) + "\n");
     write_text(`${dir}/pods.yaml`, to_yaml(all));
     summarise_picker(dir, own, all);
@@ -56,6 +62,22 @@ fn pod_table(pods) {
     }))
 }
 
+// The group of pods behind a place, if they are known and in this namespace.
+private fn behind(k, place) {
+    try {
+        let endpoint = endpoints::find(k, place);
+        if "pod" in endpoint {
+            return [#{ role: "model", selector: "", fields: `metadata.name=${endpoint.pod}` }];
+        }
+        if "pods" in endpoint && endpoint.via.namespace == k.namespace {
+            return [#{ role: "model", selector: endpoint.pods }];
+        }
+    } catch (error) {
+        warn(`could not find the pods behind ${place}: ${error.message}`);
+    }
+    []
+}
+
 // Other routers in the namespace serve other stacks, unless this one has none of its own.
 private fn summarise_picker(dir, own, all) {
     try {
@@ -76,10 +98,11 @@ private fn save_groups(k, groups, saved, dir, tail) {
     let pods = [];
     for group in groups {
         try {
-            for pod in k.list("pods", group.selector) {
+            for pod in k.list("pods", group.selector, #{ fields: group.get("fields") }) {
                 if pod.metadata.name !in names {
                     names += pod.metadata.name;
                     pods.push(pod);
+                    mask_plain_secrets(pod);
                     save_logs(k, pod, `${dir}/logs/${group.role}-${pod.metadata.name}`, tail);
                 }
             }
@@ -91,6 +114,17 @@ private fn save_groups(k, groups, saved, dir, tail) {
         }
     }
     pods
+}
+
+// People write tokens straight into their pods, and results get shared.
+private fn mask_plain_secrets(pod) {
+    for container in (pod.spec.get("initContainers") ?? []) + pod.spec.containers {
+        for variable in container.get("env") ?? [] {
+            if "value" in variable && global::SECRET_ENDINGS.some(|ending| variable.name.ends_with(ending)) {
+                secret(variable.value);
+            }
+        }
+    }
 }
 
 private fn save_logs(k, pod, prefix, tail) {

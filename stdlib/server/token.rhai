@@ -23,6 +23,12 @@ fn adopt(k, stack) {
     stack
 }
 
+/// Has the namespace's token masked in logs, even by a process that was given none or another.
+fn learn(k, stack) {
+    stack.huggingface.token = ();
+    adopt(k, stack);
+}
+
 /// The Secret, or nothing when there is no token.
 fn secrets(stack) {
     let hub = stack.huggingface;

@@ -39,6 +39,35 @@ fn a_name_finds_one_service_or_else_one_pod() {
 }
 
 #[test]
+fn a_colleagues_server_behind_a_headless_service_is_benchmarked_and_only_its_log_is_saved() {
+    let namespace = prepared(Namespace::new());
+    let mut server = pod("theirs", "echo key $VLLM_API_KEY; exec llmd sim --host 0.0.0.0 --model org/model");
+    let container = &mut server["spec"]["containers"][0];
+    container["image"] = llmd_image().into();
+    container["ports"] = json!([{ "name": "api", "containerPort": 8000 }]);
+    container["env"] = json!([{ "name": "TP_SIZE", "value": "$(GPUS)" }, { "name": "VLLM_API_KEY", "value": "their_canary" }]);
+    let mut bystander = pod("bystander", IDLE);
+    bystander["metadata"]["labels"]["llm-d.ai/inferenceServing"] = "true".into();
+    namespace.create(&bystander.to_string());
+    namespace.start_pod(&server);
+    namespace.create(
+        "apiVersion: v1
+kind: Service
+metadata: { name: theirs }
+spec: { clusterIP: None, selector: { app: theirs }, ports: [{ port: 80, targetPort: api }] }",
+    );
+
+    llmd(&namespace, "run", &["-U", "svc/theirs"]).succeeds().says(".svc:8000");
+    let saved = |name: &str| namespace.sandbox.read(format!("llmd-results/latest/{name}"));
+    assert!(saved("logs/model-theirs-main.log").starts_with("key ********"));
+    assert!(!saved("pods.yaml").contains("their_canary") && !saved("pods.txt").contains("bystander"));
+    namespace.eval(r#"read_yaml("llmd-results/latest/pods.yaml").len()"#).succeeds().prints("1");
+    let by_url = find(&namespace, &format!("http://theirs.{}.svc:8000", namespace.name)).succeeds();
+    let endpoint = by_url.json();
+    assert_eq!([&endpoint["pods"], &endpoint["via"]["target"]], ["app=theirs", "svc/theirs:80"]);
+}
+
+#[test]
 fn a_gateway_is_benchmarked_over_verified_https_under_its_routes_host_name() {
     let mut namespace = prepared(Namespace::new());
     if !namespace.install_crds("gateway-api") {
@@ -62,6 +91,11 @@ spec:
   listeners:
     - { name: plain, port: 80, protocol: HTTP }
     - { name: secure, port: 8443, protocol: HTTPS, hostname: '*.example.test', tls: { certificateRefs: [{ name: tls }] } }
+---
+apiVersion: gateway.networking.k8s.io/v1
+kind: HTTPRoute
+metadata: { name: a-namesakes }
+spec: { parentRefs: [{ name: edge, namespace: elsewhere }], hostnames: [other.example.test] }
 ---
 apiVersion: gateway.networking.k8s.io/v1
 kind: HTTPRoute
