@@ -1,10 +1,10 @@
 //! A load's life in the cluster. The stack's record remembers it, so any later process can take it up.
+import "evidence" as evidence;
 import "job/manifest" as job;
 import "job/pods" as pods;
 import "results" as results;
 import "server/checks" as checks;
 import "server/token" as token;
-import "serving" as serving;
 import "stacks" as stacks;
 
 /// The Job, as `kind/name`.
@@ -18,27 +18,44 @@ fn pending(stack) {
     let k = job::place(stack);
     let load = k.recall("load");
     let found = if load != () { k.find(target(stack)) };
-    if found != () {
-        let then = from_yaml(found.metadata.annotations["llmd/spec"]);
-        // The annotation has only the token's mask.
-        then.huggingface.token = stack.huggingface.token;
-        load + #{ stack: then }
+    if found == () {
+        return;
     }
+    learn_secrets(k, stack);
+    let notes = found.metadata.annotations;
+    let then = from_yaml(notes["llmd/spec"]);
+    // The annotation has only the token's mask.
+    then.huggingface.token = stack.huggingface.token;
+    load + #{ stack: then, servers: from_json(notes["llmd/servers"]) }
 }
 
-/// Returns once the load is on its way.
-fn start(stack, endpoint) {
+/// Collects and removes the load of a process that was killed, which would spoil the next one.
+/// Throws if a detached load is still running.
+fn make_room(stack) {
+    let k = job::place(stack);
+    let earlier = pending(stack);
+    if earlier?.detached == true && earlier.pods.some(|name| pods::is_running(k, name)) {
+        fail(`the load that was detached at ${earlier.started} is still running`, #{
+            kind: "conflict",
+            hint: `wait for it with llmd fetch, or stop it: ${stacks::command_for("cancel", stack)}`,
+        });
+    }
+    salvage(stack);
+    discard(k, stack);
+}
+
+/// Call `make_room` first. Returns once the load is on its way to the census of `servers`.
+fn start(stack, endpoint, servers) {
     import stacks::harness(stack) as harness;
     move_to_wanted_namespace(stack);
     let k = job::place(stack);
     let input = temp_folder();
     harness::pack(stack, endpoint, input);
-    make_room(k, stack);
 
     scope(|| {
         on_failure(|error| discard(k, stack));
         let manifest = job::manifest(with_secret(k, stack), endpoint, k.platform);
-        manifest.metadata.annotations = #{ "llmd/spec": to_yaml(stack) };
+        manifest.metadata.annotations = #{ "llmd/spec": to_yaml(stack), "llmd/servers": json_text(servers) };
         k.apply(manifest);
         k.wait_ready(target(stack), #{ timeout: job::START_DEADLINE_SECONDS });
 
@@ -48,7 +65,7 @@ fn start(stack, endpoint) {
             pod.copy_to(input, job::INPUT);
         }
         let commands = harness::commands(stack, keepers);
-        k.remember("load", #{ pods: names, started: now().text, detached: flags().detach, servers: serving::census(cluster(stack), endpoint) });
+        k.remember("load", #{ pods: names, started: now().text, detached: flags().detach });
         for (name, index) in names {
             pods::start(k, name, commands[index]);
         }
@@ -104,7 +121,7 @@ fn salvage(stack) {
     try {
         scope(|| {
             results::record(load.stack, dir, load.started);
-            collect(stack, dir);
+            evidence::gather(load.stack, dir, load.servers, || collect(stack, dir));
             results::judge(results::summary(dir), dir);
         });
     } catch (error) {
@@ -120,10 +137,6 @@ private fn collect(stack, dir) {
     let k = job::place(stack);
     let load = pending(stack) ?? fail(`${target(stack)} was deleted, and its results with it`);
     let shards = load.pods.map(|name, index| `${dir}/shards/${index}`);
-    // Reading its Secret has those values masked in the logs, even by a process that was not given them.
-    if k.recall("load-secret") != () {
-        checks::if_allowed("the load's Secret", || k.secret(job::name(stack)));
-    }
     let stranded = [];
     for (name, index) in load.pods {
         try {
@@ -148,16 +161,25 @@ private fn collect(stack, dir) {
     scope(|| {
         defer(|| discard(k, stack));
         harness::summarise(load.stack, shards, dir);
-        let restarts = serving::restarts(cluster(stack), load.servers);
-        if !restarts.is_empty() {
-            note_restarts(dir, restarts);
-        }
     });
+}
+
+// What has been read is masked from then on, even by a process that was not given it.
+private fn learn_secrets(k, stack) {
+    token::learn(k, stack);
+    if k.recall("load-secret") != () {
+        checks::if_allowed("the load's Secret", || k.secret(job::name(stack)));
+    }
 }
 
 // The stack, reading its token and forwarded variables from a Secret that goes with the Job.
 private fn with_secret(k, stack) {
+    import stacks::harness(stack) as harness;
     let values = #{};
+    // No pod reads these: they tell a later process what to mask.
+    for (key, index) in harness::headers(stack).values().filter(|value| type_of(value) == "Secret") {
+        values[`llmd.header-${index}`] = key;
+    }
     for name in stack.harness.forwardEnv {
         values[name] = secret(env(name));
         stack.harness.extraEnvVars += #{ name: name, valueFrom: #{ secretKeyRef: #{ name: job::name(stack), key: name } } };
@@ -182,7 +204,6 @@ private fn move_to_wanted_namespace(stack) {
     let k = cluster(stack);
     let wanted = if stack.harness.namespace !in ["", "auto", k.namespace] { stack.harness.namespace };
     if k.recall("load-namespace") != wanted {
-        make_room(job::place(stack), stack);
         vacate(stack, []);
         k.remember("load-namespace", wanted);
     }
@@ -195,19 +216,6 @@ private fn discard(k, stack) {
         k.delete(`secret/${job::name(stack)}`);
         k.remember("load-secret", ());
     }
-}
-
-// Load from a process that was killed would go on beside the new one, and spoil both.
-private fn make_room(k, stack) {
-    let earlier = pending(stack);
-    if earlier?.detached == true && earlier.pods.some(|name| pods::is_running(k, name)) {
-        fail(`the load that was detached at ${earlier.started} is still running`, #{
-            kind: "conflict",
-            hint: `wait for it with llmd fetch, or stop it: ${stacks::command_for("cancel", stack)}`,
-        });
-    }
-    salvage(stack);
-    discard(k, stack);
 }
 
 private fn last_words(stack) {

@@ -6,18 +6,9 @@ import "server/gpus" as gpus;
 import "stacks" as stacks;
 
 const ROLE_LABELS = ["llm-d.ai/role", "nvidia.com/dynamo-sub-component-type", "nvidia.com/dynamo-component-type", "component"];
+// How the names of accelerators end, unlike those of their memory or cores.
+const DEVICES = ["gpu", "gaudi", "tpu", "i915", "xe"];
 const WORKER_INDEX = "leaderworkerset.sigs.k8s.io/worker-index";
-
-/// What really serves, by role: replicas, image, GPUs and parallelism.
-fn engines(k, endpoint) {
-    let by_role = #{};
-    for pod in running(k, endpoint) {
-        let labels = pod.metadata.get("labels") ?? #{};
-        let role = labels.get(global::ROLE_LABELS.find(|key| key in labels) ?? "") ?? "both";
-        by_role[role] = (by_role.get(role) ?? []) + [pod];
-    }
-    keys(by_role).map(|role| engine(k, role, by_role[role]))
-}
 
 /// Each pod's own page, since a Service would answer for any one of them. () if the pods are not known.
 fn metrics_urls(k, endpoint) {
@@ -42,10 +33,15 @@ fn reset_caches(stack, endpoint) {
     }
 }
 
-/// The pods as they are now, for `restarts` to compare with.
+/// The `pods` as they are now, for `restarts` to compare with, and as `engines`, what really serves in each
+/// role: replicas, image, GPUs and parallelism.
 fn census(k, endpoint) {
-    let pods = running(k, endpoint).map(|pod| #{ name: pod.metadata.name, uid: pod.metadata.uid, stops: stops(pod) });
-    #{ endpoint: endpoint.filter(|key| key in ["pods", "pod", "via"]), pods: pods, engines: engines(k, endpoint) }
+    let present = running(k, endpoint);
+    #{
+        endpoint: endpoint.filter(|key| key in ["pods", "pod", "via"]),
+        pods: present.map(|pod| #{ name: pod.metadata.name, uid: pod.metadata.uid, stops: stops(pod) }),
+        engines: engines(k, present),
+    }
 }
 
 /// The pods of a census that have restarted or gone since, each with the time if that is known.
@@ -72,13 +68,23 @@ fn restarts(k, census) {
 private fn engine_ports(k, endpoint) {
     let found = [];
     for pod in running(k, endpoint) {
-        let ports = pod.spec.containers.reduce(|all, container| all + (container.get("ports") ?? []), []);
+        let ports = endpoints::ports_of(pod);
         let port = ports.find(|port| port.get("name") == "metrics") ?? ports.get(0);
         if port != () {
-            found.push(#{ name: pod.metadata.name, address: pod.status.podIP, port: port.containerPort });
+            found.push(#{ name: pod.metadata.name, address: pod.status.podIP, port: port.port });
         }
     }
     found
+}
+
+private fn engines(k, pods) {
+    let by_role = #{};
+    for pod in pods {
+        let labels = pod.metadata.get("labels") ?? #{};
+        let role = labels.get(global::ROLE_LABELS.find(|key| key in labels) ?? "") ?? "both";
+        by_role[role] = (by_role.get(role) ?? []) + [pod];
+    }
+    keys(by_role).map(|role| engine(k, role, by_role[role]))
 }
 
 private fn engine(k, role, pods) {
@@ -88,7 +94,7 @@ private fn engine(k, role, pods) {
     let pod = leaders.get(0) ?? pods[0];
     let container = pod.spec.containers.find(|container| gpus_of(container) > 0) ?? pod.spec.containers[0];
     let launch = vllm_launch(container);
-    let told = (container.get("env") ?? []).find(|entry| entry.name in ["VLLM_TENSOR_PARALLELISM", "TP_SIZE"])?.get("value");
+    let told = (container.get("env") ?? []).find(|variable| tells_tp(variable))?.value;
     let degree = |key, usual| parse_int(launch.settings.get(key) ?? `${usual}`);
     let tp = degree.call("tp", if launch.is_vllm && launch.unread.is_empty() { 1 } else { told ?? 1 });
     let dp = degree.call("dp", 1);
@@ -112,9 +118,15 @@ private fn engine(k, role, pods) {
     }
 }
 
+// Its value may be a reference to another variable.
+private fn tells_tp(variable) {
+    let digits = (variable.get("value") ?? "").to_chars();
+    variable.name in ["VLLM_TENSOR_PARALLELISM", "TP_SIZE"] && !digits.is_empty() && digits.all(|digit| digit in "0123456789")
+}
+
 private fn gpus_of(container) {
     let limits = container.get("resources")?.get("limits") ?? #{};
-    let resource = keys(limits).find(|name| ["gpu", "gaudi", "tpu"].some(|word| word in name));
+    let resource = keys(limits).find(|name| name.split("/")[-1] in global::DEVICES || "/mig-" in name);
     if resource == () { 0 } else { parse_int(limits[resource]) }
 }
 
@@ -134,12 +146,18 @@ fn running(k, endpoint) {
 
 // A container that has stopped is not counted as restarted until it runs again.
 private fn stops(pod) {
-    let statuses = pod.status.get("containerStatuses") ?? [];
-    statuses.reduce(|sum, status| sum + status.restartCount + if "running" in status.state { 0 } else { 1 }, 0)
+    lasting(pod).reduce(|sum, status| sum + status.restartCount + if "running" in status.state { 0 } else { 1 }, 0)
+}
+
+// The statuses of the containers, and of the init containers that run beside them, as llm-d's routing proxy does.
+private fn lasting(pod) {
+    let sidecars = (pod.spec.get("initContainers") ?? []).filter(|container| container.get("restartPolicy") == "Always");
+    let names = sidecars.map(|container| container.name);
+    (pod.status.get("initContainerStatuses") ?? []).filter(|status| status.name in names) + (pod.status.get("containerStatuses") ?? [])
 }
 
 private fn last_stop(pod) {
-    let endings = pod.status.containerStatuses.map(|status| status.state.get("terminated") ?? status.get("lastState")?.get("terminated"));
+    let endings = lasting(pod).map(|status| status.state.get("terminated") ?? status.get("lastState")?.get("terminated"));
     let times = endings.map(|ending| ending?.get("finishedAt")).filter(|time| time != ());
     times.sort();
     times.get(-1)

@@ -192,7 +192,7 @@ private fn prepare(stack, endpoint, folder, places) {
     });
     if "profile" in tool {
         // JSON is YAML that every parser reads alike.
-        write_json(`${folder}/profile.yaml`, tool.profile);
+        write_json(`${folder}/profile.yaml`, tool.profile, #{ reveal: true });
     }
     launcher::write(folder, tool, places, #{
         model: endpoint.model,

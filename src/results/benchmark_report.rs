@@ -60,7 +60,7 @@ pub fn write(dir: &Path, facts: &Facts) -> Result<()> {
         });
         drop_nulls(&mut report);
         let file = dir.join(format!("benchmark_report_v0.2,_stage_{index}.yaml"));
-        files::write_whole(&file, secret::mask(&yaml::to_string(&report)?).as_bytes())?;
+        files::write_whole(&file, secret::mask_for(&file, &yaml::to_string(&report)?).as_bytes())?;
     }
     Ok(())
 }

@@ -15,7 +15,7 @@ fn start(stack, endpoint) {
         return run::phase(stack, endpoint);
     }
     stacks::open_phase("Run", stack, endpoint.model);
-    job::start(stack, endpoint);
+    job::start(stack, endpoint, run::prepare(stack, endpoint));
     info(`get the results, within a day of its end, with: ${stacks::command_for("fetch", stack)}`);
 }
 
@@ -33,7 +33,7 @@ fn fetch(stack) {
     let dir = results_folder(stack);
     scope(|| {
         results::record(load.stack, dir, load.started);
-        run::conclude(load.stack, dir, load.servers.engines, || if in_job { job::finish(stack, dir) } else { benchmark::finish(stack, dir) })
+        run::conclude(load.stack, dir, load.servers, || if in_job { job::finish(stack, dir) } else { benchmark::finish(stack, dir) })
     })
 }
 

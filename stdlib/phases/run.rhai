@@ -1,10 +1,10 @@
 //! Sends the load and collects the results.
+import "evidence" as evidence;
 import "job" as job;
 import "job/manifest" as manifest;
 import "ome/benchmark" as benchmark;
 import "results" as results;
 import "serving" as serving;
-import "snapshot" as snapshot;
 import "stacks" as stacks;
 import "tools/frontend" as frontend;
 
@@ -19,54 +19,33 @@ fn phase(stack, endpoint) {
         return #{ dir: dir, summary: () };
     }
 
-    if stacks::on_cluster(stack) {
-        frontend::clear_abandoned(stack);
-        benchmark::salvage(stack);
-    }
-    let engines = if stacks::on_cluster(stack) { serving::engines(cluster(stack), endpoint) } else { [] };
-    conclude(stack, dir, engines, || if harness::in_job(stack) {
-        job::start(stack, endpoint);
+    let servers = prepare(stack, endpoint);
+    conclude(stack, dir, servers, || if harness::in_job(stack) {
+        job::start(stack, endpoint, servers);
         job::finish(stack, dir);
-    } else if stacks::on_cluster(stack) {
-        run_on_cluster(stack, endpoint, dir);
     } else {
         harness::run(stack, endpoint, dir);
     })
 }
 
-/// Calls `measure`, saves the state of the `engines` that served it, and shows and judges its summary.
-fn conclude(stack, dir, engines, measure) {
+/// Stops any earlier load, which would spoil this one, and returns a census of the servers.
+fn prepare(stack, endpoint) {
+    if !stacks::on_cluster(stack) {
+        return #{ pods: [], engines: [] };
+    }
+    frontend::clear_abandoned(stack);
+    benchmark::salvage(stack);
+    job::make_room(stack);
+    serving::census(cluster(stack), endpoint)
+}
+
+/// Calls `measure`, saves the state of the `servers` that served it, and shows and judges its summary.
+fn conclude(stack, dir, servers, measure) {
     scope(|| {
-        defer(|| snapshot::save(stack, dir));
-        defer(|| if path_exists(`${dir}/summary.json`) { results::publish(stack, dir, engines) });
-        measure.call();
+        defer(|| if path_exists(`${dir}/summary.json`) { results::publish(stack, dir, servers.engines) });
+        evidence::gather(stack, dir, servers, measure);
     });
     let summary = results::summary(dir);
     results::judge(summary, dir);
     #{ dir: dir, summary: summary }
-}
-
-// A harness that sends the load by its own means gets the guards that a Job has.
-private fn run_on_cluster(stack, endpoint, dir) {
-    import stacks::harness(stack) as harness;
-    let earlier = job::pending(stack);
-    if earlier?.detached == true {
-        fail(`the load that was detached at ${earlier.started} has not been collected`, #{
-            kind: "conflict",
-            hint: `get it with llmd fetch, or stop it: ${stacks::command_for("cancel", stack)}`,
-        });
-    }
-    job::salvage(stack);
-
-    let k = cluster(stack);
-    let census = serving::census(k, endpoint);
-    scope(|| {
-        defer(|| if path_exists(`${dir}/summary.json`) {
-            let restarts = serving::restarts(k, census);
-            if !restarts.is_empty() {
-                note_restarts(dir, restarts);
-            }
-        });
-        harness::run(stack, endpoint, dir);
-    });
 }

@@ -52,7 +52,7 @@ fn write(folder, tool, places, facts) {
     };
     let lines = keys(settings).map(|name| `${name}=${shell_quote(settings[name])}`);
     lines += [`analyse() { ${quoted(tool.get("analysis") ?? ["true"])}; }`, `set -- ${quoted(tool.command)}`];
-    write_text(`${folder}/launch.sh`, lines.join("\n") + "\n" + global::SCRIPT);
+    write_text(`${folder}/launch.sh`, lines.join("\n") + "\n" + global::SCRIPT, #{ reveal: true });
     write_json(`${folder}/facts.json`, facts);
 }
 

@@ -148,6 +148,7 @@ fn a_dry_run_holds_every_primitive_that_changes_something() {
         r#"write_json("new", 1)"#,
         r#"move_path("kept", "new")"#,
         r#"remove_path("kept")"#,
+        r#"mask_files("kept")"#,
         r#"run_command(["touch", "new"], #{ log: "new" })"#,
         r#"local_server("s").start(["touch", "new"])"#,
         r#"local_server("s").stop()"#,

@@ -183,6 +183,21 @@ fn a_profile_reaches_the_tool_as_text() {
 }
 
 #[test]
+fn a_tool_gets_its_secrets_and_its_files_keep_none() {
+    let tool = r#"cp arguments "$out/"; chmod 400 "$out/arguments"; echo "$HF_TOKEN 20480000" >&2"#;
+    let sandbox = with_stand_in(tool).env("HF_TOKEN", "hf_canary_in_a_tool");
+    sandbox.write("keyed.yaml", "{ header: key=hf_canary_in_a_tool }");
+    sandbox.run([&NIGHTLY[..4], &["keyed.yaml"]].concat()).succeeds();
+    assert!(sandbox.read("arguments").contains("--header=key=hf_canary_in_a_tool\n"));
+    let kept = |name: &str| sandbox.read(format!("llmd-results/latest/vllm-benchmark/{name}"));
+    assert!(kept("arguments").contains("--header=key=********\n"));
+    assert_eq!(kept("stderr.log"), "******** 20480000\n");
+
+    sandbox.eval(r#"secret("20480000"); mask_files("llmd-results")"#).succeeds();
+    assert_eq!(kept("stderr.log"), "******** 20480000\n");
+}
+
+#[test]
 fn an_exit_code_fails_the_summary_even_with_whole_results() {
     let sandbox = with_stand_in("echo out of memory >&2; exit 3");
     sandbox.run(NIGHTLY).exits(1).says("vllm ended with code 3").says("out of memory");

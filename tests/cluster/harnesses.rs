@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 
 use crate::namespace::{Namespace, simulator_spec};
 use crate::simulated::{NIGHTLY, NOTHING, llmd};
-use crate::support::Outcome;
+use crate::support::{Outcome, files_under};
 
 const WHOLE: &str = r#"echo '{"num_prompts": 2, "completed": 2, "duration": 1}' > results.json"#;
 
-fn nightly(tool: &str, harness: Value) -> (Namespace, Outcome) {
+fn prepared(tool: &str, harness: Value) -> Namespace {
     let mut namespace = Namespace::new();
     let script = namespace.sandbox.write("vllm", format!("#!/bin/sh\ncd /llmd/results\n{tool}"));
     fs::set_permissions(script, Permissions::from_mode(0o755)).unwrap();
@@ -27,6 +27,11 @@ fn nightly(tool: &str, harness: Value) -> (Namespace, Outcome) {
     }
     namespace.sandbox.write("sim.yaml", spec.to_string());
     namespace.sandbox.set_env("HF_TOKEN", "hf_madeUpForThisTest");
+    namespace
+}
+
+fn nightly(tool: &str, harness: Value) -> (Namespace, Outcome) {
+    let namespace = prepared(tool, harness);
     let outcome = llmd(&namespace, NIGHTLY, &[]);
     assert_eq!(namespace.contents(), NOTHING);
     (namespace, outcome)
@@ -62,4 +67,24 @@ fn a_tool_that_times_out_is_stopped_and_may_still_write() {
     outcome.exits(1).says("did not end within 2 s");
     let summary = namespace.sandbox.read_json("llmd-results/latest/summary.json");
     assert_eq!((&summary["passed"], &summary["requests"]["ok"]), (&json!(false), &json!(2)));
+}
+
+#[test]
+fn what_a_tool_repeats_is_masked_by_a_process_that_was_told_no_secret() {
+    let tool = format!("echo \"$HF_TOKEN $OPENAI_API_KEY\" | tee config.yaml >&2; {WHOLE}");
+    let variables = json!([
+        { "name": "PATH", "value": "/llmd/input/dataset:/bin" },
+        { "name": "OPENAI_API_KEY", "value": "sk-madeUpForThisTest" },
+    ]);
+    let mut namespace = prepared(&tool, json!({ "extraEnvVars": variables }));
+    llmd(&namespace, "standup", &[]).succeeds();
+    llmd(&namespace, "run", &["--detach"]).succeeds();
+
+    namespace.sandbox.set_env("HF_TOKEN", "hf_somebodyElses");
+    let outcome = llmd(&namespace, "fetch", &["--set", "harness.extraEnvVars=[]"]).succeeds();
+    assert!(!outcome.stderr.contains("madeUp"), "{}", outcome.stderr);
+    assert_eq!(result(&namespace, "vllm-benchmark/config.yaml"), "MASKED MASKED\n");
+    for file in files_under(&namespace.sandbox.path("llmd-results")) {
+        assert!(!namespace.sandbox.read(&file).contains("madeUp"), "{file:?}");
+    }
 }

@@ -6,11 +6,14 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use rhai::Dynamic;
+use serde_json::Value;
 
 use crate::error::{Context, Kind};
 use crate::script::primitive::{Api, Call, Outcome};
-use crate::script::value::to_masked_json;
+use crate::script::value::{FromScript, to_masked_json};
 use crate::{files, secret, text, yaml};
+
+const REVEAL: (&str, &str) = ("reveal", "Leave secrets unmasked, in a file that a program needs them in.");
 
 pub fn declare(api: &mut Api) {
     api.topic("Files");
@@ -26,8 +29,7 @@ pub fn declare(api: &mut Api) {
     api.declare("read_json(path)", "Reads a JSON file.")
         .example(r#"write_json("team.json", #{ gpus: 8 }); read_json("team.json").gpus"#)
         .bind(|_: &Call, path: PathBuf| {
-            Ok(serde_json::from_str::<serde_json::Value>(&text::read(&path)?)
-                .context(Kind::Input, path.display())?)
+            Ok(serde_json::from_str::<Value>(&text::read(&path)?).context(Kind::Input, path.display())?)
         });
 
     api.declare("list_folder(path)", "The names of the files and folders directly in a folder, sorted.")
@@ -38,6 +40,7 @@ pub fn declare(api: &mut Api) {
         "write_text(path, text)",
         "Writes a file whole or not at all, making its folders, with secrets masked.",
     )
+    .options(&[REVEAL])
     .example(r#"write_text("out/note.txt", "hello")"#)
     .bind(|call: &Call, path: PathBuf, text: String| write(call, &path, &text));
 
@@ -57,10 +60,25 @@ pub fn declare(api: &mut Api) {
         .bind(|_: &Call, name: String| Ok(std::env::var(name).ok().filter(|value| !value.is_empty())));
 
     api.declare("write_json(path, value)", "Like `write_text`, for a value as indented JSON.")
+        .options(&[REVEAL])
         .example(r#"write_json("out/facts.json", #{ gpus: 8 })"#)
         .bind(|call: &Call, path: PathBuf, value: Dynamic| {
-            write(call, &path, &format!("{:#}\n", to_masked_json(value)?))
+            let value = if reveals(call)? { Value::from_script(value)? } else { to_masked_json(value)? };
+            write(call, &path, &format!("{value:#}\n"))
         });
+
+    api.declare(
+        "mask_files(path)",
+        "Masks secrets in a file, or in all under a folder, that another program wrote.",
+    )
+    .example(r#"write_text("out/note.txt", "hello"); mask_files("out")"#)
+    .bind(|call: &Call, path: PathBuf| {
+        let action = format!("mask the secrets in {}", path.display());
+        if !call.dry_run(&action) {
+            secret::mask_files(&path).context(Kind::Failed, format_args!("cannot {action}"))?;
+        }
+        Ok(())
+    });
 
     api.declare("path_exists(path)", "Whether there is a file or folder at the path.")
         .example(r#"path_exists("stdlib")"#)
@@ -111,9 +129,14 @@ fn list(_: &Call, path: PathBuf) -> Outcome<Vec<String>> {
 
 fn write(call: &Call, path: &Path, text: &str) -> Outcome<()> {
     if !call.dry_run(format_args!("write {}", path.display())) {
-        files::write_whole(path, secret::mask(text).as_bytes())?;
+        let text = if reveals(call)? { text.into() } else { secret::mask_for(path, text) };
+        files::write_whole(path, text.as_bytes())?;
     }
     Ok(())
+}
+
+fn reveals(call: &Call) -> Outcome<bool> {
+    Ok(call.option(REVEAL.0)?.unwrap_or(false))
 }
 
 fn remove(call: &Call, path: PathBuf) -> Outcome<()> {
