@@ -55,7 +55,7 @@ fn die_inside(namespace: &Namespace, before: &str, after_s: u32, options: &str) 
 #[test]
 fn the_access_pod_lives_as_long_as_llmd_does() {
     let namespace = Namespace::new();
-    die_inside(&namespace, "", 9, "#{ patience: 6 }");
+    die_inside(&namespace, "", 13, "#{ patience: 10 }");
     namespace
         .kubectl(&["wait", "--for=delete", "pods", "-l", "llmd/role=access", "--timeout=120s"])
         .succeeds();
