@@ -1,8 +1,6 @@
 //! A load's life in the cluster. The stack's record remembers it, so any later process can take it up.
-import "evidence" as evidence;
 import "job/manifest" as job;
 import "job/pods" as pods;
-import "results" as results;
 import "server/checks" as checks;
 import "server/token" as token;
 import "stacks" as stacks;
@@ -12,8 +10,7 @@ fn target(stack) {
     `job/${job::name(stack)}`
 }
 
-/// The load that was started and not yet collected, or ().
-/// It has `pods`, `started`, `detached`, a census of its `servers`, and the `stack` as it was then.
+/// As `loads::pending`, with `pods` and `detached` too.
 fn pending(stack) {
     let k = job::place(stack);
     let load = k.recall("load");
@@ -26,27 +23,19 @@ fn pending(stack) {
     let then = from_yaml(notes["llmd/spec"]);
     // The annotation has only the token's mask.
     then.huggingface.token = stack.huggingface.token;
-    load + #{ stack: then, servers: from_json(notes["llmd/servers"]) }
+    load + #{ stack: then, servers: from_json(notes["llmd/servers"]), holders: [target(stack)] }
 }
 
-/// Collects and removes the load of a process that was killed, which would spoil the next one.
-/// Throws if a detached load is still running.
-fn make_room(stack) {
+/// Whether a pending load is still being sent.
+fn is_running(stack, load) {
     let k = job::place(stack);
-    let earlier = pending(stack);
-    if earlier?.detached == true && earlier.pods.some(|name| pods::is_running(k, name)) {
-        fail(`the load that was detached at ${earlier.started} is still running`, #{
-            kind: "conflict",
-            hint: `wait for it with llmd fetch, or stop it: ${stacks::command_for("cancel", stack)}`,
-        });
-    }
-    salvage(stack);
-    discard(k, stack);
+    load.pods.some(|name| pods::is_running(k, name))
 }
 
-/// Call `make_room` first. Returns once the load is on its way to the census of `servers`.
+/// Call `loads::make_room` first. Returns once the load is on its way to the census of `servers`.
 fn start(stack, endpoint, servers) {
     import stacks::harness(stack) as harness;
+    discard(job::place(stack), stack); // one whose process was killed before any load began
     move_to_wanted_namespace(stack);
     let k = job::place(stack);
     let input = temp_folder();
@@ -109,31 +98,8 @@ fn vacate(stack, spared) {
     }
 }
 
-/// Stops a load that nobody has collected, and saves it in a results folder of its own.
-/// Throws only if results remain in the cluster.
-fn salvage(stack) {
-    let load = pending(stack);
-    if load == () {
-        return;
-    }
-    info(`collecting the load that was started at ${load.started}`);
-    let dir = results_folder(stack, #{ separate: true });
-    try {
-        scope(|| {
-            results::record(load.stack, dir, load.started);
-            evidence::gather(load.stack, dir, load.servers, || collect(stack, dir));
-            results::judge(results::summary(dir), dir);
-        });
-    } catch (error) {
-        if pending(stack) != () {
-            throw error;
-        }
-        warn(error.message);
-    }
-}
-
-// The Job goes only once every pod's results are safe here, or lost.
-private fn collect(stack, dir) {
+/// Stops the load and copies it to `dir`. The Job goes only once every pod's results are safe here, or lost.
+fn collect(stack, dir) {
     let k = job::place(stack);
     let load = pending(stack) ?? fail(`${target(stack)} was deleted, and its results with it`);
     let shards = load.pods.map(|name, index| `${dir}/shards/${index}`);

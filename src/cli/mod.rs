@@ -41,6 +41,7 @@ struct Cli {
 
     /// Show each step in detail
     #[arg(short, long, global = true, env = "LLMDBENCH_VERBOSE", value_parser = BoolishValueParser::new())]
+    #[arg(help_heading = None::<&str>)]
     verbose: bool,
 }
 

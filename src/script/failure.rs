@@ -142,8 +142,8 @@ pub fn explain(host: &Host, thrown: &EvalAltResult, entry: &str) -> Error {
     }
     frames.retain(|(source, position)| !source.is_empty() && !position.is_none());
     // A bad flag or spec is mended there, so a tour of llmd's own scripts would only hide the message.
-    let is_refusal =
-        error.kind == Kind::Input && matches!(thrown.unwrap_inner(), EvalAltResult::ErrorRuntime(..));
+    let is_refusal = matches!(error.kind, Kind::Input | Kind::UnknownKey)
+        && matches!(thrown.unwrap_inner(), EvalAltResult::ErrorRuntime(..));
     if is_refusal
         && frames.iter().all(|(source, _)| source.starts_with(BUILT_IN))
         && !tracing::event_enabled!(Level::DEBUG)

@@ -2,6 +2,8 @@
 import "stacks" as stacks;
 import "tools" as tools;
 
+const KEY_VARIABLE = "OPENAI_API_KEY";
+
 fn tool(stack, setting) {
     let defaults = #{
         model: setting.model,
@@ -21,8 +23,8 @@ fn tool(stack, setting) {
 }
 
 fn headers(stack) {
-    let key = stack.harness.extraEnvVars.find(|entry| entry.name == "OPENAI_API_KEY");
-    tools::bearer(key?.get("value"))
+    let forwarded = if global::KEY_VARIABLE in stack.harness.forwardEnv { env(global::KEY_VARIABLE) };
+    tools::bearer(forwarded ?? stack.harness.extraEnvVars.find(|entry| entry.name == global::KEY_VARIABLE)?.get("value"))
 }
 
 fn check(stack) { tools::check(stack) }

@@ -5,25 +5,27 @@ import "ome/benchmark_job" as job;
 import "ome/operator" as operator;
 import "ome/workload" as workload;
 import "profiles" as profiles;
-import "results" as results;
 import "server/checks" as checks;
 import "server/token" as token;
 import "serving" as serving;
 import "stacks" as stacks;
 import "tools" as tools;
 
-/// The run that was started and not yet collected, or ().
-/// It has `started`, its `claim` and `folder`, a census of its `servers`, and the `stack` as it was then.
+/// As `loads::pending`, with the run's `claim` and `folder` too.
 fn pending(stack) {
     let k = cluster(stack);
-    let found = if k.recall("benchmark-claim") != () { k.find(`configmap/${job::name(stack)}`) };
-    if found != () { from_yaml(found.metadata.annotations[job::NOTE]) }
+    let note = `configmap/${job::name(stack)}`;
+    let found = if k.recall("benchmark-claim") != () { k.find(note) };
+    if found != () {
+        let trial = from_yaml(found.metadata.annotations[job::NOTE]);
+        trial + #{ holders: [`persistentvolumeclaim/${trial.claim}`, note, target(stack)] }
+    }
 }
 
 /// Sends the load, and leaves what it measured in `dir` however it ends.
 fn run(stack, endpoint, dir) {
     start(stack, endpoint);
-    attend(stack, dir);
+    finish(stack, dir);
 }
 
 /// Waits for the load to end. Returns what went wrong, as an array.
@@ -50,37 +52,14 @@ fn wait(stack) {
     }
 }
 
-/// Waits for a load that another process started, and leaves what it measured in `dir` however it ends.
+/// Waits for the load, and leaves what it measured in `dir` however it ends.
 fn finish(stack, dir) {
-    watching_servers(stack, dir, || attend(stack, dir));
-}
-
-/// Stops a load that nobody has collected, and saves it in a results folder of its own.
-/// Throws only if results remain in the cluster.
-fn salvage(stack) {
-    let trial = pending(stack);
-    if trial == () {
-        return;
-    }
-    info(`collecting the load that was started at ${trial.started}`);
-    let dir = results_folder(stack, #{ separate: true });
-    try {
-        scope(|| {
-            results::record(trial.stack, dir, trial.started);
-            watching_servers(stack, dir, || collect(stack, dir));
-            results::judge(results::summary(dir), dir);
-        });
-    } catch (error) {
-        if pending(stack) != () {
-            throw error;
+    scope(|| {
+        defer(|| collect(stack, dir));
+        for fault in wait(pending(stack).stack) {
+            fail(fault, #{ detail: last_words(cluster(stack), stack) });
         }
-        warn(error.message);
-    }
-}
-
-/// What a teardown must spare while the results are not copied, as `kind/name`.
-fn holders(stack) {
-    [`persistentvolumeclaim/${cluster(stack).recall("benchmark-claim")}`, `configmap/${job::name(stack)}`, target(stack)]
+    });
 }
 
 private fn start(stack, endpoint) {
@@ -105,24 +84,6 @@ private fn start(stack, endpoint) {
         k.apply(job::objects(token::adopt(k, stack), trial));
     });
     info(`sending load from ${target(stack)} to ${endpoint.url}`);
-}
-
-private fn attend(stack, dir) {
-    scope(|| {
-        defer(|| collect(stack, dir));
-        for fault in wait(pending(stack).stack) {
-            fail(fault, #{ detail: last_words(cluster(stack), stack) });
-        }
-    });
-}
-
-// The run phase does this for the process that started the load.
-private fn watching_servers(stack, dir, body) {
-    let census = pending(stack).servers;
-    scope(|| {
-        defer(|| if path_exists(`${dir}/summary.json`) { note_restarts(dir, serving::restarts(cluster(stack), census)) });
-        body.call();
-    });
 }
 
 private fn target(stack) {
@@ -170,8 +131,8 @@ private fn started_pods(k, stack) {
     k.list("pods", selector(stack)).filter(|pod| pod.status.phase != "Pending").map(|pod| pod.metadata.name)
 }
 
-// The objects go only once the results are safe here, or lost.
-private fn collect(stack, dir) {
+/// Stops the load and copies it to `dir`. Its objects go only once the results are safe here, or lost.
+fn collect(stack, dir) {
     let k = cluster(stack);
     let trial = pending(stack) ?? fail(`configmap/${job::name(stack)} was deleted, and with it where the results are`);
     let object = k.find(target(stack)) ?? #{};

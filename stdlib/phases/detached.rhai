@@ -1,6 +1,6 @@
 //! A run that goes on in the cluster with no process watching it.
 import "job" as job;
-import "ome/benchmark" as benchmark;
+import "loads" as loads;
 import "phases/run" as run;
 import "results" as results;
 import "stacks" as stacks;
@@ -24,16 +24,15 @@ fn fetch(stack) {
     if load == () {
         return;
     }
-    let in_job = job::pending(stack) != ();
     scope(|| {
         // Whoever only looks in must be able to leave again.
         on_failure(|error| info("the load was left as it is"));
-        if in_job { job::wait(load.stack) } else { benchmark::wait(load.stack) }
+        loads::wait(load);
     });
     let dir = results_folder(stack);
     scope(|| {
         results::record(load.stack, dir, load.started);
-        run::conclude(load.stack, dir, load.servers, || if in_job { job::finish(stack, dir) } else { benchmark::finish(stack, dir) })
+        run::conclude(load.stack, dir, load.servers, || loads::finish(stack, load, dir))
     })
 }
 
@@ -41,9 +40,9 @@ fn cancel(stack) {
     if !flags().dry_run && stacks::on_cluster(stack) && cluster(stack).recall("frontend-load") != () {
         return frontend::clear_abandoned(stack);
     }
-    if open("Cancel", stack) != () {
-        job::salvage(stack);
-        benchmark::salvage(stack);
+    let load = open("Cancel", stack);
+    if load != () {
+        loads::salvage(stack, load);
     }
 }
 
@@ -52,7 +51,7 @@ private fn open(title, stack) {
     if flags().dry_run {
         return;
     }
-    let load = if stacks::on_cluster(stack) { job::pending(stack) ?? benchmark::pending(stack) };
+    let load = if stacks::on_cluster(stack) { loads::pending(stack) };
     load ?? fail(`stack ${stack.name} has no load that is waiting to be collected`, #{
         kind: "not_found",
         hint: "give the --spec, -p and -t that `llmd run --detach` printed",

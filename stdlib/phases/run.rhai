@@ -2,7 +2,7 @@
 import "evidence" as evidence;
 import "job" as job;
 import "job/manifest" as manifest;
-import "ome/benchmark" as benchmark;
+import "loads" as loads;
 import "results" as results;
 import "serving" as serving;
 import "stacks" as stacks;
@@ -34,8 +34,7 @@ fn prepare(stack, endpoint) {
         return #{ pods: [], engines: [] };
     }
     frontend::clear_abandoned(stack);
-    benchmark::salvage(stack);
-    job::make_room(stack);
+    loads::make_room(stack);
     serving::census(cluster(stack), endpoint)
 }
 

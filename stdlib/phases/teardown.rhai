@@ -1,9 +1,10 @@
 //! Deletes what llmd created for a stack.
 import "job" as job;
-import "ome/benchmark" as benchmark;
+import "loads" as loads;
 import "server/checks" as checks;
 import "spawned" as spawned;
 import "stacks" as stacks;
+import "tools/frontend" as frontend;
 
 fn phase(stack) {
     import stacks::method(stack) as method;
@@ -18,6 +19,7 @@ fn phase(stack) {
     }
 
     // The record says what to delete, so a method needs no teardown of its own.
+    save_frontend_load(stack);
     let spared = unsaved_results(stack);
     scope(|| {
         // The GPUs are freed in any case. Only the record can lead the next try to whatever else is left.
@@ -46,9 +48,11 @@ fn preview(stack) {
 private fn unsaved_results(stack) {
     let holders = [job::target(stack)];
     try {
-        job::salvage(stack);
-        holders = benchmark::holders(stack);
-        benchmark::salvage(stack);
+        let load = loads::pending(stack);
+        if load != () {
+            holders = load.holders;
+            loads::salvage(stack, load);
+        }
     } catch (error) {
         warn(error.message);
         if !flags().deep {
@@ -56,6 +60,15 @@ private fn unsaved_results(stack) {
         }
     }
     []
+}
+
+// Those files go with the server's pod, which cannot be spared.
+private fn save_frontend_load(stack) {
+    try {
+        frontend::clear_abandoned(stack);
+    } catch (error) {
+        warn(`could not save the load that an earlier run left in the frontend: ${error.message}`);
+    }
 }
 
 private fn delete_recorded(stack, spared, keep_record) {

@@ -62,7 +62,7 @@ fn open(stack, endpoint) {
     if names.is_empty() {
         fail(`no frontend pod is running in namespace ${k.namespace}`, #{ kind: "not_found", detail: `selector: ${endpoint.frontend}` });
     }
-    clear(k, endpoint.frontend);
+    clear(stack, endpoint.frontend);
     let pod = main_of(k, names[0]);
     let folder = `${global::ROOT}/${random_id()}`;
     chore(pod, ["mkdir", "-p", "-m", "700", folder]);
@@ -119,23 +119,35 @@ fn collect(host, local) {
     }
 }
 
-/// Stops load that a killed llmd left in the stack's frontend, which would spoil that of any harness.
+/// Stops and saves load that a killed llmd left in the stack's frontend, which would spoil that of any harness.
 fn clear_abandoned(stack) {
     let k = cluster(stack);
     let selector = k.recall("frontend-load");
     if selector != () {
-        clear(k, selector);
+        clear(stack, selector);
         k.remember("frontend-load", ());
     }
 }
 
-private fn clear(k, selector) {
+private fn clear(stack, selector) {
+    let k = cluster(stack);
     for name in running(k, selector) {
         let pod = main_of(k, name);
         if stop(pod, `${global::ROOT}/`) {
             warn(`stopped the load that an earlier run left in pod ${name}`);
         }
+        save_abandoned(stack, pod);
         chore(pod, ["rm", "-rf", global::ROOT]);
+    }
+}
+
+private fn save_abandoned(stack, pod) {
+    let found = chore(pod, ["sh", "-c", #"ls -d "$0"/*/results"#, global::ROOT], #{ check: false }).stdout;
+    for remote in found.split("\n").filter(|line| line != "") {
+        let dir = results_folder(stack, #{ separate: true });
+        pod.copy_from(remote, `${dir}/abandoned`);
+        mask_files(dir);
+        warn(`saved the files of an unfinished run in ${dir}/abandoned`);
     }
 }
 

@@ -232,3 +232,14 @@ fn run_command_checks_times_out_and_is_held_by_a_dry_run() {
     sandbox.run(["touch.rhai", "--dry-run"]).succeeds();
     assert!(!sandbox.path("made").exists());
 }
+
+#[test]
+fn the_smoke_test_gets_the_key_that_is_forwarded_to_vllms_benchmark() {
+    let code = r#"import "harnesses/vllm-benchmark" as tool; tool::headers(spec().stacks[0]).keys()"#;
+    let sandbox = Sandbox::new().env("OPENAI_API_KEY", "sk-canary");
+    sandbox
+        .run(["eval", code, "--set", "harness.forwardEnv=[OPENAI_API_KEY]"])
+        .succeeds()
+        .prints("Authorization");
+    sandbox.eval(code).succeeds().prints("[]");
+}

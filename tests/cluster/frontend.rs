@@ -7,6 +7,7 @@ use crate::bad_link::{BadLink, Fault};
 use crate::namespace::{Namespace, llmd_image, simulator_spec};
 use crate::shell_pod::{IDLE, manifest};
 use crate::simulated::{llmd, start};
+use crate::support::files_under;
 
 const METHOD: &str = r#"
 fn on_cluster() { true }
@@ -123,7 +124,7 @@ fn a_time_out_or_an_interrupt_stops_the_tool_and_its_children() {
 }
 
 #[test]
-fn what_a_killed_run_left_is_stopped_and_never_read() {
+fn what_a_killed_run_left_is_stopped_and_saved_but_never_read() {
     let namespace = frontend();
     install(&namespace, &format!("report; {STUBBORN}"));
     let running = start(&namespace, "run", &[]);
@@ -133,6 +134,8 @@ fn what_a_killed_run_left_is_stopped_and_never_read() {
 
     install(&namespace, "true");
     llmd(&namespace, "run", &[]).exits(1).says("an earlier run left").says("no file named");
+    let saved = files_under(&namespace.sandbox.path("llmd-results"));
+    assert!(saved.iter().any(|file| file.ends_with("abandoned/stdout.log")), "{saved:?}");
     assert_clean(&namespace);
 }
 

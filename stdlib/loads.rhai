@@ -1,0 +1,61 @@
+//! Load that goes on in the cluster without the process that started it, so that a later one can take it up.
+import "evidence" as evidence;
+import "job" as job;
+import "ome/benchmark" as benchmark;
+import "results" as results;
+import "stacks" as stacks;
+
+/// The load that was started and not yet collected, or ().
+/// It has `started`, a census of its `servers`, the `stack` as it was then, and the `holders` of its results.
+fn pending(stack) {
+    job::pending(stack) ?? benchmark::pending(stack)
+}
+
+/// Waits for a pending load to end, and leaves it in the cluster.
+fn wait(load) {
+    if is_job(load) { job::wait(load.stack) } else { benchmark::wait(load.stack) }
+}
+
+/// Waits for a pending load, and leaves what it measured in `dir` however it ends.
+fn finish(stack, load, dir) {
+    if is_job(load) { job::finish(stack, dir) } else { benchmark::finish(stack, dir) }
+}
+
+/// Stops a pending load, and saves it in a results folder of its own. Throws only if results remain in the cluster.
+fn salvage(stack, load) {
+    info(`collecting the load that was started at ${load.started}`);
+    let dir = results_folder(stack, #{ separate: true });
+    try {
+        scope(|| {
+            results::record(load.stack, dir, load.started);
+            evidence::gather(load.stack, dir, load.servers, || {
+                if is_job(load) { job::collect(stack, dir) } else { benchmark::collect(stack, dir) }
+            });
+            results::judge(results::summary(dir), dir);
+        });
+    } catch (error) {
+        if pending(stack) != () {
+            throw error;
+        }
+        warn(error.message);
+    }
+}
+
+/// Salvages the load of a process that was killed, which would spoil the next one. Throws if a detached load still runs.
+fn make_room(stack) {
+    let earlier = pending(stack);
+    if earlier == () {
+        return;
+    }
+    if is_job(earlier) && earlier.detached && job::is_running(stack, earlier) {
+        fail(`the load that was detached at ${earlier.started} is still running`, #{
+            kind: "conflict",
+            hint: `wait for it with llmd fetch, or stop it: ${stacks::command_for("cancel", stack)}`,
+        });
+    }
+    salvage(stack, earlier);
+}
+
+private fn is_job(load) {
+    "pods" in load
+}
