@@ -53,7 +53,7 @@ fn fail(message: String) -> ();
 /// Throws an error: a map of `kind`, `message`, `detail` and `hint`.
 ///
 /// Options, as a map after the arguments:
-/// - `kind`: `input` (exit code 2), `not_found`, `forbidden`, `conflict`, `unreachable`, `timeout` or, by default, `failed`.
+/// - `kind`: `input` or `unknown_key` (exit code 2), `not_found`, `forbidden`, `conflict`, `unreachable`, `timeout` or, by default, `failed`.
 /// - `detail`: Evidence, on any number of lines.
 /// - `hint`: What to do about it.
 ///
@@ -328,6 +328,16 @@ fn list_folder(path: String) -> Array;
 ///     write_text("out/note.txt", "hello")
 fn write_text(path: String, text: String) -> ();
 
+/// Writes a file whole or not at all, making its folders, with secrets masked.
+///
+/// Options, as a map after the arguments:
+/// - `reveal`: Leave secrets unmasked, in a file that a program needs them in.
+///
+/// Example:
+///
+///     write_text("out/note.txt", "hello")
+fn write_text(path: String, text: String, options: Map) -> ();
+
 /// Adds to the end of a file, with secrets masked.
 ///
 /// Example:
@@ -348,6 +358,23 @@ fn env(name: String) -> ?;
 ///
 ///     write_json("out/facts.json", #{ gpus: 8 })
 fn write_json(path: String, value: ?) -> ();
+
+/// Like `write_text`, for a value as indented JSON.
+///
+/// Options, as a map after the arguments:
+/// - `reveal`: Leave secrets unmasked, in a file that a program needs them in.
+///
+/// Example:
+///
+///     write_json("out/facts.json", #{ gpus: 8 })
+fn write_json(path: String, value: ?, options: Map) -> ();
+
+/// Masks secrets in a file, or in all under a folder, that another program wrote.
+///
+/// Example:
+///
+///     write_text("out/note.txt", "hello"); mask_files("out")
+fn mask_files(path: String) -> ();
 
 /// Whether there is a file or folder at the path.
 ///
@@ -540,6 +567,13 @@ fn results_folder(stack: ?, options: Map) -> String;
 ///
 ///     latest_results(spec().stacks[0])
 fn latest_results(stack: ?) -> ?;
+
+/// Holds a folder until this process ends, however it ends. Throws `conflict` if another process holds it.
+///
+/// Example:
+///
+///     lock_folder(temp_folder())
+fn lock_folder(dir: String) -> ();
 
 /// Writes a Benchmark Report v0.2 for each stage of the summary in `dir`. The facts are `engines`, as serving.rhai finds them, `namespace`, `description`, `keywords` and `profile`.
 ///
@@ -968,6 +1002,13 @@ fn exec(pod: Pod, argv: Array) -> Map;
 ///     cluster().pod("cli").exec(["ls", "/work"], #{ timeout: "10m" }).stdout
 fn exec(pod: Pod, argv: Array, options: Map) -> Map;
 
+/// Calls `body` and returns its value, while a command is run in the pod again and again. By its absence the pod can tell that llmd has died.
+///
+/// Example:
+///
+///     cluster().pod("cli").with_heartbeat(["touch", "/work/alive"], "10s", || 1)
+fn with_heartbeat(pod: Pod, argv: Array, every: ?, body: FnPtr) -> ?;
+
 /// Makes `remote` a whole copy of a file or tree, or throws. A tree is merged into an existing folder.
 ///
 /// Example:
@@ -1156,6 +1197,13 @@ fn close(forward: Forward) -> ();
 ///     let k = cluster(#{ name: "demo", method: "standalone" });
 fn cluster(stack: ?) -> Cluster;
 
+/// The handle that `cluster(stack)` last gave on this thread, or `()`.
+///
+/// Example:
+///
+///     current_stack() ?? cluster()
+fn current_stack() -> ?;
+
 /// The value of the stack's `llmd/stack` label: a DNS label of at most 40 characters.
 ///
 /// Example:
@@ -1197,6 +1245,7 @@ fn teardown(k: Cluster) -> ?;
 /// - `deep`: Also remove the stack's kept claims. Default: false.
 /// - `timeout`: How long things may take to go. Default: 5m.
 /// - `spare`: Objects, as `kind/name`, to leave in place and in the record.
+/// - `keep_record`: Keep what was remembered, for a later teardown that has more to do.
 ///
 /// Example:
 ///
@@ -1367,6 +1416,34 @@ fn pack_load(folder: String, url: String) -> ();
 ///     pack_load("packed", "http://127.0.0.1:8000", #{ model: "sim", pods: 2 })
 fn pack_load(folder: String, url: String, options: Map) -> ();
 
+/// Throws what `pack_load` would: for a missing trace or data set, or too many pods.
+///
+/// Example:
+///
+///     check_load("http://127.0.0.1:8000", #{ model: "sim", pods: 2 })
+fn check_load(url: String) -> ();
+
+/// Throws what `pack_load` would: for a missing trace or data set, or too many pods.
+///
+/// Options, as a map after the arguments:
+/// - `model`: The model to ask for. Default: the workload's `server.model_name`.
+/// - `workload`: A name, a path or a map, as for `workload`. Default: `sanity_random`.
+/// - `error_budget`: The share of requests that may fail, as 0.05 or "5%". Default: 1%.
+/// - `seed`: Sends the prompts of the run that recorded this seed. Default: a new one.
+/// - `tokenizer`: A Hub id, a tokenizer.json or its folder, or `none`. Default: the model's, if the Hub has it.
+/// - `token`: A Secret, or false for none. Default: `HF_TOKEN`, else the token that `hf auth login` saved.
+/// - `stop_early`: A stage sends no more once it cannot pass. Requests in flight finish.
+/// - `metrics`: The URLs of the servers' Prometheus pages. Default: `/metrics` at the URL.
+/// - `slos`: Objectives for each stage, as in `["ttft_ms.p99 < 500"]`. They give goodput, and a miss fails the run.
+/// - `slos_only_report`: Report a missed SLO, and pass all the same.
+/// - `gpus`: How many GPUs serve the load, for tokens per second per GPU.
+/// - `pods`: How many pods share the load. Default: 1.
+///
+/// Example:
+///
+///     check_load("http://127.0.0.1:8000", #{ model: "sim", pods: 2 })
+fn check_load(url: String, options: Map) -> ();
+
 /// Joins the pods' results and returns the summary. A missing or unfinished shard fails the verdict, and what it recorded is kept. Throws if no shard left anything. A dry run returns `()`.
 ///
 /// Example:
@@ -1490,7 +1567,7 @@ fn capacity(model: String) -> ?;
 /// - `max_num_seqs`: Requests in a batch. By default, vLLM's for the GPU.
 /// - `max_num_batched_tokens`: Tokens in a batch. By default, vLLM's for the GPU.
 /// - `enforce_eager`: Capture no CUDA graphs.
-/// - `enable_prefix_caching`: Matters to Mamba hybrids only, which then keep a second state.
+/// - `enable_prefix_caching`: Matters to hybrids only, which then keep more states. By default, the release's.
 /// - `disable_hybrid_kv_cache_manager`: Keep every token of sliding-window layers.
 /// - `kv_transfer_config`: The server has a KV connector, as for prefill and decode.
 /// - `speculative_config`: The server has a draft model, whose memory is not counted.
@@ -1543,5 +1620,5 @@ fn help(name: String) -> ();
 /// Calls `body` with a pod that has the claim at /data, removes the pod, and returns what `body` did.
 fn with_volume(claim: ?, body: ?) -> ?;
 
-/// The same, with the options `cluster`, `image`, `path`, `user`, `group` and `lifetime`.
+/// The same, with the options `cluster`, `image`, `path`, `user`, `group` and `patience`.
 fn with_volume(claim: ?, body: ?, options: ?) -> ?;
