@@ -62,9 +62,12 @@ impl Driver {
         vocabulary: Arc<Vocabulary>,
     ) -> Result<Rc<Self>> {
         client.recording.set(false);
+        let with_turns = matches!(workload.data, Data::Conversations(_));
+        if with_turns {
+            vocabulary.prepare_to_count();
+        }
         let mut envelope = Envelope::new(workload, &plan.model, vocabulary);
         if envelope.chat {
-            let with_turns = matches!(workload.data, Data::Conversations(_));
             probe::learn_template(&client, &mut envelope, plan.seed, with_turns).await;
         }
         let driver = Rc::new(Self {

@@ -155,6 +155,8 @@ impl Exchange<'_> {
                 format!("the reply is compressed, as {encoding:?}"),
             ));
         }
+        // Its values point into a read buffer, which could not be used again while they live.
+        drop(head);
         while !self.transcript.done {
             let piece = connection.read(&mut body).await;
             let Some(piece) = piece.map_err(|error| Failure::caused_by(Outcome::Cut, &error))? else { break };

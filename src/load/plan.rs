@@ -1,7 +1,7 @@
 //! Everything that decides a run, and its journey into a pod.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -51,7 +51,7 @@ pub struct Plan {
     pub(super) error_budget: f64,
     pub(super) shards: u64,
     pub(super) observing: Observing,
-    pub(super) tokenizer: Option<PathBuf>,
+    pub(super) vocabulary: Vocabulary,
     /// The packing machine's CA certificates, in base64, for a pod that has none.
     pub(super) roots: Option<Vec<String>>,
     /// What the workload takes from a data set.
@@ -79,10 +79,10 @@ impl Plan {
         let profiles_hub = workload.hub_token.clone().map(|token| Hub::new(Some(token))).transpose()?;
         let hub = profiles_hub.as_ref().unwrap_or(hub);
         let (named, usual) = (options.tokenizer.as_deref(), workload.tokenizer.as_deref());
-        let tokenizer = tokenizer::find(hub, named, usual, &model).await?;
+        let vocabulary = tokenizer::find(hub, named, usual, &model).await?;
         // The section has done its work, and its token is not for the pods.
         profile["tokenizer"] = Value::Null;
-        let samples = read_samples(hub, &workload, tokenizer.as_deref()).await?;
+        let samples = read_samples(hub, &workload, &vocabulary).await?;
         let error_budget = options.error_budget.unwrap_or(DEFAULT_ERROR_BUDGET);
         let (shards, observing) = (options.shards, options.observing);
         Ok(Self {
@@ -94,7 +94,7 @@ impl Plan {
             error_budget,
             shards,
             observing,
-            tokenizer,
+            vocabulary,
             roots: None,
             samples,
             trace: trace.into(),
@@ -105,13 +105,11 @@ impl Plan {
     pub fn pack(mut self, folder: &Path) -> Result<()> {
         let action = format!("cannot write to {}", folder.display());
         fs::create_dir_all(folder).context(Kind::Failed, &action)?;
-        if let Some(path) = &self.tokenizer {
-            // A bad file is found here, before a pod is started for it.
-            Vocabulary::load(Some(path))?;
-            fs::read(path)
+        if let Some(path) = &mut self.vocabulary.tokenizer_file {
+            fs::read(&path)
                 .and_then(|bytes| fs::write(folder.join(tokenizer::FILE), bytes))
                 .context(Kind::Failed, &action)?;
-            self.tokenizer = Some(tokenizer::FILE.into());
+            *path = tokenizer::FILE.into();
         }
         if !self.trace.is_empty() {
             trace::write(&folder.join(TRACE_FILE), &self.trace).context(Kind::Failed, &action)?;
@@ -137,7 +135,8 @@ impl Plan {
         if Workload::parse(&plan.profile)?.trace.is_some() {
             plan.trace = trace::read(&folder.join(TRACE_FILE))?.into();
         }
-        Ok(Self { tokenizer: plan.tokenizer.map(|file| folder.join(file)), ..plan })
+        plan.vocabulary.tokenizer_file = plan.vocabulary.tokenizer_file.map(|file| folder.join(file));
+        Ok(plan)
     }
 }
 
@@ -178,10 +177,10 @@ fn read_trace(profile: &mut Value) -> Result<Vec<Arrival>> {
     Ok(arrivals)
 }
 
-async fn read_samples(hub: &Hub, workload: &Workload, tokenizer: Option<&Path>) -> Result<Vec<Sample>> {
+async fn read_samples(hub: &Hub, workload: &Workload, vocabulary: &Vocabulary) -> Result<Vec<Sample>> {
     let Data::ShareGpt(selection) = &workload.data else { return Ok(Vec::new()) };
     let wanted: Option<u64> = workload.stages.iter().map(|stage| stage.requests()).sum();
-    sharegpt::sample(hub, selection, wanted.unwrap_or(u64::MAX), &Vocabulary::load(tokenizer)?).await
+    sharegpt::sample(hub, selection, wanted.unwrap_or(u64::MAX), vocabulary).await
 }
 
 /// A shard with no part in a stage would run ahead into the next one.

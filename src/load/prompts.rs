@@ -124,7 +124,7 @@ mod tests {
 
     fn texts(data: &Value, seed: u64, stage: usize) -> Vec<String> {
         let profile = json!({ "load": { "stages": [{ "rate": 1, "duration": 1 }] }, "data": data });
-        let vocabulary = Arc::new(Vocabulary::load(None).unwrap());
+        let vocabulary = Arc::new(Vocabulary::common());
         let workload = Workload::parse(&profile).unwrap();
         let options = Options {
             model: Some("m".into()),

@@ -26,7 +26,6 @@ use super::rendezvous::Rendezvous;
 use super::schedule::Shard;
 use super::scraper::Scraper;
 use super::summary::Summary;
-use super::vocabulary::Vocabulary;
 use super::workload::{Stage, Workload};
 use crate::descriptors;
 use crate::error::{Context, Error, Kind, Result};
@@ -83,7 +82,7 @@ fn conduct(plan: &Plan, placement: Placement, stop: &watch::Sender<bool>, caller
     let workload = Workload::parse(&plan.profile)?;
     let shard = Shard { index: placement.shard, count: plan.shards };
     check_fit(&workload, shard)?;
-    let vocabulary = Arc::new(Vocabulary::load(plan.tokenizer.as_deref())?);
+    let vocabulary = Arc::new(plan.vocabulary.clone());
     let runtime = tokio::runtime::Builder::new_current_thread()
         .on_thread_park(super::nap::if_busy)
         .enable_all()

@@ -23,6 +23,7 @@ const LONGEST_BACKLOG: Duration = Duration::from_secs(1);
 thread_local! {
     /// Every socket reads through this. Its own buffer would have to be zeroed first, for each token.
     static LANDING: RefCell<Vec<u8>> = RefCell::new(vec![0; READ_BYTES]);
+    static CONTROL: RefCell<Vec<u8>> = RefCell::new(nix::cmsg_space!(TimeVal));
 }
 
 /// The latest read.
@@ -41,7 +42,6 @@ pub struct Wire {
 
 pub struct Socket {
     pub wire: Rc<Wire>,
-    control: Vec<u8>,
     written: Option<Instant>,
 }
 
@@ -64,7 +64,7 @@ impl Socket {
         setsockopt(&stream, sockopt::ReceiveTimestamp, &true).ok();
         let at = Instant::now() - LONGEST_BACKLOG;
         let wire = Rc::new(Wire { stream, arrival: Cell::new(Arrival { at, unread: Duration::ZERO }) });
-        Ok(Self { wire, control: nix::cmsg_space!(TimeVal), written: None })
+        Ok(Self { wire, written: None })
     }
 
     fn note_arrival(&self, stamp: Option<SystemTime>) {
@@ -100,7 +100,8 @@ impl AsyncRead for Socket {
             let mut received = None;
             let attempt = this.wire.stream.try_io(Interest::READABLE, || {
                 let (length, _) = *received.insert(LANDING.with_borrow_mut(|landing| {
-                    receive(&this.wire.stream, &mut landing[..room], &mut this.control)
+                    CONTROL
+                        .with_borrow_mut(|control| receive(&this.wire.stream, &mut landing[..room], control))
                 })?);
                 // A short read emptied the socket. Telling tokio so saves a system call per token.
                 if (1..room).contains(&length) { Err(io::ErrorKind::WouldBlock.into()) } else { Ok(()) }

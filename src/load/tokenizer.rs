@@ -16,22 +16,23 @@ pub async fn find(
     named: Option<&str>,
     of_profile: Option<&str>,
     model: &str,
-) -> Result<Option<PathBuf>> {
+) -> Result<Vocabulary> {
     if let Some(name) = named {
-        return if name == NONE { Ok(None) } else { fetch(hub, name).await.map(Some) };
+        return if name == NONE {
+            Ok(Vocabulary::common())
+        } else {
+            Vocabulary::load(&fetch(hub, name).await?)
+        };
     }
     let name = of_profile.unwrap_or(model);
     // A served name such as `demo` is nobody's id on the Hub.
     if name == model && !name.contains('/') && !Path::new(name).join(FILE).is_file() {
-        return Ok(None);
+        return Ok(Vocabulary::common());
     }
-    match fetch(hub, name).await.and_then(|path| Vocabulary::load(Some(&path)).map(|_| path)) {
-        Ok(path) => Ok(Some(path)),
-        Err(error) => {
-            tracing::warn!("{error}; prompts are made of common words, so their lengths may not be exact");
-            Ok(None)
-        }
-    }
+    Ok(fetch(hub, name).await.and_then(|path| Vocabulary::load(&path)).unwrap_or_else(|error| {
+        tracing::warn!("{error}; prompts are made of common words, so their lengths may not be exact");
+        Vocabulary::common()
+    }))
 }
 
 async fn fetch(hub: &Hub, name: &str) -> Result<PathBuf> {

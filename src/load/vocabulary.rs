@@ -1,8 +1,11 @@
 //! Words that are one token each, so that a prompt of N words is N tokens with no tokenizing.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+use std::thread;
 
 use rand::Rng;
+use serde::{Deserialize, Serialize};
 use tokenizers::{EncodeOptions, Tokenizer};
 
 use crate::error::{Error, Result};
@@ -22,22 +25,32 @@ const COMMON_WORDS: &str = "the of and to in is that for it as with was on be by
 const MOST_WORDS: usize = 4096;
 const FEWEST_WORDS: usize = 16;
 
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Vocabulary {
     /// Each starts with a space, and none needs escaping in JSON.
     words: Vec<String>,
     /// A little over their mean length.
     word_bytes: usize,
-    tokenizer: Option<Tokenizer>,
+    pub tokenizer_file: Option<PathBuf>,
+    /// Read again at the first count, which a server that reports usage never needs.
+    #[serde(skip)]
+    tokenizer: Arc<OnceLock<Option<Tokenizer>>>,
     /// Tokens that the tokenizer adds to any prompt, such as the one that begins a sequence.
     pub added_tokens: u64,
 }
 
 impl Vocabulary {
-    pub fn load(tokenizer_file: Option<&Path>) -> Result<Self> {
-        let Some(path) = tokenizer_file else {
-            let words = COMMON_WORDS.split(' ').map(|word| format!(" {word}")).collect();
-            return Ok(Self::of(words, None, 0));
-        };
+    pub fn common() -> Self {
+        Self::of(COMMON_WORDS.split(' ').map(|word| format!(" {word}")).collect(), None, 0)
+    }
+
+    /// Parsing leaves tens of megabytes with its thread's allocator. The next thread reuses them once that one ends.
+    pub fn load(path: &Path) -> Result<Self> {
+        let chosen = thread::scope(|scope| scope.spawn(|| Self::choose(path)).join());
+        chosen.map_err(|_| Error::input(format!("the tokenizer {} crashed its reader", path.display())))?
+    }
+
+    fn choose(path: &Path) -> Result<Self> {
         let unusable =
             |cause: String| Error::input(format!("cannot use the tokenizer {}: {cause}", path.display()));
         let tokenizer = tokenizers::from_file(path).map_err(|error| unusable(error.to_string()))?;
@@ -54,12 +67,12 @@ impl Vocabulary {
                 .hint("leave the tokenizer out"));
         }
         let added_tokens = length(&words[0]).map_or(0, |length| length.saturating_sub(1));
-        Ok(Self::of(words, Some(tokenizer), added_tokens))
+        Ok(Self::of(words, Some(path.into()), added_tokens))
     }
 
-    fn of(words: Vec<String>, tokenizer: Option<Tokenizer>, added_tokens: u64) -> Self {
+    fn of(words: Vec<String>, tokenizer_file: Option<PathBuf>, added_tokens: u64) -> Self {
         let word_bytes = words.iter().map(String::len).sum::<usize>().div_ceil(words.len()) + 1;
-        Self { words, word_bytes, tokenizer, added_tokens }
+        Self { words, word_bytes, tokenizer_file, tokenizer: Arc::default(), added_tokens }
     }
 
     /// Bytes that so many words all but never exceed.
@@ -74,11 +87,20 @@ impl Vocabulary {
     }
 
     pub fn can_count(&self) -> bool {
-        self.tokenizer.is_some()
+        self.tokenizer_file.is_some()
+    }
+
+    /// For a caller that cannot wait at its first count.
+    pub fn prepare_to_count(&self) {
+        self.tokenizer();
+    }
+
+    fn tokenizer(&self) -> Option<&Tokenizer> {
+        self.tokenizer.get_or_init(|| tokenizers::from_file(self.tokenizer_file.as_ref()?).ok()).as_ref()
     }
 
     pub fn count(&self, text: &str) -> Option<u64> {
-        length(self.tokenizer.as_ref()?, text, EncodeOptions::no_specials())
+        length(self.tokenizer()?, text, EncodeOptions::no_specials())
     }
 
     /// The tokens that `text` adds in the middle of a prompt, where it may split otherwise than alone.
