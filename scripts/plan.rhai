@@ -1,7 +1,8 @@
 // Prints the objects that standup would create. Needs no cluster.
-import "phases" as phases;
+import "phases/check" as check;
+import "phases/plan" as plan;
 
 for stack in spec().stacks {
-    phases::check_deployment(stack);
-    phases::plan(stack);
+    check::deployment_only(stack);
+    plan::phase(stack);
 }

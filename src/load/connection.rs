@@ -75,14 +75,16 @@ impl Connection {
 
     async fn drive<T>(&mut self, work: impl Future<Output = T>) -> T {
         let (mut work, Self { protocol, relay, .. }) = (pin!(work), self);
+        let mut is_new = true;
         poll_fn(|task| {
             relay.poll(task, |context| {
                 // What was read before is handed over first, or it would take the next read's timestamp.
-                if let Poll::Ready(output) = work.as_mut().poll(context) {
+                let was_new = std::mem::take(&mut is_new);
+                if was_new && let Poll::Ready(output) = work.as_mut().poll(context) {
                     return Poll::Ready(output);
                 }
                 advance(protocol, context);
-                work.as_mut().poll(context)
+                if was_new && !relay.was_woken() { Poll::Pending } else { work.as_mut().poll(context) }
             })
         })
         .await

@@ -2,16 +2,19 @@
 
 use std::cell::{Cell, RefCell};
 use std::error::Error;
+use std::future::poll_fn;
 use std::io;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::mpsc::SyncSender;
+use std::task::Poll;
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::Response;
 use http::header::CONTENT_ENCODING;
 use hyper::body::Incoming;
+use tokio::task::coop::unconstrained;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::connection::Connection;
@@ -275,6 +278,16 @@ async fn watch(limits: Limits, last_output: &Cell<Option<Instant>>) -> Failure {
         if now >= since + limit {
             return Failure::new(outcome, format!("{what} {limit:?}"));
         }
-        sleep_until((since + limit).min(now + limits.stall)).await;
+        sleep_aside((since + limit).min(now + limits.stall)).await;
     }
+}
+
+/// A sleep in a task that each token wakes. Among many streams, the clock is quicker to read than a cold timer.
+async fn sleep_aside(deadline: Instant) {
+    let (mut timer, mut is_set) = (Box::pin(unconstrained(sleep_until(deadline))), false);
+    poll_fn(move |context| match std::mem::replace(&mut is_set, true) && Instant::now() < deadline {
+        true => Poll::Pending,
+        false => timer.as_mut().poll(context),
+    })
+    .await;
 }

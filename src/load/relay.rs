@@ -42,6 +42,11 @@ impl Relay {
         }
         polled
     }
+
+    /// Since the current `poll` began.
+    pub fn was_woken(&self) -> bool {
+        self.state.phase.load(Acquire) == WOKEN
+    }
 }
 
 impl Wake for State {

@@ -26,6 +26,8 @@ pub fn build(host: &Arc<Host>) -> Result<Engine> {
         .set_fail_on_invalid_map_property(true)
         // The optimiser folds a missing key of a literal map to `()`, despite the setting above.
         .set_optimization_level(OptimizationLevel::None)
+        // Evicting from its small cache takes a quarter of the time to parse the stdlib.
+        .set_max_strings_interned(0)
         .set_max_call_levels(MAX_CALL_DEPTH)
         .set_max_expr_depths(MAX_EXPRESSION_DEPTH, MAX_EXPRESSION_DEPTH)
         .set_module_resolver(Gate { host: host.clone(), resolver: Resolver::new(host.clone()) })
