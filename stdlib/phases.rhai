@@ -5,7 +5,6 @@ import "phases/check" as check;
 import "phases/detached" as detached;
 import "phases/diagnose" as diagnose;
 import "phases/endpoint" as endpoint;
-import "phases/plan" as plan;
 import "phases/preflight" as preflight;
 import "phases/run" as run;
 import "phases/smoketest" as smoketest;
@@ -23,9 +22,6 @@ fn check_workload(stack) { check::workload_only(stack) }
 
 /// Like `check`, for a command that sends no load: a fault in the load is only a warning.
 fn check_deployment(stack) { check::deployment_only(stack) }
-
-/// Prints the objects that standup would create.
-fn plan(stack) { plan::phase(stack) }
 
 /// Refuses a stack that this cluster cannot run. Creates nothing.
 fn preflight(stack) {

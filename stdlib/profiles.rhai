@@ -29,5 +29,10 @@ fn offline(stack) {
     if dataset != "" && !path_exists(dataset) {
         fail(`the data set ${dataset} is not on this machine`, #{ kind: "input", hint: "download it, and give -x its path" });
     }
-    of(stack, #{ url: "http://not-deployed.invalid", model: stack.model.name })
+    of(stack, offline_endpoint(stack))
+}
+
+/// Stands in for the endpoint in checks.
+fn offline_endpoint(stack) {
+    #{ url: "http://not-deployed.invalid", model: stack.model.name }
 }

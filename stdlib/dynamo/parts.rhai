@@ -3,6 +3,7 @@
 import "manifest" as manifest;
 import "server/pod" as pod;
 import "server/token" as token;
+import "server/vllm" as vllm;
 import "storage" as storage;
 
 /// The workers, as roles that the modules under server/ take: one `worker`, or `decode` and `prefill`.
@@ -23,7 +24,7 @@ fn roles(stack) {
 fn worker(stack, role, machine) {
     // The worker has no HTTP server of vLLM's, and refuses that server's flags.
     stack.vllmCommon.flags.disableUvicornAccessLog = false;
-    if role.name != "worker" && is_generated(role) && !stack.dynamo.legacyFlags {
+    if role.name != "worker" && vllm::is_generated(role) && !stack.dynamo.legacyFlags {
         stack.vllmCommon.kvTransfer.enabled = true;
     }
     let spec = pod::spec_for(stack, role, machine);
@@ -74,10 +75,6 @@ fn image(stack, written, name) {
     }
     let workers = manifest::image_as_written(stack.dynamo.image);
     if stack.dynamo.legacyFlags { workers } else { workers.split("/vllm-runtime:").join(`/${name}:`) }
-}
-
-private fn is_generated(role) {
-    role.vllm.modelCommand == "custom" && role.vllm.customCommand == ""
 }
 
 private fn role(stack, role, name) {

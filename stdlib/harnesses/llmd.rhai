@@ -14,7 +14,7 @@ const LEADER_PORT = 7420;
 // A fault found here costs no standup. The tokenizer waits, since its token may be in the cluster.
 fn check(stack) {
     profiles::offline(stack);
-    let endpoint = #{ url: "http://not-deployed.invalid", model: stack.model.name };
+    let endpoint = profiles::offline_endpoint(stack);
     let pods = if in_job(stack) { stack.harness.loadParallelism } else { 1 };
     check_load(endpoint.url, options(stack, endpoint) + #{ tokenizer: "none", pods: pods });
 }

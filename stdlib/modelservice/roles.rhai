@@ -47,7 +47,7 @@ private fn role(stack, name) {
     let role = stack[name];
     let split = role.parallelism;
     let workers = if stack.multinode.enabled { max(split.workers, 1) } else { 1 };
-    let is_generated = role.vllm.modelCommand == "custom" && role.vllm.customCommand == "";
+    let is_generated = vllm::is_generated(role);
     if workers > 1 && is_generated {
         fail(`${name} spans ${workers} pods, and llmd's own command would start a separate server in each`, #{
             kind: "input",

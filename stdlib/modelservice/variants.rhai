@@ -26,7 +26,7 @@ fn apply(stack, role) {
     for key in settings_of(role) {
         let setting = global::SETTINGS[key];
         values[setting.variable] = role.vllmVariants.map(|variant| `${variant[key]}`).join(",,");
-        if role.vllm.modelCommand == "custom" && role.vllm.customCommand == "" {
+        if vllm::is_generated(role) {
             role.vllm.additionalFlags.insert(0, `${setting.flag} $${setting.variable}`);
         }
     }

@@ -18,9 +18,9 @@ fn phase(stack) {
         return report(stack, method::teardown(stack));
     }
 
-    // The record says what to delete, so a method needs no teardown of its own.
     save_frontend_load(stack);
     let spared = unsaved_results(stack);
+    // The record says what to delete, so a method needs no teardown of its own.
     scope(|| {
         // The GPUs are freed in any case. Only the record can lead the next try to whatever else is left.
         on_success(|| delete_recorded(stack, spared, !spared.is_empty()));

@@ -166,6 +166,11 @@ private fn kv_events(events) {
     })]
 }
 
+/// Whether llmd writes the command, so that flags can be added to it.
+fn is_generated(role) {
+    role.vllm.modelCommand == "custom" && role.vllm.customCommand == ""
+}
+
 /// The shell text that runs before the server, or "".
 fn preprocess(stack, role) {
     let script = role.vllm.customPreprocessCommand;
