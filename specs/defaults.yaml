@@ -1,6 +1,7 @@
 # Every key of a spec, with its default. This file is also the schema: a key that is neither here nor
 # in schema.yaml is refused, and a value must have its default's type. `{}` takes any keys, `~` is
 # "not set", and `${a.b}` follows another key. Time-outs are seconds, or durations such as 15m.
+# A file with `scenario:` gets a few of llm-d-benchmark's defaults instead: see `scenario` in schema.yaml.
 
 name: ""                # of the stack; by default the spec's file name
 method: ""              # a script in stdlib/methods; by default the one whose `enabled` is true
@@ -21,9 +22,9 @@ model:
   name: facebook/opt-125m           # what requests ask for
   huggingfaceId: ${model.name}      # where the weights come from
   path: models/${model.name}        # their folder on the model claim
-  maxModelLen: 16384                # 0 leaves this and the next two to the server
-  blockSize: 64
-  gpuMemoryUtilization: 0.95
+  maxModelLen: 0                    # 0 leaves this and the next two to the server
+  blockSize: 0
+  gpuMemoryUtilization: 0
   size: 1Ti                         # the most that a modelservice pod may fetch from the Hub
   maxNumSeq: ~
   maxNumBatchedTokens: ~
@@ -345,7 +346,7 @@ monitoring:
   metricsScrapeEnabled: false       # true: the endpoint picker logs each request. Servers are always scraped
   metricsPath: /metrics
   scrapeInterval: 30s
-openshift: { route: true }          # on OpenShift, a Route opens the endpoint to the outside
+openshift: { route: false }         # true: on OpenShift, a Route opens the endpoint to the outside, with no login
 
 accelerator:
   count: ~                          # per pod; by default parallelism.tensor
@@ -365,7 +366,7 @@ accelerator:
 
 acceleratorType:                    # the node label that servers require
   labelKey: nvidia.com/gpu.product
-  labelValue: auto                  # auto: read from the nodes; "": any
+  labelValue: auto                  # auto: the one kind on the nodes that the server may use; "": any
   labelValues: []                   # any of these, in place of labelValue
 
 affinity: { enabled: false, nodeSelector: {}, podAffinity: {}, podAntiAffinity: {} }
@@ -386,22 +387,23 @@ vllmCommon:
   shmMemory: 16Gi                   # the size of /dev/shm
   ephemeralStorage: ""
   ephemeralStorageResource: ephemeral-storage
-  networkResource: ""               # auto: the first RDMA resource that the nodes offer
+  networkResource: ""               # auto: the one RDMA resource that the server's nodes offer
   networkNr: ""
-  nixlSideChannelPort: 5557
-  ucxTls: sm,cuda_ipc,cuda_copy,tcp
-  ucxSockaddrTlsPriority: tcp
+  nixlSideChannelPort: 5600
+  ucxTls: ""                        # UCX_TLS; by default UCX takes the best transports that the pod has
+  ucxSockaddrTlsPriority: ""
+  # Prefill turns the first on, and Dynamo's KV routing the second, unless the command has that flag already.
   kvTransfer: { enabled: false, connector: NixlConnector, role: kv_both, extraConfig: {} }
   kvEvents: { enabled: false, publisher: zmq, port: 5557, topicPrefix: kv, serviceName: "" }
   flags:
-    enforceEager: true
-    disableLogRequests: true
-    disableUvicornAccessLog: true
+    enforceEager: false
+    disableLogRequests: false
+    disableUvicornAccessLog: false
     noPrefixCaching: false
     enablePrefixCaching: ~
     enableChunkedPrefill: ~
-    allowLongMaxModelLen: "1"
-    serverDevMode: "1"
+    allowLongMaxModelLen: false
+    serverDevMode: false            # vLLM's development routes; an experiment with reset_caches turns them on
   volumes: []
   volumeMounts: []
 

@@ -116,10 +116,23 @@ switches:
 methods:
   order: [nok8s, kustomize, fma, standalone, modelservice]
   fallback: standalone
-  # What a file with `scenario:` starts from.
-  scenario: { modelservice: { enabled: true } }
+  # The section that describes a method's servers, where that is not the method's own.
+  servers: { modelservice: decode, dynamo: decode }
   # Sections that have no say in a switch under each method.
   ignores: { standalone: [decode, prefill, modelArtifacts], modelservice: [standalone], dynamo: [standalone] }
+
+scenario:
+  # What a file with `scenario:` starts from: llm-d-benchmark's defaults, but for those that open a server up.
+  defaults:
+    modelservice: { enabled: true }
+    model: { maxModelLen: 16384, blockSize: 64, gpuMemoryUtilization: 0.95 }
+    vllmCommon:
+      nixlSideChannelPort: 5557
+      ucxTls: sm,cuda_ipc,cuda_copy,tcp
+      ucxSockaddrTlsPriority: tcp
+      flags: { enforceEager: true, disableLogRequests: true, disableUvicornAccessLog: true, allowLongMaxModelLen: true }
+  # Those that a server with no accelerator goes without. vLLM would take this for a share of the node's memory.
+  for_accelerators: [model.gpuMemoryUtilization]
 
 # A key under `common` also goes into each of these sections that has it and does not set it.
 roles: [standalone, decode, prefill, ome]

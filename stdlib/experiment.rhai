@@ -16,7 +16,7 @@ fn run(deploy) {
     let about = file::section(written.get("experiment"), "experiment", ["name", "description", "harness", "profile", "datasetUrl"]);
     let setup = file::section(written.get("setup"), "setup", ["constants", "treatments", "grid"]);
     let setups = if deploy { variants(setup, "setup") } else { variants(#{}, "setup") };
-    let all = all_points(common_keys(about, written), setups, variants(written, "the file"));
+    let all = all_points(common_keys(about, written, deploy), setups, variants(written, "the file"));
     let policy = #{
         deploy: deploy,
         reset_caches: file::scalar(written, "reset_caches", false),
@@ -37,12 +37,14 @@ fn run(deploy) {
 }
 
 // Flags beat the file.
-private fn common_keys(about, written) {
+private fn common_keys(about, written, deploy) {
     let changes = #{
         "harness.name": if flags().harness == () { about.get("harness") },
         "harness.profile": if flags().workload == () { about.get("profile") },
         "harness.dataset": about.get("datasetUrl"),
         "harness.errorBudget": if file::scalar(written, "validate_failures", false) { 0 },
+        // vLLM empties its caches only through its development routes.
+        "vllmCommon.flags.serverDevMode": if deploy && file::scalar(written, "reset_caches", false) { true },
     };
     changes.filter(|key| this != ())
 }

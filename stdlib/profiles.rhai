@@ -1,4 +1,5 @@
 //! The stack's workload profile, as its harness will read it.
+import "server/vllm" as vllm;
 
 /// With its placeholders filled and `harness.overrides` applied.
 fn of(stack, endpoint) {
@@ -16,7 +17,7 @@ fn of(stack, endpoint, dataset) {
     let options = #{
         model: endpoint.model,
         url: endpoint.url,
-        max_model_len: stack.model.maxModelLen,
+        max_model_len: if stack.model.maxModelLen > 0 { stack.model.maxModelLen } else { vllm::FALLBACKS.maxModelLen },
         dataset: dataset,
         overrides: harness.overrides,
     };

@@ -1,5 +1,6 @@
 //! The model claim and the Job that fills it. Claims outlive teardown, so weights are fetched once.
 import "manifest" as manifest;
+import "server/revision" as revision;
 import "server/token" as token;
 
 /// Whether the server reads its weights from the model claim, and not from the Hub or a mount of its own.
@@ -7,6 +8,16 @@ fn caches_model(stack, role) {
     let mounts = stack.vllmCommon.volumeMounts + role.additionalVolumeMounts;
     let place = role.modelMountPath;
     stack.storage.modelPvc.enabled && role.mountModelVolume && !mounts.some(|mount| mount.get("mountPath") == place)
+}
+
+/// The weights' folder on the claim. Each revision has its own, unless the spec spells the folder out for a server.
+fn model_folder(stack, role) {
+    let path = stack.model.path;
+    let asked = if caches_model(stack, role) { revision::to_fetch(stack, role) };
+    if asked == () || `/${path}` in json_text([role, stack.decode, stack.prefill, stack.vllmCommon]) {
+        return path;
+    }
+    revision::folder(path, asked)
 }
 
 /// The claims that the stack needs.
@@ -17,40 +28,56 @@ fn claims(stack, role) {
     claims
 }
 
-/// Makes the claims that are missing. One that exists is used as it is, whoever made it.
+/// Makes the claims that are missing.
 fn provide_claims(k, stack, role) {
     for claim in claims(stack, role) {
-        let existing = k.find(`persistentvolumeclaim/${claim.metadata.name}`);
-        if existing != () {
-            // Applying it unchanged counts this stack among its users.
-            claim.spec = existing.spec;
-        }
-        k.apply(claim, #{ keep: true, share: true });
+        provide_claim(k, claim);
     }
+}
+
+/// One that exists is used as it is, whoever made it.
+fn provide_claim(k, claim) {
+    let existing = k.find(`persistentvolumeclaim/${claim.metadata.name}`);
+    if existing != () {
+        // Applying it unchanged counts this stack among its users.
+        claim.spec = existing.spec;
+    }
+    k.apply(claim, #{ keep: true, share: true });
 }
 
 /// The download Job, or nothing when the server fetches its own weights.
 fn downloads(stack, role, machine) {
-    if caches_model(stack, role) { [download_job(stack, machine)] } else { [] }
+    if caches_model(stack, role) { [download_job(stack, role, machine)] } else { [] }
 }
 
-/// Runs the download Job, if there is one, to its end.
+/// Runs the download Job, if there is one, to its end. Returns annotations that tell which weights the server gets.
 fn download(k, stack, role, machine) {
+    let commit = ();
     for job in downloads(stack, role, machine) {
         let target = `job/${job.metadata.name}`;
         // A Job runs once and cannot be changed, so an earlier one has to go.
         k.delete(target);
         k.apply(job);
-        k.wait_done(target, #{ timeout: stack.storage.downloadTimeout });
+        commit = reported_commit(k, k.wait_done(target, #{ timeout: stack.storage.downloadTimeout }));
     }
+    revision::annotations(revision::asked(stack, role), if revision::is_for_local_weights(stack, role) { commit })
 }
 
-private fn download_job(stack, machine) {
+private fn reported_commit(k, job) {
+    let labels = job.spec.selector.matchLabels;
+    let pods = k.list("pods", keys(labels).map(|key| `${key}=${labels[key]}`).join(","));
+    let statuses = pods.find(|pod| pod.status.phase == "Succeeded")?.status?.containerStatuses;
+    statuses?.find(|status| status.name == "download")?.state?.terminated?.get("message")
+}
+
+private fn download_job(stack, role, machine) {
+    revision::require_one_for_all_files(stack, role);
     let settings = stack.downloadJob;
     let claim = stack.storage.modelPvc;
     let variables = manifest::variables(#{
         HF_MODEL_ID: stack.model.huggingfaceId,
-        MODEL_DIR: `/cache/${stack.model.path}`,
+        HF_REVISION: revision::to_fetch(stack, role),
+        MODEL_DIR: `/cache/${model_folder(stack, role)}`,
         HOME: "/tmp",
     });
     let container = #{
@@ -100,28 +127,40 @@ fn claim(settings) {
 }
 
 /// `.llmd-model` says whose weights a folder holds, and `.llmd-complete` that they are all there.
+/// The termination message is the commit that `hf` noted beside each file.
 private fn download_script() {
-#"mkdir -p "$MODEL_DIR"
+#"wanted=$HF_MODEL_ID${HF_REVISION:+@$HF_REVISION}
+refuse() { echo "$1" >&2; exit 1; }
+download() {
+  command -v hf > /dev/null || pip install --quiet --user huggingface_hub==1.33.0
+  hf download "$HF_MODEL_ID" --local-dir "$@" ${HF_REVISION:+--revision "$HF_REVISION"}
+}
+commit_of() { find "$1/.cache/huggingface/download" -name '*.metadata' -exec head -qn 1 {} + 2> /dev/null | sort -u; }
+
+PATH="$PATH:$HOME/.local/bin"
+mkdir -p "$MODEL_DIR"
 cd "$MODEL_DIR"
 [ -n "$(ls)" ] || rm -f .llmd-model .llmd-complete
-[ -s .llmd-model ] || echo "$HF_MODEL_ID" > .llmd-model
+[ -s .llmd-model ] || echo "$wanted" > .llmd-model
 read -r held < .llmd-model
-if [ "$held" != "$HF_MODEL_ID" ]; then
-  echo "$MODEL_DIR holds $held, not $HF_MODEL_ID: set model.path to another folder" >&2
-  exit 1
-fi
+[ "$held" = "$wanted" ] || refuse "$MODEL_DIR holds $held, not $wanted: set model.path to another folder"
 if [ -e .llmd-complete ]; then
-  echo "$HF_MODEL_ID is already downloaded"
-  exit 0
+  commit=$(commit_of .)
+  # A branch or a tag may have moved. A dry run would not tell, as it takes any file that is there for current.
+  if [ "${HF_REVISION:-$commit}" != "$commit" ] && [ -n "$commit" ]; then
+    probe=$(mktemp -d)
+    download "$probe" --include config.json --include .gitattributes || refuse "the Hub did not say which commit $wanted is"
+    [ "$(commit_of "$probe")" = "$commit" ] ||
+      refuse "$MODEL_DIR holds commit $commit, and $wanted is now $(commit_of "$probe"): name one of them, or set model.path to another folder"
+  fi
+  echo "$wanted is already downloaded"
+else
+  download .
+  # When the Hub refuses or cannot be reached, hf takes any folder with a file in it for done.
+  download . --dry-run | grep "Will download 0 files" ||
+    refuse "$wanted is not complete: check its name, the token's access and the route to the Hub"
+  touch .llmd-complete
 fi
-PATH="$PATH:$HOME/.local/bin"
-command -v hf > /dev/null || pip install --quiet --user huggingface_hub==1.33.0
-hf download "$HF_MODEL_ID" --local-dir .
-# When the Hub refuses or cannot be reached, hf takes any folder with a file in it for done.
-if ! hf download "$HF_MODEL_ID" --local-dir . --dry-run | grep "Will download 0 files"; then
-  echo "$HF_MODEL_ID is not complete: check its name, the token's access and the route to the Hub" >&2
-  exit 1
-fi
-touch .llmd-complete
+[ "$(commit_of . | wc -l)" != 1 ] || printf %s "$(commit_of .)" > /dev/termination-log
 "#
 }

@@ -19,7 +19,7 @@ for stack in spec().stacks {
         stacks::open_phase("Profile", stack);
         stacks::advise("teardown", stack);
         let k = cluster(stack);
-        k.apply(workspace::secrets(token::adopt(k, stack)), #{ share: true });
+        token::provide(k, workspace::secrets(token::adopt(k, stack)));
         request::profile(k, stack, false, `${results_folder(stack)}/dynamo`);
     });
 }

@@ -7,6 +7,8 @@ use super::tree;
 use crate::error::{Error, Result};
 
 pub struct Layout {
+    /// Whether it is in llm-d-benchmark's own form, which has that tool's defaults.
+    pub is_scenario: bool,
     pub shared: Value,
     pub stacks: Vec<(String, Value)>,
 }
@@ -19,13 +21,12 @@ impl Layout {
                 Error::input("a spec must be a map of keys").hint("start with `model: { name: ... }`")
             );
         };
-        let mut shared = flatten(top.shift_remove("shared").unwrap_or_default(), schema)?;
+        let is_scenario = top.contains_key("scenario");
+        let shared = flatten(top.shift_remove("shared").unwrap_or_default(), schema)?;
         let written = match top.shift_remove("scenario") {
             None => vec![Value::Object(top)],
             Some(Value::Array(stacks)) if !stacks.is_empty() => {
                 refuse_strays(&top)?;
-                let written = std::mem::replace(&mut shared, schema.methods.scenario.clone());
-                tree::merge(&mut shared, written);
                 stacks
             }
             Some(_) => return Err(Error::input("`scenario` must be a list of one or more stacks")),
@@ -46,7 +47,7 @@ impl Layout {
             }
             stacks.push((name.to_owned(), stack));
         }
-        Ok(Self { shared, stacks })
+        Ok(Self { is_scenario, shared, stacks })
     }
 }
 

@@ -79,7 +79,7 @@ pub fn load(request: &Request) -> Result<Spec> {
         if !request.stacks.is_empty() && !request.stacks.contains(name) {
             continue;
         }
-        let mut layers = Layers::new(&schema);
+        let mut layers = Layers::new(&schema, layout.is_scenario);
         for layer in [&layout.shared, layer, &json!({ "name": name }), &cluster_config] {
             layers.add(layer);
         }

@@ -24,6 +24,7 @@ pub struct Schema {
     pub moving_tags: Vec<String>,
     pub presets: Value,
     pub methods: Methods,
+    pub scenario: Scenario,
     pub roles: Vec<String>,
     pub lifted: BTreeMap<String, Vec<String>>,
     pub aliases: BTreeMap<String, String>,
@@ -41,8 +42,14 @@ pub struct Switch {
 pub struct Methods {
     pub order: Vec<String>,
     pub fallback: String,
-    pub scenario: Value,
     pub ignores: BTreeMap<String, Vec<String>>,
+    pub servers: BTreeMap<String, String>,
+}
+
+#[derive(Deserialize)]
+pub struct Scenario {
+    pub defaults: Value,
+    pub for_accelerators: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -231,6 +238,7 @@ mod tests {
         let schema = Schema::builtin().unwrap();
         let ours =
             schema.types.values().flatten().chain(schema.choices.keys()).chain(schema.aliases.values());
+        schema.conform(&mut schema.scenario.defaults.clone(), "").unwrap();
         for path in ours.chain(schema.switches.keys()).chain(&schema.pinned) {
             assert!(tree::get(&schema.defaults, path).is_some(), "{path} has no default");
         }

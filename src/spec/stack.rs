@@ -22,8 +22,12 @@ pub struct Layers<'a> {
 }
 
 impl<'a> Layers<'a> {
-    pub fn new(schema: &'a Schema) -> Self {
-        Self { schema, config: schema.defaults.clone(), given: Value::Null }
+    pub fn new(schema: &'a Schema, is_scenario: bool) -> Self {
+        let mut config = schema.defaults.clone();
+        if is_scenario {
+            tree::merge(&mut config, schema.scenario.defaults.clone());
+        }
+        Self { schema, config, given: Value::Null }
     }
 
     pub fn add(&mut self, layer: &Value) {
@@ -48,6 +52,7 @@ impl<'a> Layers<'a> {
         let mut config = reference::replace_all(&self.config, self.schema)?;
         self.schema.conform(&mut config, "")?;
         self.settle_switches(&mut config);
+        self.drop_accelerator_defaults(&mut config);
         self.settle_pull_policies(&mut config);
         if config["namespace"]["name"] == "auto" {
             config["namespace"]["name"] = "".into();
@@ -108,6 +113,20 @@ impl<'a> Layers<'a> {
                     |key: &String| tree::get(&given, key).is_some_and(|value| !tree::is_blank(value));
                 let on = switch.set.iter().any(is_set) || self.mentions(&given, "", &switch.mentioned);
                 tree::put(config, path, on.into());
+            }
+        }
+    }
+
+    fn drop_accelerator_defaults(&self, config: &mut Value) {
+        let method = config["method"].as_str().unwrap_or_default();
+        let server = &config[self.schema.methods.servers.get(method).map_or(method, String::as_str)];
+        let count = &server["accelerator"]["count"];
+        if *count != 0 && !(count.is_null() && server["parallelism"]["tensor"] == 0) {
+            return;
+        }
+        for path in &self.schema.scenario.for_accelerators {
+            if tree::get(&self.given, path).is_none() {
+                tree::put(config, path, tree::get(&self.schema.defaults, path).cloned().unwrap_or_default());
             }
         }
     }

@@ -1,5 +1,6 @@
 //! A DynamoGraphDeployment in either API version: writing one, and reading one whoever wrote it.
 import "manifest" as manifest;
+import "server/command" as command;
 
 export const PLURAL = "dynamographdeployments";
 export const KIND = "dynamographdeployments.nvidia.com";
@@ -47,7 +48,7 @@ fn from_file(stack) {
     objects.filter(|object| object.kind != "DynamoGraphDeployment") + [owned(stack, graphs[0])]
 }
 
-/// Each part's `type`, number of `pods`, `gpus` in each, and `pod` spec.
+/// Each part's `type`, number of `pods`, `gpus` in each, `pod` spec, and that pod's `main` container.
 fn parts(graph) {
     let spec = graph.get("spec") ?? #{};
     (spec.get("components") ?? []).map(|part| of_component(part)) + values(spec.get("services") ?? #{}).map(|part| of_service(part))
@@ -67,16 +68,25 @@ fn selectors(name) {
     }
 }
 
-// Teardown ends by waiting for the pods that have this label.
 private fn owned(stack, graph) {
-    let labels = #{ labels: #{ "llmd/stack": stack_id(stack) } };
     if "components" in graph.spec {
-        graph.spec.components = graph.spec.components.map(|part| merge(part, #{ podTemplate: #{ metadata: labels } }));
+        graph.spec.components = graph.spec.components.map(|part| {
+            merge(part, #{ podTemplate: #{ metadata: #{ labels: labels(stack, of_component(part)) } } })
+        });
     }
     for name in keys(graph.spec.get("services") ?? #{}) {
-        graph.spec.services[name] = merge(graph.spec.services[name], #{ extraPodMetadata: labels });
+        let part = graph.spec.services[name];
+        graph.spec.services[name] = merge(part, #{ extraPodMetadata: #{ labels: labels(stack, of_service(part)) } });
     }
     graph
+}
+
+// Teardown ends by waiting for the pods that have the stack's label.
+// The operator's own labels do not tell a worker that only its flags make a prefill worker.
+private fn labels(stack, part) {
+    let flags = command::words(part.main);
+    let mode = if "--is-prefill-worker" in flags { "prefill" } else { command::value(flags, "--disaggregation-mode") };
+    manifest::compact(#{ "llmd/stack": stack_id(stack), "llm-d.ai/role": if mode in ["prefill", "decode"] { mode } })
 }
 
 private fn component(part) {
@@ -119,8 +129,9 @@ private fn amounts(resources) {
 
 private fn of_component(part) {
     let pod = #{ containers: [] } + (part.get("podTemplate")?.get("spec") ?? #{});
-    let limits = pod.containers.find(|container| container.name == "main")?.get("resources")?.get("limits");
-    #{ type: part.get("type"), pods: pod_count(part), gpus: gpu_count(limits ?? #{}), pod: pod }
+    let main = pod.containers.find(|container| container.name == "main") ?? #{};
+    let limits = main.get("resources")?.get("limits");
+    #{ type: part.get("type"), pods: pod_count(part), gpus: gpu_count(limits ?? #{}), pod: pod, main: main }
 }
 
 private fn of_service(part) {
@@ -132,7 +143,7 @@ private fn of_service(part) {
     }
     pod.containers = [main] + (pod.get("containers") ?? []);
     let limits = part.get("resources")?.get("limits") ?? main.get("resources")?.get("limits") ?? #{};
-    #{ type: part.get("componentType"), pods: pod_count(part), gpus: gpu_count(limits + (limits.get("custom") ?? #{})), pod: pod }
+    #{ type: part.get("componentType"), pods: pod_count(part), gpus: gpu_count(limits + (limits.get("custom") ?? #{})), pod: pod, main: main }
 }
 
 private fn pod_count(part) {

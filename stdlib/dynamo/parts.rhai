@@ -1,9 +1,10 @@
 //! The frontend and the workers that a spec describes, in no particular API version.
 //! A part has a `name`, which is also its type, and `replicas`, `annotations`, `shm` and a `pod` spec.
 import "manifest" as manifest;
+import "server/kv" as kv;
 import "server/pod" as pod;
+import "server/revision" as revision;
 import "server/token" as token;
-import "server/vllm" as vllm;
 import "storage" as storage;
 
 /// The workers, as roles that the modules under server/ take: one `worker`, or `decode` and `prefill`.
@@ -15,6 +16,7 @@ fn roles(stack) {
         fail("llmd writes no Dynamo worker that spans nodes", #{ kind: "input", hint: "give your own deployment in dynamo.manifest" });
     }
     if stack.prefill.enabled && stack.prefill.replicas > 0 {
+        revision::require_alike(stack, [stack.decode, stack.prefill]);
         ["decode", "prefill"].map(|name| role(stack, stack[name], name))
     } else {
         [role(stack, stack.decode, "worker")]
@@ -24,8 +26,8 @@ fn roles(stack) {
 fn worker(stack, role, machine) {
     // The worker has no HTTP server of vLLM's, and refuses that server's flags.
     stack.vllmCommon.flags.disableUvicornAccessLog = false;
-    if role.name != "worker" && vllm::is_generated(role) && !stack.dynamo.legacyFlags {
-        stack.vllmCommon.kvTransfer.enabled = true;
+    if role.name != "worker" && !stack.dynamo.legacyFlags {
+        stack = kv::with_connector(stack, role);
     }
     let spec = pod::spec_for(stack, role, machine);
 

@@ -4,11 +4,13 @@ import "dynamo/operator" as operator;
 import "dynamo/parts" as parts;
 import "dynamo/request" as request;
 import "dynamo/rollout" as rollout;
+import "dynamo/routing" as routing;
 import "dynamo/workspace" as workspace;
 import "manifest" as manifest;
 import "server/checks" as checks;
 import "server/fit" as fit;
 import "server/hardware" as hardware;
+import "server/revision" as revision;
 import "server/token" as token;
 import "server/vllm" as vllm;
 import "storage" as storage;
@@ -82,7 +84,9 @@ fn endpoint(stack) {
         });
     }
     let pods = graph::selectors(name);
-    rollout::frontend(k, object) + #{
+    let kv_router = if routing::needs_events(object) { #{ kv_router: pods.frontend } } else { #{} };
+    rollout::frontend(k, object) + kv_router + revision::of_workload(object) + #{
+        routed: true,
         model: k.recall("model"),
         gpus: graph::worker_parts(object).reduce(|sum, part| sum + part.pods * part.gpus, 0),
         pods: pods.workers,
@@ -126,8 +130,12 @@ private fn groundwork(stack, placed) {
 
 private fn generate(stack, version, placed) {
     let reader = reader(stack, placed);
-    let workers = placed.map(|server| parts::worker(stack, server.role, server.machine));
-    graph::write(stack, version, [parts::frontend(stack, reader.role, reader.machine)] + workers)
+    let frontend = parts::frontend(stack, reader.role, reader.machine);
+    let has_kv_router = routing::reads_events(frontend.pod.containers[0]);
+    let workers = placed.map(|server| {
+        parts::worker(if has_kv_router { routing::with_events(stack, server.role) } else { stack }, server.role, server.machine)
+    });
+    graph::write(stack, version, [frontend] + workers)
 }
 
 /// `objects` end with the deployment.
@@ -144,17 +152,17 @@ private fn check_objects(k, groundwork, objects) {
 private fn deploy(k, stack) {
     let object = if source(stack) == "file" {
         let objects = graph::from_file(stack);
-        k.apply(workspace::secrets(stack), #{ share: true });
+        token::provide(k, workspace::secrets(stack));
         for other in objects.extract(0, objects.len() - 1) {
-            k.apply(other, #{ share: true, keep: other.kind == "PersistentVolumeClaim" });
+            if other.kind == "PersistentVolumeClaim" { storage::provide_claim(k, other); } else { k.apply(other, #{ share: true }); }
         }
         objects[-1]
     } else {
         let placed = place(k, stack);
         let reader = reader(stack, placed);
-        k.apply(token::secrets(stack), #{ share: true });
+        token::provide(k, token::secrets(stack));
         storage::provide_claims(k, stack, reader.role);
-        storage::download(k, stack, reader.role, reader.machine);
+        stack.annotations.common += storage::download(k, stack, reader.role, reader.machine);
         generate(stack, operator::version(k, stack, graph::PLURAL), placed)
     };
     vacate(k, object.metadata.name);
@@ -164,7 +172,7 @@ private fn deploy(k, stack) {
 }
 
 private fn deploy_requested(k, stack) {
-    k.apply(workspace::secrets(stack), #{ share: true });
+    token::provide(k, workspace::secrets(stack));
     vacate(k, ());
     let submitted = request::profile(k, stack, true, `${results_folder(stack)}/dynamo`);
     let name = request::wait_deployed(k, stack, submitted);

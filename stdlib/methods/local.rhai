@@ -27,7 +27,8 @@ fn standup(stack) {
 
     let server = local_server(stack.name);
     server.stop();
-    server.start(command, #{ env: stack.local.env, facts: endpoint });
+    let routes = if stack.vllmCommon.flags.serverDevMode { #{ VLLM_SERVER_DEV_MODE: "1" } } else { #{} };
+    server.start(command, #{ env: routes + stack.local.env, facts: endpoint });
     retry(|| expect_listening(stack, server, endpoint), #{ timeout: stack.local.readyTimeout, kinds: ["unreachable", "timeout"] });
 }
 

@@ -2,6 +2,7 @@
 import "endpoints" as endpoints;
 import "manifest" as manifest;
 import "modelservice/charts" as charts;
+import "modelservice/disaggregation" as disaggregation;
 import "modelservice/gateway" as gateway;
 import "modelservice/prerequisites" as prerequisites;
 import "modelservice/roles" as roles;
@@ -12,6 +13,7 @@ import "server/extras" as extras;
 import "server/fit" as fit;
 import "server/hardware" as hardware;
 import "server/pod" as pod;
+import "server/revision" as revision;
 import "server/token" as token;
 import "storage" as storage;
 
@@ -24,8 +26,8 @@ fn on_cluster() {
 /// The objects and releases that standup makes. Needs no cluster, and helm only to render a local chart.
 fn plan(stack) {
     let stack = roles::settle(stack);
-    let placed = roles::active(stack).map(|role| #{ role: role, machine: hardware::assume(stack, role) });
     roles::check(stack);
+    let placed = roles::active(stack).map(|role| #{ role: role, machine: hardware::assume(stack, role) });
     let reader = reader(stack, placed);
     let namespace = stack.namespace.name;
     let objects = token::secrets(stack) + storage::claims(stack, reader.role) + storage::downloads(stack, reader.role, reader.machine);
@@ -45,6 +47,7 @@ fn preflight(stack) {
     let k = cluster(stack);
     let stack = roles::settle(token::adopt(k, stack));
     roles::check(stack);
+    disaggregation::require_sidecar(stack);
     prerequisites::check(k, stack);
     let stack = router::fit_to(k, stack);
     let placed = place(k, stack);
@@ -75,10 +78,10 @@ fn standup(stack) {
     let placed = place(k, stack);
     let reader = reader(stack, placed);
 
-    k.apply(token::secrets(stack), #{ share: true });
-    storage::provide_claims(k, stack, reader.role);
-    storage::download(k, stack, reader.role, reader.machine);
+    token::provide(k, token::secrets(stack));
     k.apply(stack.extraObjects, #{ share: true });
+    storage::provide_claims(k, stack, reader.role);
+    stack.annotations.common += storage::download(k, stack, reader.role, reader.machine);
     for release in releases(stack, placed) {
         k.helm(release.release, release.chart, release.options + #{ share: release.get("share") ?? false });
     }
@@ -96,7 +99,7 @@ fn standup(stack) {
         extras::monitor(k, stack, role, `${k.stack_id}-${role.name}`, servers::selector(stack) + #{ "llm-d.ai/role": role.name });
         wait_for_role(k, stack, role);
     }
-    extras::expose(k, stack, endpoints::find(k, gateway::entrance(stack)).get("via")?.target);
+    extras::expose(k, stack, endpoints::find(k, gateway::entrance(stack)).get("via")?.target, gateway::base_path(stack));
 }
 
 /// Where the stack serves and what, read from the cluster so that any process gets the same answer.
@@ -112,7 +115,8 @@ fn endpoint(stack) {
     let facts = found[0].metadata.annotations;
     let endpoint = endpoints::find(k, facts["llmd/entrance"]);
     endpoint.url += facts.get("llmd/path") ?? "";
-    endpoint + #{
+    if facts["llmd/entrance"] != gateway::direct_entrance(stack) { endpoint.routed = true; }
+    endpoint + revision::of_workload(found[0]) + #{
         model: facts["llmd/model"],
         pods: `llmd/server=${k.stack_id}`,
         gpus: found.filter(|object| object != ()).reduce(|sum, object| sum + gpus(object), 0),
@@ -147,7 +151,8 @@ private fn releases(stack, placed) {
     });
     let releases = [servers::release(stack, placed, facts)];
     if stack.gateway.className != "none" { releases.push(router::release(stack)); }
-    if gateway::has_gateway(stack) { releases.push(gateway::release(stack)); }
+    // A shared Gateway may be refused, which should come before a GPU is taken.
+    if gateway::has_gateway(stack) { releases.insert(0, gateway::release(stack)); }
     releases
 }
 

@@ -7,6 +7,7 @@ import "ome/readiness" as readiness;
 import "ome/service" as service;
 import "server/checks" as checks;
 import "server/fit" as fit;
+import "server/revision" as revision;
 import "server/token" as token;
 import "server/vllm" as vllm;
 import "storage" as storage;
@@ -64,7 +65,7 @@ fn standup(stack) {
 
     // An update would need a second set of GPUs, and the status would speak of the old pods meanwhile.
     k.delete(service::target(stack));
-    k.apply(token::secrets(stack), #{ share: true });
+    token::provide(k, token::secrets(stack));
     storage::provide_claims(k, stack, servers[0].role);
     model = readiness::of_model(k, stack, model ?? catalog::provide_model(k, stack, servers[0].machine));
     runtime = runtime ?? k.apply(catalog::own_runtime(stack, model));
@@ -85,7 +86,8 @@ fn endpoint(stack) {
     // With an ingress, the URL names no Service.
     let front = `svc/${k.stack_id}-${if "router" in found.spec { "router" } else { "engine" }}`;
     let facts = found.metadata.annotations;
-    #{
+    let routing = if "router" in found.spec { #{ routed: true } } else { #{} };
+    routing + revision::of_workload(found) + #{
         url: url,
         via: endpoints::find(k, url).get("via") ?? endpoints::find(k, front).via,
         model: facts["llmd/model"],

@@ -6,6 +6,7 @@ import "server/extras" as extras;
 import "server/fit" as fit;
 import "server/hardware" as hardware;
 import "server/pod" as pod;
+import "server/revision" as revision;
 import "server/token" as token;
 import "server/vllm" as vllm;
 import "storage" as storage;
@@ -50,12 +51,11 @@ fn standup(stack) {
     let stack = token::adopt(k, stack);
     let role = stack.standalone;
     let machine = hardware::resolve(k, stack, role);
-    let objects = server(stack, machine);
 
-    k.apply(token::secrets(stack), #{ share: true });
+    token::provide(k, token::secrets(stack));
     storage::provide_claims(k, stack, role);
-    storage::download(k, stack, role, machine);
-    k.apply(objects);
+    stack.annotations.common += storage::download(k, stack, role, machine);
+    k.apply(server(stack, machine));
     extras::monitor(k, stack, role, k.stack_id, #{ "llmd/server": k.stack_id });
     k.wait_ready(`deployment/${k.stack_id}`, #{ timeout: role.deployTimeout });
     extras::expose(k, stack, `svc/${k.stack_id}:${role.service.port}`);
@@ -74,7 +74,7 @@ fn endpoint(stack) {
         });
     }
     let facts = deployment.metadata.annotations;
-    endpoints::of_service(service, "http") + #{
+    endpoints::of_service(service, "http") + revision::of_workload(deployment) + #{
         model: facts["llmd/model"],
         pods: `llmd/server=${name}`,
         gpus: deployment.spec.replicas * parse_int(facts["llmd/gpus-per-pod"]),

@@ -26,10 +26,15 @@ fn name(stack) {
 /// Where requests go, as `endpoints::find` takes it.
 fn entrance(stack) {
     switch stack.gateway.className {
-        "none" => `svc/${stack_id(stack)}-direct:http`,
+        "none" => direct_entrance(stack),
         "epponly" => `svc/${router::picker(stack)}:${router::http_port(stack)}`,
         _ => `gateway/${name(stack)}`,
     }
+}
+
+/// The plain Service that class `none` has in place of a router.
+fn direct_entrance(stack) {
+    `svc/${stack_id(stack)}-direct:http`
 }
 
 /// What a client puts before /v1.

@@ -1,6 +1,8 @@
 //! Decode and prefill, brought to the shape that the modules under server/ take.
 import "manifest" as manifest;
+import "modelservice/disaggregation" as disaggregation;
 import "modelservice/variants" as variants;
+import "server/revision" as revision;
 import "server/vllm" as vllm;
 
 /// The stack, with what follows from its gateway class and uriProtocol filled in.
@@ -22,25 +24,17 @@ fn active(stack) {
     if "decode" !in names {
         fail("the stack has no decode server", #{ kind: "input", hint: "set decode.enabled, and decode.replicas to 1 or more" });
     }
-    if stack.gateway.className == "none" {
-        names = ["decode"];
-    }
     names.map(|name| role(stack, name))
 }
 
-/// Says which of the spec's settings will have no effect.
+/// Refuses settings that would have no effect.
 fn check(stack) {
-    for role in active(stack) {
+    let roles = active(stack);
+    for role in roles {
         vllm::check(stack, role);
     }
-    if !stack.prefill.enabled || stack.prefill.replicas == 0 {
-        return;
-    }
-    if stack.gateway.className == "none" {
-        warn("prefill is left out: with gateway class none, requests go straight to decode");
-    } else if !stack.routing.proxy.enabled {
-        warn("no request will be split between prefill and decode, as routing.proxy.enabled is false");
-    }
+    revision::require_alike(stack, roles);
+    disaggregation::check(stack);
 }
 
 private fn role(stack, name) {

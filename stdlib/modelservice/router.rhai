@@ -1,6 +1,7 @@
 //! The release of the router chart: the endpoint picker and its InferencePool, and for `epponly` a proxy.
 import "manifest" as manifest;
 import "modelservice/charts" as charts;
+import "modelservice/disaggregation" as disaggregation;
 import "modelservice/servers" as servers;
 import "server/token" as token;
 
@@ -11,7 +12,7 @@ fn picker(stack) {
 
 fn release(stack) {
     let class = stack.gateway.className;
-    let router = merge(usual(stack), stack.router);
+    let router = merge(merge(usual(stack), stack.router), disaggregation::router_values(stack));
     let provider = router.inferencePool.remove("providerConfig") ?? #{};
     router = with_chart_spellings(stack, router);
     router.epp.env = manifest::overridden(token::variables(stack), router.epp.env);

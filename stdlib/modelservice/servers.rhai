@@ -1,7 +1,9 @@
 //! The release of the llm-d-modelservice chart. Its pods are those of server/pod, as the chart's values.
 import "manifest" as manifest;
 import "modelservice/charts" as charts;
+import "modelservice/disaggregation" as disaggregation;
 import "server/pod" as pod;
+import "storage" as storage;
 
 // The chart sets these itself, and a name may appear only once.
 const CHART_VARIABLES = ["TP_SIZE", "DP_SIZE", "DP_SIZE_LOCAL"];
@@ -25,7 +27,7 @@ fn release(stack, servers, facts) {
         accelerator: #{ type: "cpu" },
         modelArtifacts: #{
             name: model.name,
-            uri: if claim.enabled { `pvc://${claim.name}/${model.path}` } else { `hf://${model.huggingfaceId}` },
+            uri: if claim.enabled { `pvc://${claim.name}/${storage::model_folder(stack, servers[0].role)}` } else { `hf://${model.huggingfaceId}` },
             mountPath: stack.modelArtifacts.mountPath,
             labels: labels(stack),
         },
@@ -60,7 +62,7 @@ private fn labels(stack) {
 }
 
 private fn workload(stack, role, machine, facts) {
-    let rest = pod::spec_for(stack, role, machine);
+    let rest = pod::spec_for(disaggregation::with_connector(stack, role), role, machine);
     let values = #{
         create: true,
         replicas: role.replicas,

@@ -1,6 +1,7 @@
 //! The model and the runtime that an InferenceService names: ones that exist, or the stack's own.
 import "manifest" as manifest;
 import "ome/operator" as operator;
+import "server/revision" as revision;
 import "server/token" as token;
 
 /// The model that `ome.baseModel` names, or () if it names none.
@@ -13,6 +14,13 @@ fn existing_model(k, stack) {
         fail(`${model.kind} ${model.metadata.name} holds ${source}, and the spec is about ${wanted}`, #{
             kind: "input",
             hint: "set model.name, or model.huggingfaceId, to the model that it holds",
+        });
+    }
+    let asked = revision::to_fetch(stack, stack.ome);
+    if model != () && asked != () && source.split("@").get(1) != asked {
+        fail(`${model.kind} ${model.metadata.name} holds ${source}, and the spec asks for revision ${asked}`, #{
+            kind: "input",
+            hint: "leave ome.baseModel out, so that llmd has that revision downloaded, or take --revision out",
         });
     }
     model
@@ -31,10 +39,12 @@ fn named(kind, name) {
 /// OME downloads it to the nodes that could serve it.
 fn own_model(stack, namespace, machine) {
     let hub = stack.huggingface;
+    let id = stack.model.huggingfaceId;
+    let asked = revision::to_fetch(stack, stack.ome);
     let storage = manifest::compact(#{
-        storageUri: `hf://${stack.model.huggingfaceId}`,
+        storageUri: if asked == () { `hf://${id}` } else { `hf://${id}@${asked}` },
         // OME removes the folder with the model, so no other stack may share it.
-        path: [stack.ome.modelRoot, "llmd", namespace, stack_id(stack), stack.model.huggingfaceId].join("/"),
+        path: [stack.ome.modelRoot, "llmd", namespace, stack_id(stack), revision::folder(id, asked)].join("/"),
         nodeSelector: machine.placement.nodeSelector,
         nodeAffinity: machine.placement.affinity.get("nodeAffinity"),
     });

@@ -1,7 +1,9 @@
 //! The InferenceService. Its engine and decoder are the pod of server/pod, in OME's shape.
 import "manifest" as manifest;
 import "server/hardware" as hardware;
+import "server/kv" as kv;
 import "server/pod" as pod;
+import "server/revision" as revision;
 
 const PROBES = ["startupProbe", "readinessProbe", "livenessProbe"];
 
@@ -35,6 +37,7 @@ fn servers(stack, k) {
         }
         let decoder = merge(engine, ome.decoder.overrides) + #{ replicas: ome.decoder.replicas };
         servers.push(server(stack, "decoder", decoder, k));
+        revision::require_alike(stack, [engine, decoder]);
     }
     servers
 }
@@ -59,12 +62,13 @@ fn manifest(stack, servers, model, runtime) {
         body.router = merge(fixed(stack, replicas), stack.ome.router);
     }
     let gpus = servers.reduce(|sum, server| sum + server.pods * server.machine.gpus, 0);
+    let facts = #{ "llmd/model": stack.model.name, "llmd/gpus": `${gpus}` };
     #{
         apiVersion: "ome.io/v1beta1",
         kind: "InferenceService",
         metadata: #{
             name: stack_id(stack),
-            annotations: stack.annotations.common + #{ "llmd/model": stack.model.name, "llmd/gpus": `${gpus}` },
+            annotations: stack.annotations.common + facts + revision::annotations(revision::asked(stack, stack.ome), ()),
         },
         spec: body,
     }
@@ -72,8 +76,12 @@ fn manifest(stack, servers, model, runtime) {
 
 private fn server(stack, name, role, k) {
     let machine = if type_of(k) == "()" { hardware::assume(stack, role) } else { hardware::resolve(k, stack, role) };
-    let body = pod::spec_for(stack, role, machine);
+    let body = pod::spec_for(if is_split(stack) { kv::with_connector(stack, role) } else { stack }, role, machine);
     #{ name: name, role: role, machine: machine, pod: body, container: body.containers[0], pods: role.replicas }
+}
+
+private fn is_split(stack) {
+    stack.ome.decoder.replicas > 0
 }
 
 // No autoscaling under a benchmark. The label makes teardown wait for the operator's pods.
@@ -95,5 +103,8 @@ private fn component(stack, server, inherited) {
     runner = runner.filter(|key| key !in global::PROBES || key !in inherited);
 
     let body = server.pod.filter(|key| key != "containers") + fixed(stack, server.pods);
+    if is_split(stack) {
+        body.labels["llm-d.ai/role"] = if server.name == "engine" { "prefill" } else { "decode" };
+    }
     manifest::compact(body + #{ runner: runner, annotations: server.role.podAnnotations })
 }

@@ -25,8 +25,13 @@ fn monitor(k, stack, role, name, labels) {
     });
 }
 
-/// On OpenShift, a Route to `target`, which is svc/NAME:PORT or ().
+/// On OpenShift, if the spec asks for it, a Route to `target`, which is svc/NAME:PORT or ().
 fn expose(k, stack, target) {
+    expose(k, stack, target, "");
+}
+
+/// The same, for a server whose /v1 is under `base_path`.
+fn expose(k, stack, target, base_path) {
     if target == () || !stack.openshift.route || k.platform != "openshift" {
         return;
     }
@@ -38,10 +43,12 @@ fn expose(k, stack, target) {
         kind: "Route",
         // The name and the namespace share one DNS label in the Route's host.
         metadata: #{ name: `llmd-${k.stack_id.split("-")[-1]}` },
-        spec: #{
+        spec: manifest::compact(#{
+            // The development routes run any method of the workers, so they stay inside the cluster.
+            path: if stack.vllmCommon.flags.serverDevMode { `${base_path}/v1` },
             to: #{ kind: "Service", name: service.metadata.name },
             port: #{ targetPort: port.get("name") ?? port.targetPort },
-        },
+        }),
     });
 }
 

@@ -51,7 +51,8 @@ private fn settings(stack, role, launch) {
         max_num_seqs: model.maxNumSeq,
         max_num_batched_tokens: model.maxNumBatchedTokens,
     };
-    amounts.filter(|key| this != () && this > 0) + launch.settings
+    // Only vLLM is known to refuse to start when the model's whole context does not fit.
+    #{ max_model_len: "auto" } + amounts.filter(|key| this != () && this > 0) + launch.settings
 }
 
 private fn gpu(stack, machine, nodes) {

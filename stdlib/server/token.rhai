@@ -40,6 +40,23 @@ fn secrets(stack) {
     [#{ apiVersion: "v1", kind: "Secret", metadata: #{ name: hub.secretName }, stringData: data }]
 }
 
+/// Makes the Secret. A token changes no figure, so one that somebody else has put there is used in its place.
+fn provide(k, secrets) {
+    for secret in secrets {
+        try {
+            k.apply(secret, #{ share: true });
+        } catch (error) {
+            let key = keys(secret.stringData)[0];
+            let theirs = if error.get("kind") == "conflict" { k.secret(secret.metadata.name) };
+            if theirs == () || key !in theirs {
+                throw error;
+            }
+            k.apply(secret + #{ stringData: theirs.filter(|name| name == key) }, #{ share: true });
+            warn(`secret/${secret.metadata.name} holds another token, which the pods will use`);
+        }
+    }
+}
+
 /// The `env` entries that read the Secret.
 fn variables(stack) {
     if secrets(stack).is_empty() {

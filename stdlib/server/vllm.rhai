@@ -1,32 +1,43 @@
 //! How the server starts: its command line and the variables that custom commands rely on.
 //! `role` is the section of the spec that describes the server, such as `stack.standalone`.
 import "manifest" as manifest;
+import "server/command" as command;
+import "server/kv" as kv;
 import "server/token" as token;
 import "storage" as storage;
 
-/// Names the keys that the chosen way of starting the server leaves without effect.
+// What a command or a profile gets if it asks for one of these keys of `model`, and the spec leaves it to the server.
+export const FALLBACKS = #{ maxModelLen: 16384, blockSize: 64, gpuMemoryUtilization: 0.95 };
+
+/// Refuses the keys that the chosen way of starting the server would drop, since the results would record them.
 fn check(stack, role) {
     let vllm = role.vllm;
-    let unused = [];
+    let first = preprocess(stack, role);
     if vllm.modelCommand == "imageDefault" {
-        unused = manifest::compact(#{
+        let dropped = #{
             customCommand: vllm.customCommand,
             additionalFlags: vllm.additionalFlags,
-            preprocessScript: preprocess(stack, role),
-        }).keys();
+            preprocessScript: if first != "/bin/true" { first },
+        };
+        refuse_dropped(dropped, "modelCommand: imageDefault", "the image's entry point takes only `args`");
+    } else if vllm.customCommand != "" {
+        let hint = "write the flags into the command, or set vllmCommon.extraFlags, which are added to any command";
+        refuse_dropped(#{ additionalFlags: vllm.additionalFlags, args: vllm.args }, "a customCommand", hint);
     } else {
-        if !vllm.args.is_empty() { unused.push("args"); }
-        if vllm.customCommand != "" && !vllm.additionalFlags.is_empty() { unused.push("additionalFlags"); }
+        refuse_dropped(#{ args: vllm.args }, "llmd's own command", "use additionalFlags, or set modelCommand to imageDefault");
     }
-    for key in unused {
-        warn(`${key} is unused: imageDefault takes only args, and a customCommand takes no flags or args`);
+}
+
+private fn refuse_dropped(settings, way, hint) {
+    for key in keys(manifest::compact(settings)) {
+        fail(`${key} would have no effect beside ${way}`, #{ kind: "input", hint: hint });
     }
 }
 
 /// The container's `command` and `args`.
 fn start(stack, role) {
     let vllm = role.vllm;
-    let transfer = kv_transfer(stack.vllmCommon.kvTransfer) + kv_events(stack.vllmCommon.kvEvents) + extra_flags(stack);
+    let transfer = kv::arguments(stack, role) + extra_flags(stack);
     if vllm.modelCommand == "imageDefault" {
         return manifest::compact(#{ args: vllm.args + transfer });
     }
@@ -68,12 +79,13 @@ fn variables(stack, role) {
     let model = stack.model;
     let common = stack.vllmCommon;
     for key in ["name", "huggingfaceId", "path"] {
-        require_plain(`model.${key}`, model[key]);
+        command::require_plain(`model.${key}`, model[key]);
     }
-    let source = if storage::caches_model(stack, role) { `${role.modelMountPath}/${model.path}` } else { model.huggingfaceId };
+    let path = storage::model_folder(stack, role);
+    let source = if storage::caches_model(stack, role) { `${role.modelMountPath}/${path}` } else { model.huggingfaceId };
     let entries = manifest::variables(#{
         MODEL_NAME: model.name,
-        MODEL_PATH: model.path,
+        MODEL_PATH: path,
         MODEL_SOURCE: source,
         HOME: common.containerHome,
         // PyTorch looks the user up, and an arbitrary UID has no entry in /etc/passwd.
@@ -81,20 +93,20 @@ fn variables(stack, role) {
         HF_HOME: common.hfHome,
         UCX_TLS: common.ucxTls,
         UCX_SOCKADDR_TLS_PRIORITY: common.ucxSockaddrTlsPriority,
-        VLLM_ACCELERATOR_MEM_UTIL: model.gpuMemoryUtilization,
-        VLLM_ALLOW_LONG_MAX_MODEL_LEN: common.flags.allowLongMaxModelLen,
-        VLLM_BLOCK_SIZE: model.blockSize,
+        VLLM_ACCELERATOR_MEM_UTIL: amount(stack, role, "gpuMemoryUtilization", "VLLM_ACCELERATOR_MEM_UTIL"),
+        VLLM_ALLOW_LONG_MAX_MODEL_LEN: if common.flags.allowLongMaxModelLen { 1 },
+        VLLM_BLOCK_SIZE: amount(stack, role, "blockSize", "VLLM_BLOCK_SIZE"),
         VLLM_CACHE_ROOT: role.vllm.cacheRoot,
         VLLM_HTTP_TIMEOUT_KEEP_ALIVE: role.vllm.httpTimeoutKeepAlive,
         VLLM_INFERENCE_PORT: role.vllm.port,
         VLLM_LOAD_FORMAT: role.vllm.loadFormat,
         VLLM_LOGGING_LEVEL: role.vllm.loggingLevel,
-        VLLM_MAX_MODEL_LEN: model.maxModelLen,
+        VLLM_MAX_MODEL_LEN: amount(stack, role, "maxModelLen", "VLLM_MAX_MODEL_LEN"),
         VLLM_MAX_NUM_BATCHED_TOKENS: model.maxNumBatchedTokens,
         VLLM_MAX_NUM_SEQ: model.maxNumSeq ?? 256,
         VLLM_METRICS_PORT: role.vllm.port,
         VLLM_NIXL_SIDE_CHANNEL_PORT: common.nixlSideChannelPort,
-        VLLM_SERVER_DEV_MODE: common.flags.serverDevMode,
+        VLLM_SERVER_DEV_MODE: if common.flags.serverDevMode { 1 },
         VLLM_TENSOR_PARALLELISM: role.parallelism.tensor,
         VLLM_WORKER_MULTIPROC_METHOD: role.vllm.workerMultiprocMethod,
     });
@@ -104,6 +116,24 @@ fn variables(stack, role) {
         from_pod("LLMDBENCH_POD_NS", "metadata.namespace"),
     ];
     manifest::overridden(entries + token::variables(stack), role.extraEnvVars)
+}
+
+// An empty variable would leave its flag without a value.
+private fn amount(stack, role, key, variable) {
+    if stack.model[key] > 0 {
+        return stack.model[key];
+    }
+    let text = json_text([role, stack.vllmCommon]);
+    if !["$", "${", "$("].some(|start| `${start}${variable}` in text) || role.extraEnvVars.some(|entry| entry.name == variable) {
+        return;
+    }
+    if key == "gpuMemoryUtilization" && (role.accelerator.count ?? role.parallelism.tensor) == 0 {
+        fail(`the command uses $${variable}, and the server has no accelerator`, #{
+            kind: "input",
+            hint: "take the flag out, or set model.gpuMemoryUtilization to the share of the node's memory that vLLM may use",
+        });
+    }
+    global::FALLBACKS[key]
 }
 
 private fn serve(stack, role) {
@@ -145,27 +175,6 @@ private fn toggle(flag, on) {
     if on == () { [] } else if on { [`--${flag}`] } else { [`--no-${flag}`] }
 }
 
-private fn kv_transfer(transfer) {
-    if !transfer.enabled {
-        return [];
-    }
-    let config = #{ kv_connector: transfer.connector, kv_role: transfer.role, kv_connector_extra_config: transfer.extraConfig };
-    ["--kv-transfer-config", json_text(manifest::compact(config))]
-}
-
-/// With no listener in `serviceName`, the server binds the port itself. The kubelet fills in the topic.
-private fn kv_events(events) {
-    if !events.enabled {
-        return [];
-    }
-    ["--kv-events-config", json_text(#{
-        enable_kv_cache_events: true,
-        publisher: events.publisher,
-        endpoint: `tcp://${if events.serviceName == "" { "*" } else { events.serviceName }}:${events.port}`,
-        topic: `${events.topicPrefix}@$(POD_IP):$(VLLM_INFERENCE_PORT)@$(MODEL_NAME)`,
-    })]
-}
-
 /// Whether llmd writes the command, so that flags can be added to it.
 fn is_generated(role) {
     role.vllm.modelCommand == "custom" && role.vllm.customCommand == ""
@@ -179,18 +188,4 @@ fn preprocess(stack, role) {
 
 private fn from_pod(name, field) {
     #{ name: name, valueFrom: #{ fieldRef: #{ fieldPath: field } } }
-}
-
-/// Custom commands use these values unquoted, so they may hold nothing that a shell acts on.
-private fn require_plain(key, text) {
-    let plain = text != "" && !text.starts_with("-") && !text.contains("..");
-    for character in text.to_lower() {
-        plain = plain && "abcdefghijklmnopqrstuvwxyz0123456789._-/:@+".contains(character);
-    }
-    if !plain {
-        fail(`${key} cannot be ${json_text(text)}`, #{
-            kind: "input",
-            hint: "use letters, digits and . _ - / : @ +, with no `..` and no leading dash",
-        });
-    }
 }

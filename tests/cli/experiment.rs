@@ -73,6 +73,19 @@ fn a_wrong_key_anywhere_stops_the_experiment_before_the_first_standup() {
 }
 
 #[test]
+fn a_server_has_its_development_routes_only_when_caches_are_to_be_reset() {
+    for (reset, variable) in [(false, "\n"), (true, "1\n")] {
+        let sandbox = with_file(json!({"reset_caches": reset}));
+        let script = r#"echo "$VLLM_SERVER_DEV_MODE" > "$2"; exec "$0" sim --port "$1" --model m"#;
+        let command = json!(["sh", "-c", script, crate::support::binary(), "{port}", sandbox.path("mode")]);
+        let spec = json!({"method": "local", "model": {"name": "m"}, "local": {"command": command}});
+        sandbox.write("s.yaml", spec.to_string());
+        run(&sandbox, "experiment --spec s.yaml").succeeds();
+        assert_eq!(sandbox.read("mode"), variable);
+    }
+}
+
+#[test]
 fn caches_are_reset_on_request() {
     for (reset, cached) in [(false, 32), (true, 0)] {
         let sandbox = with_file(json!({"reset_caches": reset, "treatments": [{"name": "a"}, {"name": "b"}]}));

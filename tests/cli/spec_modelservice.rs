@@ -40,16 +40,76 @@ fn only_decode_moves_aside_for_the_sidecar() {
     let port = |spec, role: &str| {
         values(spec, "modelservice")[role]["containers"][0]["extraConfig"]["ports"][0]["containerPort"].take()
     };
-    let split = "prefill: { enabled: true, replicas: 1 }";
-    assert_eq!([port(split, "decode"), port(split, "prefill")], [8200, 8000]);
+    assert_eq!([port(SPLIT, "decode"), port(SPLIT, "prefill")], [8200, 8000]);
     assert_eq!(port("gateway: { className: none }", "decode"), 8000);
 }
 
+const SPLIT: &str = "prefill: { enabled: true, replicas: 1 }";
+
+fn arguments(spec: &str, role: &str) -> String {
+    values(spec, "modelservice")[role]["containers"][0]["args"].to_string()
+}
+
 #[test]
-fn prefill_is_left_out_with_a_warning_where_nothing_routes_to_it() {
-    let spec = "{ gateway: { className: none }, prefill: { enabled: true, replicas: 1 } }";
-    run(&["plan"], spec).succeeds().says("prefill is left out");
-    assert_eq!(values(spec, "modelservice")["prefill"], json!({ "create": false }));
+fn prefill_brings_the_routers_handler_and_a_connector_for_each_role() {
+    let epp = values(SPLIT, "router-standalone")["router"]["epp"].take();
+    let text = &epp["pluginsCustomConfig"][epp["pluginsConfigFile"].as_str().unwrap()];
+    let config = run(&["eval", &format!("print(json_text(from_yaml({text})))")], "{}").succeeds().json();
+    let plugins = config["plugins"].as_array().unwrap();
+    let plugin = |name: &Value| plugins.iter().find(|plugin| plugin["type"] == *name).unwrap();
+    let decider = &plugin(&json!("disagg-profile-handler"))["parameters"]["deciders"]["prefill"];
+    assert_eq!(plugin(decider)["type"], "always-disagg-pd-decider");
+    for (index, role) in ["prefill", "decode"].into_iter().enumerate() {
+        let profile = &config["schedulingProfiles"][index];
+        assert_eq!(profile["name"], role);
+        assert_eq!(plugin(&profile["plugins"][0]["pluginRef"])["type"], format!("{role}-filter"));
+        assert!(arguments(SPLIT, role).contains("NixlConnector"), "{role}");
+    }
+    assert_eq!(values("{}", "router-standalone")["router"]["epp"].get("pluginsConfigFile"), None);
+    assert!(!arguments("{}", "decode").contains("kv-transfer"));
+}
+
+#[test]
+fn the_connector_is_added_once_and_only_to_vllm() {
+    for (vllm, nixl, flags) in [
+        ("{ customCommand: vllm serve m }", true, 1),
+        ("{ modelCommand: imageDefault }", true, 1),
+        ("{ additionalFlags: [--kv-transfer-config=$MINE] }", false, 1),
+        ("{ customCommand: llmd sim }", false, 0),
+    ] {
+        let text = arguments(&format!("{SPLIT}\ndecode: {{ vllm: {vllm} }}"), "decode");
+        assert_eq!(
+            (text.contains("Nixl"), text.matches("--kv-transfer-config").count()),
+            (nixl, flags),
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn a_router_config_of_the_specs_own_is_kept() {
+    let own =
+        "{ pluginsConfigFile: a, pluginsCustomConfig: { a: 'plugins: [{ type: disagg-profile-handler }]' } }";
+    let epp =
+        values(&format!("{SPLIT}\nrouter: {{ epp: {own} }}"), "router-standalone")["router"]["epp"].take();
+    assert_eq!(epp["pluginsConfigFile"], "a");
+}
+
+#[test]
+fn prefill_that_would_get_no_prefill_to_do_is_refused() {
+    for (keys, cause) in [
+        ("gateway: { className: none }", "class none has no router"),
+        ("routing: { connector: shared-storage }", "no KV connector"),
+        ("router: { latencyPredictor: { enabled: true } }", "router.latencyPredictor"),
+        ("router: { epp: { pluginsConfigFile: payload-agnostic.yaml } }", "no disagg-profile-handler"),
+        (
+            "router: { epp: { pluginsConfigFile: a, pluginsCustomConfig: { a: 'plugins: [{ type: queue-scorer }]' } } }",
+            "no disagg-profile-handler",
+        ),
+        ("decode: { vllm: { customCommand: 'vllm serve m | tee log' } }", "goes on after it starts vLLM"),
+    ] {
+        run(&["plan"], &format!("{SPLIT}\n{keys}")).exits(2).says(cause);
+    }
 }
 
 #[test]

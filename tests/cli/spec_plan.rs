@@ -72,16 +72,74 @@ fn names_and_selectors_follow_the_stack_and_not_the_model() {
 
 #[test]
 fn vllm_serves_the_downloaded_copy_when_there_is_one() {
-    let model =
-        "model: { name: alias, huggingfaceId: org/m, path: m, gpuMemoryUtilization: 0, maxNumSeq: 4 }";
+    let model = "model: { name: alias, huggingfaceId: org/m, path: m, maxNumSeq: 4 }";
     assert_eq!(
         started(model).succeeds().stdout,
-        "serve org/m --served-model-name alias --host 0.0.0.0 --port 8000 --block-size 64 --max-model-len 16384 \
-         --max-num-seqs 4 --tensor-parallel-size 1 --enforce-eager --no-enable-log-requests \
-         --disable-uvicorn-access-log\n"
+        "serve org/m --served-model-name alias --host 0.0.0.0 --port 8000 --max-num-seqs 4 --tensor-parallel-size 1\n"
     );
     started(&format!("{model}\nstorage: {{ modelPvc: {{ enabled: true }} }}"))
         .prints("serve /model-cache/m ");
+}
+
+const TUNING: [&str; 7] = [
+    "--enforce-eager",
+    "--block-size 64",
+    "--gpu-memory-utilization 0.95",
+    "--max-model-len 16384",
+    "--disable-uvicorn-access-log",
+    "VLLM_ALLOW_LONG_MAX_MODEL_LEN",
+    "UCX_TLS",
+];
+
+#[test]
+fn only_a_scenario_gets_llm_d_benchmarks_tuning_and_no_spec_is_opened_up() {
+    for method in ["standalone", "modelservice", "dynamo", "ome"] {
+        let planned = |spec| {
+            let sandbox = Sandbox::new();
+            sandbox.write("s.yaml", spec);
+            sandbox.run(["plan", "--spec", "s.yaml", "-t", method]).succeeds().stdout
+        };
+        let (own, scenario) =
+            (planned("vllmCommon: { networkResource: rdma/ib }"), planned("scenario: [{}]"));
+        for setting in TUNING {
+            assert!(!own.contains(setting.split(' ').next().unwrap()), "{method} sets {setting}:\n{own}");
+            let has_no_such_flag = method == "dynamo" && setting.contains("uvicorn");
+            assert!(scenario.contains(setting) || has_no_such_flag, "{method} lacks {setting}:\n{scenario}");
+        }
+        assert!(!(own + &scenario).contains("VLLM_SERVER_DEV_MODE"), "{method}");
+    }
+}
+
+#[test]
+fn tuning_that_the_spec_asks_for_takes_effect() {
+    let pod = pod("
+model: { maxModelLen: 16384, blockSize: 64, gpuMemoryUtilization: 0.95 }
+vllmCommon:
+  ucxTls: rc
+  flags: { enforceEager: true, disableUvicornAccessLog: true, allowLongMaxModelLen: '1', serverDevMode: yes }");
+    let text = pod.to_string();
+    for setting in TUNING.iter().chain(&[r#""VLLM_SERVER_DEV_MODE","value":"1""#]) {
+        assert!(text.contains(setting), "{setting} is not in {text}");
+    }
+}
+
+#[test]
+fn a_server_with_no_accelerator_gets_a_share_of_memory_only_if_the_spec_sets_one() {
+    let scenario = |keys| format!("scenario: [{{ method: standalone, {keys} }}]");
+    for keys in ["accelerator: { count: 0 }", "standalone: { parallelism: { tensor: 0 } }"] {
+        assert!(!started(&scenario(keys)).prints("--block-size 64").stdout.contains("memory"), "{keys}");
+    }
+    started(&scenario("accelerator: { count: 0 }, model: { gpuMemoryUtilization: 0.2 }"))
+        .prints("--gpu-memory-utilization 0.2");
+}
+
+#[test]
+fn a_command_that_uses_the_variable_of_an_unset_key_gets_a_value() {
+    let spec = "standalone: { vllm: { customCommand: 'vllm ${accelerator.blockSizeArgs}' } }";
+    assert_eq!(started(spec).succeeds().stdout, "--block-size 64\n");
+    plan(&spec.replace("blockSize", "memoryUtilization"), &["--set", "accelerator.count=0"])
+        .exits(2)
+        .says("the server has no accelerator");
 }
 
 #[test]
@@ -93,6 +151,42 @@ standalone: { vllm: { customCommand: "vllm $A $MODEL_NAME\n" } }"#;
         r#"1 facebook/opt-125m --kv-transfer-config {"kv_connector":"NixlConnector","kv_role":"kv_both"}"#,
     );
     assert_eq!(started("vllmCommon: { preprocessScript: (exit 3) }").exits(3).stdout, "");
+}
+
+#[test]
+fn a_key_that_the_command_would_drop_is_refused() {
+    for (vllm, key) in [
+        ("customCommand: vllm serve m, additionalFlags: [--seed 1]", "additionalFlags"),
+        ("modelCommand: imageDefault, additionalFlags: [--seed 1]", "additionalFlags"),
+        ("modelCommand: imageDefault, customCommand: vllm serve m", "customCommand"),
+        ("modelCommand: imageDefault, customPreprocessCommand: . /env", "preprocessScript"),
+        ("args: [--seed, 1]", "args"),
+    ] {
+        plan(&format!("standalone: {{ vllm: {{ {vllm} }} }}"), &[])
+            .exits(2)
+            .says(&format!("{key} would have no effect"));
+    }
+}
+
+#[test]
+fn a_route_is_made_only_on_request_and_keeps_development_routes_inside() {
+    let code = r#"import "server/extras" as extras;
+        let k = #{
+            platform: "openshift",
+            stack_id: "s-1",
+            get: |target| #{ metadata: #{ name: "s" }, spec: #{ ports: [#{ name: "http", port: 80 }] } },
+            apply: |object, options| { print(json_text(object.spec)); },
+        };
+        extras::expose(k, spec().stacks[0], "svc/s:80");"#;
+    let route = |spec| {
+        let sandbox = Sandbox::new();
+        sandbox.write("s.yaml", spec);
+        sandbox.run(["eval", code, "--spec", "s.yaml"]).succeeds()
+    };
+    assert_eq!([route("{}").stdout, route("scenario: [{}]").stdout], ["", ""]);
+    assert_eq!(route("openshift: { route: true }").json()["to"]["name"], "s");
+    let both = "{ openshift: { route: true }, vllmCommon: { flags: { serverDevMode: true } } }";
+    assert_eq!(route(both).json()["path"], "/v1");
 }
 
 #[test]

@@ -25,12 +25,11 @@ fn a_model_that_cannot_fit_stops_standup_before_anything_is_made() {
     llmd(&namespace, "standup", &[]).exits(1).says("standalone would not start").says("use TP ");
     assert_eq!(namespace.contents(), NOTHING);
     preflight(&namespace, "control.ignoreFailedValidation=true").succeeds().says("going on");
-    preflight(&namespace, "accelerator.count=0")
+    let too_long = "accelerator.count=0,model.maxModelLen=16384";
+    preflight(&namespace, too_long).exits(1).says("limit of 8192");
+    preflight(&namespace, &format!("{too_long},vllmCommon.flags.allowLongMaxModelLen=1"))
         .succeeds()
         .says("VLLM_ALLOW_LONG_MAX_MODEL_LEN lets it start");
-    preflight(&namespace, "accelerator.count=0,vllmCommon.flags.allowLongMaxModelLen=0")
-        .exits(1)
-        .says("limit of 8192");
     preflight(&namespace, "acceleratorType.labelValue=NVIDIA-B200")
         .succeeds()
         .says("B200")
@@ -47,7 +46,7 @@ fn the_command_is_judged_as_it_will_run() {
     };
     preflight(&namespace, &command(""))
         .succeeds()
-        .says("H100, TP 4, 16384 tokens, vLLM 0.19")
+        .says("H100, TP 4, 8192 tokens, vLLM 0.19")
         .says("Verdict: fits");
     preflight(&namespace, &command("vllm serve $MODEL_NAME")).exits(1).says("more than the budget");
     preflight(&namespace, &command("vllm serve $MODEL_NAME -tp 8")).exits(1).says("which asks for 4");

@@ -73,6 +73,7 @@ fn a_passing_failure_is_waited_out_and_an_earlier_success_does_not_hide_a_crash(
     llmd(&dynamo, "standup", &flags).succeeds().says("no such queue");
     let endpoint = call(&dynamo, "print(json_text(m::endpoint(stack)))", &[]).succeeds().json();
     assert_eq!((&endpoint["model"], &endpoint["gpus"]), (&json!("org/model"), &json!(1)));
+    assert_eq!((&endpoint["routed"], endpoint.get("kv_router")), (&json!(true), None));
     let pods =
         |key: &str| dynamo.kubectl(&["get", "pods", "-oname", "-l", endpoint[key].as_str().unwrap()]).stdout;
     let worker = pods("pods");

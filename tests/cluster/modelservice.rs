@@ -53,6 +53,9 @@ fn the_nightly_goes_through_helm_and_leaves_nothing() {
     });
     namespace.sandbox.write("sim.yaml", spec.to_string());
 
+    llmd(&namespace, "standup", &["--set", "routing.proxy.enabled=false"])
+        .exits(2)
+        .says("no routing sidecar");
     llmd(&namespace, NIGHTLY, &["--set", &chart_flags()]).succeeds().prints("SIMULATED").says("-epp.");
     assert_eq!(namespace.contents(), NOTHING);
     let logs = format!("{:?}", files_under(&namespace.sandbox.path("llmd-results/latest/logs")));
@@ -69,6 +72,7 @@ fn later_phases_find_the_stack_without_its_release_or_class() {
     let code = r#"import "methods/modelservice" as m; print(json_text(m::endpoint(spec().stacks[0])))"#;
     let endpoint = llmd(&namespace, "eval", &[code]).succeeds().json();
     assert_eq!((&endpoint["model"], &endpoint["gpus"]), (&json!("org/other"), &json!(2)));
+    assert_eq!(endpoint.get("routed"), None);
     llmd(&namespace, "smoketest", &[]).succeeds().says("org/other answered");
     llmd(&namespace, "teardown", &[]).succeeds();
     assert_eq!(namespace.contents(), NOTHING);

@@ -17,7 +17,9 @@ data:
     case "$2 $5" in
       "org/broken --dry-run") exit 1 ;;
       *--dry-run) echo "[dry-run] Will download 0 files (out of 1)" ;;
-      *) echo "$1 $2 with a token of ${#HF_TOKEN}" >> "$4/weights" ;;
+      *) echo "$1 $2${6:+@$6} with a token of ${#HF_TOKEN}" >> "$4/weights"
+         mkdir -p .cache/huggingface/download
+         printf '%s\n' "commit-of-${6:-main}" etag > .cache/huggingface/download/weights.metadata ;;
     esac
 "#;
 
@@ -100,6 +102,34 @@ fn two_stacks_share_one_download_that_outlives_them() {
 
     call(&namespace, "cluster(stack).teardown();", &flags("name=second")).succeeds();
     assert_eq!(namespace.contents(), ["configmap/tools", "persistentvolumeclaim/model-pvc"]);
+}
+
+#[test]
+fn each_revision_has_its_own_weights_and_the_endpoint_tells_their_commit() {
+    let namespace = Namespace::new();
+    namespace.create(STAND_IN_HF);
+    let usual = standup(&namespace, &["--set", WITH_CLAIM]).succeeds().json();
+    assert_eq!(usual["revision"], json!({"asked": null, "commit": "commit-of-main"}));
+    assert_eq!(usual.get("routed"), None);
+
+    let command =
+        "standalone.vllm.customCommand=cd /tmp; touch health; : --revision v2; exec httpd -f -p 8000";
+    let named = standup(&namespace, &["--set", WITH_CLAIM, "--set", command]).succeeds().json();
+    assert_eq!(named["revision"], json!({"asked": "v2", "commit": "commit-of-v2"}));
+    let weights =
+        namespace.kubectl(&["exec", &deployment(&named), "--", "sh", "-c", "cat $MODEL_SOURCE/weights"]);
+    assert_eq!(weights.succeeds().stdout, "download org/model@v2 with a token of 0\n");
+}
+
+#[test]
+fn a_token_that_somebody_else_put_there_is_used_and_left_as_it_is() {
+    let namespace = Namespace::new();
+    namespace
+        .kubectl(&["create", "secret", "generic", "llm-d-hf-token", "--from-literal=HF_TOKEN=hf_theirs"])
+        .succeeds();
+    let before = namespace.get("secret/llm-d-hf-token");
+    standup(&namespace, &["--set", "huggingface.token=hf_mine"]).succeeds().says("holds another token");
+    assert_eq!(namespace.get("secret/llm-d-hf-token"), before);
 }
 
 #[test]
