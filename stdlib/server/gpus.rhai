@@ -1,6 +1,7 @@
 //! The GPUs that a `machine` from server/hardware would get: their kind, and whether enough are free.
 import "server/checks" as checks;
 import "server/hardware" as hardware;
+import "server/scheduling" as scheduling;
 
 const KIND_LABELS = ["cloud.google.com/gke-accelerator", "nvidia.com/gpu.product", "amd.com/gpu.product-name"];
 // The label has nvidia-smi's total. CUDA's is 0.45 to 0.75 less on the GPUs that llmd knows.
@@ -9,7 +10,7 @@ const DRIVER_GIB = 0.6;
 /// The nodes that the machine could be, or () if the user may not list nodes.
 fn candidates(k, machine) {
     let nodes = checks::if_allowed("the cluster's GPUs", || k.list("nodes"));
-    nodes?.filter(|node| hardware::amount(node, machine.resource) > 0 && has_labels(node, machine.labels))
+    nodes?.filter(|node| hardware::amount(node, machine.resource) > 0 && scheduling::obstacle(node, machine.rules) == ())
 }
 
 /// The smallest known GPU that the spec's labels name, or else that the nodes have. () if there is none.
@@ -69,11 +70,6 @@ private fn labelled_mib(node) {
 
 private fn known(names) {
     names.filter(|name| gpu_gib(name) != ())
-}
-
-private fn has_labels(node, wanted) {
-    let labels = node.metadata.get("labels") ?? #{};
-    wanted.all(|rule| labels.get(rule.key) in rule.values)
 }
 
 // The stack's own pods are about to be replaced.

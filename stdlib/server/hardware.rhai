@@ -3,9 +3,11 @@
 //!   labels     what its node must have: each a `key` and its allowed `values`
 //!   resources  what to add to the container's requests and limits
 //!   placement  the fields of a pod spec that choose its node
+//!   rules      those fields as the pod will have them, after `extraPodConfig`
 //!   admission  those that let it start there: priority, scheduler and pull secret
 import "manifest" as manifest;
 import "server/checks" as checks;
+import "server/scheduling" as scheduling;
 
 /// With no cluster to ask. Says which `auto` values stay open.
 fn assume(stack, role) {
@@ -22,7 +24,7 @@ fn resolve(k, stack, role) {
     if !open(wanted).is_empty() {
         let nodes = checks::if_allowed("the nodes, so `auto` hardware is left open", || k.list("nodes", ""));
         if nodes != () {
-            wanted = from_nodes(wanted, nodes);
+            wanted = from_nodes(stack, role, wanted, nodes);
         }
     }
     machine(stack, role, wanted)
@@ -47,62 +49,76 @@ private fn open(wanted) {
     keys
 }
 
-private fn from_nodes(wanted, nodes) {
+private fn from_nodes(stack, role, wanted, nodes) {
     if wanted.gpus > 0 && wanted.resource == "auto" {
-        wanted.resource = only_accelerator(nodes);
+        wanted.resource = only_accelerator(stack, role, wanted, nodes);
     }
     if wanted.gpus > 0 && wanted.values == ["auto"] {
-        wanted += accelerator_type(wanted, nodes);
+        wanted += accelerator_type(wanted, hosts(machine(stack, role, wanted), nodes));
     }
     if wanted.network == "auto" {
-        wanted.network = offered(nodes).find(|name| name.starts_with("rdma/") || name.contains("roce")) ?? "";
+        let networks = offered(hosts(machine(stack, role, wanted), nodes)).filter(|name| name.starts_with("rdma/") || name.contains("roce"));
+        wanted.network = only("networkResource", networks, "set vllmCommon.networkResource to one of them") ?? "";
     }
     wanted
 }
 
-private fn only_accelerator(nodes) {
+private fn only(key, choices, hint) {
+    if choices.len() > 1 {
+        fail(`${key} is auto, and the server could get any of ${choices.join(", ")}`, #{ kind: "input", hint: hint });
+    }
+    choices.get(0)
+}
+
+private fn only_accelerator(stack, role, request, nodes) {
     let known = [
         "nvidia.com/gpu", "amd.com/gpu", "habana.ai/gaudi", "google.com/tpu",
         "intel.com/gpu", "gpu.intel.com/i915", "gpu.intel.com/xe",
     ];
-    let found = offered(nodes).filter(|name| name in known);
-    if found.len() != 1 {
-        fail(`accelerator.resource is auto, and the nodes offer ${if found.is_empty() { "no accelerator" } else { found }}`, #{
-            hint: "set accelerator.resource, or accelerator.count to 0 to run without one",
-        });
-    }
-    found[0]
+    let found = known.filter(|name| {
+        let rules = machine(stack, role, request + #{ resource: name }).rules;
+        nodes.some(|node| amount(node, name) > 0 && scheduling::obstacle(node, rules) == ())
+    });
+    let hint = "set accelerator.resource, or accelerator.count to 0 to run without one";
+    only("accelerator.resource", found, hint)
+        ?? fail("accelerator.resource is auto, and the nodes that the server may use offer no accelerator", #{ hint: hint })
 }
 
-/// The label that tells accelerator types apart, and one value of it, so that all replicas are alike.
-private fn accelerator_type(wanted, nodes) {
-    let labels = [];
-    for node in nodes {
-        if amount(node, wanted.resource) >= wanted.gpus {
-            labels.push(node.metadata.get("labels") ?? #{});
-        }
-    }
-    if labels.is_empty() {
-        fail(`no node offers ${wanted.gpus} of ${wanted.resource}`, #{
+// The nodes that could take the pod.
+private fn hosts(machine, nodes) {
+    let large = nodes.filter(|node| amount(node, machine.resource) >= machine.gpus);
+    if large.is_empty() {
+        fail(`no node offers ${machine.gpus} of ${machine.resource}`, #{
             hint: "lower parallelism.tensor, or set accelerator.count to 0 to run without one; "
                 + "if such nodes are added on demand, name their type in acceleratorType",
         });
     }
+    let usable = large.filter(|node| scheduling::obstacle(node, machine.rules) == ());
+    if usable.is_empty() {
+        let obstacles = distinct(large.map(|node| scheduling::obstacle(node, machine.rules)));
+        fail(`the server may use none of the nodes that are large enough: ${obstacles.join("; ")}`, #{
+            hint: "change the server's tolerations or nodeSelector; if other nodes are added on demand, name their type in acceleratorType",
+        });
+    }
+    usable
+}
+
+/// The label that tells accelerator types apart, and its one value, so that all replicas and all runs are alike.
+private fn accelerator_type(wanted, nodes) {
+    let labels = nodes.map(|node| node.metadata.get("labels") ?? #{});
+    let present = distinct(labels.reduce(|all, own| all + own.keys(), []));
     let vendor = wanted.resource.split("/")[0];
     let keys = [wanted.label, "cloud.google.com/gke-accelerator"];
     for ending in ["product", "product-name", "family", "class"] {
-        keys += labels[0].keys().filter(|key| key.contains(vendor) && key.ends_with(ending));
+        keys += present.filter(|key| key.contains(vendor) && key.ends_with(ending));
     }
-    for key in keys {
-        let values = distinct(labels.map(|own| own.get(key)).filter(|value| value != ()));
-        if values.len() > 1 {
-            warn(`the nodes have ${values}; taking ${values[0]}, unless acceleratorType.labelValue says otherwise`);
-        }
-        if !values.is_empty() {
-            return #{ label: key, values: [values[0]] };
-        }
+    let key = keys.find(|key| key in present);
+    if key == () {
+        return #{ values: [""] };
     }
-    #{ values: [""] }
+    let values = distinct(labels.map(|own| own.get(key)).filter(|value| value != ()));
+    let hint = `set acceleratorType.labelKey to ${key}, and acceleratorType.labelValue to one of them`;
+    #{ label: key, values: [only("acceleratorType.labelValue", values, hint)] }
 }
 
 /// The vendors' resources that some node has.
@@ -152,12 +168,14 @@ private fn machine(stack, role, wanted) {
     }
     let pull_secret = stack.vllmCommon.pullSecret;
     let required = required_labels(stack, wanted);
+    let placement = #{ affinity: affinity(stack, required), nodeSelector: role.nodeSelector, tolerations: tolerations };
     #{
         gpus: wanted.gpus,
         resource: resource,
         labels: required + one_of_each(role.nodeSelector),
         resources: resources,
-        placement: #{ affinity: affinity(stack, required), nodeSelector: role.nodeSelector, tolerations: tolerations },
+        placement: placement,
+        rules: merge(placement, role.extraPodConfig.filter(|key| key in placement || key == "nodeName")),
         admission: #{
             priorityClassName: if role.priorityClassName.to_lower() == "none" { "" } else { role.priorityClassName },
             schedulerName: if role.schedulerName == "" { stack.schedulerName } else { role.schedulerName },

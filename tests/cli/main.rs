@@ -28,6 +28,7 @@ mod report;
 mod scripts;
 mod search;
 mod spec_dynamo;
+mod spec_hardware;
 mod spec_modelservice;
 mod spec_plan;
 mod spec_revision;
