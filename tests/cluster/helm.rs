@@ -157,7 +157,12 @@ fn what_is_somebody_elses_is_neither_upgraded_nor_removed() {
     let state = || ["configmap/settings", "secret/sh.helm.release.v1.web.v1"].map(|name| namespace.get(name));
     let before = state();
     on_stack(&namespace, "a", INSTALL).exits(1).says("is not this stack's");
-    on_stack(&namespace, "a", SHARE).succeeds().says("its values differ");
+    on_stack(&namespace, "a", SHARE).exits(1).says("differs in its values");
+    let alike = SHARE.replace("share: true", r#"share: true, values: #{ word: "theirs" }"#);
+    on_stack(&namespace, "a", &alike.replace("share", r#"version: "9.9.9", share"#))
+        .exits(1)
+        .says("differs in its chart's version");
+    on_stack(&namespace, "a", &alike).succeeds();
     assert_eq!(teardown(&namespace, "a", true)["deleted"], json!([]));
     assert_eq!(state(), before);
 

@@ -66,11 +66,12 @@ fn what_was_already_there_is_not_taken_over_changed_or_deleted() {
     {
         on_stack(&namespace, "a", code).exits(1).says("is not this stack's");
     }
-    let shared = format!(
-        "k.apply({}, #{{ share: true }}); k.teardown(#{{ deep: true }});",
-        rhai(&config_map("theirs"))
-    );
-    on_stack(&namespace, "a", &shared).succeeds().says("used as it is");
+    let share = |map| format!("k.apply({}, #{{ share: true }}); k.teardown(#{{ deep: true }});", rhai(&map));
+    let mut map = config_map("theirs");
+    map["data"] = json!({"b": "3"});
+    on_stack(&namespace, "a", &share(map.clone())).exits(1).says("differs in `data.b`");
+    map["data"] = before["data"].clone();
+    on_stack(&namespace, "a", &share(map)).succeeds();
     assert_eq!(namespace.get("configmap/theirs"), before);
     assert_eq!(namespace.contents(), ["configmap/theirs"]);
 }

@@ -59,6 +59,14 @@ impl Chart {
         Ok(())
     }
 
+    /// A range of versions pins none.
+    pub fn pins_another_version(&self, installed: &str) -> bool {
+        let pinned = self.version.as_deref().map(|version| version.trim_start_matches('v'));
+        let is_exact =
+            |version: &&str| version.split(['.', '-', '+']).take(3).flat_map(str::parse::<u64>).count() == 3;
+        pinned.filter(is_exact).is_some_and(|version| version != installed.trim_start_matches('v'))
+    }
+
     /// The objects that installing would make. No cluster is asked.
     pub async fn render(&self, namespace: &str) -> Result<Vec<Value>> {
         let helm = self.helm("template", namespace).flag("skip-tests", "true");

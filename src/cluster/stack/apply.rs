@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::Stack;
+use super::difference;
 use super::identity::{Relation, STACK, Tenure};
 use crate::cluster::fields::Fields;
 use crate::cluster::kinds::Target;
@@ -62,7 +63,7 @@ impl Stack {
             }
             _ if !tenure.share => return Err(not_ours(target, &live)),
             Relation::Shared { .. } if !dry_run => {
-                warn_if_different(target, &manifest, &live);
+                require_same(target, &manifest, &live)?;
                 self.record(target).await?;
                 let labels = json!({self.identity.user_label(&target.namespace): "true"});
                 let patch = json!({"metadata": {"resourceVersion": version, "labels": labels}});
@@ -71,7 +72,7 @@ impl Stack {
             // Another stack's own object would go with that stack, from under this one.
             Relation::Foreign if live.label(STACK).is_some() => return Err(not_ours(target, &live)),
             Relation::Shared { .. } | Relation::Foreign => {
-                warn_if_different(target, &manifest, &live);
+                require_same(target, &manifest, &live)?;
                 return Ok(live);
             }
         }
@@ -146,22 +147,12 @@ pub(super) fn not_ours(target: &Target, live: &Value) -> Error {
         .hint("llmd leaves it alone: remove it yourself, or use another name or namespace")
 }
 
-fn warn_if_different(target: &Target, manifest: &Value, live: &Value) {
-    let mut fields = manifest.as_object().into_iter().flatten().filter(|(key, _)| *key != "metadata");
-    if let Some((field, _)) = fields.find(|(key, wanted)| !is_within(wanted, &live[key])) {
-        tracing::warn!("{target} is already there and is used as it is, though its `{field}` differs");
-    }
+/// Using it as it is would deploy something else than the results then describe.
+pub(super) fn differs(target: &Target, part: &str) -> Error {
+    Error::new(Kind::Conflict, format!("{target} is already there, and differs in {part}"))
+        .hint("others use it, so llmd leaves it alone: make the spec agree with it, or use another name or namespace")
 }
 
-/// Whether the live value has all that is wanted, besides what the server filled in.
-fn is_within(wanted: &Value, live: &Value) -> bool {
-    match (wanted, live) {
-        (Value::Null, _) => true,
-        (Value::Object(fields), _) => fields.iter().all(|(key, wanted)| is_within(wanted, &live[key])),
-        (Value::Array(wanted), Value::Array(live)) => {
-            wanted.len() == live.len()
-                && wanted.iter().zip(live).all(|(wanted, live)| is_within(wanted, live))
-        }
-        _ => wanted == live,
-    }
+fn require_same(target: &Target, manifest: &Value, live: &Value) -> Result<()> {
+    difference::first(manifest, live).map_or(Ok(()), |field| Err(differs(target, &format!("`{field}`"))))
 }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::Stack;
-use super::apply::{RACES, is_race, not_ours};
+use super::apply::{RACES, differs, is_race, not_ours};
 use super::identity::{Relation, STACK};
 use super::teardown::Patience;
 use crate::cluster::fields::Fields;
@@ -82,11 +82,15 @@ impl Stack {
         }
     }
 
-    /// Uses a release as it is. One that llmd did not install is never removed.
+    /// Uses a release that is already as wanted. One that llmd did not install is never removed.
     async fn join(&self, target: &Target, chart: &Chart, newest: &Value, relation: Relation) -> Result<()> {
         let installed = release::decode(newest)?;
         if *installed.get("config").unwrap_or(&json!({})) != chart.values {
-            tracing::warn!("{target} is already there and is used as it is, though its values differ");
+            return Err(differs(target, "its values"));
+        }
+        let version = installed.text("/chart/metadata/version");
+        if chart.pins_another_version(version) {
+            return Err(differs(target, &format!("its chart's version, {version}")));
         }
         if relation != Relation::Foreign {
             self.record(target).await?;

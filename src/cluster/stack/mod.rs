@@ -1,6 +1,7 @@
 //! A stack in the cluster: the objects that llmd made for it, and the one process that may change them.
 
 mod apply;
+mod difference;
 mod identity;
 mod install;
 mod lease;
