@@ -7,6 +7,7 @@ use super::report::{Need, Report, Verdict};
 use super::server::{Length, Server};
 
 const WIDEST_TP: u64 = 32;
+const FEWEST_SEQUENCES: u64 = 16;
 const LENGTH_STEP: u64 = 256;
 
 pub fn changes(subject: &Subject, server: &Server, gpu: &Gpu) -> Vec<String> {
@@ -22,6 +23,9 @@ pub fn changes(subject: &Subject, server: &Server, gpu: &Gpu) -> Vec<String> {
     let plain = longest.as_ref().map_or(0, |(length, _)| *length);
     if let Some((length, report)) = longest {
         suggest(format!("a context of {length} tokens (--max-model-len {length})"), report);
+    }
+    if let Some((sequences, report)) = most_sequences(subject, server, gpu) {
+        suggest(format!("batches of {sequences} requests (--max-num-seqs {sequences})"), report);
     }
     let with_fp8 = Server { kv_cache_dtype: "fp8".into(), ..server.clone() };
     if let Some(report) = passing(subject, &with_fp8, gpu) {
@@ -66,6 +70,16 @@ fn passing(subject: &Subject, server: &Server, gpu: &Gpu) -> Option<Report> {
 fn smallest_tp(subject: &Subject, server: &Server, gpu: &Gpu, least: u64) -> Option<Report> {
     (least..=WIDEST_TP.max(least))
         .find_map(|tp| passing(subject, &Server { tp, gpus: None, ..server.clone() }, gpu))
+}
+
+/// Only for a hybrid, whose requests each need a block.
+fn most_sequences(subject: &Subject, server: &Server, gpu: &Gpu) -> Option<(u64, Report)> {
+    let asked = subject.architecture.has_states().then(|| server.batch(gpu).sequences)?;
+    let halved = (1..=asked.ilog2()).map(|halvings| asked >> halvings);
+    halved.take_while(|sequences| *sequences >= FEWEST_SEQUENCES).find_map(|sequences| {
+        let smaller = Server { max_num_seqs: Some(sequences), ..server.clone() };
+        Some((sequences, passing(subject, &smaller, gpu)?))
+    })
 }
 
 fn longest_context(subject: &Subject, server: &Server, gpu: &Gpu) -> Option<(u64, Report)> {

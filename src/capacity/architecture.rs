@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::config::{Config, Gap, Reading, malformed};
+use super::facts::VLLM;
 use super::layers::{self, Attention, Layer};
 
 /// A config that sets one of these has a cache of a kind that llmd does not count.
@@ -52,6 +53,8 @@ pub struct Latent {
 
 pub struct Experts {
     pub count: u64,
+    /// How many of them each token goes to.
+    pub routed_to: u64,
     /// The hidden size, unless they work on a narrower projection of it.
     pub input: u64,
     pub width: u64,
@@ -113,6 +116,10 @@ impl Architecture {
             experts,
             state,
         })
+    }
+
+    pub fn has_states(&self) -> bool {
+        self.layers.iter().any(|layer| layer.recurrent)
     }
 
     pub fn kv_heads(&self, layer: &Layer) -> KvHeads {
@@ -205,8 +212,11 @@ fn experts(config: &Config, hidden: u64) -> Reading<Option<Experts>> {
         "num_shared_expert",
         "moe_num_shared_experts",
     ])?;
+    let routing =
+        ["num_experts_per_tok", "num_experts_per_token", "experts_per_token", "top_k_experts", "moe_k"];
     Ok(Some(Experts {
         count,
+        routed_to: config.size(&routing)?.unwrap_or(VLLM.experts.usually_routed_to).min(count),
         input: config.size(&["moe_latent_size"])?.unwrap_or(hidden),
         width,
         shared_width: shared_width.unwrap_or(shared_count.unwrap_or(0).saturating_mul(width)),

@@ -9,7 +9,7 @@ use super::quantization::Quantization;
 use super::report::{Check, Report, Verdict, hundredths};
 use super::server::{Length, Server};
 use super::weights::{self, Piece};
-use super::{GIB, advice, rules, shapes};
+use super::{GIB, advice, hybrid, rules, shapes};
 use crate::error::{Kind, Result};
 use crate::hub::{Hub, Model};
 
@@ -83,6 +83,20 @@ pub fn assess(model: &Model, server: &Server) -> Result<Report> {
 fn answer(subject: &Subject, server: &Server) -> Reading<Report> {
     let Some(gpu) = server.card() else { return without_gpu(subject, server) };
     let mut report = judge(subject, server, &gpu)?;
+    if report.verdict == Verdict::No
+        && server.disable_hybrid_kv_cache_manager.is_none()
+        && server.release() >= VLLM.hybrid.asks_the_connector_from
+        && let Some(connector) = hybrid::unknown_connector(server)
+    {
+        let supported = Server { disable_hybrid_kv_cache_manager: Some(false), ..server.clone() };
+        if judge(subject, &supported, &gpu)?.verdict != Verdict::No {
+            for check in report.checks.iter_mut().filter(|check| check.verdict == Verdict::No) {
+                check.verdict = Verdict::Unknown;
+                check.detail += &format!(", unless {connector} supports the hybrid cache manager");
+            }
+            report.verdict = Verdict::Unknown;
+        }
+    }
     if report.verdict == Verdict::No || report.max_concurrency < Some(1.0) {
         report.advice = advice::changes(subject, server, &gpu);
     }
@@ -93,13 +107,15 @@ pub fn judge(subject: &Subject, server: &Server, gpu: &Gpu) -> Reading<Report> {
     let budget = Budget::new(subject, server, gpu)?;
     let length = budget.length(subject, server);
     let mut checks = settings_checks(subject, server, Some(gpu));
-    checks.extend(rules::utilization(subject, server, gpu));
+    let stages = budget.memories();
+    checks.extend(hybrid::check(&subject.architecture, server));
+    checks.extend(stages.last().and_then(|last| rules::utilization(subject, server, gpu, last)));
     if rules::parallelism_fault(subject, server).is_some() {
         // A server that cannot be laid out has no memory figures.
         return Ok(Report { max_model_len: Some(length), ..concluded(server, Some(gpu), checks) });
     }
     checks.push(memory_check(&budget, length, server));
-    let stages = budget.memories();
+    checks.extend(rules::sequences(subject, server, gpu, &budget));
     let [oldest, newest] = VLLM.measured.releases;
     let note = (!budget.unmeasured.is_empty()).then(|| {
         format!(

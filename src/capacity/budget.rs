@@ -3,29 +3,31 @@
 use super::assess::Subject;
 use super::cache::Cache;
 use super::config::Reading;
-use super::facts::{Batch, Gpu, VLLM};
+use super::facts::{Gpu, VLLM};
 use super::report::{Memory, Verdict};
-use super::server::{Dtype, Length, Server};
-use super::{GIB, product, weights};
+use super::server::{Length, Server};
+use super::{GIB, activation, weights};
 
 pub struct Budget {
     /// One for each pipeline stage. The poorest decides.
     stages: Vec<(Memory, Cache)>,
     /// How far off the pool may be, in GiB.
     pub margin: f64,
+    /// How much may be lacking before that is sure. Terms that other GPUs or kernels may not have count in full.
+    doubt: f64,
     /// What about this set-up lies outside the start-ups that the constants were fitted to.
     pub unmeasured: Vec<String>,
 }
 
 impl Budget {
     pub fn new(subject: &Subject, server: &Server, gpu: &Gpu) -> Reading<Self> {
-        let (layers, batch, release) = (&subject.architecture.layers, server.batch(gpu), server.release());
+        let (layers, batch) = (&subject.architecture.layers, server.batch(gpu));
+        let peak = |ranks, is_last_stage| activation::peak(subject, server, batch, ranks, is_last_stage);
+        let (non_torch_gib, cuda_graph_gib) = (non_torch(server), graphs(subject, server));
         let stage = |range: std::ops::Range<usize>| {
             let weights_gib = weights::per_gpu(subject, server, &range) / GIB;
             let weights_gib = weights_gib - server.cpu_offload_gb.max(0.0).min(weights_gib);
-            let activation_gib = activation(subject, server, batch, range.end == layers.len());
-            let non_torch_gib = non_torch(server);
-            let cuda_graph_gib = if server.enforce_eager { 0.0 } else { VLLM.graphs.at(release) };
+            let activation_gib = peak(server.gathered_ranks(), range.end == layers.len());
             let budget_gib = usable(server, gpu, activation_gib);
             let left = budget_gib - weights_gib - activation_gib - non_torch_gib - cuda_graph_gib;
             let kv_gib = server.kv_cache_memory_bytes.map_or(left, |bytes| bytes as f64 / GIB);
@@ -36,7 +38,10 @@ impl Budget {
         let stages = weights::stages(layers.len(), (server.pp as usize).min(layers.len()));
         let unmeasured = unmeasured(subject, server, gpu);
         let margin = if unmeasured.is_empty() { VLLM.margin.measured } else { VLLM.margin.elsewhere };
-        Ok(Self { stages: stages.into_iter().map(stage).collect::<Reading<_>>()?, margin, unmeasured })
+        let of_another_gpu = if gpu.is_measured() { 0.0 } else { non_torch_gib + cuda_graph_gib };
+        let of_gathering = peak(server.gathered_ranks(), true) - peak(1, true);
+        let doubt = margin.max(VLLM.margin.measured + of_another_gpu + of_gathering);
+        Ok(Self { stages: stages.into_iter().map(stage).collect::<Reading<_>>()?, margin, doubt, unmeasured })
     }
 
     pub fn memories(&self) -> Vec<Memory> {
@@ -85,8 +90,26 @@ impl Budget {
         let at_best = self.least(|memory, cache| {
             memory.budget_gib - memory.weights_gib - cache.request_bytes(length) / GIB
         });
-        match self.slack(length, server) {
-            slack if slack < -self.margin || at_best < 0.0 => Verdict::No,
+        if at_best < 0.0 { Verdict::No } else { self.judge(self.slack(length, server)) }
+    }
+
+    pub fn blocks(&self) -> u64 {
+        self.least(|memory, cache| cache.blocks(memory.kv_gib * GIB)) as u64
+    }
+
+    /// Whether the pool has this many blocks.
+    pub fn verdict_on_blocks(&self, blocks: u64, server: &Server) -> Verdict {
+        let slack = self.least(|memory, cache| memory.kv_gib - blocks as f64 * cache.block_bytes / GIB);
+        match server.kv_cache_memory_bytes {
+            None => self.judge(slack),
+            Some(_) if slack < 0.0 => Verdict::No,
+            Some(_) => Verdict::Fits,
+        }
+    }
+
+    fn judge(&self, slack: f64) -> Verdict {
+        match slack {
+            slack if slack < -self.doubt => Verdict::No,
             slack if slack <= self.margin => Verdict::Tight,
             _ => Verdict::Fits,
         }
@@ -111,39 +134,36 @@ impl Budget {
     }
 }
 
-pub fn used_at_start(server: &Server) -> f64 {
-    if server.tp * server.dp > 1 { VLLM.used_at_start.parallel } else { VLLM.used_at_start.single }
+pub fn used_at_start(server: &Server, gpu: &Gpu) -> f64 {
+    let used = &VLLM.used_at_start;
+    if server.tp * server.dp == 1 || server.release() < used.counts_nccl_from {
+        used.single
+    } else if gpu.gib < VLLM.large_gpu_gib {
+        used.parallel_small
+    } else {
+        used.parallel
+    }
 }
 
 fn usable(server: &Server, gpu: &Gpu, activation_gib: f64) -> f64 {
-    let free = gpu.gib - VLLM.used_at_start.single;
+    let free = gpu.gib - used_at_start(server, gpu);
     if server.kv_cache_memory_bytes.is_some() {
         return free;
     }
-    let asked = gpu.gib * server.utilization();
-    if server.release() < VLLM.measures_after_warm_up_from {
+    let (asked, sizing) = (gpu.gib * server.utilization(), &VLLM.warm_up_sizing);
+    if !server.sizes_after_warm_up() {
         return asked;
     }
-    asked.min(free - VLLM.warm_up_reserve.least.max(VLLM.warm_up_reserve.of_peak * activation_gib))
+    asked.min(free - sizing.least_reserve.max(sizing.reserve_of_peak * activation_gib))
 }
 
-/// The sampler's peak follows the vocabulary; with few sequences, the forward pass's is higher.
-fn activation(subject: &Subject, server: &Server, batch: Batch, is_last_stage: bool) -> f64 {
-    let (model, release, extra) = (&subject.architecture, server.release(), &VLLM.extra_activation);
-    let element = server.element_bytes();
-    let forward = product([batch.tokens, 3 * model.mlp_width / server.tp + 4 * model.hidden, element]) / GIB;
-    if !is_last_stage {
-        return forward + extra.other_stage;
-    }
-    let logits = product([VLLM.sampler_bytes.at(release), batch.sequences, model.vocabulary]);
-    let sampler =
-        (logits + product([element, batch.tokens, model.hidden])) / GIB + VLLM.sampler_base.at(release);
-    let when = |applies: bool, gib: f64| if applies { gib } else { 0.0 };
-    let workspace = when(model.experts.is_some() && !subject.is_mxfp4(), extra.experts);
-    sampler.max(forward)
-        + workspace.max(when(model.has_vision, extra.vision))
-        + when(server.dtype == Dtype::Float32, extra.float32)
-        + when(server.pp > 1, extra.last_stage)
+/// As far as they come out of the budget.
+fn graphs(subject: &Subject, server: &Server) -> f64 {
+    let (model, release) = (&subject.architecture, server.release());
+    let is_dense = model.experts.is_none() && !model.has_states();
+    let new_runner_from = if is_dense { VLLM.new_runner_from.dense } else { VLLM.new_runner_from.others };
+    let sizes = if release >= new_runner_from { &VLLM.graphs.new_runner } else { &VLLM.graphs.old_runner };
+    if server.enforce_eager { 0.0 } else { sizes.at(release) }
 }
 
 fn non_torch(server: &Server) -> f64 {
@@ -160,13 +180,13 @@ fn unmeasured(subject: &Subject, server: &Server, gpu: &Gpu) -> Vec<String> {
     let ([oldest, newest], release) = (VLLM.measured.releases, server.release());
     let has_own_batch = server.max_num_seqs.or(server.max_num_batched_tokens).is_some();
     let differences = [
-        (gpu.name != VLLM.measured.gpu, gpu.name.clone()),
+        (!gpu.is_measured(), gpu.name.clone()),
         (!(oldest..=newest).contains(&release), format!("vLLM {release}")),
         (server.dp > 1, "data parallelism".into()),
         (server.enable_expert_parallel, "expert parallelism".into()),
         (server.tp > 4, format!("TP {}", server.tp)),
         (has_own_batch && server.batch(gpu) != VLLM.batch.large, "these batch limits".into()),
-        (server.kv_transfer_config.is_some(), "a KV connector's buffers".into()),
+        (!server.connectors().is_empty(), "a KV connector's buffers".into()),
         (server.speculative_config.is_some(), "a draft model".into()),
         (server.enable_lora, "LoRA slots".into()),
         (subject.is_rough, "this family's weights counted from its config".into()),

@@ -7,8 +7,8 @@ use super::assess::Subject;
 use super::config::{Gap, Reading};
 use super::facts::{Batch, VLLM};
 use super::layers::{Attention, Layer};
-use super::product;
 use super::server::Server;
+use super::{hybrid, product};
 
 /// What sparse latent attention keeps for each token of a layer: an index entry, and its own FP8 format.
 const SPARSE_INDEX_BYTES: f64 = 132.0;
@@ -38,7 +38,7 @@ struct Groups {
 pub struct Cache {
     pub bytes_per_token: f64,
     block_tokens: f64,
-    block_bytes: f64,
+    pub block_bytes: f64,
     groups: Vec<Groups>,
     tokens_in_flight: u64,
     /// The states that a request holds. `None` is one for each block of its context.
@@ -59,8 +59,7 @@ impl Cache {
         // A stage with no attention pages its states as the other stages do.
         let widest = widest.unwrap_or_else(|| token_bytes(model, &Layer::default(), server.tp, element));
         let mut block_tokens = server.block_size.unwrap_or(VLLM.block_size.at(release)) as f64;
-        if let Some(state) = model.state.as_ref().filter(|_| model.layers.iter().any(|layer| layer.recurrent))
-        {
+        if let Some(state) = model.state.as_ref().filter(|_| model.has_states()) {
             // A block grows until it can hold one state.
             let steps = state_bytes(state, server) / (BLOCK_STEP * widest);
             block_tokens = block_tokens.max(steps.ceil() * BLOCK_STEP);
@@ -114,17 +113,15 @@ impl Cache {
         (self.blocks(pool_bytes) / groups as f64).floor() * self.block_tokens
     }
 
-    fn blocks(&self, pool_bytes: f64) -> f64 {
+    pub fn blocks(&self, pool_bytes: f64) -> f64 {
         (pool_bytes.max(0.0) / self.block_bytes).floor()
     }
 }
 
 fn by_kind(server: &Server, layers: &[Layer], token_bytes: impl Fn(&Layer) -> f64) -> BTreeMap<Kind, Layers> {
     let release = server.release();
-    let connector_interferes =
-        server.kv_transfer_config.is_some() && release < VLLM.connector_keeps_windows_from;
     let is_mixed = layers.iter().any(|layer| layer.attention == Some(Attention::Full));
-    let keeps_all = is_mixed && (server.disable_hybrid_kv_cache_manager || connector_interferes);
+    let keeps_all = is_mixed && hybrid::off_because(server).is_some();
     let mut kinds = BTreeMap::<_, Layers>::new();
     for layer in layers {
         if let Some(own) = layer.attention.filter(|_| !layer.borrows_cache) {

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::facts::Release;
 use super::server::Server;
@@ -16,6 +16,8 @@ const UNKNOWN: char = '\u{fffd}';
 const OWN_SETTINGS: [&str; 4] = ["gpu", "gpu_memory", "gpus", "vllm_version"];
 /// Flags that change memory in ways that the estimate cannot follow.
 const OPAQUE: [&str; 4] = ["config", "decode-context-parallel-size", "dcp", "num-gpu-blocks-override"];
+/// The flags that choose CUDA graphs. Each may go on with a dot and a key.
+const COMPILATION: [&str; 6] = ["compilation-config", "cc", "optimization-level", "O", "O0", "O1"];
 
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is valid")
@@ -74,6 +76,9 @@ pub fn read_launch(container: &Container) -> Launch {
     }
     if let Some(release) = tag.parse::<Release>().ok().filter(|_| is_vllm_image) {
         launch.settings.insert("vllm_version".into(), release.to_string().into());
+    }
+    if let Some(backend) = variables.get("VLLM_ALL2ALL_BACKEND") {
+        launch.settings.entry("all2all_backend").or_insert(backend.as_str().into());
     }
     let allows_long = variables.get("VLLM_ALLOW_LONG_MAX_MODEL_LEN").map(|value| value.trim().to_lowercase());
     launch.settings.insert(
@@ -152,11 +157,19 @@ impl Launch {
                 (Some(flag), _) if !flag.get_action().takes_values() || flag.is_require_equals_set() => {
                     self.settings.insert(flag.get_id().to_string(), is_on.into());
                 }
+                _ if name.split('.').next().is_some_and(|flag| COMPILATION.contains(&flag)) => {
+                    self.settings.insert("compilation_config".into(), value.unwrap_or_default().into());
+                }
                 (Some(flag), Some(value)) => {
                     _ = self.settings.insert(flag.get_id().to_string(), value.into())
                 }
-                (Some(_), None) if name.starts_with("kv-") && name.ends_with("-config") => {
-                    self.settings.insert("kv_transfer_config".into(), "{}".into());
+                // The part that matters is seldom the part that only the pod knows.
+                (Some(flag), None) if name.starts_with("kv-") && name.ends_with("-config") => {
+                    self.settings.insert(flag.get_id().to_string(), value.unwrap_or_default().into());
+                }
+                (None, connector) if name == "kv-transfer-config.kv-connector" => {
+                    let config = json!({ "kv_connector": connector.unwrap_or_default() });
+                    self.settings.insert("kv_transfer_config".into(), config.to_string().into());
                 }
                 (Some(_), None) => self.unread.push(format!("--{name}")),
                 (None, _) if name == "model" => self.source = value.map(String::from),
@@ -171,8 +184,6 @@ impl Launch {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     fn launch(container: Value) -> Launch {
@@ -184,6 +195,14 @@ mod tests {
         launch(
             json!({"image": "ghcr.io/llm-d/llm-d-cuda:v0.5.0", "command": ["sh", "-c"], "args": [text], "env": env}),
         )
+    }
+
+    #[test]
+    fn compilation_settings_are_seen_in_each_spelling() {
+        for flag in ["-cc.cudagraph_mode=PIECEWISE", "-O1", "--compilation_config=$UNSET"] {
+            let read = launch(json!({"command": ["vllm", "serve", "m", flag]}));
+            assert!(read.settings.contains_key("compilation_config") && read.unread.is_empty(), "{flag}");
+        }
     }
 
     #[test]

@@ -36,6 +36,11 @@ impl Gpu {
     pub(super) fn of_size(gib: f64) -> Self {
         Self { name: format!("{gib:.1} GiB GPU"), gib, ..Self::default() }
     }
+
+    /// Whether it is the one that the constants were fitted on.
+    pub(super) fn is_measured(&self) -> bool {
+        self.name == VLLM.measured.gpu
+    }
 }
 
 /// By its name or a node label. Never by a part of one: a MIG slice's label holds the whole card's.
@@ -101,22 +106,25 @@ pub struct Vllm {
     pub huge_gpu: HugeGpu,
     pub logs_concurrency_from: Release,
     pub batches_in_flight: ByRelease<u64>,
-    pub connector_keeps_windows_from: Release,
     pub frees_chunks_from: Release,
     pub caches_aligned_states_from: Release,
     pub recuts_expert_blocks_from: Release,
     pub unscaled_yarn_from: Release,
-    pub measures_after_warm_up_from: Release,
-    pub warm_up_reserve: Reserve,
+    pub needs_a_block_per_sequence_from: Release,
+    pub new_runner_from: NewRunner,
+    pub warm_up_sizing: WarmUpSizing,
+    pub hybrid: Hybrid,
+    pub experts: ExpertKernel,
     pub sampler_bytes: ByRelease<u64>,
     pub sampler_base: ByRelease<f64>,
     pub extra_activation: ExtraActivation,
     pub non_torch: ByRelease<NonTorch>,
-    pub graphs: ByRelease<f64>,
+    pub graphs: Graphs,
     pub used_at_start: UsedAtStart,
     pub mxfp4_slice_multiple: ByRelease<u64>,
     pub mxfp4_hidden_multiple: u64,
     pub mxfp4_safe_utilization: f64,
+    pub mxfp4_graphs: f64,
 }
 
 #[derive(Deserialize)]
@@ -151,14 +159,44 @@ pub struct HugeGpu {
 }
 
 #[derive(Deserialize)]
-pub struct Reserve {
-    pub least: f64,
-    pub of_peak: f64,
+pub struct NewRunner {
+    pub dense: Release,
+    pub others: Release,
+}
+
+#[derive(Deserialize)]
+pub struct WarmUpSizing {
+    pub from: Release,
+    pub utilization: f64,
+    pub least_reserve: f64,
+    pub reserve_of_peak: f64,
+    pub not_with: Vec<String>,
+}
+
+#[derive(Deserialize)]
+pub struct Hybrid {
+    pub may_be_forced_from: Release,
+    pub allows_events_from: Release,
+    pub asks_the_connector_from: Release,
+    pub connectors: BTreeMap<String, Option<Release>>,
+}
+
+#[derive(Deserialize)]
+pub struct ExpertKernel {
+    pub most_tokens: ByRelease<Option<u64>>,
+    pub keeps_workspace_from: Release,
+    pub gathering_backends: Vec<String>,
+    pub usually_routed_to: u64,
+}
+
+#[derive(Deserialize)]
+pub struct Graphs {
+    pub old_runner: ByRelease<f64>,
+    pub new_runner: ByRelease<f64>,
 }
 
 #[derive(Deserialize)]
 pub struct ExtraActivation {
-    pub experts: f64,
     pub vision: f64,
     pub float32: f64,
     pub last_stage: f64,
@@ -177,6 +215,8 @@ pub struct NonTorch {
 pub struct UsedAtStart {
     pub single: f64,
     pub parallel: f64,
+    pub parallel_small: f64,
+    pub counts_nccl_from: Release,
 }
 
 /// data/families.yaml explains the fields.

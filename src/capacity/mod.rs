@@ -3,6 +3,7 @@
 //! A `config` gives the `architecture`. Its tensors come from the checkpoint or else from `shapes`, and
 //! `weights` deals them out to GPUs. `budget` takes off the overheads, and `cache` says what the rest holds.
 
+mod activation;
 mod advice;
 mod architecture;
 mod assess;
@@ -12,6 +13,7 @@ mod command;
 mod config;
 mod context;
 mod facts;
+mod hybrid;
 mod layers;
 mod quantization;
 mod report;

@@ -1,10 +1,10 @@
 //! What stops a server from starting, however much memory it has.
 
 use super::assess::Subject;
-use super::budget::used_at_start;
+use super::budget::{Budget, used_at_start};
 use super::context::Context;
 use super::facts::{Gpu, VLLM};
-use super::report::{Check, Verdict};
+use super::report::{Check, Memory, Verdict};
 use super::server::{Dtype, Length, Server};
 use super::weights;
 
@@ -110,20 +110,45 @@ pub fn quantization(subject: &Subject, server: &Server) -> Option<Check> {
     Some(Check::new("quantization", verdict, detail))
 }
 
-pub fn utilization(subject: &Subject, server: &Server, gpu: &Gpu) -> Option<Check> {
-    let (asked, most) = (server.utilization(), 1.0 - used_at_start(server) / gpu.gib);
-    let (verdict, detail) = if server.release() >= VLLM.measures_after_warm_up_from {
+pub fn utilization(subject: &Subject, server: &Server, gpu: &Gpu, last_stage: &Memory) -> Option<Check> {
+    let (asked, used) = (server.utilization(), used_at_start(server, gpu));
+    let (most, outside) = (1.0 - used / gpu.gib, gpu.gib * (1.0 - asked));
+    let has_graphs_outside = !server.enforce_eager && last_stage.cuda_graph_gib == 0.0;
+    let warm_up = used + last_stage.activation_gib + if has_graphs_outside { VLLM.mxfp4_graphs } else { 0.0 };
+    let (verdict, detail) = if server.sizes_after_warm_up() {
         return None;
-    } else if asked > most {
+    } else if asked > most && (gpu.is_measured() || asked >= 1.0) {
+        // On any GPU, CUDA's own context takes something.
         (Verdict::No, format!("{asked} is more than the {most:.3} that is free when vLLM starts"))
-    } else if subject.is_mxfp4() && asked > VLLM.mxfp4_safe_utilization {
-        let safe = VLLM.mxfp4_safe_utilization;
+    } else if asked > most {
         (
             Verdict::Tight,
-            format!("MXFP4 weights have run out of memory in warm-up above {safe}, and this is {asked}"),
+            format!("{asked} may be more than is free when vLLM starts: {most:.3}, going by other GPUs"),
         )
+    } else if subject.is_mxfp4() && asked > VLLM.mxfp4_safe_utilization && outside < warm_up {
+        let detail = format!(
+            "{asked} leaves {outside:.1} GiB outside the budget, and warm-up with MXFP4 weights may take {warm_up:.1}"
+        );
+        (Verdict::Tight, detail)
     } else {
         return None;
     };
     Some(Check::new("utilization", verdict, detail))
+}
+
+pub fn sequences(subject: &Subject, server: &Server, gpu: &Gpu, budget: &Budget) -> Option<Check> {
+    let applies = subject.architecture.has_states()
+        && !server.enforce_eager
+        && server.release() >= VLLM.needs_a_block_per_sequence_from;
+    let sequences = server.batch(gpu).sequences;
+    let detail = format!(
+        "CUDA graphs need a block for each of the {sequences} sequences of --max-num-seqs, and the pool has {}",
+        budget.blocks()
+    );
+    let verdict = match budget.verdict_on_blocks(sequences, server) {
+        // Only full graphs do, and the server may have turned those off.
+        Verdict::No if server.compilation_config.is_some() => Verdict::Tight,
+        verdict => verdict,
+    };
+    applies.then(|| Check::new("sequences", verdict, detail))
 }

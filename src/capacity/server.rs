@@ -1,12 +1,19 @@
 //! The server's settings, declared once for the command line, for scripts and for reading a `vllm serve`.
 
+use std::sync::LazyLock;
+
 use clap::{Args, Command, FromArgMatches, ValueEnum, value_parser};
+use regex::Regex;
 use serde_json::Value;
 
 use super::facts::{Batch, Gpu, Release, VLLM};
 use crate::error::{Error, Result};
 
 const MOST_RANKS: u64 = 4096;
+
+/// A command's JSON may hold variables that only the pod can fill in, so it is searched and not parsed.
+static CONNECTOR: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#"kv_connector["']?\s*:\s*["']?(\w*)"#).expect("the pattern is valid"));
 
 #[derive(Clone, Debug, Args)]
 pub struct Server {
@@ -53,6 +60,10 @@ pub struct Server {
     /// Give each GPU whole experts
     #[arg(long, alias = "ep")]
     pub enable_expert_parallel: bool,
+
+    /// How tokens reach the experts of other ranks. By default, each rank gathers them all
+    #[arg(long, value_name = "NAME")]
+    pub all2all_backend: Option<String>,
 
     /// The longest request, as in 8192 or 32K; `auto` is the longest that fits. By default, the model's limit
     #[arg(long, value_name = "N", allow_negative_numbers = true, value_parser = length)]
@@ -102,13 +113,29 @@ pub struct Server {
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     pub enable_prefix_caching: Option<bool>,
 
-    /// Keep every token of sliding-window layers
-    #[arg(long)]
-    pub disable_hybrid_kv_cache_manager: bool,
+    /// Keep every token of sliding-window layers. By default, as the connector and the release decide
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub disable_hybrid_kv_cache_manager: Option<bool>,
 
-    /// The server has a KV connector, as for prefill and decode
-    #[arg(long, alias = "kv-events-config", value_name = "JSON")]
+    /// The KV connector, as in {"kv_connector": "NixlConnector"}
+    #[arg(long, value_name = "JSON")]
     pub kv_transfer_config: Option<String>,
+
+    /// The server publishes KV events
+    #[arg(long, value_name = "JSON")]
+    pub kv_events_config: Option<String>,
+
+    /// The server offloads its cache, which takes a connector
+    #[arg(long, value_name = "GIB")]
+    pub kv_offloading_size: Option<f64>,
+
+    /// Where it offloads to
+    #[arg(long, value_name = "NAME", default_value = "native", value_parser = ["native", "lmcache"])]
+    pub kv_offloading_backend: String,
+
+    /// The server has compilation settings of its own, so it may capture fewer CUDA graphs
+    #[arg(long, value_name = "JSON")]
+    pub compilation_config: Option<String>,
 
     /// The server has a draft model, whose memory is not counted
     #[arg(long, value_name = "JSON")]
@@ -170,7 +197,31 @@ impl Server {
     }
 
     pub(super) fn utilization(&self) -> f64 {
-        self.gpu_memory_utilization.unwrap_or(VLLM.utilization.at(self.release()))
+        let usual = self.sizes_after_warm_up().then_some(VLLM.warm_up_sizing.utilization);
+        self.gpu_memory_utilization.or(usual).unwrap_or(VLLM.utilization.at(self.release()))
+    }
+
+    pub(super) fn sizes_after_warm_up(&self) -> bool {
+        self.release() >= VLLM.warm_up_sizing.from
+            && self.kv_cache_memory_bytes.is_none()
+            && !self.connectors().iter().any(|name| VLLM.warm_up_sizing.not_with.contains(name))
+    }
+
+    /// The class of each KV connector, a MultiConnector's children too. A name that is not known is empty.
+    pub(super) fn connectors(&self) -> Vec<String> {
+        if self.kv_offloading_size.is_some() {
+            let is_native = self.kv_offloading_backend == "native";
+            return vec![if is_native { "OffloadingConnector" } else { "LMCacheMPConnector" }.into()];
+        }
+        let Some(config) = &self.kv_transfer_config else { return Vec::new() };
+        let names: Vec<String> = CONNECTOR.captures_iter(config).map(|found| found[1].into()).collect();
+        if names.is_empty() { vec![String::new()] } else { names }
+    }
+
+    /// The data-parallel ranks whose tokens each GPU's experts get at once.
+    pub(super) fn gathered_ranks(&self) -> u64 {
+        let backend = self.all2all_backend.as_ref().filter(|_| self.enable_expert_parallel);
+        if backend.is_none_or(|name| VLLM.experts.gathering_backends.contains(name)) { self.dp } else { 1 }
     }
 
     /// vLLM narrows a float32 checkpoint unless told otherwise.

@@ -22,6 +22,13 @@ fn sparse(changes: Value) -> Value {
     changed(dense(json!({"num_local_experts": 16, "moe_intermediate_size": 3584})), changes)
 }
 
+fn mamba_hybrid() -> Value {
+    dense(json!({
+        "model_type": "nemotron_h", "num_hidden_layers": null, "layers_block_type": ["mamba", "mlp", "attention"],
+        "ssm_state_size": 128, "mamba_num_heads": 120, "mamba_head_dim": 64, "n_groups": 8, "conv_kernel": 4,
+    }))
+}
+
 fn changed(mut config: Value, changes: Value) -> Value {
     config.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
     config
@@ -178,10 +185,7 @@ fn layers_of_two_head_sizes_hold_the_tokens_that_vllm_logged() {
 
 #[test]
 fn a_mamba_hybrid_holds_as_many_states_as_its_prefix_cache_needs() {
-    let config = dense(json!({
-        "model_type": "nemotron_h", "num_hidden_layers": null, "layers_block_type": ["mamba", "mlp", "attention"],
-        "ssm_state_size": 128, "mamba_num_heads": 120, "mamba_head_dim": 64, "n_groups": 8, "conv_kernel": 4,
-    }));
+    let config = mamba_hybrid();
     // A state of 3,990,528 bytes takes a block of 976 tokens, and a request's attention 9 blocks.
     let pool: u64 = 990 * 976 * 4096;
     for (flags, blocks) in [
@@ -214,6 +218,164 @@ fn windows_save_memory_unless_a_connector_turns_them_off() {
     // 29,751 blocks of all layers. A request takes 8,192 in a quarter of them, and 577 in the rest.
     assert_near(&requests(""), 29751.0 * 4.0 / (8192.0 + 3.0 * 577.0), 0.03);
     assert_near(&requests("--kv-transfer-config {}"), 29751.0 / 8192.0, 0.02);
+}
+
+#[test]
+fn the_connector_decides_whether_windows_save_memory() {
+    let config = dense(json!({"sliding_window": 1024, "sliding_window_pattern": 4}));
+    let connector = |name: &str| format!(r#"--kv-transfer-config {{"kv_connector":"{name}"}}"#);
+    let both = |child: &str| {
+        let children = json!({"connectors": [{"kv_connector": "NixlConnector"}, {"kv_connector": child}]});
+        format!(
+            "--kv-transfer-config {}",
+            json!({"kv_connector": "MultiConnector", "kv_connector_extra_config": children})
+        )
+    };
+    let forced = |name: &str| connector(name) + " --disable-hybrid-kv-cache-manager=false";
+    for (flags, release, saves) in [
+        (connector("NixlConnector"), "0.21", false),
+        (connector("NixlConnector"), "0.22", true),
+        (connector("NixlConnector"), "0.23", true),
+        (connector("NixlConnector") + " --disable-hybrid-kv-cache-manager", "0.26", false),
+        (forced("NixlConnector"), "0.19", true),
+        (connector("LMCacheConnectorV1"), "0.33", false),
+        (connector("MoRIIOConnector"), "0.29", false),
+        (connector("MoRIIOConnector"), "0.30", true),
+        (connector("MineConnector"), "0.26", false),
+        (both("OffloadingConnector"), "0.26", true),
+        (both("LMCacheConnectorV1"), "0.26", false),
+        ("--kv-events-config {}".into(), "0.19", false),
+        ("--kv-events-config {}".into(), "0.20", true),
+        ("--kv-offloading-size 8".into(), "0.19", false),
+        ("--kv-offloading-size 8".into(), "0.26", true),
+    ] {
+        // Without the saving, a request takes all 16 GiB.
+        let sizes = format!("--max-model-len 128K --kv-cache-memory-bytes 16G --vllm-version {release}");
+        let requests = on_h100(&config, &format!("{sizes} {flags}"))["max_concurrency"].as_f64().unwrap();
+        assert!(if saves { requests > 2.5 } else { requests == 1.0 }, "{flags} in {release}: {requests}");
+    }
+    for (flags, verdict) in [
+        (connector("NixlConnector"), "fits"),
+        (connector("LMCacheConnectorV1"), "no"),
+        (connector("MineConnector"), "unknown"),
+        (forced("LMCacheConnectorV1"), "no"),
+    ] {
+        let sizes = "--max-model-len 128K --kv-cache-memory-bytes 10G --vllm-version 0.26";
+        assert_eq!(on_h100(&config, &format!("{sizes} {flags}"))["verdict"], verdict, "{flags}");
+    }
+}
+
+#[test]
+fn a_connector_is_read_from_a_command_that_the_pod_completes() {
+    let sandbox = Sandbox::new();
+    sandbox.write("model/config.json", mamba_hybrid().to_string());
+    for (flags, verdict) in [
+        (r#"--kv-transfer-config "{\"kv_connector\":\"NixlConnector\",\"engine_id\":\"$POD\"}""#, "fits"),
+        (r#"--kv-transfer-config '{"kv_connector": "LMCacheConnectorV1"}' --kv-events-config '{}'"#, "no"),
+        ("--kv-transfer-config.kv_connector LMCacheConnectorV1", "no"),
+        ("--kv-transfer-config $CONFIG", "unknown"),
+        ("--kv-transfer-config $CONFIG --no-disable-hybrid-kv-cache-manager", "fits"),
+    ] {
+        sandbox
+            .write("pod.json", json!({"command": ["sh", "-c", format!("vllm serve m {flags}")]}).to_string());
+        let script =
+            r#"capacity("model", vllm_launch(read_json("pod.json")).settings + #{ gpu: "H100" }).verdict"#;
+        assert_eq!(sandbox.eval(script).succeeds().stdout.trim().trim_matches('"'), verdict, "{flags}");
+    }
+}
+
+#[test]
+fn a_hybrid_with_cuda_graphs_needs_a_block_for_each_sequence() {
+    let pool: u64 = 990 * 976 * 4096;
+    let report = |flags: &str| on_h100(&mamba_hybrid(), &format!("--kv-cache-memory-bytes {pool} {flags}"));
+    let refused = report("--vllm-version 0.26");
+    assert_eq!(refused["verdict"], "no");
+    assert!(refused["advice"].to_string().contains("--max-num-seqs 512"), "{refused:#}");
+    assert_eq!(report("--vllm-version 0.26 --compilation-config {}")["verdict"], "tight");
+    for flags in ["--vllm-version 0.26 --max-num-seqs 990", "--vllm-version 0.26 --enforce-eager", ""] {
+        assert_eq!(report(flags)["verdict"], "fits", "{flags}");
+    }
+}
+
+#[test]
+fn what_was_measured_on_another_gpu_never_gives_a_no() {
+    let small = dense(json!({"num_hidden_layers": 8, "max_position_embeddings": 8192}));
+    for (flags, verdict) in [
+        ("--gpu-memory 23.56 --tp 4 --pp 2 --gpu-memory-utilization 0.95", "fits"),
+        ("--gpu L4 --tp 2 --gpu-memory-utilization 0.96", "fits"),
+        ("--gpu L4 --tp 2 --gpu-memory-utilization 0.98", "tight"),
+        ("--gpu T4 --gpu-memory-utilization 0.98", "tight"),
+        ("--gpu NVIDIA-H100-PCIe --tp 2 --gpu-memory-utilization 0.985", "tight"),
+        ("--gpu H100 --tp 2 --gpu-memory-utilization 0.985", "no"),
+        ("--gpu L4 --gpu-memory-utilization 1", "no"),
+        // It lacks 2.3 GiB, if an L4's interconnect and graphs take the 3 GiB that an H100's do.
+        ("--gpu L4 --tp 4 --vllm-version 0.21 --gpu-memory-utilization 0.13", "tight"),
+    ] {
+        let report = run(&Sandbox::new(), &small, &format!("--json {flags}")).json();
+        assert_eq!(report["verdict"], verdict, "{flags}: {report:#}");
+    }
+}
+
+#[test]
+fn mxfp4_is_tight_only_where_little_is_left_outside_the_budget() {
+    let config = sparse(json!({"vocab_size": 201088, "quantization_config": {"quant_method": "mxfp4"}}));
+    for (flags, verdict) in [
+        ("--gpu H200", "fits"),
+        ("--gpu H100", "fits"),
+        ("--gpu H200 --vllm-version 0.19 --gpu-memory-utilization 0.95", "fits"),
+        ("--gpu H100 --vllm-version 0.19 --gpu-memory-utilization 0.95", "tight"),
+    ] {
+        assert_eq!(
+            run(&Sandbox::new(), &config, &format!("--json {flags}")).json()["verdict"],
+            verdict,
+            "{flags}"
+        );
+    }
+}
+
+#[test]
+fn experts_take_memory_for_the_tokens_of_every_data_parallel_rank() {
+    let config = json!({
+        "model_type": "qwen3_moe", "hidden_size": 6144, "intermediate_size": 8192, "moe_intermediate_size": 2560,
+        "num_hidden_layers": 62, "num_attention_heads": 96, "num_key_value_heads": 8, "head_dim": 128,
+        "num_experts": 160, "num_experts_per_tok": 8, "vocab_size": 151936, "max_position_embeddings": 262144,
+        "quantization_config": {"quant_method": "fp8", "weight_block_size": [128, 128]},
+    });
+    let report = |flags: &str| {
+        run(&Sandbox::new(), &config, &format!("--json --gpu-memory 139.8 --dp 8 --ep {flags}")).json()
+    };
+    // vLLM logged these pools, and refused to start with either.
+    for (utilization, pool) in [(0.9, 48.66), (0.95, 55.65)] {
+        let report = report(&format!("--vllm-version 0.10.1 --gpu-memory-utilization {utilization}"));
+        assert_near(&report["kv_gib"], pool, 0.25);
+        assert_eq!(report["verdict"], "no");
+    }
+    // Two buffers of 8 ranks x 8,192 tokens x 8 experts x 6,144 elements are 12 GiB, and one rank's 1.5.
+    let peak = |flags| report(flags)["stages"][0]["activation_gib"].as_f64().unwrap();
+    assert!(peak("") > 12.0 && peak("--all2all-backend deepep_high_throughput") < 4.0);
+}
+
+#[test]
+fn a_bare_command_gets_the_defaults_of_its_release() {
+    let nixl = r#"--kv-transfer-config {"kv_connector":"NixlConnector"}"#;
+    for (config, flags, budget, graphs) in [
+        (dense(json!({})), "--vllm-version 0.19", 79.19 * 0.9, 0.0),
+        (dense(json!({})), "--vllm-version 0.21", 79.19 * 0.92, 0.9),
+        (dense(json!({})), "", 79.19 * 0.92, 0.0),
+        (sparse(json!({})), "", 79.19 * 0.92, 0.9),
+        (dense(json!({})), "--vllm-version 0.29", 79.19 * 0.92, 0.3),
+        (dense(json!({})), "--vllm-version 0.34", 79.19 - 0.51 - 0.75 * 1.89, 0.3),
+        (dense(json!({})), &format!("--vllm-version 0.34 {nixl}"), 79.19 * 0.92, 0.3),
+    ] {
+        let report = run(&Sandbox::new(), &config, &format!("--json --gpu H100 {flags}")).json();
+        assert_eq!(
+            (&report["verdict"], &report["max_model_len"]),
+            (&json!("fits"), &json!(131072)),
+            "{flags}"
+        );
+        assert_near(&report["stages"][0]["budget_gib"], budget, 0.01);
+        assert_eq!(report["stages"][0]["cuda_graph_gib"], graphs, "{flags}");
+    }
 }
 
 #[test]

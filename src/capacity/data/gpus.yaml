@@ -10,7 +10,8 @@
 - { name: A100-40GB, gib: 39.49, labels: [nvidia-tesla-a100, NVIDIA-A100-SXM4-40GB, NVIDIA-A100-PCIE-40GB] }
 - { name: L40S, gib: 44.39, labels: [NVIDIA-L40S] }
 - { name: A100-80GB, gib: 79.25, small_batches: true, labels: [NVIDIA-A100-SXM4-80GB, NVIDIA-A100-80GB-PCIe] }
-- { name: H100, gib: 79.19, labels: [nvidia-h100-80gb, nvidia-h100-mega-80gb, NVIDIA-H100-80GB-HBM3, NVIDIA-H100-PCIe] }
+- { name: H100, gib: 79.19, labels: [nvidia-h100-80gb, nvidia-h100-mega-80gb, NVIDIA-H100-80GB-HBM3] }
+- { name: H100-PCIe, gib: 79.19, labels: [] }
 - { name: H100-NVL, gib: 93.02, labels: [] }
 - { name: RTX-PRO-6000, gib: 94.97, labels: [NVIDIA-RTX-PRO-6000-Blackwell-Server-Edition] }
 - { name: H200, gib: 139.81, labels: [nvidia-h200-141gb] }
