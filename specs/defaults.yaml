@@ -67,7 +67,7 @@ search:
   limit: 4096                       # no higher load is tried
   tolerance: 0.05                   # it ends when a load this much above the best has failed
   maxStages: 16
-  stageDuration: 30
+  stageDuration: 30                 # at least; a stage lasts five times as long as a request
 
 # --- The local method: the server is a process on this machine
 

@@ -5,9 +5,12 @@ import "phases" as phases;
 import "profiles" as profiles;
 import "results" as results;
 import "search/bracket" as bracket;
+import "search/length" as length;
 import "search/stage" as stage;
 
 const FEWEST_REQUESTS = 3.0;
+// Requests that outgrow this many longer stages are slowing without end.
+const MOST_LENGTHENINGS = 2;
 const FINEST_TOLERANCE = 0.005;
 
 /// Refuses a search that could not give an answer. Touches no cluster.
@@ -39,13 +42,14 @@ fn highest(stack, endpoint, book) {
         return;
     }
     let dir = book.dir;
+    let progress = #{ seconds: stack.search.stageDuration, was_refuted: false, lightest: (), rows: [] };
     let found = scope(|| {
         on_failure(|error| ledger::amend(dir, #{ headline: `Stopped: ${error.message}` }));
-        bracket::close_in(range_of(stack), |load| trial(stack, endpoint, dir, load))
+        bracket::close_in(range_of(stack), |load| progress.trial(stack, endpoint, dir, load, false), |load| progress.trial(stack, endpoint, dir, load, true))
     });
     let headline = headline(stack, found);
     ledger::amend(dir, #{ headline: headline, best: found.best?.name });
-    print(figures::side_by_side(found.trials.map(|trial| trial.row)));
+    print(figures::side_by_side(progress.rows));
     if found.ended == "doubtful" {
         fail(headline, #{ detail: found.above.reason, hint: "give the load more CPU, or more pods with -j" });
     }
@@ -72,17 +76,36 @@ private fn range_of(stack) {
     }
 }
 
-// A stage that the client may have decided gets one more try. Then the search looks below it, where the server may give out first.
-private fn trial(stack, endpoint, dir, load) {
-    let verdict = point(stack, endpoint, dir, load);
-    if verdict.doubt {
-        warn(`${verdict.reason} Trying it again.`);
-        verdict = point(stack, endpoint, dir, load);
+// A stage that was too short is run for longer. One that the client may have decided gets one more try, and then the search
+// looks below it, where the server may give out first. `this` is what the search has learnt so far.
+private fn trial(stack, endpoint, dir, load, confirms) {
+    // Once a longer stage has refuted a shorter one, the shorter cannot be trusted on this server.
+    let seconds = if confirms || this.was_refuted { length::confirming(this.seconds, stack.search.by, load) } else { this.seconds };
+    let was_doubted = false;
+    let lengthenings = 0;
+    loop {
+        stack.search.stageDuration = seconds;
+        let verdict = point(stack, endpoint, dir, load, most_requests(stack, this.lightest, load), confirms);
+        this.rows.push(verdict.row);
+        this.seconds = max(this.seconds, length::fitting(verdict.request_seconds));
+        if (verdict.passed || verdict.again_for != ()) && (this.lightest == () || load < this.lightest.load) {
+            this.lightest = #{ load: load, seconds: verdict.figures.e2e_ms.mean / 1000.0 };
+        }
+        if verdict.again_for != () && lengthenings < global::MOST_LENGTHENINGS {
+            seconds = max(verdict.again_for, seconds + 1);
+            lengthenings += 1;
+        } else if verdict.doubt && !was_doubted {
+            warn(`${verdict.reason} Trying it again.`);
+            was_doubted = true;
+        } else {
+            this.was_refuted = this.was_refuted || (confirms && !verdict.passed);
+            stack.search.stageDuration = this.seconds;
+            return verdict + #{ least: range_of(stack).least };
+        }
     }
-    verdict
 }
 
-private fn point(stack, endpoint, dir, load) {
+private fn point(stack, endpoint, dir, load, requests, confirms) {
     let earlier = ledger::read(dir).points;
     let name = `${earlier.len() + 1}-${stack.search.by}-${plain(load)}`;
     let settings = #{};
@@ -90,8 +113,8 @@ private fn point(stack, endpoint, dir, load) {
     let began = now().unix_ms;
     let note = |fields| ledger::note(dir, [fields + #{ name: name, settings: settings, seconds: (now().unix_ms - began) / 1000.0 }]);
 
-    heading(`Search: stage ${earlier.len() + 1}, ${amount(stack, load)}`);
-    let staged = stage::at_load(stack, load, most_requests(stack, dir, earlier, load));
+    heading(`Search: stage ${earlier.len() + 1}, ${amount(stack, load)} for ${stack.search.stageDuration} s${if confirms { ", to confirm it" } else { "" }}`);
+    let staged = stage::at_load(stack, load, requests);
     staged.folder = `${dir}/points/${name}`;
     if stack.search.by == "concurrency" {
         staged.harness.loadParallelism = min(stack.harness.loadParallelism, load);
@@ -102,16 +125,23 @@ private fn point(stack, endpoint, dir, load) {
     });
     let status = if verdict.passed { "passed" } else { "failed" };
     note.call(#{ status: status, reason: if !verdict.passed { verdict.reason } });
-    info(`${amount(stack, load)} ${status}. ${verdict.reason}`);
-    let shown = if "stopped_early" in verdict.figures { "failed, stopped early" } else { status };
+    info(if verdict.again_for != () { verdict.reason } else { `${amount(stack, load)} ${status}. ${verdict.reason}` });
+    let shown = if verdict.again_for != () {
+        "too short"
+    } else if "stopped_early" in verdict.figures {
+        "failed, stopped early"
+    } else if confirms && verdict.passed {
+        "confirmed"
+    } else {
+        status
+    };
     verdict + #{ name: name, row: #{ name: name, status: shown, summary: results::summary(staged.folder) } }
 }
 
-// Stopping early needs a total, which streams lack. They go no faster than the first, lightest stage's did.
-private fn most_requests(stack, dir, earlier, streams) {
-    if stack.search.by == "concurrency" && earlier.get(0)?.status == "passed" {
-        let each_seconds = results::summary(`${dir}/${earlier[0].dir}`).stages[0].e2e_ms.mean / 1000.0;
-        streams * (1 + (stack.search.stageDuration / each_seconds).ceiling().to_int())
+// Stopping early needs a total, which streams lack. They go no faster than fewer of them did.
+private fn most_requests(stack, lightest, streams) {
+    if stack.search.by == "concurrency" && lightest != () && lightest.load <= streams {
+        streams * (1 + (stack.search.stageDuration / lightest.seconds).ceiling().to_int())
     }
 }
 
@@ -125,7 +155,7 @@ private fn headline(stack, found) {
         "at_limit" => `The search's limit of ${best} meets ${slos}${simulated}, so the server may carry more.`,
         "none" => `No load meets ${slos}${simulated}: even ${above} failed.`,
         "doubtful" => `The search has no answer: the client could not keep up at ${above}, and ${best} passed.`,
-        _ => `The search used its ${found.trials.len()} stages (search.maxStages) without an answer: ${best} passed and ${above} failed.`,
+        _ => `The search used its ${stack.search.maxStages} stages (search.maxStages) without an answer: ${best} passed and ${above} failed.`,
     }
 }
 

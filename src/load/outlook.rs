@@ -27,8 +27,9 @@ struct Watch {
     slos: Vec<(Slo, u64)>,
     /// The most requests that each stage can have, where that is known.
     planned: Vec<Option<u64>>,
-    /// How many more may fail in the run. Below zero, the budget is gone.
-    failures_left: Option<i64>,
+    error_budget: f64,
+    /// In this stage.
+    failures: u64,
     in_flight: HashMap<u64, Flight>,
     looked: Instant,
 }
@@ -43,12 +44,11 @@ impl Outlook {
     pub fn new(plan: &Plan, stages: &[Stage]) -> Self {
         let observing = &plan.observing;
         let binding = observing.slos.iter().filter(|_| !observing.slos_only_report);
-        let planned: Vec<_> = stages.iter().map(|stage| stage.requests()).collect();
-        let total: Option<u64> = planned.iter().copied().sum();
         let watch = Watch {
             slos: binding.map(|slo| (slo.clone(), 0)).collect(),
-            planned,
-            failures_left: total.map(|total| (total as f64 * plan.error_budget + 1e-6) as i64),
+            planned: stages.iter().map(|stage| stage.requests()).collect(),
+            error_budget: plan.error_budget,
+            failures: 0,
             in_flight: HashMap::new(),
             looked: Instant::now(),
         };
@@ -58,6 +58,7 @@ impl Outlook {
     pub fn begin_stage(&mut self) {
         if let Some(watch) = &mut self.watch {
             watch.in_flight.clear();
+            watch.failures = 0;
             watch.slos.iter_mut().for_each(|(_, over)| *over = 0);
         }
     }
@@ -79,8 +80,8 @@ impl Outlook {
         watch.in_flight.remove(&record.index);
         if record.outcome == Outcome::Ok {
             watch.slos.iter_mut().for_each(|(slo, over)| *over += u64::from(!slo.admits(record)));
-        } else if let Some(left) = &mut watch.failures_left {
-            *left -= 1;
+        } else {
+            watch.failures += 1;
         }
     }
 
@@ -88,7 +89,7 @@ impl Outlook {
     pub fn stops(&mut self, stage: usize) -> bool {
         if let Some(watch) = &mut self.watch
             && watch.looked.elapsed() >= LOOK_EVERY
-            && let Some(&planned) = watch.planned.get(stage)
+            && let Some(&Some(planned)) = watch.planned.get(stage)
         {
             watch.looked = Instant::now();
             if let Some(reason) = watch.why_hopeless(planned) {
@@ -100,15 +101,15 @@ impl Outlook {
 }
 
 impl Watch {
-    fn why_hopeless(&self, planned: Option<u64>) -> Option<String> {
-        if self.failures_left.is_some_and(|left| left < 0) {
+    fn why_hopeless(&self, planned: u64) -> Option<String> {
+        let allowed = (planned as f64 * self.error_budget + 1e-6) as u64;
+        let Some(failures_left) = allowed.checked_sub(self.failures) else {
             return Some("the error budget was gone".into());
-        }
+        };
         self.slos.iter().find_map(|(slo, over)| {
             // A request that is overdue may yet fail, which takes it out of the latencies.
-            let excused = self.failures_left.map_or(u64::MAX, i64::unsigned_abs);
             let overdue = slo.wait().map_or(0, |wait| self.overdue(&wait));
-            (over + overdue.saturating_sub(excused) >= slo.fewest_to_miss(planned?)?)
+            (over + overdue.saturating_sub(failures_left) >= slo.fewest_to_miss(planned)?)
                 .then(|| format!("too many requests were already over the limit of {slo}"))
         })
     }

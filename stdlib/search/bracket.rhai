@@ -6,27 +6,45 @@ const WIDEN_BY = 6.0;
 const WIDEN_AT_MOST = 16.0;
 
 /// `range` has `start`, `least`, `limit`, `tolerance`, `maxStages` and `whole`, which is true for streams.
-/// `measure` takes a load and returns `passed`; if the server was full, an estimate of its `capacity`; and
-/// `doubt` if a failure may be the client's.
+/// `measure` takes a load and returns `passed`; if the server was full, an estimate of its `capacity`;
+/// `doubt` if a failure may be the client's; and maybe a new `least`.
 /// Returns the `trials`, the `best` that passed and the lowest that failed (`above`), and how it `ended`:
 /// `found`, `at_limit`, `none`, `out_of_stages`, or `doubtful` if the lowest failure was in doubt.
 fn close_in(range, measure) {
-    let state = #{ trials: [], best: (), above: (), capacity: () };
+    close_in(range, measure, ())
+}
+
+/// The same, but a load is the answer only once `confirm`, which is like `measure`, has passed it too.
+fn close_in(range, measure, confirm) {
+    let state = #{ trials: [], loads: 0, best: (), above: (), capacity: (), was_refuted: false };
     loop {
         let ended = ending(range, state);
-        if ended != () {
-            return #{ trials: state.trials, best: state.best, above: state.above, ended: ended };
+        let confirms = ended in ["found", "at_limit"] && confirm != ();
+        if ended != () && !confirms {
+            return outcome(state, ended);
         }
-        let load = next_load(range, state);
-        let trial = measure.call(load) + #{ load: load };
+        let load = if confirms { state.best.load } else { next_load(range, state) };
+        let stage = if confirms { confirm } else { measure };
+        let trial = stage.call(load) + #{ load: load };
         state.trials.push(trial);
-        if trial.passed {
-            state.best = trial;
-        } else {
+        state.loads += if confirms { 0 } else { 1 };
+        state.was_refuted = confirms && !trial.passed;
+        range.least = min(range.least, trial.get("least") ?? range.least);
+        if !trial.passed {
             state.above = trial;
             state.capacity = trial.get("capacity") ?? state.capacity;
         }
+        // Each load that passed is above the last, unless that was refuted.
+        let ceiling = state.above?.load;
+        state.best = state.trials.filter(|trial| trial.passed && (ceiling == () || trial.load < ceiling)).get(-1);
+        if confirms && trial.passed {
+            return outcome(state, ended);
+        }
     }
+}
+
+private fn outcome(state, ended) {
+    #{ trials: state.trials, best: state.best, above: state.above, ended: ended }
 }
 
 private fn ending(range, state) {
@@ -37,7 +55,7 @@ private fn ending(range, state) {
         if state.above.get("doubt") == true { "doubtful" } else if low == () { "none" } else { "found" }
     } else if low != () && low >= range.limit {
         "at_limit"
-    } else if state.trials.len() >= range.maxStages {
+    } else if state.loads >= range.maxStages {
         "out_of_stages"
     }
 }
@@ -51,7 +69,11 @@ private fn next_load(range, state) {
     // A load closer than the tolerance to either end would tell less than it could.
     let lowest = if low == () { range.least } else { min(step_up(range, low), range.limit) };
     let highest = if high == () { range.limit } else { max(step_down(range, high), lowest) };
-    let window = affordable(range, lowest, highest, global::STAGES - state.trials.len());
+    if state.was_refuted {
+        // A load that passed once is seldom far too high.
+        return highest;
+    }
+    let window = affordable(range, lowest, highest, global::STAGES - state.loads);
     let load = max(window.from, min(guess(range, low, high, state.capacity), window.to));
     if high == () { min(load, max(lowest, tidy(range, low * global::WIDEN_AT_MOST))) } else { load }
 }

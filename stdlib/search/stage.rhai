@@ -2,6 +2,7 @@
 import "phases" as phases;
 import "profiles" as profiles;
 import "results" as results;
+import "search/length" as length;
 import "stacks" as stacks;
 
 // Latency that rises by this many seconds each second means as large a share of the load is piling up.
@@ -9,6 +10,7 @@ const MOST_GROWTH = 0.02;
 // A server that carried less than this share of the load was full.
 const FULL_BELOW = 0.97;
 const TIMEOUTS = ["first_token_timeout", "stall", "total_timeout"];
+const CLIENT_FLAGS = ["client_lagged", "client_throttled"];
 const ANSWER_WITHIN_SECONDS = 30;
 
 /// The stack with one stage at this load in place of its workload's own. `requests` may be ().
@@ -30,7 +32,8 @@ fn at_load(stack, load, requests) {
 }
 
 /// Returns `passed`, the `reason` if not, the stage's `figures`, the server's `capacity` if it was full, and
-/// `doubt` if the client may be to blame. Throws if the run says nothing of the server.
+/// `doubt` if the client may be to blame. `request_seconds` is what later stages must allow for, and `again_for`
+/// is the seconds to repeat a stage for that was too short to tell. Throws if the run says nothing of the server.
 fn measure(stack, endpoint) {
     let dir = results_folder(stack);
     let failure = ();
@@ -70,14 +73,50 @@ fn judge(summary) {
         fail(`the search has no answer: no request succeeded (${refusal}: ${stage.failures[refusal].example})`);
     }
     let reasons = summary.problems;
+    let is_missed = stage.requests.ok == 0
+        || "stopped_early" in stage
+        || stage.error_rate > summary.error_budget
+        || stage.slos.some(|result| !result.met);
+    // Such as counts that the server's own contradict. A lighter load would not mend that.
+    if !reasons.is_empty() && !is_missed && !has_client_flag(stage) {
+        fail(`the search has no answer: ${reasons[0]}`, #{ detail: reasons.extract(1).join("\n") });
+    }
     if is_piling_up(stage) {
         reasons.push(`The queue grew: latency rose by ${(stage.latency_growth * 1000.0).round().to_int()} ms each second.`);
     }
-    let doubt = doubt(stage, summary.error_budget, reasons.is_empty());
-    if doubt != () {
+    // Under overload only the quickest request shows how long one takes.
+    let request_seconds = (if reasons.is_empty() { stage.e2e_ms.p90 } else { stage.get("e2e_ms")?.min } ?? 0.0) / 1000.0;
+    let unfit = if reasons.is_empty() { request_seconds } else if !is_missed && may_have_been_filling(stage) { served_seconds(stage) };
+    let is_short = unfit != () && length::is_short(stage, unfit);
+    let doubt = if !is_short { doubt(stage, summary.error_budget, reasons.is_empty()) };
+    if is_short {
+        reasons = [`The stage was too short to tell, with requests of ${(unfit * 10.0).round() / 10.0} s.`];
+    } else if doubt != () {
         reasons = [doubt];
     }
-    #{ passed: reasons.is_empty(), reason: reasons.join(" "), doubt: doubt != (), figures: stage, capacity: if doubt == () { capacity(stage) } }
+    #{
+        passed: reasons.is_empty(),
+        reason: reasons.join(" "),
+        doubt: doubt != (),
+        figures: stage,
+        capacity: if doubt == () && !is_short { capacity(stage) },
+        request_seconds: request_seconds,
+        again_for: if is_short { length::fitting(unfit) },
+    }
+}
+
+// Tokens come slower as a batch fills, and that looks like a queue. But in a queue, requests wait for their first.
+private fn may_have_been_filling(stage) {
+    is_piling_up(stage) && (stage.ttft_ms.max - stage.ttft_ms.min) / 1000.0 < served_seconds(stage) / 2.0
+}
+
+// A request's time outside the queue.
+private fn served_seconds(stage) {
+    (stage.e2e_ms.mean - stage.ttft_ms.mean + stage.ttft_ms.min) / 1000.0
+}
+
+private fn has_client_flag(stage) {
+    stage.flags.some(|flag| flag in global::CLIENT_FLAGS)
 }
 
 private fn is_piling_up(stage) {
@@ -86,7 +125,7 @@ private fn is_piling_up(stage) {
 
 // A late client only adds to latencies, so a pass stands if the load was sent, and a miss if it is by more than the lag.
 private fn doubt(stage, error_budget, passed) {
-    if stage.flags.is_empty() {
+    if !has_client_flag(stage) {
         return;
     }
     let lag = stage.client_lag_ms.p99;
@@ -120,7 +159,7 @@ private fn capacity(stage) {
         return;
     }
     // By Little's law, the streams being served are the rate times a request's time outside the queue.
-    let room = if "rate" in stage.load { carried } else { carried * (stage.e2e_ms.mean - stage.ttft_ms.mean + stage.ttft_ms.min) / 1000.0 };
+    let room = if "rate" in stage.load { carried } else { carried * served_seconds(stage) };
     if room < (stage.load.get("rate") ?? stage.load.concurrency) * global::FULL_BELOW { room }
 }
 

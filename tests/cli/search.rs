@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::load_servers::{load, sim};
+use crate::load_servers::{Scripted, load, sim};
 use crate::support::Sandbox;
 
 const RATES: &str =
@@ -61,6 +61,61 @@ fn a_load_that_the_client_cannot_send_spoils_the_answer_only_if_the_server_outla
         json_text([50, 500].map(|most| bracket::close_in({RATES}, |load| #{{ passed: load <= min(most, 100), doubt: load > 100 }}).ended))"#
     );
     assert_eq!(Sandbox::new().eval(&script).succeeds().json(), json!(["found", "doubtful"]));
+}
+
+#[test]
+fn a_load_that_a_second_stage_refutes_is_not_the_answer() {
+    // Short stages pass up to 100, and the long ones that follow only up to `lasting`.
+    for (range, lasting) in [(RATES, 96.0), (RATES, 60.0), (STREAMS, 90.0)] {
+        let script = format!(
+            r#"import "search/bracket" as bracket;
+            let most = 100.0;
+            let confirm = |load| {{ most = {lasting:?}; #{{ passed: load <= most, confirms: true }} }};
+            json_text(bracket::close_in({range} + #{{ maxStages: 16 }}, |load| #{{ passed: load <= most }}, confirm))"#
+        );
+        let found = Sandbox::new().eval(&script).succeeds().json();
+        assert_eq!((&found["ended"], &found["best"]["confirms"]), (&json!("found"), &json!(true)), "{found}");
+        assert!((lasting / 1.05..=lasting).contains(&found["best"]["load"].as_f64().unwrap()), "{found}");
+    }
+}
+
+#[test]
+fn stages_lengthen_to_fit_the_requests_and_the_answer_is_confirmed() {
+    let sandbox = Sandbox::new();
+    // It carries 10 a second, but a stage of 1 s at twice that would still find room in the batch.
+    let (_sim, url) = sim(&sandbox, "--max-batch 20 --ttft 2s --itl 0ms");
+    let settings = "search={start: 12, tolerance: 0.5, stageDuration: 1}";
+    sandbox
+        .run(["search", "-U", &url, "-w", "quick", "--slo", "ttft_ms.p99 < 60000", "--set", settings])
+        .succeeds()
+        .prints("too short")
+        .prints("confirmed");
+    let book = sandbox.read_json("llmd-results/latest/experiment.json");
+    let points = book["points"].as_array().unwrap();
+    let best = points.last().unwrap();
+    assert_eq!(best["name"], book["best"]);
+    assert!((6.6..=10.2).contains(&best["settings"]["rate"].as_f64().unwrap()), "{book}");
+    let passes =
+        points.iter().filter(|point| point["settings"] == best["settings"] && point["status"] == "passed");
+    assert_eq!(passes.count(), 2, "{book}");
+    assert!(best["seconds"].as_f64().unwrap() > 20.0, "{book}");
+}
+
+#[test]
+fn the_failures_of_one_stage_stop_it_whatever_a_later_stage_would_allow() {
+    let sandbox = Sandbox::new();
+    let server = Scripted::start(
+        |number, reply| if number % 5 == 4 { reply.status(500).end() } else { reply.succeed() },
+    );
+    sandbox.write(
+        "two.yaml",
+        "load: {type: constant, stages: [{rate: 20, duration: 20}, {rate: 100, duration: 600}]}\n\
+         data: {type: random, input_distribution: 16, output_distribution: 2}",
+    );
+    load(&sandbox, &server.url, "--workload two.yaml --error-budget 0.01 --stop-early --out out").exits(1);
+    let stages = &sandbox.read_json("out/summary.json")["stages"];
+    assert_eq!(stages[0]["stopped_early"], "the error budget was gone");
+    assert!(stages[0]["requests"]["total"].as_u64().unwrap() < 400);
 }
 
 #[test]
