@@ -76,7 +76,7 @@ fn publish(stack, dir, engines) {
 /// Throws unless the summary passed.
 fn judge(summary, dir) {
     if !summary.passed {
-        fail(`the run failed: ${summary.problems.join("; ")}`, #{ hint: `its results are in ${dir}` });
+        fail(`the run failed: ${summary.problems.join(" ")}`, #{ hint: `its results are in ${dir}` });
     }
 }
 

@@ -1,5 +1,6 @@
 //! The model server as a process on this machine's loopback: `local.command`, by default `llmd sim`.
 import "openai" as openai;
+import "phases/engine_log" as engine_log;
 import "server/vllm" as vllm;
 
 fn on_cluster() {
@@ -54,7 +55,8 @@ fn teardown(stack) {
 
 private fn expect_listening(stack, server, endpoint) {
     if !server.running {
-        fail("the model server exited before it was ready", #{ detail: server.log_tail(20) });
+        let tail = engine_log::last_lines(server.log_tail(20), 12);
+        fail("the model server exited before it was ready", #{ detail: tail.join("\n") });
     }
     openai::models(stack, endpoint);
 }

@@ -1,4 +1,5 @@
 //! Saves what an engineer would collect by hand under diagnostics/, with the likely cause first in summary.txt.
+import "phases/crashes" as crashes;
 import "snapshot" as snapshot;
 import "stacks" as stacks;
 
@@ -13,24 +14,35 @@ fn phase(stack) {
     let dir = `${results_folder(stack)}/diagnostics`;
     let pods = snapshot::save(stack, dir);
 
-    if stacks::on_cluster(stack) {
+    let sections = if stacks::on_cluster(stack) {
         let k = cluster(stack);
-        let sections = [
-            section("Pods", || pod_section(k, pods, dir)),
+        let since = started(stack);
+        [
+            section("Pods", || pod_section(k, pods, dir, since)),
             section("Claims", || claim_section(k)),
             section("Nodes", || node_section(k, pods)),
             section("Recent events", || event_section(k)),
-        ];
-        let causes = sections.reduce(|all, section| all + section.causes, []);
-        let likely = causes.get(0) ?? "none found in the pods, claims or nodes; see the model's log under logs/";
-        let parts = [`Likely cause: ${likely}`] + causes.extract(1).map(|cause| `Also: ${cause}`);
-        parts += sections.map(|section| `\n${section.title}\n${section.text}`);
-        write_text(`${dir}/summary.txt`, parts.join("\n") + "\n");
-        if !causes.is_empty() {
-            info(`likely cause: ${likely.split("\n")[0]}`);
-        }
+        ]
+    } else {
+        [section("Server", || process_section(stack))]
+    };
+    let causes = sections.reduce(|all, section| all + section.causes, []);
+    let parts = [`Likely cause: ${causes.get(0) ?? "none found; see the model's log under logs/"}`];
+    parts += causes.extract(1).map(|cause| `Also: ${cause}`);
+    for section in sections {
+        parts += ["", section.title, section.text];
+    }
+    write_text(`${dir}/summary.txt`, parts.join("\n") + "\n");
+    if !causes.is_empty() {
+        info(`likely cause: ${causes[0].split("\n")[0]}`);
     }
     info(`diagnostics: ${dir}`);
+}
+
+// In Unix seconds, whole like a pod's times. A script that keeps no record of its run has no known start.
+private fn started(stack) {
+    let record = `${results_folder(stack)}/run.json`;
+    if path_exists(record) { unix_seconds(read_json(record).started).floor() } else { 0 }
 }
 
 // Rights often stop at the namespace, and one section that cannot be read must not cost the others.
@@ -42,19 +54,35 @@ private fn section(title, collect) {
     }
 }
 
-private fn pod_section(k, pods, dir) {
-    let causes = [];
+private fn process_section(stack) {
+    let crash = crashes::of_process(stack);
+    #{ text: "Its log is under logs/.", causes: if crash == () { [] } else { [worded(crash)] } }
+}
+
+// What a server says of its own death comes before the state of any pod.
+private fn pod_section(k, pods, dir, since) {
+    let errors = [];
+    let states = [];
     for pod in pods {
         let name = pod.metadata.name;
+        let crash = crashes::of_pod(k, pod, since);
         let problem = if !has_done_its_work(pod) { pod_problem(pod) };
-        if problem != () {
-            causes.push(if name in problem { problem } else { `pod ${name}: ${problem}` });
+        if crash?.message != () {
+            errors.push(worded(crash));
+        } else if crash != () {
+            states.push(([problem ?? crash.where] + crash.more).join(", after it logged: "));
+        } else if problem != () {
+            states.push(if name in problem { problem } else { `pod ${name}: ${problem}` });
         }
-        if problem != () || pod.status.phase !in ["Running", "Succeeded"] {
+        if crash != () || problem != () || pod.status.phase !in ["Running", "Succeeded"] {
             write_text(`${dir}/describe/${name}.yaml`, to_yaml(#{ pod: pod, events: k.events(`pod/${name}`) }));
         }
     }
-    #{ text: snapshot::pod_table(pods), causes: causes }
+    #{ text: snapshot::pod_table(pods), causes: errors + states }
+}
+
+private fn worded(crash) {
+    ([crash.message] + crash.more + [crash.get("where")]).filter(|line| line != ()).join("\n  ")
 }
 
 // Such as a load pod, which is not Ready while it only keeps its results.

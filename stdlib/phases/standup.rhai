@@ -1,4 +1,5 @@
 //! Deploys a stack and waits until it is ready.
+import "phases/crashes" as crashes;
 import "phases/endpoint" as endpoint;
 import "phases/plan" as plan;
 import "server/checks" as checks;
@@ -13,7 +14,7 @@ fn phase(stack) {
         plan::phase(stack);
     } else {
         stacks::advise("teardown", stack);
-        restarts::standup(stack);
+        crashes::explaining(stack, || restarts::standup(stack));
     }
     let endpoint = endpoint::phase(stack);
     info(`endpoint: ${endpoint.url}`);

@@ -4,6 +4,7 @@ mod capacity;
 mod capacity_measured;
 mod check;
 mod compare;
+mod crashes;
 mod customise;
 mod experiment;
 mod foreign;

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::namespace::{Namespace, simulator_spec};
 use crate::simulated::{NIGHTLY, NOTHING, llmd, prepared, small_harness, statuses};
-use crate::support::Sandbox;
+use crate::support::{Sandbox, assert_fits_a_screen, recorded_failures};
 
 /// The text of the one log in a folder whose name starts so.
 #[track_caller]
@@ -74,6 +74,25 @@ fn a_crashing_server_is_diagnosed_and_torn_down() {
         let summary = namespace.sandbox.read("llmd-results/latest/diagnostics/summary.txt");
         assert!(summary.starts_with("Likely cause: pod") && summary.contains("GiB"), "{summary}");
         assert!(log(&namespace.sandbox, "llmd-results/latest/diagnostics/logs", "model-").contains("CUDA"));
+    }
+}
+
+#[test]
+fn a_pod_that_dies_is_reported_by_its_own_first_error_on_one_screen() {
+    let [_, too_long, _, _, worker_killed] = recorded_failures();
+    for ((log, error), code) in [(too_long, 1), (worker_killed, 0)] {
+        let namespace = prepared(Namespace::new());
+        let mut spec = simulator_spec();
+        // The log mentions /model-cache, which would ask for a download.
+        spec["storage"] = json!({"modelPvc": {"enabled": false}});
+        spec["standalone"]["extraEnvVars"] = json!([{"name": "LOG", "value": log}]);
+        spec["standalone"]["vllm"]["customCommand"] = format!(r#"printf %s "$LOG"; exit {code}"#).into();
+        namespace.sandbox.write("sim.yaml", spec.to_string());
+        let outcome = llmd(&namespace, NIGHTLY, &[]).exits(1).says(&format!("error: {error}"));
+        assert_fits_a_screen(&outcome.says(&format!("exit code {code}")).stderr);
+        let summary = namespace.sandbox.read("llmd-results/latest/diagnostics/summary.txt");
+        assert!(summary.starts_with(&format!("Likely cause: {error}")), "{summary}");
+        assert!(summary.contains("\n\nPods\n"), "{summary}");
     }
 }
 

@@ -223,6 +223,28 @@ pub fn files_under(folder: &Path) -> Vec<PathBuf> {
     paths.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
 }
 
+/// Logs of a real vLLM that died, each with the start of its own first error.
+pub fn recorded_failures() -> [(&'static str, &'static str); 5] {
+    [
+        (include_str!("vllm-logs/vllm-fail-flag.log"), "vllm: error: unrecognized arguments: --enable-prefx"),
+        (include_str!("vllm-logs/vllm-fail-len.log"), "ValueError: To serve at least one request with"),
+        (include_str!("vllm-logs/vllm-fail-mem.log"), "Exception: WorkerProc initialization failed"),
+        (
+            include_str!("vllm-logs/vllm-fail-name.log"),
+            "OSError: HuggingFaceTB/SmolLM2-135M-Instrct is not a",
+        ),
+        (include_str!("vllm-logs/vllm-fail-worker-killed.log"), "Worker proc VllmWorker-0 died unexpectedly"),
+    ]
+}
+
+/// Of 50 rows and 120 columns, from the start of the standup on.
+#[track_caller]
+pub fn assert_fits_a_screen(output: &str) {
+    let report = &output[output.find("Standup").unwrap()..];
+    let rows: usize = report.lines().map(|line| line.chars().count().div_ceil(120).max(1)).sum();
+    assert!(rows <= 50, "{rows} rows:\n{report}");
+}
+
 /// The config of a model with 131 GiB of weights.
 pub fn large_model_config() -> Value {
     serde_json::json!({

@@ -12,10 +12,14 @@ use super::pods;
 use crate::cluster::Cluster;
 use crate::cluster::fields::Fields;
 use crate::error::Error;
+use crate::secret;
 
-const LOG_LINES: i64 = 20;
-const LOG_BYTES: i64 = 16 << 10;
-const EVENTS: usize = 8;
+/// With the error itself, these fit a screen.
+const LOG_LINES: i64 = 12;
+const EVENTS: usize = 5;
+const WIDEST_LINE: usize = 300;
+/// Past this size the kubelet drops the end of the log, where the last words are, so it is generous.
+const LOG_BYTES: i64 = 1 << 20;
 /// Evidence is a courtesy, and must not hold up the error.
 const PATIENCE: Duration = Duration::from_secs(3);
 
@@ -59,6 +63,17 @@ async fn events(cluster: &Cluster, object: Option<&Value>) -> Option<String> {
 }
 
 fn section(title: &str, lines: impl Iterator<Item = impl AsRef<str>>) -> Option<String> {
-    let body: String = lines.map(|line| format!("\n  {}", line.as_ref())).collect();
+    let body: String = lines.map(|line| format!("\n  {}", shortened(line.as_ref()))).collect();
     (!body.is_empty()).then(|| format!("{title}:{body}"))
+}
+
+/// A progress bar redraws its line, and an engine logs its whole configuration on one.
+fn shortened(line: &str) -> String {
+    let last_drawn = line.trim_end().rsplit('\r').next().unwrap_or_default();
+    // Half a secret would no longer be recognised.
+    let masked = secret::mask(last_drawn).replace('\n', " ");
+    match masked.char_indices().nth(WIDEST_LINE) {
+        Some((end, _)) => format!("{} ...", &masked[..end]),
+        None => masked,
+    }
 }

@@ -46,7 +46,7 @@ fn containers(pod: &Value) -> impl Iterator<Item = (&'static str, &Value)> {
 }
 
 pub fn fault(pod: &Value) -> Option<Fault> {
-    let of_container = containers(pod).filter_map(|(role, status)| container_fault(role, status));
+    let of_container = containers(pod).filter_map(|(role, status)| container_fault(pod, role, status));
     let of_container = of_container.min_by_key(|fault| fault.grace);
     if !has_failed(pod) {
         return of_container.or_else(|| missing_claim(pod));
@@ -83,7 +83,7 @@ pub fn missing_volume(pod: &Value, events: &[Value]) -> Option<Fault> {
     Some(Fault { sentence: format!("cannot start: {}", explained(failure)), grace: SETTLE, log: None })
 }
 
-fn container_fault(role: &str, status: &Value) -> Option<Fault> {
+fn container_fault(pod: &Value, role: &str, status: &Value) -> Option<Fault> {
     let name = status.text("/name");
     let fault = |what: String, grace, previous: Option<bool>| {
         let log = previous.map(|previous| (name.into(), previous));
@@ -91,7 +91,9 @@ fn container_fault(role: &str, status: &Value) -> Option<Fault> {
     };
     let (waiting, ended) = (&status["state"]["waiting"], &status["state"]["terminated"]);
     let last = &status["lastState"]["terminated"];
-    let crashed = |run: &Value| run.number("/exitCode").is_some_and(|code| code != 0);
+    // vLLM exits with 0 when a worker dies under it.
+    let must_stay = role == "container" && pod["spec"]["restartPolicy"] == "Always";
+    let crashed = |run: &Value| run.number("/exitCode").is_some_and(|code| code != 0 || must_stay);
     // A restart of the node ends containers for a reason of `Unknown`, through no fault of theirs.
     let crashed_before = crashed(last) && last["reason"] != "Unknown";
     let cannot_start = || format!("cannot start: {}", explained(waiting));
@@ -114,7 +116,10 @@ fn container_fault(role: &str, status: &Value) -> Option<Fault> {
 }
 
 fn exit(run: &Value) -> String {
-    format!("ended with exit code {} ({})", run["exitCode"], explained(run))
+    // A message of several lines is the end of the log, cut anywhere. The evidence has the log.
+    let is_log = run.text("/message").trim().contains('\n');
+    let why = if is_log { run.text("/reason").into() } else { explained(run) };
+    format!("ended with exit code {} ({why})", run["exitCode"])
 }
 
 /// The `reason` and `message` of a state, a condition or an event.
@@ -200,6 +205,16 @@ mod tests {
         );
         assert_eq!(fault(&restarted("OOMKilled", true)), None);
         assert_eq!(fault(&restarted("Unknown", false)), None);
+    }
+
+    #[test]
+    fn exit_code_0_is_a_fault_only_in_a_container_that_must_stay() {
+        let mut ended =
+            pod(json!({"name": "a", "state": {"terminated": {"exitCode": 0, "reason": "Completed"}}}));
+        ended["spec"]["restartPolicy"] = "Never".into();
+        assert_eq!(fault(&ended), None);
+        ended["spec"]["restartPolicy"] = "Always".into();
+        assert_eq!(fault(&ended).unwrap().sentence, "container `a` ended with exit code 0 (Completed)");
     }
 
     #[test]
