@@ -5,6 +5,8 @@
 
 pub mod examples;
 pub mod hub;
+pub mod odd;
+pub mod server;
 pub mod store;
 pub mod terminal;
 
