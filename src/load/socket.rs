@@ -43,6 +43,8 @@ pub struct Wire {
 pub struct Socket {
     pub wire: Rc<Wire>,
     written: Option<Instant>,
+    /// Nothing has been read since the last write.
+    awaits_reply: bool,
 }
 
 impl Wire {
@@ -64,7 +66,16 @@ impl Socket {
         setsockopt(&stream, sockopt::ReceiveTimestamp, &true).ok();
         let at = Instant::now() - LONGEST_BACKLOG;
         let wire = Rc::new(Wire { stream, arrival: Cell::new(Arrival { at, unread: Duration::ZERO }) });
-        Ok(Self { wire, written: None })
+        Ok(Self { wire, written: None, awaits_reply: false })
+    }
+
+    /// After a write, Linux delays its acknowledgements by 40 ms. A server with Nagle's algorithm on, such as
+    /// Dynamo's frontend, holds its first token back until its headers are acknowledged.
+    fn acknowledge_promptly(&mut self) {
+        if std::mem::take(&mut self.awaits_reply) {
+            #[cfg(target_os = "linux")]
+            self.wire.stream.set_quickack(true).ok();
+        }
     }
 
     fn note_arrival(&self, stamp: Option<SystemTime>) {
@@ -109,6 +120,7 @@ impl AsyncRead for Socket {
             match (received, attempt) {
                 (Some((length, stamp)), _) => {
                     this.note_arrival(stamp);
+                    this.acknowledge_promptly();
                     LANDING.with_borrow(|landing| buffer.put_slice(&landing[..length]));
                     return Poll::Ready(Ok(()));
                 }
@@ -133,7 +145,7 @@ impl AsyncWrite for Socket {
     ) -> Poll<io::Result<usize>> {
         loop {
             ready!(self.wire.stream.poll_write_ready(context))?;
-            self.written = Some(Instant::now());
+            (self.written, self.awaits_reply) = (Some(Instant::now()), true);
             match self.wire.stream.try_write_vectored(buffers) {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
                 written => return Poll::Ready(written),
