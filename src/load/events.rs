@@ -1,34 +1,42 @@
 //! Reads a stream of server-sent events and decides what it amounts to. An event is parsed in place.
 
-use std::fmt;
 use std::time::Duration;
 
-use serde::de::{IgnoredAny, SeqAccess, Visitor};
-use serde::{Deserialize, Deserializer};
-use serde_json::value::RawValue;
-
+use super::chunk::{Choice, Chunk, Output};
 use super::mould::Mould;
 use super::record::{Failure, Outcome, excerpt};
+use super::timeline::Timeline;
+use super::usage::{Generated, Usage};
 
 const MAX_LINE_BYTES: usize = 4 << 20;
 /// It is parsed again with each of its lines.
 const MAX_PARTIAL_EVENT_BYTES: usize = 64 << 10;
+/// A reply is cut after this many events for each token asked for, and the spare ones. Some servers send a letter at a time.
+const EVENTS_PER_TOKEN: u64 = 8;
+const SPARE_EVENTS: u64 = 256;
+/// So much text counts as one more event.
+const BYTES_PER_EVENT: usize = 64;
 
 /// Times are counted from when the request was sent.
 #[derive(Default)]
 pub struct Transcript {
-    pub first_output: Option<Duration>,
+    pub timeline: Timeline,
     /// The first output that is not reasoning.
     pub first_answer: Option<Duration>,
-    pub last_output: Option<Duration>,
-    /// From each event with output to the next.
-    pub gaps_us: Vec<u32>,
     pub usage: Usage,
+    /// As the server counted. Known once the stream is closed.
+    pub generated: Option<Generated>,
     /// The output, where it is kept for a tokenizer to count.
     pub text: Option<String>,
     /// The server said `[DONE]`.
     pub done: bool,
     finished: bool,
+    /// An event with a choice has come.
+    opened: bool,
+    /// Those with output, before the first answer.
+    reasoning_events: u32,
+    max_tokens: u64,
+    events_left: u64,
     /// Of the last event that held one piece of text and changed nothing else.
     mould: Mould,
     partial_line: Vec<u8>,
@@ -46,71 +54,10 @@ enum Announced {
     Ping,
 }
 
-#[derive(Default)]
-pub struct Usage {
-    pub prompt_tokens: Option<u32>,
-    pub completion_tokens: Option<u32>,
-    pub cached_tokens: Option<u32>,
-}
-
-/// As one event gives them: maybe only some, and with 0 or -1 for one that is not known.
-#[derive(Deserialize)]
-struct Counts {
-    prompt_tokens: Option<f64>,
-    completion_tokens: Option<f64>,
-    prompt_tokens_details: Option<PromptDetails>,
-}
-
-#[derive(Deserialize)]
-struct PromptDetails {
-    cached_tokens: Option<f64>,
-}
-
-impl Usage {
-    fn update(&mut self, counts: Counts) {
-        let known =
-            |count: Option<f64>, least| count.filter(|count| *count >= least).map(|count| count as u32);
-        let cached = counts.prompt_tokens_details.and_then(|details| details.cached_tokens);
-        self.prompt_tokens = known(counts.prompt_tokens, 1.0).or(self.prompt_tokens);
-        self.completion_tokens = known(counts.completion_tokens, 1.0).or(self.completion_tokens);
-        self.cached_tokens = known(cached, 0.0).or(self.cached_tokens);
-    }
-}
-
-type Raw<'a> = Option<&'a RawValue>;
-
-#[derive(Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
-struct Event<'a> {
-    choices: Option<FirstChoice<'a>>,
-    usage: Option<Counts>,
-    error: Raw<'a>,
-    /// FastAPI's word for an error.
-    detail: Raw<'a>,
-    object: Raw<'a>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
-struct Choice<'a> {
-    text: Raw<'a>,
-    delta: Option<Delta<'a>>,
-    finish_reason: Raw<'a>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
-struct Delta<'a> {
-    content: Raw<'a>,
-    refusal: Raw<'a>,
-    tool_calls: Raw<'a>,
-    reasoning: Raw<'a>,
-    reasoning_content: Raw<'a>,
-}
-
 impl Transcript {
-    pub fn new(keep_text: bool) -> Self {
-        Self { text: keep_text.then(String::new), ..Self::default() }
+    pub fn new(keep_text: bool, max_tokens: u64) -> Self {
+        let events_left = max_tokens.saturating_mul(EVENTS_PER_TOKEN).saturating_add(SPARE_EVENTS);
+        Self { text: keep_text.then(String::new), max_tokens, events_left, ..Self::default() }
     }
 
     /// Takes the bytes that arrived at time `at`, wherever they were split.
@@ -137,7 +84,10 @@ impl Transcript {
     /// Judges a stream that has ended in good order.
     pub fn close(&mut self, at: Duration) -> Result<(), Failure> {
         let unfinished_event = self.partial_line.starts_with(b"data:");
-        match self.feed(b"\n", at) {
+        let fed = self.feed(b"\n", at);
+        self.count_tokens();
+        let has_output = self.timeline.first.is_some();
+        match fed {
             Err(failure) if unfinished_event && failure.outcome == Outcome::Malformed => {
                 Err(Failure::new(Outcome::Cut, "the stream ended inside an event"))
             }
@@ -145,21 +95,26 @@ impl Transcript {
             Ok(()) if self.announced == Some(Announced::Error) => {
                 Err(Failure::new(Outcome::StreamError, "an error event with no data"))
             }
-            Ok(()) if serde_json::from_slice(&self.stray).is_ok_and(|body: Event| body.is_error()) => {
+            Ok(()) if serde_json::from_slice(&self.stray).is_ok_and(|body: Chunk| body.is_error()) => {
                 Err(Failure::new(Outcome::StreamError, excerpt(&self.stray)))
             }
             Ok(()) if !self.partial_event.is_empty() => {
                 Err(Failure::new(Outcome::Cut, "the stream ended inside an event"))
             }
-            Ok(()) if self.first_output.is_some() && (self.done || self.finished) => Ok(()),
-            Ok(()) if self.first_output.is_some() => {
-                Err(Failure::new(Outcome::Cut, "the stream ended with no finish reason"))
-            }
+            Ok(()) if has_output && (self.done || self.finished) => Ok(()),
+            Ok(()) if has_output => Err(Failure::new(Outcome::Cut, "the stream ended with no finish reason")),
             Ok(()) if self.stray.is_empty() => Err(Failure::new(Outcome::Empty, "the stream held no output")),
             Ok(()) => {
                 Err(Failure::new(Outcome::Malformed, format!("not a stream: {}", excerpt(&self.stray))))
             }
         }
+    }
+
+    fn count_tokens(&mut self) {
+        let events = self.timeline.events();
+        let reasoning_events = if self.first_answer.is_some() { self.reasoning_events } else { events };
+        let generated = self.usage.generated(events, reasoning_events);
+        self.generated = generated.map(|count| Generated { hidden: self.timeline.settle(count), ..count });
     }
 
     fn line(&mut self, line: &[u8], at: Duration) -> Result<(), Failure> {
@@ -187,8 +142,7 @@ impl Transcript {
 
     fn data(&mut self, data: &[u8], at: Duration) -> Result<(), Failure> {
         if let Some(text) = self.mould.filling(data) {
-            self.output([text], at);
-            return Ok(());
+            return self.output([text], at);
         }
         self.mould.clear();
         match self.announced.take() {
@@ -214,29 +168,28 @@ impl Transcript {
         }
     }
 
-    fn event(&mut self, event: Event, data: &[u8], at: Duration) -> Result<(), Failure> {
-        let is_error = event.is_error();
-        let choice = event.choices.and_then(|first| first.0).unwrap_or_default();
-        let finish_reason = filled(choice.finish_reason);
-        if is_error || finish_reason.is_some_and(is_broken_off) {
+    fn event(&mut self, event: Chunk, data: &[u8], at: Duration) -> Result<(), Failure> {
+        if event.is_error() {
             return Err(Failure::new(Outcome::StreamError, excerpt(data)));
         }
-        self.finished |= finish_reason.is_some();
-        let delta = choice.delta.unwrap_or_default();
-        let answer =
-            [choice.text, delta.content, delta.refusal, delta.tool_calls].into_iter().find_map(filled);
-        let reasoning = filled(delta.reasoning).or(filled(delta.reasoning_content));
-        if answer.is_some() {
-            self.first_answer.get_or_insert(at);
-        }
-        if answer.or(reasoning).is_some() {
-            let texts = [reasoning, answer].map(|raw| raw?.strip_prefix('"')?.strip_suffix('"'));
-            if let (None, [Some(text), None] | [None, Some(text)]) = (&event.usage, texts) {
-                self.mould.take(data, text);
+        if let Some(choice) = event.choice() {
+            let Output { reasoning, answer } = choice.output();
+            if answer.is_some() && self.first_answer.is_none() {
+                self.first_answer = Some(at);
+                self.reasoning_events = self.timeline.events() + u32::from(reasoning.is_some());
             }
-            self.output(texts.into_iter().flatten(), at);
-            // A count from before this output is no longer the total.
-            self.usage.completion_tokens = None;
+            if answer.or(reasoning).is_some() {
+                let texts = [reasoning, answer].map(|raw| raw?.strip_prefix('"')?.strip_suffix('"'));
+                if let (None, [Some(text), None] | [None, Some(text)]) = (&event.usage, texts) {
+                    self.mould.take(data, text);
+                }
+                self.output(texts.into_iter().flatten(), at)?;
+                self.usage.outdate();
+            } else {
+                self.blank(choice, at);
+            }
+            self.opened = true;
+            self.finished |= choice.is_last();
         }
         if let Some(counts) = event.usage {
             self.usage.update(counts);
@@ -244,55 +197,30 @@ impl Transcript {
         Ok(())
     }
 
-    fn output<'a>(&mut self, texts: impl IntoIterator<Item = &'a str>, at: Duration) {
-        self.first_output.get_or_insert(at);
-        if let Some(previous) = self.last_output.replace(at) {
-            self.gaps_us.push(at.saturating_sub(previous).as_micros().try_into().unwrap_or(u32::MAX));
-        }
-        if let Some(text) = &mut self.text {
-            // Still escaped as JSON: it is decoded once, and only if the server reports no usage.
-            text.extend(texts);
+    fn blank(&mut self, choice: &Choice, at: Duration) {
+        let is_greeting = choice.has_role() && !self.opened;
+        match (self.finished, choice.is_last()) {
+            (false, true) => self.timeline.blank_finish(at),
+            (false, false) if !is_greeting => self.timeline.blank(at, self.max_tokens),
+            _ => {}
         }
     }
-}
 
-impl Event<'_> {
-    fn is_error(&self) -> bool {
-        filled(self.error).is_some_and(|error| error != "false")
-            || filled(self.object) == Some("\"error\"")
-            || (filled(self.detail).is_some() && self.choices.is_none())
-    }
-}
-
-/// vLLM and SGLang say `abort`, and TensorRT-LLM `cancelled` or `timeout`. Some wrap the word in an object.
-fn is_broken_off(finish_reason: &str) -> bool {
-    ["\"error\"", "\"abort\"", "\"cancelled\"", "\"timeout\""].iter().any(|word| finish_reason.contains(word))
-}
-
-fn filled(raw: Raw<'_>) -> Option<&str> {
-    raw.map(RawValue::get).filter(|json| !matches!(*json, "\"\"" | "[]"))
-}
-
-/// The one choice that was asked for, without a `Vec` to hold it.
-struct FirstChoice<'a>(Option<Choice<'a>>);
-
-impl<'de: 'a, 'a> Deserialize<'de> for FirstChoice<'a> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_seq(FirstChoice(None))
-    }
-}
-
-impl<'de: 'a, 'a> Visitor<'de> for FirstChoice<'a> {
-    type Value = Self;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("a list of choices")
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut choices: A) -> Result<Self, A::Error> {
-        let first = choices.next_element()?;
-        while choices.next_element::<IgnoredAny>()?.is_some() {}
-        Ok(Self(first))
+    fn output<'a>(&mut self, texts: impl IntoIterator<Item = &'a str>, at: Duration) -> Result<(), Failure> {
+        self.timeline.output(at);
+        let mut events = 1;
+        for text in texts {
+            events += text.len() / BYTES_PER_EVENT;
+            if let Some(kept) = &mut self.text {
+                // Still escaped as JSON: it is decoded once, and only if the server reports no usage.
+                kept.push_str(text);
+            }
+        }
+        self.events_left = self.events_left.checked_sub(events as u64).ok_or_else(|| {
+            let asked = self.max_tokens;
+            Failure::new(Outcome::Overrun, format!("the reply went on far past the {asked} tokens asked for"))
+        })?;
+        Ok(())
     }
 }
 
@@ -314,7 +242,7 @@ mod tests {
 
     /// Piece N arrives at N ms.
     fn read<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> (Transcript, Outcome) {
-        let mut transcript = Transcript::new(true);
+        let mut transcript = Transcript::new(true, 100);
         let fed =
             (0..).zip(pieces).try_for_each(|(at, piece)| transcript.feed(piece, Duration::from_millis(at)));
         let result = fed.and_then(|()| transcript.close(Duration::from_secs(1)));
@@ -326,16 +254,20 @@ mod tests {
         for (first, first_answer) in [
             (r#"{"reasoning":"hm"}"#, 4),
             (r#"{"reasoning_content":"hm","content":null}"#, 4),
+            (r#"{"content":[{"type":"thinking","thinking":[{"type":"text","text":"hm"}]}]}"#, 4),
+            (r#"{"content":[{"type":"thinking","thinking":"hm"},{"type":"text","text":""}]}"#, 4),
+            (r#"{"reasoning_details":[{"type":"reasoning.text","text":"hm"}]}"#, 4),
+            (r#"{"content":[{"type":"text","text":"yes"}]}"#, 2),
             (r#"{"tool_calls":[{"index":0}]}"#, 2),
         ] {
             let role = delta(r#"{"role":"assistant","content":"","tool_calls":[]}"#);
-            let usage = "data: {\"choices\":[],\"usage\":{\"completion_tokens\":7}}\n\n";
+            let usage = "data: {\"choices\":[],\"usage\":{\"completion_tokens\":2}}\n\n";
             let pieces = [&role, ": ping\n", &delta(first), &delta("{}"), TOKEN, LAST, usage, DONE];
             let (transcript, outcome) = read(pieces.map(str::as_bytes));
-            let times = [transcript.first_output, transcript.first_answer, transcript.last_output];
+            let times = [transcript.timeline.first, transcript.first_answer, transcript.timeline.last];
             assert_eq!(times.map(|time| time.unwrap().as_millis()), [2, first_answer, 4]);
-            assert_eq!((outcome, transcript.gaps_us), (Outcome::Ok, vec![2000]));
-            assert_eq!(transcript.usage.completion_tokens, Some(7));
+            assert_eq!((outcome, transcript.timeline.gaps_us), (Outcome::Ok, vec![2000]));
+            assert_eq!(transcript.generated.unwrap().tokens, 2);
         }
     }
 
@@ -362,6 +294,7 @@ mod tests {
             (&["{\n \"error\": \"oom\"\n}"], Outcome::StreamError),
             (&[DONE], Outcome::Empty),
             (&[LAST, DONE], Outcome::Empty),
+            (&[LAST, "data: {\"usage\":{\"completion_tokens\":50}}\n\n", DONE], Outcome::Empty),
             (&[TOKEN, TOKEN], Outcome::Cut),
             (&[TOKEN, "data: {\"choi"], Outcome::Cut),
             (&[TOKEN, "data: nonsense\n\n", DONE], Outcome::Malformed),
@@ -384,8 +317,9 @@ mod tests {
             (r#""prompt_tokens_details":{"cached_tokens":-1}"#, None),
         ] {
             let pieces = [TOKEN, &opening, TOKEN, &usage(closing), &usage(""), DONE];
-            let (Transcript { usage, .. }, outcome) = read(pieces.map(str::as_bytes));
-            let found = (outcome, usage.prompt_tokens, usage.completion_tokens, usage.cached_tokens);
+            let (Transcript { usage, generated, .. }, outcome) = read(pieces.map(str::as_bytes));
+            let found =
+                (outcome, usage.prompt_tokens, generated.map(|count| count.tokens), usage.cached_tokens);
             assert_eq!(found, (Outcome::Ok, Some(8), expected, None), "{closing}");
         }
     }
@@ -397,6 +331,7 @@ mod tests {
         r#"{"choices":[{"delta":{"reasoning":"@"}}]}"#,
         r#"{"choices":[{"delta":{"reasoning":"so","content":"@"}}]}"#,
         r#"{"choices":[{"delta":{"reasoning":"@","tool_calls":[{}]}}]}"#,
+        r#"{"choices":[{"delta":{"content":[{"type":"thinking","thinking":[{"text":"@"}]}]}}]}"#,
         r#"{"choices":[{"text":"@","finish_reason":"stop"}]}"#,
         r#"{"choices":[{"text":"@"}],"usage":{"completion_tokens":3}}"#,
         r#"{"choices":[{"text":"@"}],"usage":{"completion_tokens":4}}"#,
@@ -422,17 +357,14 @@ mod tests {
         events: &[Vec<u8>],
         mut feed: impl FnMut(&mut Transcript, &[u8], Duration) -> Result<(), Failure>,
     ) -> String {
-        let mut transcript = Transcript::new(true);
+        let mut transcript = Transcript::new(true, 100);
         let fed = (0..)
             .zip(events)
             .try_for_each(|(at, event)| feed(&mut transcript, event, Duration::from_millis(at)));
         let failure = fed.and_then(|()| transcript.close(Duration::from_secs(1))).err();
-        let Transcript { first_output, first_answer, last_output, gaps_us, usage, text, .. } = transcript;
+        let Transcript { timeline, first_answer, generated, text, .. } = transcript;
         let failure = failure.map(|failure| (failure.outcome, failure.message));
-        format!(
-            "{:?}",
-            (failure, first_output, first_answer, last_output, gaps_us, usage.completion_tokens, text)
-        )
+        format!("{:?}", (failure, timeline, first_answer, generated, text))
     }
 
     proptest! {

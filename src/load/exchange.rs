@@ -106,7 +106,7 @@ impl Client {
         let mut exchange = Exchange {
             client: self,
             record,
-            transcript: Transcript::new(self.keep_text || ticket.keep_reply),
+            transcript: Transcript::new(self.keep_text || ticket.keep_reply, ticket.prompt.output_tokens),
         };
         let last_output = Cell::new(None);
         let result = tokio::select! {
@@ -116,12 +116,12 @@ impl Client {
         };
         exchange.record.outcome = result.as_ref().map_or_else(|failure| failure.outcome, |()| Outcome::Ok);
         exchange.record.error = result.err().map(|failure| failure.message);
-        let Transcript { text, usage, .. } = &exchange.transcript;
+        let Transcript { text, usage, generated, .. } = &exchange.transcript;
         Ending {
             outcome: exchange.record.outcome,
             reply: text.as_ref().filter(|_| ticket.keep_reply).cloned(),
             input_tokens: usage.prompt_tokens,
-            output_tokens: usage.completion_tokens,
+            output_tokens: generated.map(|count| count.tokens - count.hidden),
         }
     }
 
@@ -167,10 +167,10 @@ impl Exchange<'_> {
             let lag = arrival.unread.max(self.client.pulse.lateness(arrival.at + arrival.unread));
             self.record.lag_us = self.record.lag_us.max(micros(lag));
             self.transcript.feed(&piece, arrival.at - sent)?;
-            if last_output.get().is_none() && self.transcript.last_output.is_some() {
+            if last_output.get().is_none() && self.transcript.timeline.last.is_some() {
                 self.client.outlook.borrow_mut().heard(self.record.index);
             }
-            last_output.set(self.transcript.last_output.map(|time| sent + time));
+            last_output.set(self.transcript.timeline.last_progress().map(|time| sent + time));
         }
         let verdict = self.transcript.close(connection.arrival().at - sent);
         if timeout(BODY_END_WITHIN, connection.read_up_to(&mut body, ERROR_BODY_BYTES)).await.is_ok() {
@@ -232,24 +232,24 @@ impl Drop for Exchange<'_> {
         if !self.client.recording.get() {
             return;
         }
-        let Transcript { first_output, first_answer, last_output, gaps_us, usage, text, .. } =
+        let Transcript { timeline, first_answer, usage, generated, text, .. } =
             std::mem::take(&mut self.transcript);
-        let events = gaps_us.len() as u64 + u64::from(first_output.is_some());
-        let counted = usage.completion_tokens;
+        let counted = generated.map(|count| count.tokens);
         let record = Record {
             ended_us: micros(self.client.epoch.elapsed()),
-            ttft_us: first_output.map(micros),
+            ttft_us: timeline.first.map(micros),
             first_answer_us: first_answer.map(micros),
-            e2e_us: last_output.map(micros),
+            e2e_us: timeline.last.map(micros),
             input_tokens: usage.prompt_tokens.map(u64::from),
             cached_tokens: usage.cached_tokens.map(u64::from),
-            output_tokens: counted.map_or(events, u64::from),
+            output_tokens: counted.unwrap_or(timeline.events()).into(),
+            hidden_tokens: generated.map(|count| count.hidden.into()).filter(|hidden| *hidden > 0),
             output_tokens_from: Some(if counted.is_some() {
                 TokenSource::Usage
             } else {
                 TokenSource::Events
             }),
-            gaps_us,
+            gaps_us: timeline.gaps_us,
             ..std::mem::take(&mut self.record)
         };
         self.client.outlook.borrow_mut().ended(&record);

@@ -5,6 +5,7 @@
 //! alone, so one process and the merged shards of a Job go through the same `tally`.
 
 mod body;
+mod chunk;
 mod connection;
 mod conversation;
 mod data;
@@ -38,8 +39,10 @@ pub mod socket;
 mod summary;
 mod table;
 mod tally;
+mod timeline;
 mod tokenizer;
 mod trend;
+mod usage;
 mod verdict;
 mod vocabulary;
 mod workload;

@@ -54,6 +54,8 @@ pub enum Outcome {
     FirstTokenTimeout,
     Stall,
     TotalTimeout,
+    /// Far longer than `max_tokens`.
+    Overrun,
 }
 
 pub struct Failure {
@@ -110,6 +112,9 @@ pub struct Record {
     pub input_tokens: Option<u64>,
     pub cached_tokens: Option<u64>,
     pub output_tokens: u64,
+    /// Those of `output_tokens` that are reasoning which the server did before its first output, and did not send.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hidden_tokens: Option<u64>,
     pub output_tokens_from: Option<TokenSource>,
     pub gaps_us: Vec<u32>,
 }
@@ -124,7 +129,7 @@ impl Record {
     pub fn tpot_ns(&self) -> Option<u64> {
         let decoding_us = self.e2e_us?.saturating_sub(self.ttft_us?);
         (decoding_us * 1000)
-            .checked_div(self.output_tokens.saturating_sub(1))
+            .checked_div(self.output_tokens.saturating_sub(1 + self.hidden_tokens.unwrap_or(0)))
             .filter(|_| !self.gaps_us.is_empty())
     }
 }
