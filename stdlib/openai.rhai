@@ -2,19 +2,22 @@
 import "stacks" as stacks;
 
 /// Sends one request, with the load's own credentials, and returns the reply whatever its status.
+/// A path under /v1 goes to wherever the endpoint's URL has the API.
 fn request(stack, endpoint, path, options) {
     import stacks::harness(stack) as harness;
+    let server = server_url(endpoint.url);
+    let target = if path.starts_with("/v1/") { server.base + path.sub_string(3) } else { server.root + path };
     options += #{ check: false, headers: harness::headers(stack) };
     if "via" !in endpoint {
-        return http(root(endpoint.url) + path, options + #{ address: endpoint.get("address") });
+        return http(target, options + #{ address: endpoint.get("address") });
     }
-    let url = parse_url(root(endpoint.url));
+    let url = parse_url(server.root);
     options.headers = #{ Host: url.authority } + options.headers;
     if url.scheme == "https" {
         options.tls_name = url.host;
     }
     let k = connect(#{ namespace: endpoint.via.namespace });
-    k.http(endpoint.via.target, url.path + path, options)
+    k.http(endpoint.via.target, url.path + target.sub_string(server.root.len()), options)
 }
 
 /// The names in /v1/models.
@@ -27,13 +30,14 @@ fn models(stack, endpoint) {
     reply.json.data.map(|model| model.id)
 }
 
-/// One short completion. Falls back to chat, which is all that some servers have.
+/// One short completion, by the API that the URL names. If it names none, chat is tried second: some servers have no other.
 fn complete(stack, endpoint, prompt) {
     let body = #{ model: endpoint.model, max_tokens: 5, temperature: 0 };
     let post = |path, fields| request(stack, endpoint, path, #{ method: "POST", json: body + fields, timeout: "2m" });
 
-    let reply = post.call("/v1/completions", #{ prompt: prompt });
-    if reply.status in [400, 404, 405, 501] {
+    let api = server_url(endpoint.url).api;
+    let reply = if api != "chat" { post.call("/v1/completions", #{ prompt: prompt }) };
+    if api == "chat" || (api == () && reply.status in [400, 404, 405, 501]) {
         reply = post.call("/v1/chat/completions", #{ messages: [#{ role: "user", content: prompt }] });
     }
     expect_success(reply, `${endpoint.url} did not complete a prompt`);
@@ -55,14 +59,4 @@ private fn expect_success(reply, problem) {
 
 private fn excerpt(reply) {
     reply.body.sub_string(0, 500)
-}
-
-// People write a server's address with and without /v1.
-private fn root(url) {
-    for suffix in ["/", "/v1"] {
-        if url.ends_with(suffix) {
-            url.truncate(url.len() - suffix.len());
-        }
-    }
-    url
 }

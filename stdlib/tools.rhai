@@ -4,7 +4,8 @@
 //! - `python_package`, for its version; `stop_signal`, on which it writes what it has
 //! - optionally `stages`, how many it should report, and `analysis`, an argument list that draws plots
 //!
-//! A setting has `profile`, `profile_path`, `results`, `tokenizer`, `model` and `url`.
+//! A setting has `profile`, `profile_path`, `results`, `tokenizer`, `model`, the server's root as `url`,
+//! and `api`: "chat" or "completions" where the user's URL named one, or else ().
 import "job/manifest" as job;
 import "manifest" as manifest;
 import "openai" as openai;
@@ -83,6 +84,11 @@ fn copy_tokenizer(folder, pod, remote) {
     for name in global::TOKENIZER_FILES.filter(|name| path_exists(`${folder}/${name}`)) {
         pod.copy_to(`${folder}/${name}`, `${remote}/${name}`);
     }
+}
+
+/// The part of a profile that chooses the API which the URL named. `choices` has one for `chat` and for `completions`.
+fn for_api(setting, choices) {
+    if setting.api == () { #{} } else { choices[setting.api] }
 }
 
 /// The header for an API key, which may be ().
@@ -181,7 +187,11 @@ private fn copy_data(stack, pod, input) {
 private fn prepare(stack, endpoint, folder, places) {
     import stacks::harness(stack) as harness;
     let chosen = stack.harness.tokenizer;
-    let url = places.get("url") ?? endpoint.url;
+    let server = server_url(places.get("url") ?? endpoint.url);
+    let url = server.root;
+    if server.base != `${url}/v1` {
+        fail(`${stack.harness.name} sends only to paths under /v1, and ${endpoint.url} is not one`, #{ kind: "input", hint: "use -l llmd" });
+    }
     let tool = harness::tool(stack, #{
         profile: profiles::of(stack, endpoint + #{ url: url }, places.dataset),
         profile_path: `${places.input}/profile.yaml`,
@@ -189,6 +199,7 @@ private fn prepare(stack, endpoint, folder, places) {
         tokenizer: places.get("tokenizer") ?? tokenizer_folder(stack) ?? if chosen !in ["auto", "none"] { chosen },
         model: endpoint.model,
         url: url,
+        api: server.api,
     });
     if "profile" in tool {
         // JSON is YAML that every parser reads alike.

@@ -13,14 +13,14 @@ use super::signals;
 use crate::error::{Context, Error, Kind, Result};
 use crate::hub::{self, Hub};
 use crate::load::profile::{self, Placeholders};
-use crate::load::{self, Observing, Options, Placement, Plan, Slo};
+use crate::load::{self, Address, Observing, Options, Placement, Plan, Slo};
 use crate::progress;
 
 const NEW_POD_PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Args)]
 pub struct Arguments {
-    /// The server, as in http://127.0.0.1:8000
+    /// The server, as in http://127.0.0.1:8000 or http://127.0.0.1:8000/v1/chat/completions
     #[arg(required_unless_present = "packed")]
     url: Option<String>,
 
@@ -136,7 +136,7 @@ async fn plan(arguments: &Arguments) -> Result<Plan> {
             json!(name),
             &Placeholders { model: model.clone(), url: url.clone(), ..Default::default() },
         )?,
-        None => arguments.shape.profile()?,
+        None => arguments.shape.profile(&Address::parse(url.as_deref().unwrap_or_default())?)?,
     };
     arguments.additions.apply(&mut workload)?;
     if let Some(key) = arguments.api_key.as_ref().filter(|key| !key.is_empty()) {

@@ -4,14 +4,16 @@ use clap::{Args, ValueEnum, value_parser};
 use serde_json::{Map, Value, json};
 
 use crate::error::{Context, Error, Kind, Result};
+use crate::load::{self, Address};
 use crate::text;
 
 const DEFAULT_REQUESTS: u64 = 100;
 
 #[derive(Args)]
 pub struct Shape {
-    #[arg(long, value_enum, default_value_t = Api::Completions)]
-    api: Api,
+    /// [default: the one whose path ends the URL, or else completions]
+    #[arg(long, value_enum)]
+    api: Option<Api>,
 
     /// Keep this many requests in flight [default: 1]
     #[arg(long, value_name = "N", conflicts_with_all = ["rate", "poisson", "max_in_flight"])]
@@ -80,7 +82,17 @@ enum Api {
 }
 
 impl Shape {
-    pub fn profile(&self) -> Result<Value> {
+    pub fn profile(&self, address: &Address) -> Result<Value> {
+        let api = self.api.map(|api| if api == Api::Chat { load::Api::Chat } else { load::Api::Completions });
+        if let (Some(flag), Some(typed)) = (api, address.api)
+            && flag != typed
+        {
+            return Err(Error::input(format!(
+                "the URL ends in {}, and --api names the other API",
+                typed.path()
+            ))
+            .hint("leave --api out, or end the URL at /v1"));
+        }
         let duration = self.duration.as_deref().map(text::duration).transpose()?;
         let (kind, concurrency) = match (&self.rate, self.poisson) {
             (None, _) => ("concurrent", Some(self.concurrency.unwrap_or(1))),
@@ -99,7 +111,7 @@ impl Shape {
                     "duration": duration.map(|duration| duration.as_secs_f64()),
                 }],
             },
-            "api": { "type": if self.api == Api::Chat { "chat" } else { "completion" } },
+            "api": { "type": api.map(load::Api::in_profile) },
             "data": { "input_distribution": self.input_tokens, "output_distribution": self.output_tokens },
         });
         if let Some(file) = &self.trace {

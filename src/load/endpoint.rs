@@ -15,6 +15,7 @@ use tokio_rustls::TlsConnector;
 use tokio_rustls::rustls::pki_types::ServerName;
 use url::{Position, Url};
 
+use super::address::is_same_model;
 use super::connection::Connection;
 use super::plan::Plan;
 use super::record::excerpt;
@@ -28,6 +29,8 @@ const MODEL_LIST_BYTES: usize = 16 << 20;
 
 pub struct Endpoint {
     url: String,
+    base: String,
+    api: Api,
     /// Resolved once, so that no request waits for DNS.
     addresses: Vec<SocketAddr>,
     tls: Option<(TlsConnector, ServerName<'static>)>,
@@ -61,16 +64,18 @@ impl Endpoint {
         ]);
         headers.extend(workload.headers.clone());
         let path = |end: &str| {
-            Uri::try_from(format!("{}/v1/{end}", url.path().trim_end_matches('/')))
-                .context(Kind::Input, &plan.url)
+            let url = Url::parse(&format!("{}{end}", plan.base)).context(Kind::Input, &plan.url)?;
+            Uri::try_from(url.path()).context(Kind::Input, &plan.url)
         };
         Ok(Self {
             url: plan.url.clone(),
+            base: plan.base.clone(),
             addresses: addresses.collect(),
             tls,
             headers,
-            models: path("models")?,
-            completions: path(if workload.api == Api::Chat { "chat/completions" } else { "completions" })?,
+            models: path("/models")?,
+            completions: path(workload.api.path())?,
+            api: workload.api,
             connect_limit: workload.limits.connect,
         })
     }
@@ -95,14 +100,29 @@ impl Endpoint {
         self.request(Method::POST, &self.completions, body)
     }
 
+    /// Words a reply to a completion whose status is not 2xx.
+    pub fn refusal(&self, status: StatusCode, body: &[u8]) -> String {
+        let said = format!("{status}: {}", excerpt(body));
+        match (status.as_u16(), self.api) {
+            (404 | 405 | 501, Api::Completions) => {
+                format!(
+                    "{said} (if the server has only chat, give the URL {}{})",
+                    self.base,
+                    Api::Chat.path()
+                )
+            }
+            _ => said,
+        }
+    }
+
     /// Fails unless the server could serve `model`. Returns whether it is the simulator.
     /// A new Service or route takes a moment to reach every node, which `patience` allows for.
     pub async fn check_model(&self, model: &str, patience: Duration) -> Result<bool> {
-        let (url, give_up) = (&self.url, Instant::now() + patience);
+        let (url, base, give_up) = (&self.url, &self.base, Instant::now() + patience);
         let (status, body) = loop {
             let answer = timeout(MODEL_LIST_TIMEOUT, self.list_models()).await;
             let answer =
-                answer.context(Kind::Timeout, format_args!("{url}/v1/models did not answer")).flatten();
+                answer.context(Kind::Timeout, format_args!("{base}/models did not answer")).flatten();
             let has_no_route = match &answer {
                 Ok((status, _)) => matches!(status.as_u16(), 502..=504),
                 Err(error) => !error.message.contains("certificate"),
@@ -113,21 +133,24 @@ impl Endpoint {
             sleep(Duration::from_millis(100)).await;
         };
         let listing: Value = serde_json::from_slice(&body).unwrap_or_default();
-        let answer = format!("{url}/v1/models answered {status}");
+        let answer = format!("{base}/models answered {status}");
         if matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
-            return Err(Error::new(Kind::Forbidden, answer).detail(excerpt(&body)).hint(
-                "give the key as `server.api_key` in the workload, or to `llmd load` in LLMD_API_KEY",
-            ));
+            return Err(Error::new(Kind::Forbidden, answer)
+                .detail(excerpt(&body))
+                .hint("give the key in LLMD_API_KEY, or as `server.api_key` in the workload"));
         }
         // Some gateways route nothing but completions. The error budget still catches a wrong name.
         let Some(models) = listing["data"].as_array().filter(|_| status.is_success()) else {
             tracing::warn!("{answer} with no list of models, so the model's name is unchecked");
             return Ok(false);
         };
-        let served = models.iter().find(|entry| entry["id"] == model).ok_or_else(|| {
-            Error::new(Kind::NotFound, format!("{url} does not serve the model `{model}`"))
-                .suggest(model, models.iter().filter_map(|entry| entry["id"].as_str()))
-        })?;
+        let served = models
+            .iter()
+            .find(|entry| entry["id"].as_str().is_some_and(|id| is_same_model(id, model)))
+            .ok_or_else(|| {
+                Error::new(Kind::NotFound, format!("{url} does not serve the model `{model}`"))
+                    .suggest(model, models.iter().filter_map(|entry| entry["id"].as_str()))
+            })?;
         Ok(served["owned_by"] == sim::OWNER)
     }
 

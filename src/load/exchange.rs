@@ -23,7 +23,7 @@ use super::events::Transcript;
 use super::outlook::Outlook;
 use super::prompts::Prompt;
 use super::pulse::Pulse;
-use super::record::{Failure, Outcome, Record, TokenSource, excerpt, micros};
+use super::record::{Failure, Outcome, Record, TokenSource, micros};
 use super::recorder::Activity;
 use super::workload::Limits;
 use crate::sim;
@@ -149,7 +149,7 @@ impl Exchange<'_> {
         if !head.status.is_success() {
             let said = timeout(ERROR_BODY_WITHIN, connection.read_up_to(&mut body, ERROR_BODY_BYTES)).await;
             let said = said.inspect(|_| self.client.keep(connection)).unwrap_or_default();
-            return Err(Failure::new(Outcome::Http, format!("{}: {}", head.status, excerpt(&said))));
+            return Err(Failure::new(Outcome::Http, self.client.endpoint.refusal(head.status, &said)));
         }
         if let Some(encoding) = head.headers.get(CONTENT_ENCODING).filter(|encoding| *encoding != "identity")
         {

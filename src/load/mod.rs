@@ -4,6 +4,7 @@
 //! `driver` sends it, and each `exchange` ends in a `record`. A [`Summary`] is computed from records
 //! alone, so one process and the merged shards of a Job go through the same `tally`.
 
+mod address;
 mod body;
 mod chunk;
 mod connection;
@@ -47,6 +48,7 @@ mod verdict;
 mod vocabulary;
 mod workload;
 
+pub use address::{Address, is_same_model};
 pub use gauges::{Metric, READINGS_FILE, Reading};
 pub use merge::merge;
 pub use observing::Observing;
@@ -58,3 +60,4 @@ pub use slo::Slo;
 pub use summary::{Load, Origin, Requests, Restart, StageSummary, Summary};
 pub use table::table;
 pub use verdict::Flag;
+pub use workload::Api;

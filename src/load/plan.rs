@@ -8,8 +8,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio_rustls::rustls::pki_types::CertificateDer;
-use url::Url;
 
+use super::address::Address;
 use super::data::Data;
 use super::data::sharegpt::{self, Sample};
 use super::data::trace::{self, Arrival};
@@ -44,7 +44,9 @@ pub struct Options {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Plan {
     format: u32,
+    /// The `root` and the `base` of the server's [`Address`].
     pub(super) url: String,
+    pub(super) base: String,
     pub(super) model: String,
     pub(super) profile: Value,
     pub(super) seed: u64,
@@ -62,10 +64,13 @@ pub struct Plan {
 
 impl Plan {
     pub async fn new(url: &str, options: Options, hub: &Hub) -> Result<Self> {
-        let url = base_url(url)?;
+        let Address { root: url, base, api } = Address::parse(url)?.without_login()?;
         let placeholders =
             Placeholders { model: options.model, url: Some(url.clone()), ..Default::default() };
         let mut profile = profile::resolve(options.workload, &placeholders)?;
+        if let Some(api) = api {
+            profile["api"]["type"] = json!(api.in_profile());
+        }
         let trace = read_trace(&mut profile)?;
         let workload = Workload::parse(&profile)?;
         let model = placeholders.model.or(workload.model.clone()).filter(|model| !model.is_empty());
@@ -88,6 +93,7 @@ impl Plan {
         Ok(Self {
             format: FORMAT,
             url,
+            base,
             model,
             profile,
             seed,
@@ -150,22 +156,6 @@ pub fn error_budget(text: &str) -> Result<f64> {
     })
 }
 
-/// The URL that `/v1/...` is appended to, however much of that was typed.
-fn base_url(text: &str) -> Result<String> {
-    let url = Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    let url = url.ok_or_else(|| {
-        Error::input(format!("`{text}` is not an HTTP URL")).hint("write it as in http://127.0.0.1:8000")
-    })?;
-    if !url.username().is_empty() || url.password().is_some() || url.query().or(url.fragment()).is_some() {
-        return Err(Error::input("the URL cannot hold a user, a password, a query or a fragment")
-            .hint("give a key as `server.api_key`, or under `api.headers`, in the workload"));
-    }
-    let url = url.as_str().trim_end_matches('/');
-    let base =
-        ["/v1", "/v1/completions", "/v1/chat/completions"].iter().find_map(|end| url.strip_suffix(end));
-    Ok(base.filter(|base| !base.ends_with('/')).unwrap_or(url).to_owned())
-}
-
 /// Also writes the trace's size and mean rate into each stage, which replays all of it.
 fn read_trace(profile: &mut Value) -> Result<Vec<Arrival>> {
     let workload = Workload::parse(profile)?;
@@ -207,19 +197,4 @@ fn check_shards(workload: &Workload, shards: u64) -> Result<()> {
         }
     }
     Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_url_means_the_same_however_much_of_the_path_is_typed() {
-        for end in ["", "/", "/v1", "/v1/", "/v1/completions", "/v1/chat/completions"] {
-            assert_eq!(base_url(&format!("http://gateway:81/team{end}")).unwrap(), "http://gateway:81/team");
-        }
-        assert_eq!(base_url("http://v1").unwrap(), "http://v1");
-        assert!(base_url("localhost:8000").is_err());
-        assert!(!base_url("http://me:hunter2@host").unwrap_err().message.contains("hunter2"));
-    }
 }

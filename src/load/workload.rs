@@ -78,6 +78,24 @@ pub struct Limits {
     pub total: Duration,
 }
 
+impl Api {
+    /// What follows `/v1`.
+    pub fn path(self) -> &'static str {
+        match self {
+            Self::Completions => "/completions",
+            Self::Chat => "/chat/completions",
+        }
+    }
+
+    /// As a profile's `api.type`.
+    pub fn in_profile(self) -> &'static str {
+        match self {
+            Self::Completions => "completion",
+            Self::Chat => "chat",
+        }
+    }
+}
+
 impl Stage {
     /// None if only time ends it.
     pub fn requests(self) -> Option<u64> {

@@ -4,7 +4,8 @@ import "tools" as tools;
 import "tools/frontend" as frontend;
 
 fn tool(stack, setting) {
-    let flags = #{ model: setting.model } + setting.profile + #{
+    let api = if setting.api == () { #{} } else { #{ "endpoint-type": setting.api, endpoint: () } };
+    let flags = #{ model: setting.model } + setting.profile + api + #{
         url: setting.url,
         tokenizer: tools::tokenizer(stack, setting, setting.profile.get("tokenizer")),
         // Its dashboard needs a terminal. In a list, `none` is a value.

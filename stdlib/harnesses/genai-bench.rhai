@@ -42,6 +42,9 @@ fn headers(stack) { #{} }
 fn in_job(stack) { false }
 
 fn run(stack, endpoint, dir) {
+    if server_url(endpoint.url).api == "completions" {
+        fail(`genai-bench sends text as chat, and ${endpoint.url} names the other API`, #{ kind: "input", hint: "end the URL at /v1" });
+    }
     if stacks::on_cluster(stack) {
         return benchmark::run(stack, endpoint, dir);
     }

@@ -7,7 +7,8 @@ import "tools/frontend" as frontend;
 const REPEATED = ["extra-inputs", "header"];
 
 fn tool(stack, setting) {
-    let flags = #{ model: setting.model } + setting.profile + #{
+    let api = if setting.api == () { #{} } else { #{ "endpoint-type": setting.api, endpoint: () } };
+    let flags = #{ model: setting.model } + setting.profile + api + #{
         url: setting.url,
         tokenizer: tools::tokenizer(stack, setting, setting.profile.get("tokenizer")),
         "artifact-dir": setting.results,

@@ -7,6 +7,10 @@ fn tool(stack, setting) {
     let profile = merge(#{ spec: #{ backend: #{ kind: "openai_http", model: setting.model } } }, setting.profile);
     let written = profile.spec.get("tokenizer") ?? #{};
     profile.spec.backend.target = setting.url;
+    profile.spec.backend += tools::for_api(setting, #{
+        chat: #{ request_format: "/v1/chat/completions" },
+        completions: #{ request_format: "/v1/completions" },
+    });
     if (written.get("kind") ?? "huggingface_auto") == "huggingface_auto" {
         let model = tools::tokenizer(stack, setting, written.get("model"));
         profile.spec.tokenizer = written + #{ kind: "huggingface_auto", model: model };

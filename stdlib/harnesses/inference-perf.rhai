@@ -12,6 +12,7 @@ fn tool(stack, setting) {
         report: #{ request_lifecycle: #{ per_stage: true } },
         storage: #{ local_storage: #{ path: setting.results, report_file_prefix: () } },
     });
+    profile = merge(profile, tools::for_api(setting, #{ chat: #{ api: #{ type: "chat" } }, completions: #{ api: #{ type: "completion" } } }));
     let load = profile.get("load") ?? #{};
     #{
         command: ["inference-perf", "--config_file", setting.profile_path],

@@ -12,7 +12,11 @@ fn tool(stack, setting) {
         "percentile-metrics": "ttft,tpot,itl,e2el",
         "metric-percentiles": "0,90,95,99,100",
     };
-    let flags = defaults + setting.profile + #{
+    let api = tools::for_api(setting, #{
+        chat: #{ backend: "openai-chat", endpoint: "/v1/chat/completions" },
+        completions: #{ backend: "openai", endpoint: "/v1/completions" },
+    });
+    let flags = defaults + setting.profile + api + #{
         "base-url": setting.url,
         tokenizer: tools::tokenizer(stack, setting, setting.profile.get("tokenizer")),
         "save-result": true,

@@ -46,7 +46,7 @@ fn objects(stack, trial) {
             kind: "BenchmarkJob",
             metadata: metadata,
             spec: trial.load.filter(|key| key !in ["backend", "tokenizer"]) + #{
-                endpoint: #{ endpoint: #{ url: trial.endpoint.url, apiFormat: "openai", modelName: trial.endpoint.model } },
+                endpoint: #{ endpoint: #{ url: server_url(trial.endpoint.url).root, apiFormat: "openai", modelName: trial.endpoint.model } },
                 outputLocation: #{ storageUri: `pvc://${trial.claim}/${trial.folder}` },
                 resultFolderName: global::RESULTS,
                 podOverride: pod(stack),

@@ -19,7 +19,7 @@ private fn first_token(stack, endpoint) {
     if served.is_empty() {
         fail(`${endpoint.url} lists no model yet`, #{ kind: "unreachable" });
     }
-    if endpoint.model !in served {
+    if !served.some(|name| is_same_model(name, endpoint.model)) {
         fail(`${endpoint.url} serves ${served.join(", ")}, not ${endpoint.model}`, #{
             hint: "make model.name and the server's --served-model-name agree",
         });

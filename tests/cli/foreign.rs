@@ -6,6 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
+use crate::support::odd::{Quirk, odd};
 use crate::support::{Sandbox, conformance_dir};
 
 fn read(sandbox: &Sandbox, tool: &str, options: &str) -> Value {
@@ -242,4 +243,17 @@ fn the_smoke_test_gets_the_key_that_is_forwarded_to_vllms_benchmark() {
         .succeeds()
         .prints("Authorization");
     sandbox.eval(code).succeeds().prints("[]");
+}
+
+#[test]
+fn a_tool_gets_the_servers_root_and_the_api_that_the_url_names() {
+    let (sandbox, root) = (with_stand_in(""), odd(Quirk::ChatOnly));
+    let run = |path: &str| {
+        sandbox.run([&["run", "-U", &format!("{root}{path}"), "-m", "m"], &NIGHTLY[1..]].concat())
+    };
+    run("/v1/chat/completions").succeeds();
+    let arguments = sandbox.read("arguments");
+    assert!(arguments.contains(&format!("--backend=openai-chat\n--base-url={root}\n")), "{arguments}");
+    assert!(arguments.contains("--endpoint=/v1/chat/completions\n"), "{arguments}");
+    run("/v3/completions").exits(2).says("only to paths under /v1");
 }

@@ -12,6 +12,7 @@ mod genai_bench;
 mod hub;
 mod load;
 mod load_faults;
+mod load_odd;
 mod load_output;
 mod load_scripts;
 mod load_servers;

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::cluster::ClusterHandle;
 use crate::cluster::http::{Forward, Request, Response, Target};
 use crate::error::{Context, Error, Kind, Result};
+use crate::load::{Address, is_same_model};
 use crate::script::primitive::{Api, Call, Outcome};
 use crate::script::value::{Handle, Word};
 
@@ -50,6 +51,18 @@ pub fn declare(api: &mut Api) {
         let address = address.context(Kind::Input, "http: option `address`")?;
         send(call, &url, |request| call.block_on(request.to_url(&url, address)))
     });
+
+    api.declare(
+        "server_url(url)",
+        "What a model server's URL means, however much of the path it has: the `root` that /metrics follows, the \
+         `base` that /models follows, and the `api` whose path it ends in, which is \"chat\", \"completions\" or ().",
+    )
+    .example(r#"server_url("http://gateway/team/v1/chat/completions").root"#)
+    .bind(|_: &Call, url: String| Ok(json!(Address::parse(&url)?)));
+
+    api.declare("is_same_model(one, other)", "Whether two names differ at most by the tag `:latest`.")
+        .example(r#"is_same_model("llama3:latest", "llama3")"#)
+        .bind(|_: &Call, one: String, other: String| Ok(is_same_model(&one, &other)));
 
     api.declare(
         "k.http(target, path)",
