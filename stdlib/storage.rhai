@@ -14,10 +14,16 @@ fn caches_model(stack, role) {
 fn model_folder(stack, role) {
     let path = stack.model.path;
     let asked = if caches_model(stack, role) { revision::to_fetch(stack, role) };
-    if asked == () || `/${path}` in json_text([role, stack.decode, stack.prefill, stack.vllmCommon]) {
-        return path;
+    if asked == () || spells_folder(stack, role) { path } else { revision::folder(path, asked) }
+}
+
+// Decode and prefill read one download, so either decides for both.
+private fn spells_folder(stack, role) {
+    let text = json_text([role, stack.decode, stack.prefill, stack.vllmCommon]);
+    for variable in ["/$MODEL_PATH", "/${MODEL_PATH}", "/$(MODEL_PATH)"] {
+        text.replace(variable, "");
     }
-    revision::folder(path, asked)
+    `${role.modelMountPath}/` in text || `/${stack.model.path}` in text
 }
 
 /// The claims that the stack needs.

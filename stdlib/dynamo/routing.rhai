@@ -32,8 +32,7 @@ fn reads_events(container) {
 
 /// The stack for a worker behind such a frontend.
 fn with_events(stack, role) {
-    let launch = vllm_launch(command::as_written(role));
-    if !launch.is_vllm || command::has_flag(stack, role, "kv-events-config") {
+    if !kv::leaves_events_to_llmd(stack, role) {
         return stack;
     }
     let common = stack.vllmCommon;

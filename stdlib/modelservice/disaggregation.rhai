@@ -1,8 +1,8 @@
 //! What it takes for prefill pods to do the prefill: the router picks one for each request, decode's sidecar
 //! calls it, and a connector moves the cache. The charts' defaults have only the sidecar.
+import "modelservice/router_config" as router_config;
 import "server/kv" as kv;
 
-const CHART_FILE = "default-plugins.yaml";
 const OWN_FILE = "llmd-disaggregation.yaml";
 
 /// Refuses a stack whose prefill pods would get no prefill to do.
@@ -13,13 +13,13 @@ fn check(stack) {
     if stack.gateway.className == "none" {
         refuse("gateway class none has no router", "choose another gateway.className");
     }
-    let file = config_file(stack);
-    let written = written_config(stack);
-    if written == () && file == global::CHART_FILE {
+    let file = router_config::file(stack);
+    let written = router_config::plugins(stack);
+    if written == () && file == router_config::CHART_FILE {
         for key in shapers_of_default(stack.router) {
             refuse(`the router's config for ${key} picks no prefill pod`, "write router.epp.pluginsCustomConfig with a disagg-profile-handler");
         }
-    } else if !(from_yaml(written ?? "{}")?.get("plugins") ?? []).some(|plugin| splits(plugin.get("type") ?? "")) {
+    } else if !(written ?? []).some(|plugin| splits(plugin.type)) {
         refuse(`the router's ${file} has no disagg-profile-handler`, "add one, or leave that config out so that llmd writes it");
     }
 }
@@ -34,7 +34,7 @@ fn require_sidecar(stack) {
 
 /// Values of the router chart, unless the spec brings its own config.
 fn router_values(stack) {
-    if !is_asked(stack) || written_config(stack) != () {
+    if !is_asked(stack) || router_config::plugins(stack) != () {
         return #{};
     }
     let files = #{};
@@ -56,14 +56,6 @@ fn with_connector(stack, role) {
 
 private fn is_asked(stack) {
     stack.prefill.enabled && stack.prefill.replicas > 0
-}
-
-private fn config_file(stack) {
-    stack.router.get("epp")?.get("pluginsConfigFile") ?? global::CHART_FILE
-}
-
-private fn written_config(stack) {
-    stack.router.get("epp")?.get("pluginsCustomConfig")?.get(config_file(stack))
 }
 
 private fn splits(plugin) {

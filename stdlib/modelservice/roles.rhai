@@ -1,7 +1,9 @@
 //! Decode and prefill, brought to the shape that the modules under server/ take.
 import "manifest" as manifest;
 import "modelservice/disaggregation" as disaggregation;
+import "modelservice/router_config" as router_config;
 import "modelservice/variants" as variants;
+import "server/kv" as kv;
 import "server/revision" as revision;
 import "server/vllm" as vllm;
 
@@ -12,7 +14,7 @@ fn settle(stack) {
     }
     if stack.gateway.className == "none" {
         stack.routing.proxy.enabled = false;
-    } else if stack.vllmCommon.kvEvents.serviceName == "" {
+    } else if stack.vllmCommon.kvEvents.serviceName == "" && router_config::event_reader(stack)?.pod_port == () {
         stack.vllmCommon.kvEvents.serviceName = `${stack_id(stack)}-epp`;
     }
     stack
@@ -35,6 +37,23 @@ fn check(stack) {
     }
     revision::require_alike(stack, roles);
     disaggregation::check(stack);
+    check_events(stack, roles);
+}
+
+// Without events the router would find nothing cached, and the run would still be called cache-aware.
+private fn check_events(stack, roles) {
+    let reader = router_config::event_reader(stack);
+    if reader == () || stack.gateway.className == "none" {
+        return;
+    }
+    let events = stack.vllmCommon.kvEvents;
+    let is_heard = events.enabled && reader.pod_port in [(), events.port];
+    if !is_heard && roles.all(|role| kv::leaves_events_to_llmd(stack, role)) {
+        fail(`the router's ${reader.type} would get no KV events from the servers`, #{
+            kind: "input",
+            hint: `set vllmCommon.kvEvents.enabled, with port ${reader.pod_port ?? events.port}`,
+        });
+    }
 }
 
 private fn role(stack, name) {

@@ -27,6 +27,11 @@ fn lacks_connector(stack, role) {
     !has_own && vllm_launch(command::as_written(role)).is_vllm
 }
 
+/// Whether the role runs vLLM, with no flag of the spec's own for events.
+fn leaves_events_to_llmd(stack, role) {
+    !command::has_flag(stack, role, "kv-events-config") && vllm_launch(command::as_written(role)).is_vllm
+}
+
 /// The stack for a role that is prefill or decode.
 fn with_connector(stack, role) {
     if lacks_connector(stack, role) {

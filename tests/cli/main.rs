@@ -32,6 +32,7 @@ mod search;
 mod spec_dynamo;
 mod spec_hardware;
 mod spec_modelservice;
+mod spec_ome;
 mod spec_plan;
 mod spec_revision;
 mod switching;

@@ -113,6 +113,26 @@ fn prefill_that_would_get_no_prefill_to_do_is_refused() {
 }
 
 #[test]
+fn a_router_that_reads_kv_events_gets_them_or_is_refused() {
+    let spec = |settings: Value, events: Value| {
+        let plugin =
+            json!({"type": "precise-prefix-cache-producer", "parameters": {"kvEventsConfig": settings}});
+        let files = json!({"a": json!({"plugins": [plugin]}).to_string()});
+        let epp = json!({"pluginsConfigFile": "a", "pluginsCustomConfig": files});
+        json!({"router": {"epp": epp}, "vllmCommon": {"kvEvents": events}}).to_string()
+    };
+    let on = json!({"enabled": true});
+    assert!(arguments(&spec(json!({}), on.clone()), "decode").contains("tcp://*:5557"));
+    assert!(
+        arguments(&spec(json!({"zmqEndpoint": "tcp://*:5557"}), on.clone()), "decode").contains("-epp:5557")
+    );
+    run(&["plan"], &spec(json!({}), json!({}))).exits(2).says("would get no KV events");
+    run(&["plan"], &spec(json!({"podDiscoveryConfig": {"socketPort": 5556}}), on))
+        .exits(2)
+        .says("with port 5556");
+}
+
+#[test]
 fn gpus_follow_the_preset_and_the_local_ranks() {
     let gpus = |spec| {
         values(spec, "modelservice")["decode"]["containers"][0]["resources"]["limits"]["nvidia.com/gpu"]

@@ -74,11 +74,17 @@ fn the_download_and_the_server_agree_on_the_revision_however_it_is_named() {
 }
 
 #[test]
-fn a_folder_that_the_command_spells_out_is_the_one_filled() {
-    let keys =
-        "standalone: { vllm: { customCommand: 'vllm serve /model-cache/${model.path} --revision v2' } }";
-    let job = container(&plan("standalone", keys).succeeds().json(), "Job");
-    assert_eq!([variable(&job, "HF_REVISION"), variable(&job, "MODEL_DIR")], ["v2", "/cache/models/org/m"]);
+fn the_folder_that_the_command_reads_is_the_one_filled() {
+    for (read, filled) in [
+        ("${model.path}", "/cache/models/org/m"),
+        ("models/$MODEL_NAME", "/cache/models/org/m"),
+        ("$MODEL_PATH", "/cache/models/org/m@v2"),
+    ] {
+        let command = format!("vllm serve /model-cache/{read} --revision v2");
+        let keys = format!("standalone: {{ vllm: {{ customCommand: '{command}' }} }}");
+        let job = container(&plan("standalone", &keys).succeeds().json(), "Job");
+        assert_eq!([variable(&job, "HF_REVISION"), variable(&job, "MODEL_DIR")], ["v2", filled], "{read}");
+    }
 }
 
 #[test]

@@ -69,11 +69,12 @@ fn a_nightly_with_prefill_and_decode_passes_the_flags_on_and_saves_each_log() {
 #[test]
 fn a_passing_failure_is_waited_out_and_an_earlier_success_does_not_hide_a_crash() {
     let Some(dynamo) = Dynamo::new() else { return };
-    let flags = ["--set", "accelerator.count=1", "--set", &with_flag("--refuse-once")];
+    let routing = "accelerator.count=1,dynamo.frontend.args=[--router-mode=kv]";
+    let flags = ["--set", routing, "--set", &with_flag("--refuse-once")];
     llmd(&dynamo, "standup", &flags).succeeds().says("no such queue");
     let endpoint = call(&dynamo, "print(json_text(m::endpoint(stack)))", &[]).succeeds().json();
     assert_eq!((&endpoint["model"], &endpoint["gpus"]), (&json!("org/model"), &json!(1)));
-    assert_eq!((&endpoint["routed"], endpoint.get("kv_router")), (&json!(true), None));
+    assert_eq!((&endpoint["routed"], &endpoint["kv_router"]), (&json!(true), &endpoint["frontend"]));
     let pods =
         |key: &str| dynamo.kubectl(&["get", "pods", "-oname", "-l", endpoint[key].as_str().unwrap()]).stdout;
     let worker = pods("pods");

@@ -160,6 +160,8 @@ fn stacks_share_a_gateway_that_goes_with_the_last() {
     llmd(&namespace, "teardown", &["--stack", "a"]).succeeds();
     assert_eq!(namespace.get("httproutes")["items"].as_array().unwrap().len(), 1);
     llmd(&namespace, "smoketest", &["--stack", "b"]).succeeds().says("org/model answered");
+    let code = r#"import "methods/modelservice" as m; print(m::endpoint(spec().stacks[0]).routed)"#;
+    llmd(&namespace, "eval", &[code, "--stack", "b"]).succeeds().prints("true");
     llmd(&namespace, "teardown", &["--stack", "b"]).succeeds();
     assert_eq!(namespace.get("gateways")["items"], json!([]));
     assert_eq!(namespace.contents(), NOTHING);

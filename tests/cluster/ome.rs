@@ -142,6 +142,7 @@ fn an_existing_model_and_runtime_are_checked_used_and_left() {
     let standup = |set: &str| llmd(&namespace, "standup", &["--set", &format!("ome.baseModel=theirs,{set}")]);
     standup("ome.runtime=nobodys").exits(1).says("ome.runtime is nobodys");
     standup("model.name=org/other").exits(2).says("holds hf://org/model");
+    standup("vllmCommon.extraFlags.revision=v2").exits(2).says("asks for revision v2");
     standup("ome.runtime=wide").exits(2).says("drop the spec's flags");
     standup("ome.decoder.replicas=1").exits(2).says("without a router");
     with_operator(&namespace, || {
