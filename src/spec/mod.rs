@@ -87,7 +87,7 @@ pub fn load(request: &Request) -> Result<Spec> {
             let layer = assignment.layer(&layers.config, &schema);
             layer.and_then(|layer| layers.check_and_add(layer)).map_err(|error| error.during("--set"))?;
         }
-        layers.add(&request.flag_layer(*method));
+        layers.add_flags(request.flag_layer(*method));
         for (path, value) in request.keys.iter().filter(|(_, value)| !value.is_null()) {
             layers.check_and_add(Assignment::of(path, value.clone()).layer(&layers.config, &schema)?)?;
         }

@@ -12,6 +12,8 @@ pub struct Stack {
     /// Every key of the defaults, and whatever else the spec set. `huggingface.token` is null.
     pub config: Value,
     pub token: Option<Secret>,
+    /// The keys that flags set, down to those of a section, as in `harness.slos`.
+    pub flagged: Vec<String>,
 }
 
 pub struct Layers<'a> {
@@ -19,6 +21,8 @@ pub struct Layers<'a> {
     pub config: Value,
     /// The same layers without the defaults.
     given: Value,
+    /// Those that came from flags.
+    flagged: Value,
 }
 
 impl<'a> Layers<'a> {
@@ -27,7 +31,7 @@ impl<'a> Layers<'a> {
         if is_scenario {
             tree::merge(&mut config, schema.scenario.defaults.clone());
         }
-        Self { schema, config, given: Value::Null }
+        Self { schema, config, given: Value::Null, flagged: Value::Null }
     }
 
     pub fn add(&mut self, layer: &Value) {
@@ -35,8 +39,13 @@ impl<'a> Layers<'a> {
         tree::merge(&mut self.given, layer.clone());
     }
 
+    pub fn add_flags(&mut self, layer: Value) {
+        self.add(&layer);
+        tree::merge(&mut self.flagged, layer);
+    }
+
     pub fn check_and_add(&mut self, layer: Value) -> Result<()> {
-        self.add(&layout::flatten(layer, self.schema)?);
+        self.add_flags(layout::flatten(layer, self.schema)?);
         Ok(())
     }
 
@@ -59,7 +68,17 @@ impl<'a> Layers<'a> {
         }
         check_names(&config)?;
         config["huggingface"]["token"] = Value::Null;
-        Ok(Stack { token: token.filter(|_| config["huggingface"]["enabled"] == true), config })
+        let flagged = self.flagged_keys();
+        Ok(Stack { token: token.filter(|_| config["huggingface"]["enabled"] == true), config, flagged })
+    }
+
+    fn flagged_keys(&self) -> Vec<String> {
+        let sections = self.flagged.as_object().into_iter().flatten();
+        let keys = sections.flat_map(|(name, section)| match section.as_object() {
+            Some(keys) => keys.keys().map(|key| tree::join(name, key)).collect(),
+            None => vec![name.clone()],
+        });
+        keys.collect()
     }
 
     fn choose_method(&mut self) {
@@ -84,7 +103,9 @@ impl<'a> Layers<'a> {
             let known = presets.as_object().into_iter().flat_map(|presets| presets.keys());
             Error::input(format!("`resourcePreset` cannot be `{name}`")).suggest(name, known)
         })?;
-        self.check_and_add(preset.clone()).map_err(|error| error.during("resourcePresets"))
+        let preset = layout::flatten(preset.clone(), self.schema);
+        self.add(&preset.map_err(|error| error.during("resourcePresets"))?);
+        Ok(())
     }
 
     fn pin_versions(&mut self) {

@@ -2,9 +2,15 @@
 import "job" as job;
 import "loads" as loads;
 import "phases/run" as run;
+import "phases/upload" as upload;
 import "results" as results;
 import "stacks" as stacks;
 import "tools/frontend" as frontend;
+
+// Whoever collects a load has a say in these. Every other key was settled when it started.
+const OF_COLLECTING = ["output", "description.text", "description.keywords", "harness.waitTimeout"];
+// To ignore one of these would pass a run that was asked to fail.
+const OF_THE_VERDICT = ["harness.slos", "harness.slosOnlyReport", "harness.errorBudget", "baseline.path"];
 
 fn start(stack, endpoint) {
     import stacks::harness(stack) as harness;
@@ -52,8 +58,42 @@ private fn open(title, stack) {
         return;
     }
     let load = if stacks::on_cluster(stack) { loads::pending(stack) };
-    load ?? fail(`stack ${stack.name} has no load that is waiting to be collected`, #{
-        kind: "not_found",
-        hint: "give the --spec, -p and -t that `llmd run --detach` printed",
-    })
+    if load == () {
+        fail(`stack ${stack.name} has no load that is waiting to be collected`, #{
+            kind: "not_found",
+            hint: "give the --spec, -p and -t that `llmd run --detach` printed",
+        });
+    }
+    load + #{ stack: with_flags(load.stack, stack) }
+}
+
+// The stack as its load was `started`, with what this command's flags can still change.
+private fn with_flags(started, stack) {
+    let output = started.output;
+    if output == "local" {
+        started.output = stack.output;
+    }
+    for key in spec().flagged.get(stack.name) ?? [] {
+        let path = key.split(".");
+        let asked = path.reduce(|section, name| section?.get(name), stack);
+        if asked == path.reduce(|section, name| section?.get(name), started) || key == "workDir" || key == "huggingface.token" {
+            continue;
+        }
+        if key in global::OF_THE_VERDICT {
+            fail(`${key} cannot change once a load has started`, #{
+                kind: "input",
+                hint: if key == "baseline.path" { "collect it, and use llmd compare" } else { "leave the flag out, or give it to llmd run --detach" },
+            });
+        } else if key !in global::OF_COLLECTING {
+            warn(`${key} stays as it was when the load started`);
+        } else if path.len() == 1 {
+            started[key] = asked;
+        } else {
+            started[path[0]][path[1]] = asked;
+        }
+    }
+    if started.output != output {
+        upload::check(started);
+    }
+    started
 }

@@ -63,6 +63,36 @@ fn a_detached_run_is_fetched_or_cancelled_by_a_later_process() {
 }
 
 #[test]
+fn the_flags_of_fetch_and_cancel_take_effect_or_are_answered() {
+    let namespace = prepared(Namespace::new());
+    let uploaded = |output: &str| {
+        let folder = results_folders(&namespace).pop().unwrap();
+        namespace.sandbox.path(output).join(folder.file_name().unwrap()).join("run.json")
+    };
+    llmd(&namespace, "standup", &[]).succeeds();
+
+    llmd(&namespace, "run", &["--detach"]).succeeds();
+    llmd(&namespace, "fetch", &["--slo", "ttft_ms.p99 < 1"]).exits(2).says("harness.slos cannot change");
+    llmd(&namespace, "fetch", &["--set", "baseline.path=good"]).exits(2).says("llmd compare");
+    let unwritable = llmd(&namespace, "fetch", &["--output", "sim.yaml/out"]).says("sim.yaml/out");
+    assert_ne!(unwritable.code, Some(0));
+    llmd(&namespace, "fetch", &["--output", "late", "--run-description", "by day", "-w", "endless.yaml"])
+        .succeeds()
+        .says("harness.profile stays as it was");
+    assert_eq!(namespace.sandbox.read_json(uploaded("late"))["description"]["text"], "by day");
+
+    let same_slo = ["--slo", "ttft_ms.p99 < 60000"];
+    llmd(&namespace, "run", &[&["--detach", "--output", "early"], &same_slo[..]].concat()).succeeds();
+    llmd(&namespace, "fetch", &same_slo).succeeds();
+    assert!(uploaded("early").exists());
+
+    llmd(&namespace, "run", &["--detach", "--output", "early", "-w", "endless.yaml"]).succeeds();
+    llmd(&namespace, "fetch", &["--wait-timeout", "1"]).exits(1).says("did not end within 1 s");
+    llmd(&namespace, "cancel", &["--output", "late"]).succeeds();
+    assert!(uploaded("late").exists() && !uploaded("early").exists());
+}
+
+#[test]
 fn a_signal_under_load_keeps_the_results_and_frees_the_gpus() {
     let namespace = prepared(Namespace::new());
     let nightly = under_load(&namespace, NIGHTLY);

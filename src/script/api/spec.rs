@@ -21,7 +21,7 @@ pub fn declare(api: &mut Api) {
     api.declare(
         "spec()",
         "The spec that the flags name, as `name`, `path` (for `--spec`, from any folder) and `stacks`. A stack has every key of specs/defaults.yaml; \
-         its `huggingface.token` is a secret, or `()`.",
+         its `huggingface.token` is a secret, or `()`. `flagged` lists, by stack name, the keys that flags set.",
     )
     .example("spec().stacks[0].model.name")
     .bind(|call: &Call| Ok(call.host.state::<Loaded>().0.get_or_init(|| load(&call.host.flags)).clone()?));
@@ -51,9 +51,14 @@ fn load(flags: &Flags) -> Result<Map> {
 }
 
 fn as_map(spec: Spec) -> Map {
+    let flagged = spec.stacks.iter().map(|stack| {
+        (stack.config["name"].as_str().unwrap_or_default().into(), stack.flagged.clone().into_script())
+    });
+    let flagged: Map = flagged.collect();
     let stacks: Vec<Dynamic> = spec.stacks.into_iter().map(for_scripts).collect();
     Map::from([
         ("unused".into(), Vec::from_iter(spec.unused).into_script()),
+        ("flagged".into(), flagged.into()),
         ("name".into(), spec.name.into()),
         ("path".into(), spec.path.into()),
         ("stacks".into(), stacks.into()),
