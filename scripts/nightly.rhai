@@ -2,16 +2,9 @@
 import "phases" as phases;
 import "results" as results;
 
-// A mistake in the last stack must not surface hours into the first.
-for stack in spec().stacks {
-    phases::check(stack);
-}
-let baselines = phases::baselines(spec().stacks);
-
 // One stack's failure does not cost the others their night.
-try_each(spec().stacks, |stack| {
+try_each(phases::checked(spec().stacks), |stack| {
     results::record(stack);
-    on_success(|| phases::gate(stack, baselines));
     phases::teardown(stack); // whatever an earlier night left behind
     phases::preflight(stack);
 

@@ -21,12 +21,7 @@ if flags().skip {
     exit();
 }
 
-for stack in chosen {
-    phases::check(stack);
-}
-let baselines = phases::baselines(chosen);
-
-try_each(chosen, |stack| {
+try_each(phases::checked(chosen), |stack| {
     let endpoint = phases::endpoint(stack);
     // A bare URL may be out of this machine's reach. The load checks the model from where it runs.
     if "via" in endpoint {
@@ -36,7 +31,6 @@ try_each(chosen, |stack| {
         return phases::detach(stack, endpoint);
     }
     results::record(stack);
-    on_success(|| phases::gate(stack, baselines));
     if stacks::on_cluster(stack) {
         stacks::advise("cancel", stack);
     }

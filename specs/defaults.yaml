@@ -47,7 +47,8 @@ harness:
   namespace: ""                     # where the load runs; by default beside the server
   forwardEnv: []                    # variables of this machine, handed over through a Secret
   serviceAccount: ""
-  errorBudget: 0.01                 # the share of requests that may fail
+  errorBudget: 0.01                 # the share of each stage's requests that may fail
+  sharedServer: false               # true: others use the server too, so their traffic does not fail the run
   slos: []                          # for each stage, as in "ttft_ms.p99 < 500"
   slosOnlyReport: false             # true: a missed SLO does not fail the run
   stopEarly: false                  # true: a stage of llmd's own load sends no more once it cannot pass

@@ -35,11 +35,14 @@ pub struct Error {
     pub detail: Option<String>,
     /// What to do about it.
     pub hint: Option<String>,
+    /// It judges a run. Nothing went wrong in the script that says so, so its lines are not shown.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub verdict: bool,
 }
 
 impl Error {
     pub fn new(kind: Kind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), detail: None, hint: None }
+        Self { kind, message: message.into(), detail: None, hint: None, verdict: false }
     }
 
     pub fn input(message: impl Into<String>) -> Self {

@@ -1,18 +1,17 @@
 //! What a results folder gets besides the figures, however the load ends and whichever process collects it.
-import "serving" as serving;
+import "audit" as audit;
 import "snapshot" as snapshot;
 
-/// Calls `measure`. Then fails the stages in which one of the census of `servers` restarted, saves the pods
-/// and their logs, and masks the secrets in what other programs wrote.
+/// Calls `measure`. Then judges its summary by the census of `servers`, saves what they were, their pods and
+/// their logs, and masks the secrets in what other programs wrote.
 fn gather(stack, dir, servers, measure) {
     scope(|| {
         defer(|| mask_files(dir));
         defer(|| snapshot::save(stack, dir));
-        defer(|| if !servers.pods.is_empty() && path_exists(`${dir}/summary.json`) {
-            let restarts = serving::restarts(cluster(stack), servers);
-            if !restarts.is_empty() {
-                note_restarts(dir, restarts);
-            }
+        defer(|| if "deployment" in servers { write_json(`${dir}/deployment.json`, servers.deployment) });
+        defer(|| if path_exists(`${dir}/summary.json`) { audit::judge(stack, dir, servers) });
+        on_failure(|error| if path_exists(`${dir}/summary.json`) && read_json(`${dir}/summary.json`).passed {
+            note_findings(dir, [#{ problem: `The load did not end well: ${error.message}.` }]);
         });
         measure.call();
     });

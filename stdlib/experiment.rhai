@@ -113,7 +113,7 @@ private fn judge(entries) {
     let tally = ["passed", "failed", "skipped", "pending"].filter(|status| count.call(status) > 0);
     let words = tally.map(|status| `${count.call(status)} ${status}`).join(", ");
     if "failed" in tally || "pending" in tally || "passed" !in tally {
-        fail(`of ${entries.len()} points: ${words}`);
+        fail(`of ${entries.len()} points: ${words}`, #{ verdict: true });
     }
     info(`of ${entries.len()} points: ${words}`);
 }

@@ -3,6 +3,7 @@ import "job/manifest" as job;
 import "job/pods" as pods;
 import "server/checks" as checks;
 import "server/token" as token;
+import "serving/replicas" as replicas;
 import "stacks" as stacks;
 
 /// The Job, as `kind/name`.
@@ -69,7 +70,7 @@ fn wait(stack) {
     let timeout = stack.harness.waitTimeout;
     if pods::is_running(k, names[0]) {
         try {
-            pods::load(k, names[0]).follow_logs(|line| status(line), #{ timeout: timeout });
+            alongside(|| relay_replicas(stack), || pods::load(k, names[0]).follow_logs(|line| status(line), #{ timeout: timeout }));
         } catch (error) {
             // The load does not need its log followed.
             if error.get("kind") == "timeout" {
@@ -128,6 +129,18 @@ fn collect(stack, dir) {
         defer(|| discard(k, stack));
         harness::summarise(load.stack, shards, dir);
     });
+}
+
+// The load pods may not ask the cluster, so they are told when a serving pod comes or goes.
+private fn relay_replicas(stack) {
+    let load = pending(stack);
+    let known = load.servers.get("audit")?.replicas;
+    if known != () && "pods" in load.servers.endpoint {
+        let k = job::place(stack);
+        replicas::follow(cluster(stack), load.servers.endpoint, known, |text| {
+            parallel(load.pods, |name| pods::put(k, name, `${job::INPUT}/replicas.json`, text));
+        });
+    }
 }
 
 // What has been read is masked from then on, even by a process that was not given it.

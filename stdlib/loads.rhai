@@ -11,6 +11,11 @@ fn pending(stack) {
     job::pending(stack) ?? benchmark::pending(stack)
 }
 
+/// Whether a pending load is known to be still under way.
+fn is_running(load) {
+    is_job(load) && job::is_running(load.stack, load)
+}
+
 /// Waits for a pending load to end, and leaves it in the cluster.
 fn wait(load) {
     if is_job(load) { job::wait(load.stack) } else { benchmark::wait(load.stack) }
@@ -28,7 +33,7 @@ fn salvage(stack, load) {
     try {
         scope(|| {
             results::record(load.stack, dir, load.started);
-            evidence::gather(load.stack, dir, load.servers, || {
+            evidence::gather(load.stack, dir, load.servers + #{ late: true }, || {
                 if is_job(load) { job::collect(stack, dir) } else { benchmark::collect(stack, dir) }
             });
             results::judge(results::summary(dir), dir);

@@ -10,12 +10,28 @@ import "phases/run" as run;
 import "phases/smoketest" as smoketest;
 import "phases/standup" as standup;
 import "phases/teardown" as teardown;
+import "results" as results;
 
 // The GPUs are held until `before_teardown` returns, and Ctrl-C does not stop a cleanup.
 export const BEFORE_TEARDOWN_LIMIT = "10m";
 
 /// Refuses a stack whose method, harness, workload or output is wrong. Touches no cluster.
 fn check(stack) { check::phase(stack) }
+
+/// Checks every stack and proves its baseline, so that a mistake in the last does not surface hours into the first.
+/// Returns the stacks, which `run` then holds to their baselines.
+fn checked(stacks) {
+    scope(|| {
+        on_failure(|error| if !flags().dry_run {
+            for stack in stacks { results::tell_hook(stack, (), error); }
+        });
+        for stack in stacks {
+            check(stack);
+        }
+        let found = baselines(stacks);
+        stacks.map(|stack| if stack.baseline.path == "" { stack } else { merge(stack, #{ baseline: #{ found: found } }) })
+    })
+}
 
 /// Refuses a stack whose method, harness or workload is wrong.
 fn check_workload(stack) { check::workload_only(stack) }
@@ -48,12 +64,21 @@ fn smoketest(stack, endpoint) {
     hooks::after_smoketest(stack, endpoint);
 }
 
-/// Sends the load and collects the results. Returns `#{ dir, summary }`, or throws if the run failed.
+/// Sends the load, and collects and judges the results. Returns `#{ dir, summary }`, or throws if the run failed.
 fn run(stack, endpoint) {
-    hooks::before_run(stack, endpoint);
-    let results = run::phase(stack, endpoint);
-    hooks::after_run(stack, results);
-    results
+    // In a closure, the name `endpoint` would mean the function.
+    let server = endpoint;
+    scope(|| {
+        // Where `results::record` has the folder, more can still go wrong, and it has the last word.
+        if !flags().dry_run && !results::is_recording(results_folder(stack)) {
+            results::announce_at_end(stack, results_folder(stack));
+        }
+        hooks::before_run(stack, server);
+        let outcome = run::phase(stack, server);
+        gate(stack, stack.baseline.get("found") ?? #{});
+        hooks::after_run(stack, outcome);
+        outcome
+    })
 }
 
 /// Finds and proves the stacks' baselines, for `gate`. Call it before any run.

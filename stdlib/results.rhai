@@ -1,14 +1,22 @@
 //! The files that say what a results folder is. docs/results.md describes them.
+import "hooks" as hooks;
 import "phases/upload" as upload;
 import "profiles" as profiles;
 import "stacks" as stacks;
 
-/// Starts the stack's results folder, and marks it passed or failed, reports on it and uploads it when the caller's scope ends.
+// Ctrl-C does not stop a cleanup.
+const AFTER_RESULT_LIMIT = "10m";
+
+/// Starts the stack's results folder. When the caller's scope ends, marks it passed or failed, reports on it, uploads it
+/// and announces the result.
 fn record(stack) {
     if !flags().dry_run {
         // A process that is refused the stack must not lead `latest` away from the one that has it.
         if stacks::on_cluster(stack) {
-            cluster(stack);
+            scope(|| {
+                on_failure(|error| tell_hook(stack, (), error));
+                cluster(stack);
+            });
         }
         record(stack, results_folder(stack), now().text);
     }
@@ -16,6 +24,7 @@ fn record(stack) {
 
 /// The same, for a run that an earlier process started.
 fn record(stack, dir, started) {
+    announce_at_end(stack, dir);
     let platform = #{ host: host_platform(), cluster: cluster_platform(stack) };
     write_text(`${dir}/spec.yaml`, to_yaml(stack));
     write_json(`${dir}/platform.json`, platform);
@@ -39,6 +48,29 @@ fn record(stack, dir, started) {
     on_failure(|error| finish(stack, dir, run + #{ status: "failed", error: error }));
 }
 
+/// Whether `record` has begun this folder and not yet ended it.
+fn is_recording(dir) {
+    path_exists(`${dir}/run.json`) && read_json(`${dir}/run.json`).status == "running"
+}
+
+/// When the caller's scope ends, says once whether all of it passed, and calls the hook `after_result`.
+fn announce_at_end(stack, dir) {
+    on_success(|| announce(stack, dir, ()));
+    on_failure(|error| announce(stack, dir, error));
+}
+
+/// Calls the hook `after_result`. `dir` is () if the run did not begin, and `error` is () if it passed.
+fn tell_hook(stack, dir, error) {
+    let result = #{ passed: error == (), dir: dir, summary: if dir != () { readable_summary(dir) }, error: error };
+    result.problems = if error == () { [] } else if result.summary?.passed == false { result.summary.problems } else { [error.message] };
+    try {
+        with_timeout(global::AFTER_RESULT_LIMIT, || hooks::after_result(stack, result));
+    } catch (fault) {
+        // The result is final, and has been stored and sent.
+        warn(`the hook after_result failed: ${fault.message}`);
+    }
+}
+
 /// The summary.json of a results folder, as a map.
 fn summary(dir) {
     read_json(`${dir}/summary.json`)
@@ -55,7 +87,7 @@ fn outcome(dir) {
 /// Shows the summary, and writes it in the forms that other tools read.
 fn publish(stack, dir, engines) {
     let summary = summary(dir);
-    let text = summary_table(summary);
+    let text = summary_table(summary, #{ verdict: false });
     print(text);
     write_benchmark_reports(dir, #{
         engines: engines,
@@ -64,19 +96,44 @@ fn publish(stack, dir, engines) {
         keywords: stack.description.keywords,
         profile: profile_if_at_hand(stack, summary),
     });
-
-    let page = env("GITHUB_STEP_SUMMARY");
-    if page != () {
-        // Indented, it is a block of code whatever a server's message holds.
-        let lines = [`${stack.name} (${stack.method})`] + text.split("\n");
-        append_text(page, "\n    " + lines.join("\n    ") + "\n");
-    }
+    add_to_step_summary(`${stack.name} (${stack.method})` + "\n" + text);
 }
 
 /// Throws unless the summary passed.
 fn judge(summary, dir) {
     if !summary.passed {
-        fail(`the run failed: ${summary.problems.join(" ")}`, #{ hint: `its results are in ${dir}` });
+        fail(`the run failed: ${summary.problems.join(" ")}`, #{ hint: `its results are in ${dir}`, verdict: true });
+    }
+}
+
+// The reasons for a failure follow, in the error that ends the run.
+private fn announce(stack, dir, error) {
+    let requests = readable_summary(dir)?.requests;
+    let line = if error != () {
+        `FAILED: ${stack.name} (${stack.method}).`
+    } else if requests == () {
+        `PASSED: ${stack.name} (${stack.method}), with no load.`
+    } else {
+        `PASSED: ${requests.ok} of ${requests.total} requests succeeded.`
+    };
+    print(line);
+    add_to_step_summary(if error == () { line } else { `${line} ${error.message}` });
+    tell_hook(stack, dir, error);
+}
+
+private fn readable_summary(dir) {
+    try {
+        return summary(dir);
+    } catch {
+        return;
+    }
+}
+
+private fn add_to_step_summary(text) {
+    let page = env("GITHUB_STEP_SUMMARY");
+    if page != () {
+        // Indented, it is a block of code whatever a server's message holds.
+        append_text(page, "\n    " + text.split("\n").join("\n    ") + "\n");
     }
 }
 

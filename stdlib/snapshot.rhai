@@ -116,8 +116,8 @@ private fn save_groups(k, groups, saved, dir, tail) {
     pods
 }
 
-// People write tokens straight into their pods, and results get shared.
-private fn mask_plain_secrets(pod) {
+/// People write tokens straight into their pods, and results get shared.
+fn mask_plain_secrets(pod) {
     for container in (pod.spec.get("initContainers") ?? []) + pod.spec.containers {
         for variable in container.get("env") ?? [] {
             if "value" in variable && global::SECRET_ENDINGS.some(|ending| variable.name.ends_with(ending)) {

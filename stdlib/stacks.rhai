@@ -18,6 +18,11 @@ fn or_found_by_name(stack) {
     stack + #{ method: "existing", place: stack.method }
 }
 
+/// Whether the load goes to what the stack's method deployed, and not to a server named with -U.
+fn is_deployed_by_llmd(stack) {
+    flags().endpoint_url == () && "place" !in stack
+}
+
 /// Whether the stack's method needs a cluster.
 fn on_cluster(stack) {
     import method(stack) as method;

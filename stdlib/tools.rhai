@@ -3,6 +3,7 @@
 //! - `command`: the argument list, and `profile`: a map to write at `setting.profile_path`, if it reads one
 //! - `python_package`, for its version; `stop_signal`, on which it writes what it has
 //! - optionally `stages`, how many it should report, and `analysis`, an argument list that draws plots
+//! - optionally `unreported`: how many requests it sends that its results leave out, or "unknown"
 //!
 //! A setting has `profile`, `profile_path`, `results`, `tokenizer`, `model`, the server's root as `url`,
 //! and `api`: "chat" or "completions" where the user's URL named one, or else ().
@@ -89,6 +90,12 @@ fn copy_tokenizer(folder, pod, remote) {
 /// The part of a profile that chooses the API which the URL named. `choices` has one for `chat` and for `completions`.
 fn for_api(setting, choices) {
     if setting.api == () { #{} } else { choices[setting.api] }
+}
+
+/// A tool's `unreported`: unknown if its profile has any of these words, which make it send more than it reports.
+fn unreported_if(profile, words) {
+    let text = json_text(profile);
+    if words.some(|word| word in text) { "unknown" }
 }
 
 /// The header for an API key, which may be ().
@@ -210,6 +217,7 @@ private fn prepare(stack, endpoint, folder, places) {
         url: url,
         gpus: endpoint.get("gpus"),
         stages: tool.get("stages"),
+        unreported: tool.get("unreported"),
         simulated: is_simulated(stack, endpoint),
     });
     tool

@@ -56,6 +56,10 @@ pub struct Arguments {
     #[arg(long, value_name = "URL")]
     metrics: Vec<url::Url>,
 
+    /// Others use the server too, so their traffic does not fail the run
+    #[arg(long)]
+    shared_server: bool,
+
     /// Sent as a bearer token
     #[arg(long, env = "LLMD_API_KEY", hide_env_values = true, value_name = "KEY")]
     api_key: Option<String>,
@@ -113,11 +117,15 @@ pub fn run(arguments: Arguments) -> Result<u8> {
         start_at: start_at.context(Kind::Input, "--start-at")?,
         leader: arguments.leader,
         patience: if arguments.packed.is_some() { NEW_POD_PATIENCE } else { Duration::ZERO },
+        replicas_file: arguments.packed.as_ref().map(|folder| folder.join(load::REPLICAS_FILE)),
     };
     let summary = runtime.block_on(load::run(plan, placement, stop.cancelled()))?;
     // A shard's own figures would pass for the run's.
     if arguments.packed.is_none() {
-        progress::data(if arguments.json { format!("{:#}", json!(summary)) } else { load::table(&summary) });
+        progress::data(match arguments.json {
+            true => format!("{:#}", json!(summary)),
+            false => format!("{}\n{}", load::table(&summary), load::verdict_line(&summary, false)),
+        });
     }
     if !summary.complete {
         Err(Error::new(Kind::Interrupted, "interrupted; the results are partial"))
@@ -151,6 +159,8 @@ async fn plan(arguments: &Arguments) -> Result<Plan> {
         stop_early: arguments.stop_early,
         metrics: (!arguments.metrics.is_empty())
             .then(|| arguments.metrics.iter().map(ToString::to_string).collect()),
+        shared_server: arguments.shared_server,
+        ..Observing::default()
     };
     let options =
         Options { model, workload, error_budget, seed: arguments.seed, tokenizer, shards: 1, observing };

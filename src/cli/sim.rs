@@ -50,13 +50,33 @@ pub struct Arguments {
     /// The size of the prefix cache, in tokens
     #[arg(long, default_value_t = 4_000_000, value_parser = value_parser!(u32).range(1..))]
     cache_tokens: u32,
+
+    /// Be a router: pass each completion on to this server
+    #[arg(long, value_name = "URL")]
+    forward_to: Option<url::Url>,
+
+    /// Be a decode server: have this one prefill each prompt first
+    #[arg(long, value_name = "URL", conflicts_with = "forward_to")]
+    prefill_at: Option<url::Url>,
 }
 
 pub fn run(arguments: Arguments) -> Result<u8> {
-    let Arguments { host, port, tls, model, ttft, itl, max_batch, max_queue, max_model_len, cache_tokens } =
+    let Arguments { host, port, model, ttft, itl, max_batch, max_queue, max_model_len, cache_tokens, .. } =
         arguments;
-    let tls = tls.as_deref().map(crate::tls::acceptor).transpose()?;
-    let config = sim::Config { model, ttft, itl, max_batch, max_queue, max_model_len, cache_tokens };
+    let tls = arguments.tls.as_deref().map(crate::tls::acceptor).transpose()?;
+    let forward_to = arguments.forward_to.map(sim::Upstream::new).transpose()?;
+    let prefill_at = arguments.prefill_at.map(sim::Upstream::new).transpose()?;
+    let config = sim::Config {
+        model,
+        ttft,
+        itl,
+        max_batch,
+        max_queue,
+        max_model_len,
+        cache_tokens,
+        forward_to,
+        prefill_at,
+    };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.context(Kind::Failed, "cannot start the async runtime")?;
     let stop = signals::token(runtime.handle())?;

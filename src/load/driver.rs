@@ -38,6 +38,7 @@ pub struct Driver {
     /// This shard's conversations in this stage, and how many turns have been dealt to them.
     conversations: RefCell<HashMap<u64, Rc<Mutex<Conversation>>>>,
     dealt: Cell<u64>,
+    succeeded: Cell<u64>,
     warm_up_failures: Cell<u64>,
 }
 
@@ -76,12 +77,12 @@ impl Driver {
             prompts: Prompts::new(plan, workload, envelope),
             conversations: RefCell::default(),
             dealt: Cell::default(),
+            succeeded: Cell::default(),
             warm_up_failures: Cell::default(),
         });
         if workload.warmup > 0 {
             driver.warm_up(workload).await;
         }
-        driver.client.idle.borrow_mut().clear();
         driver.client.recording.set(true);
         Ok(driver)
     }
@@ -95,18 +96,20 @@ impl Driver {
             None => return,
         };
         tracing::info!("warming up with {} requests", workload.warmup);
-        self.run(
-            WARM_UP,
-            Stage::Concurrent { concurrency, requests: Some(workload.warmup), duration_s: None },
-        )
-        .await;
+        let stage = Stage::Concurrent { concurrency, requests: Some(workload.warmup), duration_s: None };
+        self.run(WARM_UP, stage).await;
         if let failures @ 1.. = self.warm_up_failures.get() {
             tracing::warn!("{failures} warm-up requests failed");
         }
     }
 
-    /// Returns when every request of the stage has ended.
-    pub async fn run(self: &Rc<Self>, number: usize, stage: Stage) {
+    /// Returns how many requests of the stage succeeded, once all have ended.
+    pub async fn run(self: &Rc<Self>, number: usize, stage: Stage) -> u64 {
+        self.succeeded.set(0);
+        self.client.balancer.reset(match stage {
+            Stage::Concurrent { concurrency, .. } => Some(concurrency),
+            _ => None,
+        });
         self.client.outlook.borrow_mut().begin_stage();
         match stage {
             Stage::Constant(load) => self.at_rate(number, load, arrivals(load, None)).await,
@@ -125,9 +128,10 @@ impl Driver {
                 self.concurrently(number, concurrency, requests, duration).await;
             }
         }
-        self.client.idle.borrow_mut().clear();
+        self.client.balancer.reset(None);
         self.conversations.borrow_mut().clear();
         self.dealt.set(0);
+        self.succeeded.get()
     }
 
     async fn at_rate(
@@ -228,6 +232,7 @@ impl Driver {
             let ticket = Ticket { stage, index, prompt: prompt?, scheduled, released, keep_reply: false };
             (self.client.send(ticket).await.outcome, None)
         };
+        self.succeeded.update(|count| count + u64::from(outcome == Outcome::Ok));
         if stage == WARM_UP && outcome != Outcome::Ok {
             self.warm_up_failures.update(|count| count + 1);
         }
@@ -237,16 +242,19 @@ impl Driver {
 
     /// Before the clock starts. It gives up at the first failure, which the requests will then record.
     async fn open_connections(&self, count: u64) {
-        let opening = stream::iter(0..count).map(|_| self.client.endpoint.connect());
-        let kept = opening.buffer_unordered(CONNECTING_AT_ONCE).try_for_each(async |connection| {
-            self.client.keep(connection);
-            Ok(())
+        // They are held to the end, so that they are picked as the stage's requests will be.
+        let backends: Vec<_> = (0..count).map(|_| self.client.balancer.pick()).collect();
+        let opening = stream::iter(&backends).map(async |backend| {
+            self.client
+                .endpoint
+                .connect(backend.address)
+                .await
+                .map(|connection| backend.keep_for_last(connection))
         });
+        let kept = opening.buffer_unordered(CONNECTING_AT_ONCE).try_collect::<()>();
         if let Err(error) = kept.await {
             tracing::debug!("cannot open connections ahead of the stage: {error}");
         }
-        // A server with a thread for each connection attends to the oldest first.
-        self.client.idle.borrow_mut().reverse();
     }
 }
 

@@ -80,9 +80,11 @@ impl Endpoint {
         })
     }
 
-    pub async fn connect(&self) -> io::Result<Connection> {
+    /// To the URL, or straight to one `replica` behind it.
+    pub async fn connect(&self, replica: Option<SocketAddr>) -> io::Result<Connection> {
         let connecting = async {
-            let socket = Socket::new(TcpStream::connect(&self.addresses[..]).await?)?;
+            let addresses = if replica.is_some() { replica.as_slice() } else { &self.addresses[..] };
+            let socket = Socket::new(TcpStream::connect(addresses).await?)?;
             let wire = socket.wire.clone();
             match &self.tls {
                 Some((tls, name)) => {
@@ -156,7 +158,7 @@ impl Endpoint {
 
     async fn list_models(&self) -> Result<(StatusCode, Vec<u8>)> {
         let action = format!("cannot reach {}", self.url);
-        let connection = self.connect().await.context(Kind::Unreachable, &action);
+        let connection = self.connect(None).await.context(Kind::Unreachable, &action);
         let mut connection =
             connection.map_err(|error| error.hint("check the URL, and that the server is up"))?;
         let request = self.request(Method::GET, &self.models, Bytes::new());

@@ -17,6 +17,7 @@ use hyper::body::Incoming;
 use tokio::task::coop::unconstrained;
 use tokio::time::{Instant, sleep_until, timeout};
 
+use super::balancer::{Balancer, Lease};
 use super::connection::Connection;
 use super::endpoint::Endpoint;
 use super::events::Transcript;
@@ -47,8 +48,7 @@ pub struct Finished {
 pub struct Client {
     pub endpoint: Endpoint,
     pub limits: Limits,
-    /// Each with when it was last in use. The last is taken first.
-    pub idle: RefCell<Vec<(Connection, Instant)>>,
+    pub balancer: Balancer,
     /// The server has been seen to answer twice on one connection.
     pub keeps_alive: Cell<bool>,
     /// The start of the run.
@@ -124,31 +124,20 @@ impl Client {
             output_tokens: generated.map(|count| count.tokens - count.hidden),
         }
     }
-
-    pub fn keep(&self, connection: Connection) {
-        self.idle.borrow_mut().push((connection, Instant::now()));
-    }
-
-    async fn take_idle(&self) -> Option<(Connection, Duration)> {
-        loop {
-            let (mut connection, since) = self.idle.borrow_mut().pop()?;
-            if connection.is_idle().await {
-                return Some((connection, since.elapsed()));
-            }
-        }
-    }
 }
 
 impl Exchange<'_> {
     async fn perform(&mut self, body: Bytes, last_output: &Cell<Option<Instant>>) -> Result<(), Failure> {
-        let (mut connection, sent, response) = self.open(body).await?;
+        let mut backend = self.client.balancer.pick();
+        let (mut connection, sent, response) = self.open(&mut backend, body).await?;
+        self.record.replica.clone_from(&backend.name);
         let (head, mut body) = response.into_parts();
         self.record.status = Some(head.status.as_u16());
         self.record.simulated = head.headers.contains_key(sim::HEADER);
         self.record.first_byte_us = Some(micros(connection.arrival().at - sent));
         if !head.status.is_success() {
             let said = timeout(ERROR_BODY_WITHIN, connection.read_up_to(&mut body, ERROR_BODY_BYTES)).await;
-            let said = said.inspect(|_| self.client.keep(connection)).unwrap_or_default();
+            let said = said.inspect(|_| backend.keep(connection)).unwrap_or_default();
             return Err(Failure::new(Outcome::Http, self.client.endpoint.refusal(head.status, &said)));
         }
         if let Some(encoding) = head.headers.get(CONTENT_ENCODING).filter(|encoding| *encoding != "identity")
@@ -174,26 +163,25 @@ impl Exchange<'_> {
         }
         let verdict = self.transcript.close(connection.arrival().at - sent);
         if timeout(BODY_END_WITHIN, connection.read_up_to(&mut body, ERROR_BODY_BYTES)).await.is_ok() {
-            self.client.keep(connection);
+            backend.keep(connection);
         }
         verdict
     }
 
     /// Sends the request: a second time only if a kept connection was closed before the server read it.
-    async fn open(&mut self, body: Bytes) -> Result<(Connection, Instant, Response<Incoming>), Failure> {
+    async fn open(
+        &mut self,
+        backend: &mut Lease,
+        body: Bytes,
+    ) -> Result<(Connection, Instant, Response<Incoming>), Failure> {
         let endpoint = &self.client.endpoint;
-        let mut kept = self.client.take_idle().await;
+        let mut kept = backend.take_idle().await;
         let mut first_sent = None;
         loop {
             let idle = kept.as_ref().map(|(_, idle)| *idle);
             let mut connection = match kept.take() {
                 Some((connection, _)) => connection,
-                None => {
-                    let began = Instant::now();
-                    let connection = endpoint.connect().await;
-                    self.record.connect_us = Some(micros(began.elapsed()));
-                    connection.map_err(|error| Failure::caused_by(Outcome::Connect, &error))?
-                }
+                None => self.connect(backend).await?,
             };
             let request = endpoint.completion(body.clone());
             let sent = *first_sent.get_or_insert_with(Instant::now);
@@ -220,6 +208,27 @@ impl Exchange<'_> {
                         return Err(Failure::caused_by(Outcome::Cut, &error));
                     }
                     self.record.retries += 1;
+                }
+            }
+        }
+    }
+
+    /// A replica that takes no connection gives way to the next, as it does behind a Service once that knows.
+    async fn connect(&mut self, backend: &mut Lease) -> Result<Connection, Failure> {
+        let began = Instant::now();
+        loop {
+            let connection = self.client.endpoint.connect(backend.address).await;
+            self.record.connect_us = Some(micros(began.elapsed()));
+            match connection {
+                Err(error) if backend.address.is_some() && error.kind() != io::ErrorKind::TimedOut => {
+                    backend.rest();
+                    *backend = self.client.balancer.pick();
+                }
+                other => {
+                    return other.map_err(|error| {
+                        backend.rest();
+                        Failure::caused_by(Outcome::Connect, &error)
+                    });
                 }
             }
         }

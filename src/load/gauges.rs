@@ -4,70 +4,26 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::counters::{Counters, Pages};
+use super::prometheus::{Metric, combine};
 use super::samples::rounded;
 
 pub const READINGS_FILE: &str = "metrics.jsonl";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Metric {
-    Running,
-    Waiting,
-    KvCacheUsage,
-    PrefixQueries,
-    PrefixHits,
-    Preemptions,
-}
-
-/// The names that vLLM, SGLang and llama.cpp give them, after the colon.
-const NAMES: [(Metric, &[&str]); 6] = [
-    (Metric::Running, &["num_requests_running", "num_running_reqs", "requests_processing"]),
-    (Metric::Waiting, &["num_requests_waiting", "num_queue_reqs", "requests_deferred"]),
-    (
-        Metric::KvCacheUsage,
-        &["kv_cache_usage_perc", "gpu_cache_usage_perc", "token_usage", "kv_cache_usage_ratio"],
-    ),
-    (Metric::PrefixQueries, &["prefix_cache_queries_total", "gpu_prefix_cache_queries_total"]),
-    (Metric::PrefixHits, &["prefix_cache_hits_total", "gpu_prefix_cache_hits_total"]),
-    (Metric::Preemptions, &["num_preemptions_total"]),
-];
-
-pub type Page = BTreeMap<Metric, f64>;
-
-/// Adds up the engines of one server. Where a release has two names for a metric, the first counts.
-pub fn parse_page(text: &str) -> Page {
-    let samples: Vec<(&str, f64)> = text.lines().filter_map(sample).collect();
-    let read = |(metric, names): &(Metric, &[&str])| {
-        let name = names.iter().find(|name| samples.iter().any(|(own, _)| own == *name))?;
-        let values = samples.iter().filter(|(own, _)| own == name).map(|(_, value)| *value);
-        Some((*metric, combine(*metric, values)?))
-    };
-    NAMES.iter().filter_map(read).collect()
-}
-
-fn sample(line: &str) -> Option<(&str, f64)> {
-    let (name, rest) = line.split_at(line.find(['{', ' '])?);
-    let value = rest.rsplit('}').next()?.split_whitespace().next()?.parse().ok();
-    Some((name.split_once(':')?.1, value.filter(|value: &f64| value.is_finite())?))
-}
-
-/// A share is averaged, and a count is summed.
-fn combine(metric: Metric, values: impl Iterator<Item = f64>) -> Option<f64> {
-    let (count, sum) = values.fold((0.0, 0.0), |(count, sum), value| (count + 1.0, sum + value));
-    (count > 0.0).then(|| if metric == Metric::KvCacheUsage { sum / count } else { sum })
-}
-
 /// A line of `metrics.jsonl`.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Reading {
     pub stage: usize,
     pub shard: u64,
     pub at_us: u64,
     /// Taken just before or after the stage, when the server is idle.
     pub edge: bool,
+    /// Taken once every shard had ended the stage.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub closing: bool,
     pub client_cpu_s: f64,
     pub client_throttled_s: Option<f64>,
-    pub servers: BTreeMap<String, Page>,
+    pub servers: Pages,
 }
 
 impl Reading {
@@ -89,7 +45,7 @@ pub struct ServerFigures {
     pub running: Option<Level>,
     pub waiting: Option<Level>,
     pub kv_cache_usage: Option<Level>,
-    /// These two are absent if a counter went back, as when a balancer answers for several servers.
+    /// These two are absent if a counter went back, as after a restart.
     pub prefix_cache_hit_rate: Option<f64>,
     pub preemptions: Option<f64>,
 }
@@ -106,9 +62,7 @@ pub struct ClientFigures {
 pub struct Gauges {
     /// The count, sum and highest.
     levels: BTreeMap<Metric, (f64, f64, f64)>,
-    latest: BTreeMap<String, Page>,
-    growth: Page,
-    went_back: bool,
+    pub(super) counters: Counters,
     /// Each shard's first and last time, CPU and throttling.
     clients: BTreeMap<u64, [(u64, f64, Option<f64>); 2]>,
 }
@@ -123,14 +77,10 @@ impl Gauges {
                 (*count, *sum, *most) = (*count + 1.0, *sum + value, most.max(value));
             }
         }
-        for (server, page) in &reading.servers {
-            let before = self.latest.insert(server.clone(), page.clone()).unwrap_or_default();
-            for metric in [Metric::PrefixQueries, Metric::PrefixHits, Metric::Preemptions] {
-                if let (Some(before), Some(now)) = (before.get(&metric), page.get(&metric)) {
-                    self.went_back |= now < before;
-                    *self.growth.entry(metric).or_default() += now - before;
-                }
-            }
+        // One shard reads the servers for all.
+        if reading.shard == 0 {
+            self.counters.add(&reading.servers, reading.closing);
+            self.counters.seconds = (reading.at_us - self.clients[&0][0].0) as f64 / 1e6;
         }
     }
 
@@ -138,10 +88,10 @@ impl Gauges {
         let level = |metric| {
             self.levels.get(&metric).map(|(count, sum, max)| Level { mean: rounded(sum / count), max: *max })
         };
-        let growth = |metric| self.growth.get(&metric).copied().filter(|_| !self.went_back);
+        let growth = |metric| self.counters.total(metric).filter(|_| self.counters.discontinuous.is_none());
         let queries = growth(Metric::PrefixQueries).filter(|queries| *queries > 0.0);
-        (!self.latest.is_empty()).then(|| ServerFigures {
-            servers: self.latest.len(),
+        (!self.counters.gained.is_empty()).then(|| ServerFigures {
+            servers: self.counters.gained.len(),
             running: level(Metric::Running),
             waiting: level(Metric::Waiting),
             kv_cache_usage: level(Metric::KvCacheUsage),
@@ -165,20 +115,8 @@ impl Gauges {
 
 #[cfg(test)]
 mod tests {
+    use super::super::prometheus::Page;
     use super::*;
-
-    #[test]
-    fn engines_add_up_and_a_second_name_for_a_metric_is_not_counted_twice() {
-        let page = parse_page(
-            "# HELP vllm:num_requests_waiting Waiting: 9\n\
-             vllm:num_requests_waiting{engine=\"0\",model_name=\"a} b\"} 2.0\n\
-             vllm:num_requests_waiting{engine=\"1\"} 3e0 1700000000\n\
-             vllm:num_requests_waiting_by_reason{reason=\"x\"} 7\n\
-             vllm:kv_cache_usage_perc{engine=\"0\"} 0.25\nvllm:kv_cache_usage_perc{engine=\"1\"} 0.75\n\
-             vllm:gpu_cache_usage_perc 0.9\nllamacpp:requests_processing NaN\n",
-        );
-        assert_eq!(page, Page::from([(Metric::Waiting, 5.0), (Metric::KvCacheUsage, 0.5)]));
-    }
 
     #[test]
     fn a_counter_that_goes_back_gives_no_figure() {
@@ -186,15 +124,7 @@ mod tests {
             let mut gauges = Gauges::default();
             for count in counts {
                 let servers = [("a".into(), Page::from([(Metric::Preemptions, *count)]))].into();
-                gauges.add(&Reading {
-                    stage: 0,
-                    shard: 0,
-                    at_us: 0,
-                    edge: false,
-                    client_cpu_s: 0.0,
-                    client_throttled_s: None,
-                    servers,
-                });
+                gauges.add(&Reading { servers, ..Reading::default() });
             }
             gauges.server().unwrap().preemptions
         };

@@ -49,7 +49,7 @@ pub fn merge(dirs: &[PathBuf], out: &Path) -> Result<Summary> {
     }
     merged.flush().context(Kind::Failed, &action)?;
     for (number, gauges) in merge_readings(&shards, out)? {
-        stages.get_mut(number).into_iter().for_each(|stage| stage.take_readings(&gauges));
+        stages.get_mut(number).into_iter().for_each(|stage| stage.take_readings(&gauges, &setup));
     }
     for own in dirs.iter().filter_map(|dir| Summary::read(dir).ok()) {
         for (stage, part) in stages.iter_mut().zip(own.stages) {
@@ -97,7 +97,8 @@ fn common_setup(dirs: &[PathBuf]) -> Result<Setup> {
             return Err(Error::input(format!("shard {} is given twice", setup.shard)));
         }
     }
-    Ok(Setup { simulated: setups.iter().any(|setup| setup.simulated), ..first.clone() })
+    let (simulated, spread) = (setups.iter().any(|own| own.simulated), setups.iter().all(|own| own.spread));
+    Ok(Setup { simulated, spread, ..first.clone() })
 }
 
 impl<'a> Shard<'a> {

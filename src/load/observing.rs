@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::replicas::Replica;
+use super::shares::Picker;
 use super::slo::Slo;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -14,6 +16,19 @@ pub struct Observing {
     pub slos_only_report: bool,
     /// A stage sends no more once it cannot pass.
     pub stop_early: bool,
-    /// The Prometheus pages to read. `None` is the endpoint's own `/metrics`.
+    /// The Prometheus pages to read where no replicas are known. `None` is the endpoint's own `/metrics`.
     pub metrics: Option<Vec<String>>,
+    /// All the servers behind the URL, if they are known.
+    pub replicas: Vec<Replica>,
+    /// A router picks a replica for each request.
+    pub routed: bool,
+    /// Others use the servers too, so their traffic does not fail the run.
+    pub shared_server: bool,
+}
+
+impl Observing {
+    /// What picks a replica for a client that calls the URL.
+    pub(super) fn picker(&self) -> Picker {
+        if self.routed { Picker::Router } else { Picker::Service }
+    }
 }

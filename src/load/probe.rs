@@ -9,6 +9,7 @@ use super::exchange::{Client, Ticket};
 use super::prompts::{Prompt, WARM_UP};
 use super::schedule::{Purpose, generator};
 
+pub const MOST_REQUESTS: u64 = 2;
 const WORDS: u64 = 8;
 const PATIENCE: Duration = Duration::from_secs(60);
 

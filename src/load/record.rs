@@ -33,6 +33,14 @@ pub struct Setup {
     pub shard: u64,
     pub shards: u64,
     pub stages: Vec<Stage>,
+    #[serde(default)]
+    pub ignore_eos: bool,
+    /// The most requests that come before the first stage.
+    #[serde(default)]
+    pub unrecorded: u64,
+    /// llmd picks a replica for each request.
+    #[serde(default)]
+    pub spread: bool,
     pub observing: Observing,
 }
 
@@ -94,6 +102,9 @@ pub struct Record {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub simulated: bool,
     pub retries: u64,
+    /// Where llmd sent it, if llmd picked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replica: Option<String>,
     /// These three count from the start of the run.
     pub scheduled_us: u64,
     pub sent_us: Option<u64>,

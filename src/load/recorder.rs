@@ -103,8 +103,11 @@ impl Recorder {
         if self.current.requests.total > 0 {
             self.close_stage();
         }
-        for (stage, gauges) in self.earlier.iter_mut().zip(readings.values()) {
-            stage.take_readings(gauges);
+        // The servers count the requests of all shards, so only the merged run is held against them.
+        for (stage, gauges) in
+            self.earlier.iter_mut().zip(readings.values()).filter(|_| self.setup.shards == 1)
+        {
+            stage.take_readings(gauges, &self.setup);
         }
         for (number, stage) in self.earlier.iter_mut().enumerate() {
             stage.stopped_early = stops.remove(&number);

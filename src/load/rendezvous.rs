@@ -17,17 +17,19 @@ const JOIN_WITHIN: Duration = Duration::from_secs(10);
 /// A node that dies closes no connection.
 const LONGEST_WAIT: Duration = Duration::from_secs(600);
 
-#[derive(Default)]
 pub struct Rendezvous {
     leads: bool,
+    others: usize,
     peers: Vec<TcpStream>,
 }
 
 impl Rendezvous {
     /// The seed tells this run's shards from any other caller.
-    pub async fn join(leader: SocketAddr, shard: Shard, seed: u64, start: Instant) -> Self {
-        let mut joined = Self { leads: shard.index == 0, peers: Vec::new() };
-        let wanted = if joined.leads { shard.count as usize - 1 } else { 1 };
+    pub async fn join(leader: Option<SocketAddr>, shard: Shard, seed: u64, start: Instant) -> Self {
+        let mut joined =
+            Self { leads: shard.index == 0, others: shard.count as usize - 1, peers: Vec::new() };
+        let Some(leader) = leader else { return joined };
+        let wanted = if joined.leads { joined.others } else { 1 };
         let gathering = async {
             let listener = if joined.leads { Some(TcpListener::bind(leader).await.ok()?) } else { None };
             while joined.peers.len() < wanted {
@@ -44,18 +46,21 @@ impl Rendezvous {
         joined
     }
 
-    pub async fn meet(&mut self) {
+    /// Shard 0 gets the sum of what each shard says, if all of them came.
+    pub async fn meet(&mut self, count: u64) -> Option<u64> {
         if !self.leads {
-            self.tell().await;
+            self.tell(count).await;
         }
-        timeout(LONGEST_WAIT, join_all(self.peers.iter_mut().map(|peer| peer.read_u8()))).await.ok();
+        let said = timeout(LONGEST_WAIT, join_all(self.peers.iter_mut().map(|peer| peer.read_u64()))).await;
         if self.leads {
-            self.tell().await;
+            self.tell(0).await;
         }
+        let others = said.ok()?.into_iter().map(Result::ok).sum::<Option<u64>>()?;
+        (self.leads && self.peers.len() == self.others).then_some(count + others)
     }
 
-    async fn tell(&mut self) {
-        join_all(self.peers.iter_mut().map(|peer| peer.write_u8(1))).await;
+    async fn tell(&mut self, count: u64) {
+        join_all(self.peers.iter_mut().map(|peer| peer.write_u64(count))).await;
     }
 }
 

@@ -15,18 +15,21 @@ use tokio::sync::{oneshot, watch};
 use tokio::task::LocalSet;
 use tokio::time::{Instant, sleep, sleep_until};
 
+use super::balancer::Balancer;
 use super::driver::Driver;
 use super::endpoint::Endpoint;
 use super::exchange::Client;
 use super::outlook::Outlook;
 use super::plan::Plan;
+use super::probe;
 use super::record::{FORMAT, Setup};
 use super::recorder::Recorder;
 use super::rendezvous::Rendezvous;
+use super::replicas::Replicas;
 use super::schedule::Shard;
 use super::scraper::Scraper;
 use super::summary::Summary;
-use super::workload::{Stage, Workload};
+use super::workload::{Api, Stage, Workload};
 use crate::descriptors;
 use crate::error::{Context, Error, Kind, Result};
 
@@ -44,6 +47,8 @@ pub struct Placement {
     pub leader: Option<SocketAddr>,
     /// How long the way to the server may take to open.
     pub patience: Duration,
+    /// Where a new list of the replicas may be put during the run.
+    pub replicas_file: Option<PathBuf>,
 }
 
 /// Runs to the end, or until `interrupt` completes. Dropping it also leaves partial results.
@@ -88,16 +93,18 @@ fn conduct(plan: &Plan, placement: Placement, stop: &watch::Sender<bool>, caller
         .enable_all()
         .build();
     let runtime = runtime.context(Kind::Failed, "cannot start the load generator")?;
+    let replicas = Replicas::new(&plan.observing.replicas);
     let checked = runtime.block_on(unless_stopped(stop, async {
         let endpoint = Endpoint::resolve(plan, &workload).await?;
-        Ok((endpoint.check_model(&plan.model, placement.patience).await?, endpoint))
+        let simulated = endpoint.check_model(&plan.model, placement.patience).await?;
+        Ok((simulated, Balancer::new(&endpoint, replicas.clone(), shard).await?, endpoint))
     }));
     let Some(checked) = checked else {
         // Dropping it would wait for a look-up in DNS.
         runtime.shutdown_background();
         return Err(Error::new(Kind::Interrupted, "interrupted before any load was sent"));
     };
-    let (simulated, endpoint) = checked?;
+    let (simulated, balancer, endpoint) = checked?;
     let setup = Setup {
         format: FORMAT,
         url: plan.url.clone(),
@@ -110,6 +117,10 @@ fn conduct(plan: &Plan, placement: Placement, stop: &watch::Sender<bool>, caller
         shard: shard.index,
         shards: shard.count,
         stages: workload.stages.clone(),
+        ignore_eos: workload.ignore_eos,
+        unrecorded: workload.warmup
+            + if workload.api == Api::Chat { probe::MOST_REQUESTS * shard.count } else { 0 },
+        spread: balancer.spreads(),
         observing: plan.observing.clone(),
     };
     let epoch = instant_of(setup.started)?;
@@ -120,7 +131,7 @@ fn conduct(plan: &Plan, placement: Placement, stop: &watch::Sender<bool>, caller
     let client = Client {
         endpoint,
         limits,
-        idle: Default::default(),
+        balancer,
         keeps_alive: false.into(),
         pulse: Default::default(),
         activity: recorder.activity.clone(),
@@ -136,12 +147,13 @@ fn conduct(plan: &Plan, placement: Placement, stop: &watch::Sender<bool>, caller
         let recording =
             scope.spawn(|| recorder.take_all(records).inspect_err(|_| _ = stop.send_replace(true)));
         let sending = async {
-            let scraper = scraper
-                .insert(Scraper::new(plan, shard.index, epoch, placement.dir.as_deref(), caller).await?);
-            let peers = match placement.leader {
-                Some(leader) => Rendezvous::join(leader, shard, plan.seed, epoch).await,
-                None => Rendezvous::default(),
-            };
+            if let Some(file) = placement.replicas_file.clone() {
+                tokio::task::spawn_local(replicas.clone().follow(file));
+            }
+            let dir = placement.dir.as_deref();
+            let scraper =
+                scraper.insert(Scraper::new(plan, replicas, shard.index, epoch, dir, caller).await?);
+            let peers = Rendezvous::join(placement.leader, shard, plan.seed, epoch).await;
             send_stages(
                 Driver::prepare(client, plan, &workload, vocabulary).await?,
                 &workload,
@@ -168,13 +180,18 @@ async fn send_stages(
     sleep_until(driver.client.epoch).await;
     let beating = driver.clone();
     tokio::task::spawn_local(async move { beating.client.pulse.beat().await });
+    // The servers are read when no shard sends anything, a warm-up included.
+    peers.meet(0).await;
     for (number, stage) in workload.stages.iter().enumerate() {
-        peers.meet().await;
         if number > 0 {
             sleep(workload.interval).await;
         }
+        scraper.open(number).await?;
+        peers.meet(0).await;
         tracing::info!("stage {} of {}: {stage}", number + 1, workload.stages.len());
-        scraper.during(number, driver.run(number, *stage)).await?;
+        let succeeded =
+            scraper.during(number, async { peers.meet(driver.run(number, *stage).await).await }).await?;
+        scraper.close(number, succeeded).await?;
     }
     Ok(())
 }

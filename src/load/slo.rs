@@ -93,7 +93,12 @@ impl Slo {
         })
     }
 
-    fn allows(&self, value: f64) -> bool {
+    /// The figure and its statistic, if this is an upper limit on a latency.
+    pub(super) fn latency(&self) -> Option<(&str, &str)> {
+        Some((self.figure.as_str(), self.statistic.as_deref()?)).filter(|_| self.comparison.starts_with('<'))
+    }
+
+    pub(super) fn allows(&self, value: f64) -> bool {
         match self.comparison.as_str() {
             "<" => value < self.limit,
             "<=" => value <= self.limit,

@@ -1,23 +1,24 @@
 //! `summary.json`: the figures of each stage, and the verdict on the run.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::iter::Sum;
 use std::path::Path;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Map, Value};
 
+use super::audit::{Audit, Sent, Status, Unreported, audit};
+use super::counters::Counters;
 use super::gauges::{ClientFigures, Gauges, ServerFigures};
 use super::observing::Observing;
 use super::record::{FORMAT, Outcome, SUMMARY_FILE, Setup, TokenSource, read_json, write_json};
-use super::samples::{Statistics, rounded};
+use super::samples::Statistics;
+use super::shares::{self, Picker, Share};
 use super::slo::SloResult;
-use super::verdict::{self, Flag};
+use super::verdict::Flag;
 use super::workload::{Api, Stage};
 use crate::error::Result;
-
-/// Kubernetes gives times in whole seconds.
-const CLOCK_GRAIN_S: f64 = 1.0;
 
 #[derive(Serialize, Deserialize)]
 pub struct Summary {
@@ -46,7 +47,21 @@ pub struct Summary {
     pub gpus: Option<u64>,
     pub started: Timestamp,
     pub requests: Requests,
+    /// Those that the harness sent and left out of its figures, as a warm-up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unreported_requests: Option<Unreported>,
+    /// Replies were to run to their full length.
+    #[serde(default)]
+    pub ignore_eos: bool,
+    #[serde(default)]
+    pub audit: Audit,
+    /// Over all stages.
+    #[serde(default)]
+    pub replicas: Vec<Share>,
     pub stages: Vec<StageSummary>,
+    /// What a team's harness adds.
+    #[serde(flatten)]
+    more: Map<String, Value>,
 }
 
 /// Who sent the load and where, and what it is judged by.
@@ -60,6 +75,8 @@ pub struct Origin {
     pub simulated: bool,
     pub shards: u64,
     pub started: Timestamp,
+    pub ignore_eos: bool,
+    pub unreported_requests: Option<Unreported>,
     pub error_budget: f64,
     pub observing: Observing,
 }
@@ -102,6 +119,18 @@ pub struct Requests {
     pub retried: u64,
 }
 
+impl Sum for Requests {
+    fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
+        parts.fold(Self::default(), |sum, part| Self {
+            total: sum.total.saturating_add(part.total),
+            ok: sum.ok.saturating_add(part.ok),
+            failed: sum.failed.saturating_add(part.failed),
+            cancelled: sum.cancelled.saturating_add(part.cancelled),
+            retried: sum.retried.saturating_add(part.retried),
+        })
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct Failures {
     pub count: u64,
@@ -112,6 +141,12 @@ pub struct Failures {
 #[derive(Default, Serialize, Deserialize)]
 pub struct StageSummary {
     pub load: Load,
+    /// Read it through [`Summary::stage_passed`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub passed: Option<bool>,
+    /// Those of the summary's problems that are this stage's alone.
+    #[serde(default)]
+    pub problems: Vec<String>,
     /// Why it could not pass, if it sent no more from then on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stopped_early: Option<String>,
@@ -178,30 +213,30 @@ pub struct StageSummary {
     pub server: Option<ServerFigures>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub client: Option<ClientFigures>,
+    /// Absent if only the whole run could be audited.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub audit: Option<Audit>,
+    #[serde(default)]
+    pub replicas: Vec<Share>,
     pub slos: Vec<SloResult>,
     pub flags: BTreeSet<Flag>,
-}
-
-/// A serving pod that restarted or went away, at a time that may not be known.
-#[derive(Deserialize)]
-pub struct Restart {
-    pub pod: String,
-    pub at: Option<Timestamp>,
+    /// What a team's harness adds.
+    #[serde(flatten)]
+    pub more: Map<String, Value>,
 }
 
 impl StageSummary {
-    pub(super) fn take_readings(&mut self, gauges: &Gauges) {
-        (self.server, self.client) = (gauges.server(), gauges.client());
-    }
-
-    fn conclude(&mut self, observing: &Observing) {
-        let per_gpu = self.output_tokens_per_s.zip(observing.gpus.filter(|gpus| *gpus > 0));
-        self.output_tokens_per_s_per_gpu = per_gpu.map(|(tokens, gpus)| rounded(tokens / gpus as f64));
-        let ended = self.requests.ok + self.requests.failed;
-        self.error_rate = (ended > 0).then(|| rounded(self.requests.failed as f64 / ended as f64));
-        self.flags = verdict::client_flags(self);
-        let figures = json!(self);
-        self.slos = observing.slos.iter().map(|slo| slo.judge(&figures)).collect();
+    /// Of a stage that llmd sent, with the records of all its shards.
+    pub(super) fn take_readings(&mut self, gauges: &Gauges, setup: &Setup) {
+        let picker = if setup.spread { Picker::Llmd } else { setup.observing.picker() };
+        let sent = Sent::of(std::slice::from_ref(self), None);
+        let outcome = audit(&sent, &gauges.counters, &setup.observing, picker);
+        (self.server, self.client) = (gauges.server().filter(|_| !outcome.is_partial), gauges.client());
+        self.audit = Some(outcome.audit);
+        // Where the servers gave no counts, llmd's own stand.
+        if !outcome.shares.is_empty() {
+            self.replicas = outcome.shares;
+        }
     }
 }
 
@@ -225,6 +260,8 @@ impl Summary {
             simulated: setup.simulated,
             shards: setup.shards,
             started: setup.started,
+            ignore_eos: setup.ignore_eos,
+            unreported_requests: (setup.unrecorded > 0).then_some(Unreported::Count(setup.unrecorded)),
             error_budget: setup.error_budget,
             observing: setup.observing,
         };
@@ -232,30 +269,17 @@ impl Summary {
     }
 
     /// `gaps` says what is missing from the records, a sentence each.
-    pub fn judged(origin: Origin, mut stages: Vec<StageSummary>, gaps: Vec<String>) -> Self {
-        stages.iter_mut().for_each(|stage| stage.conclude(&origin.observing));
-        let sum = |count: fn(Requests) -> u64| stages.iter().map(|stage| count(stage.requests)).sum();
-        let requests = Requests {
-            total: sum(|requests| requests.total),
-            ok: sum(|requests| requests.ok),
-            failed: sum(|requests| requests.failed),
-            cancelled: sum(|requests| requests.cancelled),
-            retried: sum(|requests| requests.retried),
-        };
-        let complete = gaps.is_empty();
-        let missed =
-            if origin.observing.slos_only_report { Vec::new() } else { verdict::missed_slos(&stages) };
-        let problems = [gaps, verdict::problems(&stages, requests, origin.error_budget), missed].concat();
-        Self {
+    pub fn judged(origin: Origin, stages: Vec<StageSummary>, gaps: Vec<String>) -> Self {
+        let mut summary = Self {
             format: FORMAT,
             harness: origin.harness,
             harness_version: origin.harness_version,
-            passed: problems.is_empty(),
-            problems,
-            warnings: verdict::warnings(&stages),
-            flags: stages.iter().flat_map(|stage| stage.flags.iter().copied()).collect(),
-            gpus: origin.observing.gpus,
-            complete,
+            passed: gaps.is_empty(),
+            complete: gaps.is_empty(),
+            problems: gaps,
+            warnings: Vec::new(),
+            flags: BTreeSet::new(),
+            gpus: None,
             simulated: origin.simulated,
             url: origin.url,
             model: origin.model,
@@ -264,27 +288,36 @@ impl Summary {
             error_budget: origin.error_budget,
             shards: origin.shards,
             started: origin.started,
-            requests,
+            requests: Requests::default(),
+            unreported_requests: origin.unreported_requests,
+            ignore_eos: origin.ignore_eos,
+            audit: Audit::of_stages(&stages),
+            replicas: shares::added_up(stages.iter().flat_map(|stage| &stage.replicas)),
             stages,
-        }
+            more: Map::new(),
+        };
+        summary.judge(origin.error_budget, &origin.observing);
+        summary
     }
 
-    /// Flags the stage that the restart fell in or came just before, or all if times are unknown.
-    pub fn note_restart(&mut self, restart: &Restart) {
-        let at_s = restart.at.map(|at| at.duration_since(self.started).as_secs_f64());
-        let mut previous_end_s = f64::NEG_INFINITY;
-        for (number, stage) in (1..).zip(&mut self.stages) {
-            let times = at_s.zip(stage.end_s);
-            if times.is_none_or(|(at_s, end_s)| (previous_end_s - CLOCK_GRAIN_S..=end_s).contains(&at_s)) {
-                stage.flags.insert(Flag::ServerRestarted);
-                self.flags.insert(Flag::ServerRestarted);
-                self.problems.push(format!(
-                    "Stage {number} is tainted: the serving pod {} restarted or went away.",
-                    restart.pod
-                ));
-                self.passed = false;
-            }
-            previous_end_s = stage.end_s.unwrap_or(previous_end_s);
+    /// Audits a harness that does not read the servers, by what they counted from before it began until after
+    /// it ended. If that was `late`, whatever else they did need not have met the load.
+    pub fn take_counters(&mut self, counters: &Counters, observing: &Observing, late: bool) {
+        let sent = Sent::of(&self.stages, self.unreported_requests);
+        let mut outcome = audit(&sent, counters, observing, observing.picker());
+        if !self.complete {
+            outcome.audit = Audit::unaudited("the harness's own counts are incomplete");
+        } else if late && outcome.audit.problems.is_empty() && outcome.audit.other_traffic.is_some() {
+            outcome.audit =
+                Audit::unaudited("the servers took other requests before their counters were read");
         }
+        if outcome.audit.status == Status::Unaudited && !self.replicas.is_empty() {
+            return;
+        }
+        if let [stage] = &mut self.stages[..] {
+            (stage.audit, stage.replicas) = (Some(outcome.audit), outcome.shares.clone());
+            outcome.audit = Audit::of_stages(&self.stages);
+        }
+        (self.audit, self.replicas) = (outcome.audit, outcome.shares);
     }
 }

@@ -5,6 +5,7 @@ use std::fmt;
 use comfy_table::{CellAlignment, Table, presets};
 use serde_json::json;
 
+use super::audit::Status;
 use super::samples::Statistics;
 use super::summary::{Load, ReportedLoad, StageSummary, Summary};
 use super::workload::Stage;
@@ -13,6 +14,7 @@ const WIDTH: usize = 100;
 /// Waiting to be sent gets a row of its own once it adds this much to the p99.
 const NOTABLE_WAIT_MS: f64 = 20.0;
 
+/// All but the verdict.
 pub fn table(summary: &Summary) -> String {
     let mut lines = Vec::new();
     if summary.simulated {
@@ -34,6 +36,7 @@ pub fn table(summary: &Summary) -> String {
     if summary.stages.iter().any(|stage| stage.server.is_some()) {
         lines.extend([server(&summary.stages), String::new()]);
     }
+    lines.extend(replicas(summary).into_iter().flat_map(|grid| [grid, String::new()]));
     for (number, stage) in (1..).zip(&summary.stages) {
         if !stage.slos.is_empty() {
             let results: Vec<String> = stage.slos.iter().map(ToString::to_string).collect();
@@ -45,11 +48,57 @@ pub fn table(summary: &Summary) -> String {
         }
     }
     lines.extend(summary.warnings.iter().flat_map(|warning| wrap(warning)));
-    lines.extend(wrap(&match summary.passed {
-        true => format!("PASSED: {} of {} requests succeeded.", summary.requests.ok, summary.requests.total),
-        false => format!("FAILED: {}", summary.problems.join(" ")),
-    }));
+    lines.extend(wrap(&audit_line(summary)));
     lines.join("\n")
+}
+
+/// Without `reasons`, they are left to the error that follows.
+pub fn verdict_line(summary: &Summary, reasons: bool) -> String {
+    let text = match (summary.passed, summary.problems.len()) {
+        (true, _) => {
+            format!("PASSED: {} of {} requests succeeded.", summary.requests.ok, summary.requests.total)
+        }
+        _ if reasons => format!("FAILED: {}", summary.problems.join(" ")),
+        (_, 1) => "FAILED: the run has 1 problem.".into(),
+        (_, count) => format!("FAILED: the run has {count} problems."),
+    };
+    wrap(&text).join("\n")
+}
+
+pub fn audit_line(summary: &Summary) -> String {
+    let audits = || summary.stages.iter().filter_map(|stage| stage.audit.as_ref()).chain([&summary.audit]);
+    match (summary.audit.status, &summary.audit.reason) {
+        (Status::Unaudited, Some(reason)) => format!("Unaudited: {reason}."),
+        (Status::Unaudited, None) => "Unaudited: no server's counters were read.".into(),
+        _ if audits().any(|audit| !audit.problems.is_empty() || audit.other_traffic.is_some()) => {
+            "Audited: the servers' own counters disagree with the client.".into()
+        }
+        _ => "Audited: the servers' own counters have every request.".into(),
+    }
+}
+
+/// By stage, or over the whole run if that is all that is known.
+fn replicas(summary: &Summary) -> Option<String> {
+    let by_stage =
+        (1..).zip(&summary.stages).map(|(number, stage): (u32, _)| (number.to_string(), &stage.replicas));
+    let mut spans: Vec<_> = by_stage.filter(|(_, shares)| !shares.is_empty()).collect();
+    if spans.is_empty() {
+        spans.push(("all".into(), &summary.replicas));
+    }
+    let count = |count: Option<u64>| count.map_or("-".into(), |count| count.to_string());
+    let rows = spans.into_iter().flat_map(|(span, shares)| {
+        shares.iter().map(move |share| {
+            let role = share.role.as_ref().map(|role| format!(" ({role})")).unwrap_or_default();
+            let percent = figure(share.percent_of(shares));
+            let tokens = [share.input_tokens, share.output_tokens].map(count);
+            [span.clone(), format!("{}{role}", share.name), count(share.requests), percent]
+                .into_iter()
+                .chain(tokens)
+                .collect()
+        })
+    });
+    let header = ["stage", "replica", "requests", "share %", "in tokens", "out tokens"];
+    (summary.replicas.len() > 1).then(|| grid(&header, rows))
 }
 
 fn throughput(stages: &[StageSummary]) -> String {

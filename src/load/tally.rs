@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::record::{Outcome, Record, TokenSource};
 use super::samples::{Samples, rounded};
+use super::shares::Share;
 use super::slo::Slo;
 use super::summary::{Failures, Load, Requests, StageSummary};
 use super::trend::Trend;
@@ -22,6 +23,8 @@ pub struct Tally {
     /// Requests that succeeded within every SLO.
     good: u64,
     failures: BTreeMap<Outcome, Failures>,
+    /// Successes, by the replica that llmd picked.
+    replicas: BTreeMap<String, u64>,
     token_sources: BTreeSet<TokenSource>,
     first_scheduled_us: Option<u64>,
     first_ended_us: Option<u64>,
@@ -71,6 +74,9 @@ impl Tally {
                 self.requests.ok += 1;
                 self.good += u64::from(self.slos.iter().all(|slo| slo.admits(record)));
                 self.first_ended_us = earliest(self.first_ended_us, record.ended_us);
+                if let Some(replica) = &record.replica {
+                    *self.replicas.entry(replica.clone()).or_default() += 1;
+                }
                 self.add_latencies(record);
                 self.add_tokens(record);
             }
@@ -155,7 +161,6 @@ impl Tally {
         let rises = [self.ttft_trend.sure_rise(), self.e2e_trend.sure_rise()];
         StageSummary {
             load: Load::Own(load),
-            stopped_early: None,
             carried_per_s: self.carried_per_s(),
             latency_growth: rises.into_iter().flatten().reduce(f64::max).map(rounded),
             goodput_per_s: good.map(|good| rounded(good / duration_s)),
@@ -185,12 +190,10 @@ impl Tally {
             asked_output_tokens: self.asked_output.statistics(1.0),
             cached_tokens: self.cached_total,
             output_tokens_from: self.token_sources,
-            output_tokens_per_s_per_gpu: None,
-            error_rate: None,
-            server: None,
-            client: None,
-            slos: Vec::new(),
-            flags: BTreeSet::new(),
+            replicas: (self.replicas.into_iter())
+                .map(|(name, requests)| Share { name, requests: Some(requests), ..Share::default() })
+                .collect(),
+            ..StageSummary::default()
         }
     }
 }

@@ -25,6 +25,8 @@ const INHERITED: [&str; 2] = ["input", "log"];
 
 pub struct Launch {
     pub command: Vec<String>,
+    /// Without secrets, or what differs from one start to the next.
+    pub shown_command: Vec<String>,
     pub variables: BTreeMap<String, String>,
     /// Whatever a later process needs to know, such as the server's address.
     pub facts: Value,
@@ -35,6 +37,8 @@ struct Record {
     format: u32,
     pid: i32,
     facts: Value,
+    #[serde(default)]
+    shown_command: Vec<String>,
 }
 
 impl Slot {
@@ -60,7 +64,12 @@ impl Slot {
             command.process_group(0).spawn()
         };
         let mut child = spawn().context(Kind::Input, format_args!("cannot start `{program}`"))?;
-        let record = Record { format: 1, pid: child.id() as i32, facts: launch.facts };
+        let record = Record {
+            format: 1,
+            pid: child.id() as i32,
+            facts: launch.facts,
+            shown_command: launch.shown_command,
+        };
         if let Err(error) =
             files::write_whole(&self.record_path(), serde_json::json!(record).to_string().as_bytes())
         {
@@ -79,6 +88,10 @@ impl Slot {
     /// What `start` was told, from then until `stop`.
     pub fn facts(&self) -> Result<Option<Value>> {
         Ok(self.record()?.map(|record| record.facts))
+    }
+
+    pub fn shown_command(&self) -> Result<Vec<String>> {
+        Ok(self.record()?.map(|record| record.shown_command).unwrap_or_default())
     }
 
     pub fn log_path(&self) -> PathBuf {

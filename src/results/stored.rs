@@ -142,6 +142,11 @@ impl Run {
         }
     }
 
+    /// It failed for something that its summary does not know of, such as a hook or a teardown.
+    pub fn failed_otherwise(&self) -> bool {
+        self.status() == Status::Failed && self.summary.as_ref().is_some_and(|summary| summary.passed)
+    }
+
     /// Why it failed, a sentence each.
     pub fn reasons(&self) -> Vec<String> {
         let mut reasons = self.summary.as_ref().map(|summary| summary.problems.clone()).unwrap_or_default();

@@ -129,7 +129,7 @@ pub fn usage(signatures: &[String]) -> String {
 /// The error with the line that threw it and the calls that led there. `entry` names the outermost source.
 pub fn explain(host: &Host, thrown: &EvalAltResult, entry: &str) -> Error {
     let error = cause(host, thrown);
-    if error.kind == Kind::Interrupted {
+    if error.kind == Kind::Interrupted || error.verdict {
         return error;
     }
     let mut frames = vec![(entry, thrown.position())];

@@ -20,7 +20,9 @@ pub struct Engine {
     prompt_tokens: AtomicU64,
     cached_tokens: AtomicU64,
     generated_tokens: AtomicU64,
+    transferred_tokens: AtomicU64,
     finished: AtomicU64,
+    started: jiff::Timestamp,
 }
 
 /// One request. Dropping it, as when its client leaves, frees its place.
@@ -34,6 +36,8 @@ pub struct Generation {
     pub cached_tokens: u64,
     pub output_tokens: u64,
     pub remaining: u64,
+    /// Another server has done its prefill.
+    pub is_prefilled: bool,
 }
 
 impl Engine {
@@ -46,7 +50,9 @@ impl Engine {
             prompt_tokens: AtomicU64::new(0),
             cached_tokens: AtomicU64::new(0),
             generated_tokens: AtomicU64::new(0),
+            transferred_tokens: AtomicU64::new(0),
             finished: AtomicU64::new(0),
+            started: jiff::Timestamp::now(),
             config,
         }
     }
@@ -55,8 +61,6 @@ impl Engine {
     pub fn submit(self: &Arc<Self>, arrived: Instant, prompt: &[&str], output: u64) -> Option<Generation> {
         let place = self.places.clone().try_acquire_owned().ok()?;
         let (prompt_tokens, cached_tokens) = (prompt.len() as u64, self.cache().admit(prompt) as u64);
-        self.prompt_tokens.fetch_add(prompt_tokens, Relaxed);
-        self.cached_tokens.fetch_add(cached_tokens, Relaxed);
         Some(Generation {
             engine: self.clone(),
             _place: place,
@@ -66,10 +70,20 @@ impl Engine {
             cached_tokens,
             output_tokens: output,
             remaining: output,
+            is_prefilled: false,
         })
     }
 
-    pub fn cache(&self) -> MutexGuard<'_, PrefixCache> {
+    /// As vLLM, it refuses while a request holds any of the cache.
+    pub fn reset_cache(&self) -> bool {
+        let is_idle = self.held_tokens.load(Relaxed) == 0;
+        if is_idle {
+            self.cache().clear();
+        }
+        is_idle
+    }
+
+    fn cache(&self) -> MutexGuard<'_, PrefixCache> {
         self.cache.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -80,13 +94,19 @@ impl Engine {
         let admitted = f64::from(*max_batch) + f64::from(*max_queue) - self.places.available_permits() as f64;
         let read = |counter: &AtomicU64| counter.load(Relaxed) as f64;
         let labels = format!("engine=\"0\",model_name={}", serde_json::json!(model));
-        [
+        let started = self.started.as_duration().as_secs_f64();
+        let engine = [
             ("num_requests_running", "", running),
             ("num_requests_waiting", "", (admitted - running).max(0.0)),
             ("kv_cache_usage_perc", "", (read(&self.held_tokens) / f64::from(*cache_tokens)).min(1.0)),
             ("prefix_cache_queries_total", "", read(&self.prompt_tokens)),
             ("prefix_cache_hits_total", "", read(&self.cached_tokens)),
             ("prompt_tokens_total", "", read(&self.prompt_tokens)),
+            (
+                "prompt_tokens_by_source_total",
+                ",source=\"external_kv_transfer\"",
+                read(&self.transferred_tokens),
+            ),
             ("generation_tokens_total", "", read(&self.generated_tokens)),
             ("num_preemptions_total", "", 0.0),
             ("request_success_total", ",finished_reason=\"length\"", read(&self.finished)),
@@ -94,8 +114,11 @@ impl Engine {
         .map(|(name, more, value)| {
             let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
             format!("# TYPE vllm:{name} {kind}\nvllm:{name}{{{labels}{more}}} {value:?}\n")
-        })
-        .concat()
+        });
+        format!(
+            "# TYPE process_start_time_seconds gauge\nprocess_start_time_seconds {started}\n{}",
+            engine.concat()
+        )
     }
 }
 
@@ -110,6 +133,14 @@ impl Generation {
                 sleep_until(*due).await;
             }
             *due += self.engine.config.itl;
+        }
+        // vLLM counts a prompt with its first token, so not that of a request which left the queue.
+        if self.remaining == self.output_tokens {
+            self.engine.prompt_tokens.fetch_add(self.prompt_tokens, Relaxed);
+            self.engine.cached_tokens.fetch_add(self.cached_tokens, Relaxed);
+            self.engine
+                .transferred_tokens
+                .fetch_add(self.prompt_tokens * u64::from(self.is_prefilled), Relaxed);
         }
         self.remaining -= 1;
         self.engine.generated_tokens.fetch_add(1, Relaxed);

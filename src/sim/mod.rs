@@ -4,6 +4,7 @@ mod cache;
 mod engine;
 mod reply;
 mod routes;
+mod upstream;
 
 use std::convert::Infallible;
 use std::rc::Rc;
@@ -22,6 +23,7 @@ use crate::descriptors;
 use crate::error::{Context, Kind, Result};
 use crate::load::socket::{Socket, Wire};
 use engine::Engine;
+pub use upstream::Upstream;
 
 /// The `owned_by` of the simulator's model.
 pub const OWNER: &str = "llmd-sim";
@@ -36,6 +38,8 @@ pub struct Config {
     pub max_queue: u32,
     pub max_model_len: u32,
     pub cache_tokens: u32,
+    pub forward_to: Option<Upstream>,
+    pub prefill_at: Option<Upstream>,
 }
 
 /// Serves until dropped.

@@ -21,8 +21,8 @@ const MAX_BODY_BYTES: usize = 32 << 20;
 const DEFAULT_OUTPUT_TOKENS: u32 = 16;
 
 type Body = UnsyncBoxBody<Bytes, Infallible>;
-type Response = http::Response<Body>;
-type Refusal = (StatusCode, String);
+pub(super) type Response = http::Response<Body>;
+pub(super) type Refusal = (StatusCode, String);
 
 #[derive(Deserialize)]
 struct Ask {
@@ -33,6 +33,8 @@ struct Ask {
     max_completion_tokens: Option<u32>,
     stream: Option<bool>,
     stream_options: Option<StreamOptions>,
+    /// A request for prefill alone has them.
+    kv_transfer_params: Option<Value>,
 }
 
 #[derive(Deserialize)]
@@ -68,10 +70,10 @@ pub async fn answer(
             "owned_by": OWNER,
             "max_model_len": engine.config.max_model_len,
         }] }))),
-        ("POST", "/reset_prefix_cache") => {
-            engine.cache().clear();
-            Ok(text(String::new()))
+        ("GET", "/version") => {
+            Ok(json_reply(&json!({ "version": concat!("llmd-sim-", env!("CARGO_PKG_VERSION")) })))
         }
+        ("POST", "/reset_prefix_cache") => Ok(json_reply(&json!({ "success": engine.reset_cache() }))),
         ("POST", "/v1/completions") => complete(&engine, request, arrived, false).await,
         ("POST", "/v1/chat/completions") => complete(&engine, request, arrived, true).await,
         (method, path) => Err((StatusCode::NOT_FOUND, format!("there is no {method} {path}"))),
@@ -94,11 +96,15 @@ async fn complete(
 ) -> Result<Response, Refusal> {
     let config = &engine.config;
     let bad = |message: String| (StatusCode::BAD_REQUEST, message);
+    let path = request.uri().path().to_owned();
     let body = Limited::new(request.into_body(), MAX_BODY_BYTES).collect().await;
     let body = body.map_err(|error| bad(error.to_string()))?.to_bytes();
     let ask: Ask = serde_json::from_slice(&body).map_err(|error| bad(error.to_string()))?;
     if let Some(model) = ask.model.filter(|model| *model != config.model) {
         return Err((StatusCode::NOT_FOUND, format!("The model `{model}` does not exist.")));
+    }
+    if let Some(next) = &config.forward_to {
+        return next.forward(&path, body).await;
     }
     let prompt = match (chat, ask.prompt, ask.messages) {
         (false, Some(Prompt::Text(text) | Prompt::Listed([text])), _) => text,
@@ -115,9 +121,14 @@ async fn complete(
     } else if total > limit.into() {
         return Err(bad(format!("the maximum context length is {limit} tokens, and this needs {total}")));
     }
-    let generation = engine
+    let prefiller = config.prefill_at.as_ref().filter(|_| ask.kv_transfer_params.is_none());
+    if let Some(prefiller) = prefiller {
+        prefiller.prefill(&prompt).await?;
+    }
+    let mut generation = engine
         .submit(arrived, &tokens, output)
         .ok_or_else(|| (StatusCode::TOO_MANY_REQUESTS, "the queue is full".to_owned()))?;
+    generation.is_prefilled = prefiller.is_some();
     let reply = Reply::new(&config.model, chat, generation);
     if ask.stream != Some(true) {
         return Ok(json_reply(&reply.whole().await));

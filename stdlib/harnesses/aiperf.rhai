@@ -12,7 +12,12 @@ fn tool(stack, setting) {
         "ui-type": ["none"],
         "output-artifact-dir": setting.results,
     };
-    #{ command: ["aiperf", "profile"] + tools::arguments(flags), python_package: "aiperf", stop_signal: "INT" }
+    #{
+        command: ["aiperf", "profile"] + tools::arguments(flags),
+        python_package: "aiperf",
+        stop_signal: "INT",
+        unreported: tools::unreported_if(setting.profile, ["warmup", "duration", "cancellation", "profile-runs"]),
+    }
 }
 
 fn headers(stack) {

@@ -24,7 +24,8 @@ fn tool(stack, setting) {
     });
     command += load.trafficScenarios.map(|scenario| `--traffic-scenario=${scenario}`);
     command += load.numConcurrency.map(|level| `--num-concurrency=${level}`);
-    #{ command: command, python_package: "genai-bench", stop_signal: "TERM", stages: workload::stages(load) }
+    // It drops the requests that are in flight when a stage ends.
+    #{ command: command, python_package: "genai-bench", stop_signal: "TERM", stages: workload::stages(load), unreported: "unknown" }
 }
 
 fn check(stack) {

@@ -17,7 +17,14 @@ fn tool(stack, setting) {
     for name in global::REPEATED {
         command += listed(flags.remove(name)).map(|value| `--${name}=${if type_of(value) == "map" { json_text(value) } else { value }}`);
     }
-    #{ command: command + tools::arguments(flags), python_package: "genai-perf", stop_signal: "TERM" }
+    // Unless it is given a count, it measures in windows and leaves out what falls outside them.
+    let is_counted = "request-count" in flags || "num-requests" in flags;
+    #{
+        command: command + tools::arguments(flags),
+        python_package: "genai-perf",
+        stop_signal: "TERM",
+        unreported: if is_counted { tools::unreported_if(flags, ["warmup"]) } else { "unknown" },
+    }
 }
 
 fn headers(stack) {

@@ -21,6 +21,7 @@ fn tool(stack, setting) {
         profile: profile,
         python_package: "guidellm",
         stop_signal: "TERM",
+        unreported: tools::unreported_if(setting.profile, ["warmup", "cooldown"]),
     }
 }
 

@@ -19,6 +19,7 @@ fn tool(stack, setting) {
         analysis: ["inference-perf", "--analyze", setting.results],
         profile: profile,
         stages: if load.get("sweep") == () { load.get("stages")?.len() },
+        unreported: if load.get("sweep") != () { "unknown" },
         python_package: "inference-perf",
         stop_signal: "INT",
     }

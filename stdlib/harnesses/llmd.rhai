@@ -4,6 +4,7 @@ import "job/manifest" as job;
 import "profiles" as profiles;
 import "server/token" as token;
 import "serving" as serving;
+import "serving/replicas" as replicas;
 import "stacks" as stacks;
 
 // Time for every pod to be told the start, and to build its prompts.
@@ -42,7 +43,7 @@ fn run(stack, endpoint, dir) {
 
 fn pack(stack, endpoint, folder) {
     let k = cluster(stack);
-    let more = #{ pods: stack.harness.loadParallelism, metrics: serving::metrics_urls(k, endpoint) };
+    let more = replicas::options(k, serving::located(k, endpoint)) + #{ pods: stack.harness.loadParallelism };
     pack_load(folder, endpoint.url, options(token::adopt(k, stack), endpoint) + more);
 }
 
@@ -80,6 +81,7 @@ private fn options(stack, endpoint) {
         error_budget: harness.errorBudget,
         slos: harness.slos,
         slos_only_report: harness.slosOnlyReport,
+        shared_server: harness.sharedServer,
         stop_early: harness.stopEarly,
         gpus: endpoint.get("gpus"),
     }

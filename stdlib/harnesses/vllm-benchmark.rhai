@@ -23,7 +23,13 @@ fn tool(stack, setting) {
         "result-dir": setting.results,
         "result-filename": "results.json",
     };
-    #{ command: ["vllm", "bench", "serve"] + tools::arguments(flags), python_package: "vllm", stop_signal: "TERM" }
+    #{
+        command: ["vllm", "bench", "serve"] + tools::arguments(flags),
+        python_package: "vllm",
+        stop_signal: "TERM",
+        // It may try the first prompt before the others.
+        unreported: tools::unreported_if(setting.profile, ["warmup"]) ?? 1,
+    }
 }
 
 fn headers(stack) {

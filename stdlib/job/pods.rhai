@@ -20,9 +20,13 @@ fn keep(k, name) {
 
 /// Has the pod run an argument list.
 fn start(k, name, command) {
-    let script = "exec " + command.map(|word| shell_quote(word)).join(" ");
-    let write = #"printf %s "$1" > "/llmd/start.$$" && mv "/llmd/start.$$" /llmd/start"#;
-    retry(|| keep(k, name).exec(["sh", "-c", write, "sh", script]));
+    put(k, name, "/llmd/start", "exec " + command.map(|word| shell_quote(word)).join(" "));
+}
+
+/// Writes a small file, so that no reader sees a part of it.
+fn put(k, name, path, text) {
+    let write = #"printf %s "$2" > "$1.$$" && mv "$1.$$" "$1""#;
+    retry(|| keep(k, name).exec(["sh", "-c", write, "sh", path, text]));
 }
 
 fn is_running(k, name) {

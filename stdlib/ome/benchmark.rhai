@@ -176,6 +176,7 @@ private fn summarise(trial, dir, faults) {
         started: trial.started,
         simulated: trial.simulated,
         stages: workload::stages(trial.load),
+        unreported: "unknown",
         faults: faults,
         error_budget: harness.errorBudget,
         slos: harness.slos,

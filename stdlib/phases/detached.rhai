@@ -30,6 +30,7 @@ fn fetch(stack) {
     if load == () {
         return;
     }
+    load.servers.late = !loads::is_running(load);
     scope(|| {
         // Whoever only looks in must be able to leave again.
         on_failure(|error| info("the load was left as it is"));

@@ -1,10 +1,13 @@
 //! Sends the load and collects the results.
+import "audit" as audit;
 import "evidence" as evidence;
 import "job" as job;
 import "job/manifest" as manifest;
 import "loads" as loads;
 import "results" as results;
 import "serving" as serving;
+import "serving/deployment" as deployment;
+import "serving/strangers" as strangers;
 import "stacks" as stacks;
 import "tools/frontend" as frontend;
 
@@ -30,12 +33,10 @@ fn phase(stack, endpoint) {
 
 /// Stops any earlier load, which would spoil this one, and returns a census of the servers.
 fn prepare(stack, endpoint) {
-    if !stacks::on_cluster(stack) {
-        return #{ pods: [], engines: [] };
-    }
-    frontend::clear_abandoned(stack);
-    loads::make_room(stack);
-    serving::census(cluster(stack), endpoint)
+    let servers = if stacks::on_cluster(stack) { prepare_cluster(stack, endpoint) } else {
+        #{ endpoint: endpoint, pods: [], engines: [], deployment: deployment::on_this_machine(stack, endpoint) }
+    };
+    servers + #{ gpus: endpoint.get("gpus"), audit: audit::open(stack, servers.endpoint) }
 }
 
 /// Calls `measure`, saves the state of the `servers` that served it, and shows and judges its summary.
@@ -47,4 +48,17 @@ fn conclude(stack, dir, servers, measure) {
     let summary = results::summary(dir);
     results::judge(summary, dir);
     #{ dir: dir, summary: summary }
+}
+
+private fn prepare_cluster(stack, given) {
+    frontend::clear_abandoned(stack);
+    loads::make_room(stack);
+    let k = cluster(stack);
+    let endpoint = serving::located(k, given);
+    if stacks::is_deployed_by_llmd(stack) {
+        serving::await_all(k, endpoint, stack.harness.smoketest.modelReadyTimeout);
+        strangers::refuse(k, endpoint);
+    }
+    let servers = serving::census(k, endpoint);
+    servers + #{ deployment: deployment::on_cluster(stack, endpoint, servers.engines) }
 }

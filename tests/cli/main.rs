@@ -1,5 +1,6 @@
 //! End-to-end tests that need no cluster.
 
+mod audit;
 mod capacity;
 mod capacity_measured;
 mod check;
@@ -39,3 +40,4 @@ mod switching;
 mod upload;
 mod upload_credentials;
 mod upload_s3;
+mod verdict;

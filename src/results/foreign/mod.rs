@@ -39,7 +39,7 @@ struct Reading {
 
 impl Reading {
     /// Takes a stage, with the tool's words for one of its failures.
-    fn add(&mut self, stage: StageSummary, failure: Option<&str>) {
+    fn add(&mut self, mut stage: StageSummary, failure: Option<&str>) {
         let number = self.stages.len() + 1;
         if let Some(failure) = failure {
             let excerpt = crate::load::excerpt(failure.as_bytes());
@@ -48,8 +48,9 @@ impl Reading {
         if let Some((reported, implied)) = doubtful_tpot(&stage) {
             self.warnings.push(format!(
                 "Stage {number}: the tool gives {reported:.2} ms per output token, but its other means imply \
-                 {implied:.2} ms."
+                 {implied:.2} ms, so that figure is left out."
             ));
+            stage.tpot_ms = None;
         }
         self.stages.push(stage);
     }
@@ -81,11 +82,7 @@ pub fn summarise(folder: &Path, run: Run) -> Result<Summary> {
         reading.gaps.push(format!("{} holds {found} of {expected} stages.", folder.display()));
     }
     origin.harness_version = reading.version.or(origin.harness_version);
-    let mut summary = Summary::judged(origin, reading.stages, reading.gaps.clone());
-    if found == 0 && !reading.gaps.is_empty() {
-        // With nothing read, whether any request succeeded is unknown.
-        summary.problems = reading.gaps;
-    }
+    let mut summary = Summary::judged(origin, reading.stages, reading.gaps);
     summary.warnings.extend(reading.warnings);
     Ok(summary)
 }

@@ -32,7 +32,7 @@ pub fn page(experiment: &Experiment) -> Result<(Markup, Vec<String>)> {
     let is_fixed = |key: &&str| rows.iter().all(|row| row.setting(key) == rows[0].setting(key));
     let (fixed, varied): (Vec<_>, Vec<_>) = row::setting_keys(&rows).into_iter().partition(is_fixed);
     let is_best = |row: &Row| {
-        row.passed() && row.point.is_some_and(|(_, point)| Some(&point.name) == experiment.best.as_ref())
+        row.holds() && row.point.is_some_and(|(_, point)| Some(&point.name) == experiment.best.as_ref())
     };
     let name = |row: &Row| {
         html! {
@@ -43,7 +43,7 @@ pub fn page(experiment: &Experiment) -> Result<(Markup, Vec<String>)> {
         }
     };
     let best = row::busiest(rows.iter().filter(|row| is_best(row))).map(|row| (row, "The best"));
-    let busiest = row::busiest(rows.iter().filter(|row| row.passed()));
+    let busiest = row::busiest(rows.iter().filter(|row| row.holds()));
     let body = html! {
         @if let Some(headline) = &experiment.headline { p.headline { (headline) } }
         (page::notice("failure", "Why it failed", &failures(experiment)))

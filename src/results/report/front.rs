@@ -34,7 +34,7 @@ fn plot(rows: &[Row], latency: &str, title: &str) -> Option<Chart> {
     ];
     let (rate, x) = rates.into_iter().find(|(name, _)| all_have(name))?;
     let at = |row: &Row| row.figure(rate).zip(row.figure(&format!("{latency}.{statistic}")));
-    let marks = |passed| rows.iter().filter(move |row| row.passed() == passed).filter_map(|row| at(row));
+    let marks = |passed| rows.iter().filter(move |row| row.holds() == passed).filter_map(|row| at(row));
 
     let front = pareto(marks(true).collect());
     let mut series = vec![Series::new("Pareto front", PALE, Shape::Band, front.clone())];
@@ -43,12 +43,12 @@ fn plot(rows: &[Row], latency: &str, title: &str) -> Option<Chart> {
         series.push(Series::new("passed", BLUE, Shape::Dots, marks(true).collect()));
     }
     for (setup, colour) in setups.into_iter().zip(PALETTE) {
-        let own = rows.iter().filter(|row| row.setup() == Some(setup) && row.passed());
+        let own = rows.iter().filter(|row| row.setup() == Some(setup) && row.holds());
         series.push(Series::new(setup, colour, Shape::JoinedDots, own.filter_map(|row| at(row)).collect()));
     }
     series.push(Series::new("not passed", RED, Shape::Crosses, marks(false).collect()));
     let labels = rows.iter().filter_map(|row| {
-        let mark = at(row).filter(|mark| rows.len() <= FEW || (row.passed() && front.contains(mark)))?;
+        let mark = at(row).filter(|mark| rows.len() <= FEW || (row.holds() && front.contains(mark)))?;
         Some((mark, row.label()))
     });
     Some(Chart {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::load::{Flag, StageSummary, Summary};
+use crate::load::StageSummary;
 use crate::results::stored::{Experiment, Point, Run, Status};
 
 pub struct Row<'a> {
@@ -23,7 +23,11 @@ pub fn of_run(run: &Run) -> Vec<Row<'_>> {
         run,
         point: None,
         stage: Some((number, stage)),
-        status: if holds(summary, stage) { Status::Passed } else { Status::Failed },
+        status: if summary.stage_passed(stage) && !run.failed_otherwise() {
+            Status::Passed
+        } else {
+            Status::Failed
+        },
         figures: json!(stage),
     };
     (1..).zip(&summary.stages).map(row).collect()
@@ -42,19 +46,11 @@ pub fn of_experiment(experiment: &Experiment) -> Vec<Row<'_>> {
     rows
 }
 
-fn holds(summary: &Summary, stage: &StageSummary) -> bool {
-    summary.complete
-        && stage.requests.ok > 0
-        && stage.error_rate.is_none_or(|rate| rate <= summary.error_budget)
-        && stage.slos.iter().all(|slo| slo.met)
-        && !stage.flags.contains(&Flag::ServerRestarted)
-}
-
-/// The row with the most throughput, among those that passed if any did.
+/// The row with the most throughput, among those that hold if any does.
 pub fn busiest<'a, 'b>(rows: impl IntoIterator<Item = &'a Row<'b>>) -> Option<&'a Row<'b>> {
     let rate = |row: &Row| row.figure("output_tokens_per_s").unwrap_or_default();
     let measured = rows.into_iter().filter(|row| row.stage.is_some_and(|(_, stage)| stage.requests.ok > 0));
-    measured.max_by(|a, b| a.passed().cmp(&b.passed()).then(rate(a).total_cmp(&rate(b))))
+    measured.max_by(|a, b| a.holds().cmp(&b.holds()).then(rate(a).total_cmp(&rate(b))))
 }
 
 /// The keys that any point sets, in order of appearance.
@@ -74,8 +70,10 @@ impl<'a> Row<'a> {
         name.split('.').fold(&self.figures, |value, key| &value[key]).as_f64()
     }
 
-    pub fn passed(&self) -> bool {
+    /// It passed, and met even the SLOs that were only to be reported.
+    pub fn holds(&self) -> bool {
         self.status == Status::Passed
+            && self.stage.is_none_or(|(_, stage)| stage.slos.iter().all(|slo| slo.met))
     }
 
     pub fn setup(&self) -> Option<&'a str> {

@@ -8,6 +8,7 @@ use super::row::{self, Row};
 use super::traffic::Traffic;
 use super::{chart, front};
 use crate::error::Result;
+use crate::load::{Summary, audit_line};
 use crate::results::stored::{Run, Standup, Status};
 
 /// The page, and the folder's damage.
@@ -37,10 +38,7 @@ pub fn page(run: &Run) -> Result<(Markup, Vec<String>)> {
         (front::section(&rows)?)
         @if rows.iter().any(|row| row.stage.is_some()) {
             h2 { "Stages" }
-            p.note {
-                "Latencies are in ms, and tokens are output tokens. "
-                "A stage that misses an SLO or the error budget is marked failed, even in a run that passed."
-            }
+            p.note { "Latencies are in ms, and tokens are output tokens." }
             (page::table(&rows, |_| html! {}, &[]))
         }
         (detail(run, &traffic)?)
@@ -50,8 +48,8 @@ pub fn page(run: &Run) -> Result<(Markup, Vec<String>)> {
 
 fn caption(row: &Row, stages: usize) -> String {
     let load = row.stage.map(|(_, stage)| stage.load.to_string()).unwrap_or_default();
-    let which = match (row.passed(), stages) {
-        (false, _) => ", which did not pass",
+    let which = match (row.holds(), stages) {
+        (false, _) => ", which did not pass or missed an SLO",
         (true, 1) => "",
         (true, _) => ", the most throughput of those that passed",
     };
@@ -74,6 +72,7 @@ pub fn detail(run: &Run, traffic: &Traffic) -> Result<Markup> {
     let timeline = chart::figures(traffic.timeline())?;
     Ok(html! {
         (slos(&rows))
+        @if let Some(summary) = &run.summary { (audit(summary)) }
         (page::charts("Latency distributions", "Successful requests, up to the 99.9th percentile.", &distributions))
         (percentiles(&rows))
         (page::charts("Timeline", "From the start of the load.", &timeline))
@@ -99,6 +98,29 @@ fn slos(rows: &[Row]) -> Markup {
                         td { (json!(result.slo).as_str().unwrap_or_default()) }
                         td.n { (result.found.map_or("not measured".into(), |found| format!("{found:.4}"))) }
                         td { (page::badge(if result.met { Status::Passed } else { Status::Failed })) }
+                    }
+                }
+            } }
+        }
+    }
+}
+
+fn audit(summary: &Summary) -> Markup {
+    let count = |count: Option<u64>| html! { td.n { (count.map_or("-".into(), |count| count.to_string())) } };
+    html! {
+        h2 { "Audit" }
+        p.note { (audit_line(summary)) }
+        @if !summary.replicas.is_empty() {
+            div.table { table {
+                thead { tr {
+                    th { "Replica" } th { "Role" }
+                    @for name in ["Requests", "Share, %", "Prompt tokens", "Output tokens"] { th.n { (name) } }
+                } }
+                @for share in &summary.replicas {
+                    tr {
+                        td { (share.name) } td { (share.role.as_deref().unwrap_or_default()) }
+                        (count(share.requests)) (figure(share.percent_of(&summary.replicas)))
+                        (count(share.input_tokens)) (count(share.output_tokens))
                     }
                 }
             } }

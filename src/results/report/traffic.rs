@@ -76,7 +76,10 @@ impl Traffic {
         }
         traffic.each_line(&run.dir, READINGS_FILE, |traffic, line| {
             let reading: Reading = serde_json::from_slice(line).ok()?;
-            for metric in GAUGES.into_iter().filter(|_| !reading.edge) {
+            // The summary leaves out a page that turned out not to be the whole stack's.
+            let stage = run.summary.as_ref().and_then(|summary| summary.stages.get(reading.stage));
+            let counts = !reading.edge && stage.is_none_or(|stage| stage.server.is_some());
+            for metric in GAUGES.into_iter().filter(|_| counts) {
                 if let Some(value) = reading.total(metric) {
                     traffic.add(Quantity::Server(metric), reading.at_us, value);
                 }

@@ -63,6 +63,7 @@ pub fn declare(api: &mut Api) {
         .option("kind", "`input` or `unknown_key` (exit code 2), `not_found`, `forbidden`, `conflict`, `unreachable`, `timeout` or, by default, `failed`.")
         .option("detail", "Evidence, on any number of lines.")
         .option("hint", "What to do about it.")
+        .option("verdict", "It judges a run, so it is shown without the script's lines.")
         .example(r#"try { fail("no GPUs", #{ hint: "ask for some" }); } catch (error) { print(error.hint); }"#)
         .bind(fail);
 
@@ -113,7 +114,10 @@ fn try_each(call: &Call, items: Vec<Dynamic>, body: FnPtr) -> Outcome<()> {
     }
     match failed.len() {
         0 => Ok(()),
-        some => Err(Error::failed(format!("{some} of {count} failed")).detail(failed.join("\n")).into()),
+        some => {
+            let tally = Error::failed(format!("{some} of {count} failed")).detail(failed.join("\n"));
+            Err(Error { verdict: true, ..tally }.into())
+        }
     }
 }
 
@@ -132,7 +136,8 @@ impl FromScript for Kind {
 
 fn fail(call: &Call, message: String) -> Outcome<()> {
     let kind = call.option("kind")?.unwrap_or(Kind::Failed);
-    Err(Error { kind, message, detail: call.option("detail")?, hint: call.option("hint")? }.into())
+    let verdict = call.option("verdict")?.unwrap_or(false);
+    Err(Error { kind, message, detail: call.option("detail")?, hint: call.option("hint")?, verdict }.into())
 }
 
 /// Rhai's own `exit(1)` would end the process with code 0.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use super::load::{BUDGET_OPTION, JUDGING_OPTIONS, error_budget, judging};
+use super::load::{BUDGET_OPTION, JUDGING_OPTIONS, error_budget, judging, parsed};
 use crate::error::{Context, Kind};
 use crate::load::{DEFAULT_ERROR_BUDGET, Origin};
 use crate::results::foreign::{self, Run};
@@ -23,6 +23,7 @@ pub fn declare(api: &mut Api) {
     .option("version", "The tool's version, should its files not say.")
     .option("simulated", "The server was `llmd sim`.")
     .option("stages", "How many stages there should be.")
+    .option("unreported", "How many requests the tool sends that its results leave out, or `unknown`.")
     .option("faults", "Sentences on what else went wrong, such as an exit code. Any fails the verdict.")
     .option("warnings", "Sentences for the summary's warnings.")
     .options(&[BUDGET_OPTION])
@@ -43,6 +44,8 @@ fn read_results(call: &Call, tool: String, folder: PathBuf, out: PathBuf) -> Out
         simulated: call.option("simulated")?.unwrap_or(false),
         shards: 1,
         started: started.context(Kind::Input, "option `started`")?.unwrap_or_else(jiff::Timestamp::now),
+        ignore_eos: false,
+        unreported_requests: parsed(call, "unreported")?,
         error_budget: error_budget(call)?.unwrap_or(DEFAULT_ERROR_BUDGET),
         observing: judging(call)?,
     };

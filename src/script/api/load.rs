@@ -3,11 +3,12 @@
 use std::future::pending;
 use std::path::PathBuf;
 
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::hub::{TOKEN_OPTION, hub};
 use crate::error::{Context, Kind, Result};
-use crate::load::{self, Observing, Options, Placement, Plan, Restart, Slo, Summary};
+use crate::load::{self, Observing, Options, Placement, Plan, Slo};
 use crate::script::primitive::{Api, Call, Outcome};
 use crate::script::value::data;
 
@@ -30,7 +31,17 @@ const PLAN_OPTIONS: &[(&str, &str)] = &[
     TOKEN_OPTION,
     ("stop_early", "A stage sends no more once it cannot pass. Requests in flight finish."),
     ("metrics", "The URLs of the servers' Prometheus pages. Default: `/metrics` at the URL."),
+    REPLICAS_OPTION,
+    ROUTED_OPTION,
 ];
+
+pub(super) const REPLICAS_OPTION: (&str, &str) = (
+    "replicas",
+    "All the servers behind the URL. Each has a `name`, and may have a `role`, the URL of its `metrics`, and an \
+     `address` such as `10.0.0.7:8000`, to which llmd then sends its share of the requests.",
+);
+
+pub(super) const ROUTED_OPTION: (&str, &str) = ("routed", "A router picks a replica for each request.");
 
 pub(super) const JUDGING_OPTIONS: &[(&str, &str)] = &[
     (
@@ -38,6 +49,7 @@ pub(super) const JUDGING_OPTIONS: &[(&str, &str)] = &[
         "Objectives for each stage, as in `[\"ttft_ms.p99 < 500\"]`. They give goodput, and a miss fails the run.",
     ),
     ("slos_only_report", "Report a missed SLO, and pass all the same."),
+    ("shared_server", "Others use the servers too, so their traffic does not fail the run."),
     ("gpus", "How many GPUs serve the load, for tokens per second per GPU."),
 ];
 
@@ -90,39 +102,6 @@ pub fn declare(api: &mut Api) {
         }
         Ok(Some(data(&load::merge(&shards, &out)?)?))
     });
-
-    api.declare(
-        "judge_slos(stage, slos)",
-        "Judges a stage of a summary. Returns `slo`, `found` and `met` for each.",
-    )
-    .example(r#"judge_slos(#{ ttft_ms: #{ p99: 80 } }, ["ttft_ms.p99 < 500"])[0].met"#)
-    .bind(|_: &Call, stage: Value, texts: Vec<String>| {
-        Ok(data(&slos(texts)?.iter().map(|slo| slo.judge(&stage)).collect::<Vec<_>>())?)
-    });
-
-    api.declare(
-        "note_restarts(dir, restarts)",
-        "Flags and fails the stages of the summary in `dir` during which a serving pod restarted. Each restart has \
-         `pod` and `at`, an RFC 3339 time or `()`.",
-    )
-    .example(r#"note_restarts("results", [#{ pod: "web-0", at: now().text }])"#)
-    .bind(|call: &Call, dir: PathBuf, restarts: Value| {
-        let restarts: Vec<Restart> = serde_path_to_error::deserialize(restarts).context(Kind::Input, "restarts")?;
-        if call.dry_run(format_args!("note restarts in {}", dir.display())) {
-            return Ok(());
-        }
-        let mut summary = Summary::read(&dir)?;
-        restarts.iter().for_each(|restart| summary.note_restart(restart));
-        Ok(summary.write(&dir)?)
-    });
-
-    api.declare("summary_table(summary)", "A summary as the text that `llmd load` prints.")
-        .example(r#"summary_table(load("http://127.0.0.1:8000", #{ model: "sim", workload: "quick" }))"#)
-        .bind(|_: &Call, summary: Value| {
-            let summary: Summary =
-                serde_path_to_error::deserialize(summary).context(Kind::Input, "not a summary")?;
-            Ok(load::table(&summary))
-        });
 }
 
 fn run(call: &Call, url: String) -> Outcome<Option<Value>> {
@@ -162,11 +141,20 @@ pub(super) fn judging(call: &Call) -> Result<Observing> {
         gpus: count(call, "gpus")?,
         slos: slos(call.option("slos")?.unwrap_or_default())?,
         slos_only_report: call.option("slos_only_report")?.unwrap_or(false),
+        shared_server: call.option("shared_server")?.unwrap_or(false),
+        replicas: parsed(call, "replicas")?.unwrap_or_default(),
+        routed: call.option("routed")?.unwrap_or(false),
         ..Observing::default()
     })
 }
 
-fn slos(texts: Vec<String>) -> Result<Vec<Slo>> {
+/// An option that is a structure.
+pub(super) fn parsed<T: DeserializeOwned>(call: &Call, option: &str) -> Result<Option<T>> {
+    let parsed = call.option::<Value>(option)?.map(serde_path_to_error::deserialize).transpose();
+    parsed.context(Kind::Input, format_args!("option `{option}`"))
+}
+
+pub(super) fn slos(texts: Vec<String>) -> Result<Vec<Slo>> {
     texts.iter().map(|text| text.parse()).collect()
 }
 

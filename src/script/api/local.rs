@@ -1,6 +1,6 @@
 //! Servers on this machine.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
@@ -24,7 +24,11 @@ impl Handle for LocalServer {
 }
 
 #[derive(Default)]
-struct Held(Mutex<HashMap<String, LocalServer>>);
+struct Held(Mutex<BTreeMap<String, LocalServer>>);
+
+/// Those that `free_port` has given out.
+#[derive(Default)]
+struct Ports(Mutex<Vec<u16>>);
 
 pub fn declare(api: &mut Api) {
     api.topic("Local servers");
@@ -82,12 +86,29 @@ pub fn declare(api: &mut Api) {
             Ok(lines[lines.len().saturating_sub(count)..].join("\n"))
         });
 
+    api.declare(
+        "local_commands()",
+        "The argument list of each running server that this process has asked for, by its name. Each port from \
+         `free_port` reads `{port}`.",
+    )
+    .example("local_commands()")
+    .bind(|call: &Call| {
+        let held = call.host.state::<Held>();
+        let mut commands = BTreeMap::new();
+        for (name, server) in lock(&held.0).iter().filter(|(_, server)| server.0.is_running()) {
+            commands.insert(name.clone(), server.0.shown_command()?);
+        }
+        Ok(serde_json::json!(commands))
+    });
+
     api.declare("free_port()", "A TCP port that nothing listens on at loopback.")
         .example("free_port()")
-        .bind(|_: &Call| {
+        .bind(|call: &Call| {
             let address =
                 TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).and_then(|listener| listener.local_addr());
-            Ok(i64::from(address.context(Kind::Failed, "cannot find a free port")?.port()))
+            let port = address.context(Kind::Failed, "cannot find a free port")?.port();
+            lock(&call.host.state::<Ports>().0).push(port);
+            Ok(i64::from(port))
         });
 }
 
@@ -106,7 +127,18 @@ fn start(call: &Call, server: LocalServer, command: Vec<Word>) -> Outcome<()> {
     let variables = variables.into_iter().map(|(name, word)| (name, word.0)).collect();
     let facts = call.option("facts")?.unwrap_or_else(|| serde_json::json!({}));
     if !call.dry_run(format_args!("start {}", command.join(" "))) {
-        server.0.start(Launch { command, variables, facts })?;
+        let ports = lock(&call.host.state::<Ports>().0).clone();
+        let shown = |word: &String| {
+            ports
+                .iter()
+                .fold(secret::mask(word).to_string(), |word, port| word.replace(&port.to_string(), "{port}"))
+        };
+        server.0.start(Launch {
+            shown_command: command.iter().map(shown).collect(),
+            command,
+            variables,
+            facts,
+        })?;
     }
     Ok(())
 }

@@ -29,6 +29,7 @@ mod spec;
 mod stack;
 mod timing;
 mod upload;
+mod verdict;
 mod wait;
 
 pub use self::cluster::ClusterHandle;
@@ -61,6 +62,7 @@ pub fn declare_all(api: &mut Api) {
     profiles::declare(api);
     helm::declare(api);
     load::declare(api);
+    verdict::declare(api);
     foreign::declare(api);
     hub::declare(api);
     capacity::declare(api);

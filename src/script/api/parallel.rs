@@ -24,6 +24,33 @@ pub fn declare(api: &mut Api) {
     .option("limit", "How many calls run at a time, up to 256. Default: 32.")
     .example("parallel([1, 2, 3], |n| n * n, #{ limit: 2 })")
     .bind(parallel);
+
+    api.declare(
+        "alongside(background, body)",
+        "Calls `body` and returns its value. Meanwhile `background` runs with its own copy of what it captures, and is \
+         interrupted when `body` ends. An error in `background` is only a warning.",
+    )
+    .example(r#"alongside(|| loop { print("waiting"); sleep(1); }, || sleep("10ms"))"#)
+    .bind(alongside);
+}
+
+fn alongside(call: &Call, mut background: FnPtr, body: FnPtr) -> Outcome<Dynamic> {
+    background.iter_curry_mut().for_each(cleanup::detach);
+    let (host, stop) = (call.host, call.host.cancellation());
+    let work = || {
+        let scope = || cleanup::scope(host, call.context.engine(), || call.invoke(&background, ()));
+        if let Err(thrown) = host.interruptible_by(stop.child_token(), scope)
+            && thrown.unwrap_inner().is_catchable()
+        {
+            tracing::warn!("{}", failure::cause(host, &thrown).message);
+        }
+    };
+    thread::scope(|scope| {
+        let _stop_at_the_end = stop.clone().drop_guard();
+        let started = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
+        started.context(Kind::Failed, "alongside: cannot start a thread")?;
+        call.invoke(&body, ())
+    })
 }
 
 struct Group<'a> {

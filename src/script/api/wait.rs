@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures::TryStreamExt;
 use rhai::{Dynamic, FnPtr};
 use serde_json::{Value, json};
 
@@ -83,6 +84,25 @@ pub fn declare(api: &mut Api) {
     .options(&[TIMEOUT])
     .example(r#"cluster().wait_for("deploy/web", |o| o.get("status")?.get("readyReplicas") == 2)"#)
     .bind(wait_for);
+
+    api.declare(
+        "k.watch(kind, selector, closure)",
+        "Calls the closure with all the matching objects: now, and after each change, until it returns false.",
+    )
+    .example(r#"cluster().watch("pods", "app=web", |pods| pods.len() < 2)"#)
+    .bind(|call: &Call, k: ClusterHandle, kind: String, selector: String, closure: FnPtr| {
+        if call.host.flags.dry_run {
+            return Ok(());
+        }
+        let cluster = call.block_on(k.connected())?;
+        let mut versions = cluster.watch(call.block_on(cluster.query(&kind))?.labels(&selector));
+        while let Some(objects) = call.block_on(versions.try_next())? {
+            if call.invoke(&closure, (objects.into_script(),))?.as_bool() == Ok(false) {
+                break;
+            }
+        }
+        Ok(())
+    });
 
     api.declare(
         "pod_problem(pod)",
