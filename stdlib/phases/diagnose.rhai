@@ -1,5 +1,6 @@
 //! Saves what an engineer would collect by hand under diagnostics/, with the likely cause first in summary.txt.
 import "phases/crashes" as crashes;
+import "results" as results;
 import "snapshot" as snapshot;
 import "stacks" as stacks;
 
@@ -26,8 +27,12 @@ fn phase(stack) {
     } else {
         [section("Server", || process_section(stack))]
     };
+    let load = section("Load", || load_section(stack));
+    sections.push(load);
     let causes = sections.reduce(|all, section| all + section.causes, []);
-    let parts = [`Likely cause: ${causes.get(0) ?? "none found; see the model's log under logs/"}`];
+    // With a sound stack, such as one that missed an SLO, the run's own verdict is all there is to say.
+    let likely = causes.get(0) ?? load.get("problem");
+    let parts = [`Likely cause: ${likely ?? "none found; see the model's log under logs/"}`];
     parts += causes.extract(1).map(|cause| `Also: ${cause}`);
     for section in sections {
         parts += ["", section.title, section.text];
@@ -52,6 +57,11 @@ private fn section(title, collect) {
     } catch (error) {
         return #{ title: title, text: `could not check: ${error.message}`, causes: [] };
     }
+}
+
+private fn load_section(stack) {
+    let problems = results::outcome(results_folder(stack)).summary?.problems ?? [];
+    #{ text: if problems.is_empty() { "No problem was recorded." } else { problems.join("\n") }, causes: [], problem: problems.get(0) }
 }
 
 private fn process_section(stack) {

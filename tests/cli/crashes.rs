@@ -1,6 +1,6 @@
 //! The cause of a server's death, from its log. The logs are recorded from vLLM 0.32, or written here in its manner.
 
-use crate::support::{Sandbox, assert_fits_a_screen, recorded_failures};
+use crate::support::{SHORT_WORKLOAD, Sandbox, assert_fits_a_screen, recorded_failures};
 
 const WORKER: &str = "(Worker_TP1 pid=31) ERROR 01-01 06:40:21 [multiproc_executor.py:870] ";
 const OTHER_WORKER: &str = "(Worker_TP0 pid=30) ERROR 01-01 06:40:21 [multiproc_executor.py:870] ";
@@ -47,6 +47,17 @@ fn a_local_server_that_dies_is_reported_by_its_own_first_error_on_one_screen() {
             "{summary}"
         );
     }
+}
+
+#[test]
+fn a_missed_slo_on_a_sound_server_is_its_own_cause_in_plain_sentences() {
+    let sandbox = Sandbox::new();
+    sandbox.write("short.yaml", SHORT_WORKLOAD);
+    let slos = ["--slo", "ttft_ms.p50 < 0.001", "--slo", "e2e_ms.p50 < 0.001"];
+    let outcome = sandbox.run([&["scripts/nightly.rhai", "-w", "short.yaml"][..], &slos].concat()).exits(1);
+    assert!(!outcome.stderr.contains(".;"), "{}", outcome.stderr);
+    let summary = sandbox.read("llmd-results/latest/diagnostics/summary.txt");
+    assert!(summary.starts_with("Likely cause: Stage 1") && summary.contains("ttft_ms.p50"), "{summary}");
 }
 
 #[test]
