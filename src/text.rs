@@ -5,16 +5,18 @@ use std::io::Read;
 use std::path::Path;
 use std::time::Duration;
 
+use encoding_rs_io::DecodeReaderBytes;
+
 use crate::error::{Context, Error, Kind, Result};
 
 /// The largest spec, profile, manifest or script that is read whole.
 pub const MAX_FILE_BYTES: u64 = 16 << 20;
 
-/// Reads a UTF-8 file as if it had been saved with no byte order mark and with Unix line ends.
+/// Reads a file as if it had been saved in UTF-8, with no byte order mark and with Unix line ends.
 pub fn read(path: &Path) -> Result<String> {
     let mut text = String::new();
     File::open(path)
-        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text))
+        .and_then(|file| DecodeReaderBytes::new(file).take(MAX_FILE_BYTES + 1).read_to_string(&mut text))
         .context(Kind::Input, format_args!("cannot read {}", path.display()))?;
     if text.len() as u64 > MAX_FILE_BYTES {
         return Err(Error::input(format!("{} is over the limit of 16 MiB", path.display())));

@@ -3,8 +3,6 @@
 use std::fs;
 use std::path::{Path, PathBuf, absolute};
 
-use serde_json::Value;
-
 use crate::builtin::SPECS;
 use crate::error::{Context, Error, Kind, Result};
 use crate::{text, yaml};
@@ -21,7 +19,7 @@ pub struct Source {
     pub origin: String,
     /// What finds it again from any folder: an absolute path, or a built-in name.
     pub path: String,
-    pub document: Value,
+    pub text: String,
 }
 
 struct Candidate {
@@ -126,7 +124,7 @@ impl File {
             Self::Disk(path) => absolute(path).context(Kind::Input, &origin)?.display().to_string(),
             Self::Builtin(path) => without_suffix(path).unwrap_or(path).to_owned(),
         };
-        Ok(Source { stem, path, document: yaml::parse(&text, &origin)?, origin })
+        Ok(Source { stem, path, text, origin })
     }
 }
 

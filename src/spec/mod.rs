@@ -23,7 +23,7 @@ use self::stack::Layers;
 pub use self::stack::Stack;
 use crate::error::{Error, Result};
 use crate::secret::Secret;
-use crate::{text, yaml};
+use crate::text;
 
 /// What the command line says about the spec.
 #[derive(Clone, Debug, Default)]
@@ -65,7 +65,8 @@ pub struct Spec {
 /// Merges, weakest first: defaults, `shared`, the stack, `--cluster-config`, `--set`, dedicated flags.
 pub fn load(request: &Request) -> Result<Spec> {
     let schema = Schema::builtin()?;
-    let Source { stem, origin, path, document } = request.source()?;
+    let Source { stem, origin, path, text } = request.source()?;
+    let document = schema.parse(&text, &origin)?;
     let layout = Layout::read(document, &stem, &schema).map_err(|error| error.during(&origin))?;
     let cluster_config = request.cluster_layer(&schema)?;
     let assignments = Assignment::parse_all(&request.set)?;
@@ -129,7 +130,7 @@ impl Request {
     fn cluster_layer(&self, schema: &Schema) -> Result<Value> {
         let Some(path) = &self.cluster_config else { return Ok(Value::Null) };
         let origin = path.display().to_string();
-        layout::flatten(yaml::parse(&text::read(path)?, &origin)?, schema)
+        layout::flatten(schema.parse(&text::read(path)?, &origin)?, schema)
             .map_err(|error| error.during(origin))
     }
 

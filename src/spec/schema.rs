@@ -9,7 +9,7 @@ use super::types::{self, Type};
 use super::{reference, tree};
 use crate::builtin::SPECS;
 use crate::error::{Context, Error, Kind, Result};
-use crate::yaml;
+use crate::yaml::{self, Scalar};
 
 /// `specs/schema.yaml` explains each field.
 #[derive(Deserialize)]
@@ -102,6 +102,26 @@ impl Schema {
         let source = self.source_of(path);
         let declared = self.types.iter().find(|(_, paths)| paths.contains(source));
         declared.map(|(kind, _)| *kind).or_else(|| tree::get(&self.defaults, source).map(Type::of))
+    }
+
+    /// Whether a number in a file or a flag is to stay as it was typed: its key holds text, or a
+    /// reference in `context` may put it into some. What comes before the key, as `scenario` may, is ignored.
+    pub fn takes_as_text(&self, scalar: &Scalar, context: &str) -> bool {
+        if !scalar.is_respelt() && !scalar.value.is_f64() {
+            return false;
+        }
+        let mut tails = std::iter::successors(Some(scalar.path), |path| Some(path.split_once('.')?.1));
+        tails.any(|path| {
+            let mut sections = std::iter::successors(Some(path), |path| Some(path.rsplit_once('.')?.0));
+            self.type_of(path) == Some(Type::Text)
+                || sections.any(|section| matches!(self.type_of(section), Some(Type::Labels | Type::Words)))
+                || (scalar.is_respelt() && path.contains('.') && context.contains(&format!("${{{path}}}")))
+        })
+    }
+
+    /// Reads a file that holds keys of a spec.
+    pub fn parse(&self, text: &str, origin: &str) -> Result<Value> {
+        yaml::parse_at("", text, origin, &|scalar| self.takes_as_text(scalar, text))
     }
 
     /// The key that `path` follows by default, which lends it its type.

@@ -6,7 +6,7 @@ use super::schema::Schema;
 use super::tree;
 use super::types::Type;
 use crate::error::{Error, Kind, Result};
-use crate::yaml;
+use crate::yaml::{self, Scalar};
 
 const MAX_KEYS: usize = 32;
 
@@ -27,7 +27,7 @@ pub fn dotted_values(flags: &[String]) -> Result<Map<String, Value>> {
     let entry = |text: &str| {
         let (key, value) =
             text.split_once('=').ok_or_else(|| Error::input(format!("`{text}` is not KEY=VALUE")))?;
-        Ok((key.trim().to_owned(), read_value(value.trim(), key)?))
+        Ok((key.trim().to_owned(), read_value(value.trim(), key.trim(), &|_| false)?))
     };
     flags.iter().filter(|flag| !flag.is_empty()).flat_map(|flag| split(flag, ',')).map(entry).collect()
 }
@@ -75,7 +75,7 @@ impl Assignment {
 
     /// The assignment as a layer to merge over `config`. A list that it reaches into is copied whole.
     pub fn layer(&self, config: &Value, schema: &Schema) -> Result<Value> {
-        self.layer_from(0, config, self.typed_value(schema)?)
+        self.layer_from(0, config, self.typed_value(config, schema)?)
     }
 
     fn layer_from(&self, depth: usize, current: &Value, value: Value) -> Result<Value> {
@@ -97,7 +97,7 @@ impl Assignment {
         Ok(items.into())
     }
 
-    fn typed_value(&self, schema: &Schema) -> Result<Value> {
+    fn typed_value(&self, config: &Value, schema: &Schema) -> Result<Value> {
         let text = match &self.value {
             Given::Typed(value) => return Ok(value.clone()),
             Given::Text(text) => text.as_str(),
@@ -111,13 +111,16 @@ impl Assignment {
             "null" | "~" => Err(Error::input(format!("`{path}` cannot be cleared with a null"))
                 .hint("set it to \"\", [], false or 0")),
             text if text.is_empty() || (is_text && !text.starts_with(['"', '\''])) => Ok(text.into()),
-            text => read_value(text, &path),
+            text => {
+                let references = config.to_string();
+                read_value(text, &path, &|scalar| schema.takes_as_text(scalar, &references))
+            }
         }
     }
 }
 
-fn read_value(text: &str, key: &str) -> Result<Value> {
-    Ok(match yaml::parse(text, &format!("the value of `{key}`"))? {
+fn read_value(text: &str, key: &str, is_text: &dyn Fn(&Scalar) -> bool) -> Result<Value> {
+    Ok(match yaml::parse_at(key, text, &format!("the value of `{key}`"), is_text)? {
         Value::Null => text.into(),
         value => value,
     })

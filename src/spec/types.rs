@@ -77,7 +77,7 @@ impl Type {
             }
             Self::Number => number(value).map(Value::from),
             Self::Fraction => number(value).filter(|share| (0.0..=1.0).contains(share)).map(Value::from),
-            // YAML has already turned 1.10 into 1.1, which is another image tag.
+            // A script or an experiment has already turned 1.10 into 1.1, which is another image tag.
             Self::Text if value.is_f64() => None,
             Self::Text => scalar(value).map(Value::from),
             Self::Quantity => scalar(value).filter(|text| is_quantity(text)).map(Value::from),

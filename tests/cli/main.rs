@@ -36,6 +36,7 @@ mod spec_modelservice;
 mod spec_ome;
 mod spec_plan;
 mod spec_revision;
+mod spec_typed;
 mod switching;
 mod upload;
 mod upload_credentials;

@@ -134,7 +134,6 @@ fn mistakes_are_refused_with_the_file_the_key_and_the_fix() {
         ("ours: 1", "unknown key `ours`", "under `extra`"),
         ("standalone: { replicas: two }", "`standalone.replicas` must be", "a whole number"),
         ("model: org/name", "`model` must be", "a map"),
-        ("standalone: { image: { tag: 1.10 } }", "`standalone.image.tag`", "in quotes"),
         ("standalone: { image: { pullPolicy: never } }", "pullPolicy` cannot be", "`Never`?"),
         (
             "{ extra: { n: x }, standalone: { replicas: '${extra.n}' } }",

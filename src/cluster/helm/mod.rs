@@ -74,7 +74,7 @@ impl Chart {
         // What helm says about pulling a chart comes before the first document.
         let start = if printed.starts_with("---") { Some(0) } else { printed.find("\n---") };
         let documents = start.map_or("", |start| &printed[start..]);
-        manifest::objects(yaml::parse_rendered(documents, "the chart's output")?.into())
+        manifest::objects(yaml::parse_manifests(documents, "the chart's output")?.into())
     }
 
     /// Fails if the release exists, so that it cannot take over one made since we looked.

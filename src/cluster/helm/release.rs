@@ -97,7 +97,7 @@ fn manifests(revision: &Value) -> Result<Vec<(Value, bool)>> {
     let started = revision.items("/hooks").iter().filter(|hook| !hook.text("/last_run/phase").is_empty());
     let mut manifests = Vec::new();
     for (holder, is_hook) in started.map(|hook| (hook, true)).chain([(revision, false)]) {
-        for document in yaml::parse_rendered(holder.text("/manifest"), "the release's manifest")? {
+        for document in yaml::parse_manifests(holder.text("/manifest"), "the release's manifest")? {
             let objects = match document["items"].as_array() {
                 Some(items) if document.text("/kind").ends_with("List") => items.clone(),
                 _ => vec![document],
