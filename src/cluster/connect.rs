@@ -6,6 +6,7 @@ use std::time::Duration;
 use kube::Client;
 use tokio::time::{sleep, timeout};
 
+use super::client;
 use super::credentials::Credentials;
 use super::kinds::Catalogue;
 use super::request::{is_passing, to_error};
@@ -92,14 +93,12 @@ impl Cluster {
 }
 
 async fn log_in(credentials: &Credentials) -> Result<Client> {
-    let mut config = credentials.config.clone();
-    config.default_retry = false;
-    config.connect_timeout = Some(Duration::from_secs(10));
+    let config = credentials.config.clone();
     // Building a client runs the credential plugin and waits for it.
-    tokio::task::spawn_blocking(|| Client::try_from(config))
+    tokio::task::spawn_blocking(|| client::build(config))
         .await
         .context(Kind::Failed, "cannot log in")?
-        .map_err(|error| to_error(error).during(format_args!("cannot log in as `{}`", credentials.user)))
+        .map_err(|error| error.during(format_args!("cannot log in as `{}`", credentials.user)))
 }
 
 /// The server's version, or `None` if it is there but busy.
@@ -125,7 +124,8 @@ fn explain(error: Error, credentials: &Credentials) -> Error {
     let hint = if let Some(hint) = &error.hint {
         hint.clone()
     } else if error.message.contains("certificate") {
-        "give the cluster's own certificate authority, or fetch a fresh kubeconfig".into()
+        "give the cluster's own `certificate-authority` and a `server` or `tls-server-name` that its certificate \
+         names, or fetch a fresh kubeconfig".into()
     } else if through.is_empty() {
         "check that the cluster is up and on your network or VPN, or choose another with --context".into()
     } else {

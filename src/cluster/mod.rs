@@ -1,11 +1,13 @@
 //! Typed primitives on the Kubernetes API.
 
+mod client;
 pub mod connect;
 pub mod credentials;
 pub mod fields;
 pub mod helm;
 pub mod http;
 pub mod kinds;
+mod kubeconfig;
 pub mod manifest;
 pub mod objects;
 mod platform;

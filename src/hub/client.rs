@@ -16,8 +16,9 @@ use url::Url;
 use super::name::Repository;
 use super::settings::Settings;
 use super::standing::{Access, Refusal, Standing};
-use crate::error::{Error, Kind};
+use crate::error::{Context, Error, Kind};
 use crate::secret::Secret;
+use crate::tls;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -188,14 +189,18 @@ impl Client {
             let stays = earlier.iter().all(|url| url.origin() == attempt.url().origin());
             if stays && earlier.len() < MAX_REDIRECTS { attempt.follow() } else { attempt.stop() }
         });
-        let builder = reqwest::Client::builder()
-            .user_agent(concat!("llmd/", env!("CARGO_PKG_VERSION")))
-            .redirect(within_origin)
-            .referer(false)
-            .connect_timeout(CONNECT_TIMEOUT)
-            .read_timeout(SILENCE_TIMEOUT)
-            .timeout(FILE_TIMEOUT);
-        self.http.get_or_try_init(|| async { builder.build() }).await.map_err(|error| self.failure(&error))
+        let build = || {
+            tls::http_client()?
+                .user_agent(concat!("llmd/", env!("CARGO_PKG_VERSION")))
+                .redirect(within_origin)
+                .referer(false)
+                .connect_timeout(CONNECT_TIMEOUT)
+                .read_timeout(SILENCE_TIMEOUT)
+                .timeout(FILE_TIMEOUT)
+                .build()
+                .context(Kind::Failed, "cannot set up HTTP")
+        };
+        self.http.get_or_try_init(|| async { build() }).await.map_err(|error| self.failure(&error))
     }
 
     fn failure(&self, error: &(dyn std::error::Error + 'static)) -> Standing {

@@ -10,7 +10,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
-use reqwest::{Certificate, Client};
+use reqwest::Client;
 use tokio::runtime::Handle;
 use tokio::time::{Instant, sleep};
 
@@ -63,9 +63,13 @@ impl Scraper {
         let named = plan.observing.metrics.as_ref();
         let urls = named.cloned().unwrap_or_else(|| vec![format!("{}/metrics", plan.url)]);
         let needs_tls = plan.roots.is_some() || urls.iter().any(|url| url.starts_with("https:"));
-        let roots = if needs_tls { plan.trusted_roots()? } else { Vec::new() };
-        let roots = roots.iter().flat_map(|root| Certificate::from_der(root));
-        let client = Client::builder().tls_certs_only(roots).no_proxy().timeout(PAGE_TIMEOUT).build();
+        let client = match needs_tls {
+            true => {
+                Client::builder().tls_backend_preconfigured(crate::tls::client_config(plan.trusted_roots()?)?)
+            }
+            false => Client::builder().tls_certs_only([]),
+        };
+        let client = client.no_proxy().timeout(PAGE_TIMEOUT).build();
         let file = dir.map(|dir| File::create(dir.join(READINGS_FILE))).transpose();
         let mut scraper = Self {
             client: client.context(Kind::Failed, "cannot set up HTTP")?,

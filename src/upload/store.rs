@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use object_store::aws::AmazonS3Builder;
+use object_store::client::{HttpClient, HttpConnector};
 use object_store::gcp::{GcpSigningCredential, GoogleCloudStorageBuilder};
 use object_store::multipart::MultipartStore;
 use object_store::{BackoffConfig, ClientOptions, ObjectStore, RetryConfig, StaticCredentialProvider};
@@ -14,8 +15,9 @@ use url::Url;
 use super::credentials::{aws, google, profile::Profile};
 use super::destination::{Address, Cloud};
 use super::{Settings, variable};
-use crate::error::{Error, Kind, Result};
+use crate::error::{Context, Error, Kind, Result};
 use crate::secret::Secret;
+use crate::tls;
 
 /// So that a browser shows a report, and does not download it.
 const CONTENT_TYPES: [(&str, &str); 7] = [
@@ -32,6 +34,16 @@ pub trait Store: ObjectStore + MultipartStore {}
 
 impl<T: ObjectStore + MultipartStore> Store for T {}
 
+/// object_store's own client refuses a self-signed store, even one that `SSL_CERT_FILE` names.
+#[derive(Debug)]
+struct Connector(HttpClient);
+
+impl HttpConnector for Connector {
+    fn connect(&self, _: &ClientOptions) -> object_store::Result<HttpClient> {
+        Ok(self.0.clone())
+    }
+}
+
 pub async fn connect(address: &Address, settings: Settings) -> Result<Box<dyn Store>> {
     let retry = RetryConfig {
         backoff: BackoffConfig { init_backoff: Duration::from_millis(200), base: 3.0, ..Default::default() },
@@ -39,7 +51,11 @@ pub async fn connect(address: &Address, settings: Settings) -> Result<Box<dyn St
         retry_timeout: Duration::from_secs(900),
     };
     // Eight parts share the link, and 5 minutes lets them through at 2 Mbit/s.
-    let options = ClientOptions::new().with_allow_http(true).with_timeout(Duration::from_secs(300));
+    let client =
+        tls::http_client()?.connect_timeout(Duration::from_secs(5)).timeout(Duration::from_secs(300));
+    let client = client.user_agent(concat!("llmd/", env!("CARGO_PKG_VERSION"))).http1_only().build();
+    let connector = Connector(HttpClient::new(client.context(Kind::Failed, "cannot set up HTTP")?));
+    let options = ClientOptions::new();
     let options =
         CONTENT_TYPES.iter().fold(options, |all, (end, kind)| all.with_content_type_for_suffix(*end, *kind));
 
@@ -53,6 +69,7 @@ pub async fn connect(address: &Address, settings: Settings) -> Result<Box<dyn St
             let builder = builder
                 .with_credentials(aws::provider(profile, settings.metadata).await?)
                 .with_bucket_name(&address.bucket)
+                .with_http_connector(connector)
                 .with_disable_bulk_delete(true);
             Box::new(builder.with_retry(retry).with_client_options(options).build().map_err(explain)?)
         }
@@ -67,6 +84,7 @@ pub async fn connect(address: &Address, settings: Settings) -> Result<Box<dyn St
                 .with_credentials(google::provider(settings.metadata).await?)
                 .with_signing_credentials(Arc::new(StaticCredentialProvider::new(no_signer)))
                 .with_bucket_name(&address.bucket)
+                .with_http_connector(connector)
                 .with_disable_bulk_delete(true);
             Box::new(builder.with_retry(retry).with_client_options(options).build().map_err(explain)?)
         }

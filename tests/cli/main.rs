@@ -32,6 +32,7 @@ mod scripts;
 mod search;
 mod spec_dynamo;
 mod spec_hardware;
+mod self_signed;
 mod spec_modelservice;
 mod spec_ome;
 mod spec_plan;

@@ -19,6 +19,7 @@ mod frontend;
 mod harnesses;
 mod helm;
 mod http;
+mod kubeconfigs;
 mod lifecycle;
 mod load;
 mod logs;

@@ -211,12 +211,7 @@ data:
 pub fn make_certificate(sandbox: &Sandbox, name: &str) {
     let request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -keyout key.pem -out ca.pem \
                    -subj /CN=test -addext basicConstraints=CA:false -addext";
-    let mut openssl = Command::new("openssl");
-    openssl
-        .args(request.split_whitespace())
-        .arg(format!("subjectAltName=DNS:{name}"))
-        .current_dir(sandbox.path(""));
-    Outcome::from(openssl.output().expect("openssl is on the path")).succeeds();
+    openssl(sandbox, &format!("{request} subjectAltName=DNS:{name}"));
     sandbox.write("server.pem", sandbox.read("ca.pem") + &sandbox.read("key.pem"));
 }
 
@@ -267,4 +262,12 @@ pub fn assert_valid_report(sandbox: &Sandbox, stage: usize) -> Value {
         schemas.validate(&report, schema).unwrap_or_else(|error| panic!("{error:#}"));
     }
     report
+}
+
+/// Runs openssl in the sandbox.
+#[track_caller]
+pub fn openssl(sandbox: &Sandbox, arguments: &str) -> Outcome {
+    let mut openssl = Command::new("openssl");
+    openssl.args(arguments.split_whitespace()).current_dir(sandbox.path("")).stdin(Stdio::null());
+    Outcome::from(openssl.output().expect("openssl is on the path")).succeeds()
 }

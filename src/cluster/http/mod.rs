@@ -7,7 +7,7 @@ mod forward;
 mod target;
 mod tunnel;
 
-use std::io::ErrorKind;
+use std::io;
 use std::net::IpAddr;
 use std::time::Duration;
 
@@ -21,6 +21,7 @@ use hyper::body::Body;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite, DuplexStream};
 use tokio_rustls::client::TlsStream;
+use tokio_rustls::rustls;
 use tokio_rustls::rustls::pki_types::ServerName;
 use url::{Host, Url};
 
@@ -72,22 +73,22 @@ impl Request {
             })?;
         // The query and the user's part may hold credentials.
         let description = format!("{} {}{}", self.method, url.origin().ascii_serialization(), url.path());
-        let mut client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
+        let client = match url.scheme() {
+            // Loading the trust store takes time, and fails where there is none.
+            "http" => reqwest::Client::builder().tls_certs_only([]),
+            _ => tls::http_client()?,
+        };
+        let mut client = client.redirect(reqwest::redirect::Policy::none());
         if is_this_machine(&url) {
             client = client.no_proxy();
         }
         if let Some((host, address)) = url.host_str().zip(address) {
             client = client.resolve(host, (address, 0).into());
         }
-        if url.scheme() == "http" {
-            // Loading the trust store takes time, and fails where there is none.
-            client = client.tls_certs_only([]);
-        }
         let client = client.build().context(Kind::Failed, &description)?;
         let exchange = async {
             let sent = client.request(self.method, url).headers(self.headers).body(self.body).send().await;
-            let response =
-                sent.map_err(|error| Error::from_chain(Kind::Unreachable, &error.without_url()))?;
+            let response = sent.map_err(|error| connection_error(&error.without_url()))?;
             read(http::Response::from(response)).await
         };
         finish(description, self.timeout, exchange).await
@@ -137,11 +138,23 @@ impl Request {
 
 async fn secured(stream: DuplexStream, name: String) -> Result<TlsStream<DuplexStream>> {
     let name = ServerName::try_from(name).context(Kind::Input, "not a name that a certificate can have")?;
-    tls::connector(tls::system_roots()?)?.connect(name, stream).await.map_err(|error| match error.kind() {
-        ErrorKind::InvalidData => Error::from_chain(Kind::Failed, &error)
-            .hint("if the server has a CA of its own, name that PEM file in SSL_CERT_FILE"),
-        _ => Error::from_chain(Kind::Unreachable, &error),
-    })
+    tls::connector(tls::system_roots()?)?
+        .connect(name, stream)
+        .await
+        .map_err(|error| connection_error(&error))
+}
+
+/// A refused certificate is no reason to try again, as `Unreachable` would be.
+fn connection_error(error: &(dyn std::error::Error + 'static)) -> Error {
+    let mut causes = std::iter::successors(Some(error), |cause| match cause.downcast_ref::<io::Error>() {
+        Some(wrapper) => wrapper.get_ref().map(|inner| inner as _),
+        None => cause.source(),
+    });
+    if !causes.any(|cause| cause.is::<rustls::Error>()) {
+        return Error::from_chain(Kind::Unreachable, error);
+    }
+    Error::from_chain(Kind::Failed, error)
+        .hint("if the server is self-signed or has a CA of its own, name that PEM file in SSL_CERT_FILE")
 }
 
 async fn exchange_over(
@@ -184,7 +197,7 @@ where
     }
 }
 
-fn is_this_machine(url: &Url) -> bool {
+pub(super) fn is_this_machine(url: &Url) -> bool {
     match url.host() {
         Some(Host::Domain(name)) => name == "localhost" || name.ends_with(".localhost"),
         Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),

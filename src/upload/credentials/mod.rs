@@ -87,7 +87,10 @@ fn header_safe(value: String) -> Result<String> {
 }
 
 fn client() -> Result<Client> {
-    Client::builder().timeout(Duration::from_secs(30)).build().context(Kind::Failed, "cannot set up HTTP")
+    crate::tls::http_client()?
+        .timeout(Duration::from_secs(30))
+        .build()
+        .context(Kind::Failed, "cannot set up HTTP")
 }
 
 /// A metadata service is near or absent, and a proxy would answer with its own machine's.
