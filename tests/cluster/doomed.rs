@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::manifests::{IDLE, deployment, pod};
+use crate::manifests::{IDLE, claim, deployment, pod};
 use crate::namespace::{Namespace, busybox_image};
 use crate::support::Running;
 
@@ -65,6 +65,23 @@ fn a_volume_whose_source_is_missing_dooms_a_pod_unless_it_comes_soon() {
     late.finish().succeeds();
     for (waiting, kind) in doomed {
         waiting.finish().exits(1).says("gave up").says(&format!(r#"{kind} "x" not found"#));
+    }
+}
+
+#[test]
+fn a_claim_of_a_missing_class_is_named_with_the_class() {
+    let namespace = Namespace::new();
+    let mut weights = claim("weights");
+    weights["spec"]["storageClassName"] = "fast-ssd".into();
+    namespace.create(&weights.to_string());
+    let volume = json!({"name": "data", "persistentVolumeClaim": {"claimName": "weights"}});
+    let waits = [
+        await_pod(&namespace, "user", IDLE, "/spec", json!({"volumes": [volume]})),
+        namespace.start(&["eval", r#"cluster().wait_ready("pvc/weights", #{ timeout: 120 });"#]),
+    ];
+    for waiting in waits {
+        let cause = "the claim `weights` asks for the storage class `fast-ssd`, which does not exist";
+        waiting.finish().exits(1).says("gave up").says(cause);
     }
 }
 

@@ -1,5 +1,6 @@
 //! Waits that watch, fail early on what cannot come right, and say what they last saw.
 
+mod claims;
 mod evidence;
 pub mod pods;
 mod readiness;
@@ -51,7 +52,8 @@ impl Cluster {
     ) -> Result<Value> {
         let mut watcher = Watcher::of_object(self, target, goal, timeout);
         let mut pods_unwatched = readiness::runs_pods(&target.resource);
-        watcher.scene.follows_object = pods_unwatched || target.resource.is("Pod");
+        watcher.scene.follows_object =
+            pods_unwatched || target.resource.is("Pod") || target.resource.is("PersistentVolumeClaim");
         loop {
             let (_, object) = watcher.changed_with_object().await?;
             if std::mem::take(&mut pods_unwatched) {

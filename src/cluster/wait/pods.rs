@@ -9,7 +9,7 @@ use crate::cluster::fields::Fields;
 /// Lets the watches of a workload and of its pods catch up with each other.
 pub const SETTLE: Duration = Duration::from_secs(1);
 /// The kubelet's first back-off is 10 s, so this gives a pull, a start or a look-up one more try.
-const ONE_MORE_TRY: Duration = Duration::from_secs(25);
+pub const ONE_MORE_TRY: Duration = Duration::from_secs(25);
 /// The kubelet doubles its pause from 0.5 s, so this many tries to mount a volume take 16 s.
 const MOUNT_TRIES: i64 = 6;
 

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::pods::{self, SETTLE};
-use super::readiness;
+use super::pods::{self, Fault, SETTLE};
+use super::{claims, readiness};
 use crate::cluster::fields::Fields;
 use crate::cluster::objects::last_seen;
 use crate::error::Kind;
@@ -25,6 +25,8 @@ pub struct Scene {
     pub refusals: Vec<Value>,
     /// Events about any pod of the namespace, since they carry no labels to select by.
     pub pod_events: Vec<Value>,
+    pub claims: Vec<Value>,
+    pub claim_events: Vec<Value>,
 }
 
 /// Something that ends the wait if it lasts.
@@ -81,7 +83,40 @@ impl Scene {
             let sentence = pods::about(pod, &fault.sentence);
             Some(Omen { key: pod.uid(), kind: Kind::Failed, sentence, grace: fault.grace, pod: Some(pod) })
         });
-        of_pods.chain(self.refusal(&current)).collect()
+        let of_claims = self.unbound_claims().filter_map(|claim| {
+            let Fault { sentence, grace, .. } = claims::fault(claim, &self.claim_events)?;
+            Some(Omen { key: claim.uid(), kind: Kind::Failed, sentence, grace, pod: None })
+        });
+        of_pods.chain(of_claims).chain(self.refusal(&current)).collect()
+    }
+
+    /// What holds the wait up, beyond what its caller has seen.
+    pub fn problems(&self) -> impl Iterator<Item = String> {
+        let of_claims = self.unbound_claims().map(|claim| claims::problem(claim, &self.claim_events));
+        self.worst_pod().and_then(pods::problem).into_iter().chain(of_claims)
+    }
+
+    /// Whether a claim may be what holds the wait up.
+    pub fn needs_claims(&self) -> bool {
+        let has_claim =
+            |volume: &Value| volume["persistentVolumeClaim"].is_object() || volume["ephemeral"].is_object();
+        let waits = |pod: &&Value| {
+            pod["status"]["phase"] == "Pending" && pod.items("/spec/volumes").iter().any(has_claim)
+        };
+        self.current_pods().iter().any(waits) || self.awaited_claim().is_some()
+    }
+
+    fn awaited_claim(&self) -> Option<&Value> {
+        self.workload().filter(|object| object["kind"] == "PersistentVolumeClaim")
+    }
+
+    fn unbound_claims(&self) -> impl Iterator<Item = &Value> {
+        let current = self.current_pods();
+        let is_needed = move |claim: &&Value| {
+            self.awaited_claim().is_some_and(|awaited| awaited.uid() == claim.uid())
+                || current.iter().any(|pod| claims::is_mounted_by(claim, pod))
+        };
+        self.claims.iter().filter(|claim| claim["status"]["phase"] == "Pending").filter(is_needed)
     }
 
     /// A failed pod is history if its Job decides what follows, or if its controller has replaced it.

@@ -10,7 +10,7 @@ use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
 use super::scene::Scene;
-use super::{evidence, pods, readiness};
+use super::{evidence, readiness};
 use crate::cluster::Cluster;
 use crate::cluster::fields::Fields;
 use crate::cluster::kinds::Target;
@@ -29,6 +29,8 @@ pub enum Feed {
     Deployments,
     Refusals,
     PodEvents,
+    Claims,
+    ClaimEvents,
 }
 
 pub struct Watcher {
@@ -42,7 +44,8 @@ pub struct Watcher {
     feeds: SelectAll<BoxStream<'static, (Feed, Result<Vec<Value>>)>>,
     unheard: Vec<Feed>,
     omens_since: HashMap<String, Instant>,
-    watches_pod_events: bool,
+    /// The feeds that were added only once the wait was held up. Nothing waits for their answer.
+    late: Vec<Feed>,
     /// The object is not waited for: if it is absent, it has gone.
     pub must_exist: bool,
     pub scene: Scene,
@@ -60,7 +63,7 @@ impl Watcher {
             feeds: SelectAll::new(),
             unheard: Vec::new(),
             omens_since: HashMap::new(),
-            watches_pod_events: false,
+            late: Vec::new(),
             must_exist: false,
             scene: Scene::default(),
             last_seen: "the cluster has not answered".into(),
@@ -101,20 +104,26 @@ impl Watcher {
         Ok(())
     }
 
-    /// A namespace may have many events, so only a wait that is held up asks, and nothing waits for the answer.
-    async fn watch_events_of_pending_pods(&mut self) -> Result<()> {
-        if !self.watches_pod_events
-            && self.scene.current_pods().iter().any(|pod| pod["status"]["phase"] == "Pending")
-        {
-            self.watches_pod_events = true;
-            self.add(Feed::PodEvents, self.cluster.query("events").await?.fields("involvedObject.kind=Pod"));
+    /// A namespace may have many events, so only a wait that is held up asks.
+    async fn watch_what_holds_it_up(&mut self) -> Result<()> {
+        let has_pending_pod = self.scene.current_pods().iter().any(|pod| pod["status"]["phase"] == "Pending");
+        let needs_claims = self.scene.needs_claims();
+        for (feed, is_needed, kind, fields) in [
+            (Feed::PodEvents, has_pending_pod, "events", "involvedObject.kind=Pod"),
+            (Feed::Claims, needs_claims, "persistentvolumeclaims", ""),
+            (Feed::ClaimEvents, needs_claims, "events", "involvedObject.kind=PersistentVolumeClaim"),
+        ] {
+            if is_needed && !self.late.contains(&feed) {
+                self.late.push(feed);
+                self.add(feed, self.cluster.query(kind).await?.fields(fields));
+            }
         }
         Ok(())
     }
 
     /// Whether every feed has answered once, so that the scene is whole.
     pub fn has_heard_all(&self) -> bool {
-        self.unheard.iter().all(|feed| *feed == Feed::PodEvents)
+        self.unheard.iter().all(|feed| self.late.contains(feed))
     }
 
     /// Returns when the scene has changed, and says where.
@@ -132,7 +141,7 @@ impl Watcher {
             let wake = self.deadline.min(Instant::now() + TICK);
             let Ok(Some((feed, objects))) = timeout_at(wake, self.feeds.next()).await else {
                 progress::status(format_args!("waiting for {}: {}", self.goal, self.state()));
-                self.watch_events_of_pending_pods().await?;
+                self.watch_what_holds_it_up().await?;
                 continue;
             };
             let objects = match objects {
@@ -156,6 +165,8 @@ impl Watcher {
                 Feed::Deployments => self.scene.deployments = objects,
                 Feed::Refusals => self.scene.refusals = objects,
                 Feed::PodEvents => self.scene.pod_events = objects,
+                Feed::Claims => self.scene.claims = objects,
+                Feed::ClaimEvents => self.scene.claim_events = objects,
             }
             return Ok(feed);
         }
@@ -216,10 +227,7 @@ impl Watcher {
     }
 
     fn state(&self) -> String {
-        match self.scene.worst_pod().and_then(pods::problem) {
-            Some(problem) => format!("{}; {problem}", self.last_seen),
-            None => self.last_seen.clone(),
-        }
+        std::iter::once(self.last_seen.clone()).chain(self.scene.problems()).collect::<Vec<_>>().join("; ")
     }
 
     fn with_evidence(&self, error: Error) -> impl Future<Output = Error> {
