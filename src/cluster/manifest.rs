@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::secret::{MASK, Secret};
 use crate::yaml;
 
-/// The objects in a map, an array, a `List` or YAML text. All are checked before any is sent.
+/// The objects in a map, an array, a list such as `PodList` or YAML text. All are checked before any is sent.
 pub fn objects(manifest: Value) -> Result<Vec<Value>> {
     let mut objects = Vec::new();
     collect(manifest, &mut objects)?;
@@ -27,8 +27,19 @@ fn collect(manifest: Value, objects: &mut Vec<Value>) -> Result<()> {
             collect(documents.into(), objects)
         }
         Value::Array(items) => items.into_iter().try_for_each(|item| collect(item, objects)),
-        mut list if list["kind"] == "List" && list["items"].is_array() => {
-            collect(list["items"].take(), objects)
+        list if list.text("/kind").ends_with("List") && list["items"].is_array() => {
+            // The API server's own lists leave the type off their items.
+            let types = [
+                ("apiVersion", list.text("/apiVersion")),
+                ("kind", list.text("/kind").trim_end_matches("List")),
+            ];
+            for mut item in list.items("/items").iter().cloned() {
+                if let Some(fields) = item.as_object_mut().filter(|fields| !fields.contains_key("kind")) {
+                    fields.extend(types.map(|(key, value)| (key.into(), value.into())));
+                }
+                collect(item, objects)?;
+            }
+            Ok(())
         }
         object => checked(object).map(|object| objects.push(object)),
     }
@@ -61,7 +72,7 @@ fn fold_string_data(secret: &mut Value) -> Result<()> {
         Some(_) => Err(wrong.clone()),
     };
     let mut data = take("data")?;
-    for (key, value) in take("stringData")? {
+    for (key, value) in take("stringData")?.into_iter().filter(|(_, value)| !value.is_null()) {
         data.insert(key, BASE64_STANDARD.encode(value.as_str().ok_or_else(|| wrong.clone())?).into());
     }
     secret["data"] = data.into();
@@ -83,7 +94,7 @@ pub(super) fn tidy(mut object: Value) -> Value {
 
 pub fn secret_values(secret: &Value) -> impl Iterator<Item = (&str, Secret)> {
     secret["data"].as_object().into_iter().flatten().filter_map(|(key, encoded)| {
-        let bytes = BASE64_STANDARD.decode(encoded.as_str()?).ok()?;
+        let bytes = BASE64_STANDARD.decode(encoded.as_str()?.replace(['\r', '\n'], "")).ok()?;
         Some((key.as_str(), Secret::new(&String::from_utf8_lossy(&bytes))))
     })
 }

@@ -1,5 +1,6 @@
 //! Typed primitives on the Kubernetes API.
 
+mod apply;
 mod client;
 pub mod connect;
 pub mod credentials;
@@ -10,6 +11,7 @@ pub mod kinds;
 mod kubeconfig;
 pub mod manifest;
 pub mod objects;
+pub mod patch;
 mod platform;
 pub mod pod;
 pub mod request;

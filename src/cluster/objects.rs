@@ -12,8 +12,7 @@ use super::manifest::tidy;
 use crate::error::{Context, Error, Kind, Result};
 
 const PAGE: usize = 500;
-const WRITE_OPTIONS: &str = "fieldManager=llmd&fieldValidation=Strict";
-const CRD_ESTABLISHED: Duration = Duration::from_secs(60);
+pub(super) const WRITE_OPTIONS: &str = "fieldManager=llmd&fieldValidation=Strict";
 
 /// Some objects of one kind in one namespace.
 #[derive(Clone)]
@@ -99,26 +98,6 @@ impl Cluster {
         }
     }
 
-    /// Server-side apply, which never forces a field away from another manager.
-    pub async fn apply(&self, target: &Target, manifest: &Value, server_dry_run: bool) -> Result<Value> {
-        let dry_run = if server_dry_run { "&dryRun=All" } else { "" };
-        let url = format!("{}?{WRITE_OPTIONS}{dry_run}", target.path());
-        let applied = self.send(Method::PATCH, &url, Some(("application/apply-patch+yaml", manifest))).await;
-        let applied = applied.map_err(|error| error.during(format_args!("cannot apply {target}")))?;
-        tracing::debug!("applied {target}");
-        if target.resource.group() == "apiextensions.k8s.io" && !server_dry_run {
-            return self.wait_served(target, CRD_ESTABLISHED).await;
-        }
-        Ok(applied)
-    }
-
-    /// A JSON merge patch: maps merge, arrays are replaced and null removes.
-    pub async fn patch(&self, target: &Target, patch: &Value) -> Result<Value> {
-        let url = format!("{}?{WRITE_OPTIONS}", target.path());
-        let patched = self.send(Method::PATCH, &url, Some(("application/merge-patch+json", patch))).await;
-        patched.map_err(|error| error.during(format_args!("cannot patch {target}")))
-    }
-
     /// Fails with `Conflict` if the object exists.
     pub(super) async fn create(&self, target: &Target, object: &Value) -> Result<Value> {
         let url = format!("{}?{WRITE_OPTIONS}", target.resource.path(&target.namespace));
@@ -168,18 +147,39 @@ impl Cluster {
         Ok(events)
     }
 
-    async fn send(&self, method: Method, url: &str, body: Option<(&str, &Value)>) -> Result<Value> {
-        let request = Request::builder().method(method).uri(url);
-        let request = match body {
-            Some((format, body)) => {
-                request.header(header::CONTENT_TYPE, format).body(body.to_string().into())
-            }
-            None => request.body(Vec::new()),
-        };
-        let request = &request.context(Kind::Input, "cannot form the request")?;
-        let answer = self.retry(|client| async move { client.request_text(request.clone()).await }).await?;
-        serde_json::from_str(&answer).map(tidy).context(Kind::Failed, "the answer is not JSON")
+    pub(super) async fn send(
+        &self,
+        method: Method,
+        url: &str,
+        body: Option<(&str, &Value)>,
+    ) -> Result<Value> {
+        self.send_untidied(method, url, body).await.map(tidy)
     }
+
+    /// Leaves `managedFields` in the answer.
+    pub(super) async fn send_untidied(
+        &self,
+        method: Method,
+        url: &str,
+        body: Option<(&str, &Value)>,
+    ) -> Result<Value> {
+        let request = &request(method, url, body)?;
+        answer(&self.retry(|client| async move { client.request_text(request.clone()).await }).await?)
+    }
+}
+
+/// `body` has its media type first.
+pub(super) fn request(method: Method, url: &str, body: Option<(&str, &Value)>) -> Result<Request<Vec<u8>>> {
+    let request = Request::builder().method(method).uri(url);
+    let request = match body {
+        Some((format, body)) => request.header(header::CONTENT_TYPE, format).body(body.to_string().into()),
+        None => request.body(Vec::new()),
+    };
+    request.context(Kind::Input, "cannot form the request")
+}
+
+pub(super) fn answer(text: &str) -> Result<Value> {
+    serde_json::from_str(text).context(Kind::Failed, "the answer is not JSON")
 }
 
 /// When an event last happened, in a form that sorts. The old and new event APIs fill different fields.

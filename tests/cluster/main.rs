@@ -4,6 +4,7 @@
 mod support;
 
 mod audit;
+mod as_kubectl;
 mod bad_link;
 mod capacity;
 mod connect;

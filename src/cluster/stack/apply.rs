@@ -9,6 +9,7 @@ use super::difference;
 use super::identity::{Relation, STACK, Tenure};
 use crate::cluster::fields::Fields;
 use crate::cluster::kinds::Target;
+use crate::cluster::patch::PatchType;
 use crate::error::{Context, Error, Kind, Result};
 
 /// How long a leftover that is already being deleted may take to go.
@@ -80,7 +81,7 @@ impl Stack {
     }
 
     /// Patches an object that the stack owns or uses.
-    pub async fn patch(&self, target: &Target, changes: &Value) -> Result<Value> {
+    pub async fn patch_as(&self, kind: PatchType, target: &Target, changes: &Value) -> Result<Value> {
         let live = self.cluster.get(target).await?;
         if matches!(
             self.identity.relation(&live),
@@ -89,7 +90,7 @@ impl Stack {
             return Err(not_ours(target, &live));
         }
         self.fence().await?;
-        self.cluster.patch(target, changes).await
+        self.cluster.patch_as(kind, target, changes).await
     }
 
     async fn record_and_apply(&self, target: &Target, manifest: &Value, dry_run: bool) -> Result<Value> {

@@ -11,6 +11,7 @@ use crate::cluster::fields::Fields;
 use crate::cluster::kinds::Target;
 use crate::cluster::manifest;
 use crate::cluster::objects::Query;
+use crate::cluster::patch::PatchType;
 use crate::cluster::stack::{Identity, Tenure};
 use crate::error::Result;
 use crate::progress;
@@ -99,16 +100,18 @@ pub fn declare(api: &mut Api) {
 
     api.declare(
         "k.patch(target, changes)",
-        "Merges a map into an object, and returns it. `()` removes a key.",
+        "Merges a map into an object as `kubectl patch` does, and returns it. `()` removes a key.",
     )
+    .option("type", "`strategic`, the default, merges lists such as `containers` by name; `merge` replaces lists; `json` takes a list of operations.")
     .example(r#"cluster().patch("deploy/web", #{ spec: #{ replicas: 2 } })"#)
     .bind(|call: &Call, k: ClusterHandle, target: String, changes: Value| {
+        let kind = call.option::<String>("type")?.map_or(Ok(PatchType::Strategic), |name| PatchType::named(&name))?;
         if call.dry_run(format_args!("patch {target}")) {
             return Ok(json!({}));
         }
         on_target(call, &k, &target, async |cluster, target| match k.bond {
-            Some(_) => k.stack().await?.patch(target, &changes).await,
-            None => cluster.patch(target, &changes).await,
+            Some(_) => k.stack().await?.patch_as(kind, target, &changes).await,
+            None => cluster.patch_as(kind, target, &changes).await,
         })
     });
 
@@ -180,11 +183,12 @@ fn apply(call: &Call, k: ClusterHandle, manifest: Value) -> Outcome<Value> {
     Ok(if wants_array || objects.len() != 1 { objects.into() } else { objects.remove(0) })
 }
 
-async fn send(k: &ClusterHandle, object: &Value, tenure: Tenure, server_dry_run: bool) -> Result<Value> {
+async fn send(k: &ClusterHandle, object: &mut Value, tenure: Tenure, server_dry_run: bool) -> Result<Value> {
+    let cluster = k.connected().await?;
+    cluster.forget_origin(object).await?;
     if k.bond.is_some() {
         return k.stack().await?.apply(object, tenure, server_dry_run).await;
     }
-    let cluster = k.connected().await?;
     cluster.apply(&cluster.target_of(object).await?, object, server_dry_run).await
 }
 
