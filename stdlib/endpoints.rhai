@@ -3,12 +3,16 @@
 //!   via            the `namespace` and `target` through which this machine gets there; absent, it calls `url`
 //!   host, address  the URL's host and the IP behind it, where DNS may not know
 //!   pods           a selector for the pods behind it, if that is known; or `pod`, the name of the only one
+//!   namespace      where those pods are, if that may differ from the namespace of `via`
+//!   routed         true if a proxy at `url` picks the pod for each request
+//!   hint           what to do if this machine cannot reach `url`
 //!   gpus           how many serve it, if that is known
+import "endpoints/gateway" as gateway;
 import "server/checks" as checks;
 
 const USUAL_PORTS = [8000, 80, 8080, 443];
 
-/// From a URL, svc/NAME[:PORT], pod/NAME[:PORT], gateway/NAME, or part of a Service's or pod's name.
+/// From a URL, svc/NAME[:PORT], pod/NAME[:PORT], gateway/NAME[/PATH], httproute/NAME[/PATH], or part of a Service's or pod's name.
 fn find(k, place) {
     if "://" in place {
         return of_url(place);
@@ -17,16 +21,18 @@ fn find(k, place) {
     if parts.len() == 1 && ":" !in place {
         return by_name(k, place);
     }
-    let name_and_port = parts[-1].split(":");
+    let name_and_port = (parts.get(1) ?? "").split(":");
     let name = name_and_port[0];
     let port = name_and_port.get(1);
+    let path = if parts.len() > 2 { `/${parts.extract(2).join("/")}` };
     switch parts[0] {
-        "svc" | "service" => of_service(k.get(`service/${name}`), port),
-        "po" | "pod" => of_pod(k.get(`pod/${name}`), port),
-        "gateway" => of_gateway(k, name),
+        "svc" | "service" if path == () => of_service(k.get(`service/${name}`), port),
+        "po" | "pod" if path == () => of_pod(k.get(`pod/${name}`), port),
+        "gateway" => through(k, gateway::by_gateway(k, name, path)),
+        "httproute" => through(k, gateway::by_route(k, name, path)),
         _ => fail(`${place} names no endpoint`, #{
             kind: "input",
-            hint: "write a URL such as http://localhost:8000, or svc/NAME, pod/NAME or gateway/NAME",
+            hint: "write a URL such as http://localhost:8000, or svc/NAME, pod/NAME, gateway/NAME or httproute/NAME",
         }),
     }
 }
@@ -58,34 +64,9 @@ fn of_pod(pod, wanted) {
     }
 }
 
-/// The address is in a Gateway's status; the port, TLS and host name are in its listeners and route.
+/// The way through a Gateway to the one server that its routes lead to.
 fn of_gateway(k, name) {
-    let gateway = k.get(`gateways.gateway.networking.k8s.io/${name}`);
-    let route = attachment(k, name);
-    let listeners = gateway.spec.listeners.filter(|listener| route.section in [(), listener.name] && route.port in [(), listener.port]);
-    let listener = listeners.find(|listener| listener.protocol == "HTTPS")
-        ?? listeners.find(|listener| listener.protocol == "HTTP")
-        ?? fail(`gateway/${name} has no HTTP or HTTPS listener`);
-
-    // Without a load balancer the status stays empty, and the Service in front of its proxy still works.
-    let service = k.list("services", `gateway.networking.k8s.io/gateway-name=${name}`).get(0) ?? k.find(`service/${name}`);
-    let given = gateway.get("status")?.get("addresses")?.get(0);
-    let address = given?.value ?? service?.spec?.clusterIP ?? fail(`gateway/${name} has no address yet`, #{
-        kind: "unreachable",
-        detail: to_yaml(gateway.get("status")?.get("conditions") ?? []),
-    });
-
-    let host = route.host ?? listener.get("hostname") ?? address;
-    host.replace("*", "llmd");
-    let endpoint = #{ url: `${listener.protocol.to_lower()}://${authority(host, listener.port)}` };
-    let ip = if given?.get("type") == "Hostname" { service?.spec?.clusterIP } else { address };
-    if host != address && ip != () {
-        endpoint += #{ host: host, address: ip };
-    }
-    if service != () {
-        endpoint.via = of_service(service, listener.port).via;
-    }
-    endpoint
+    through(k, gateway::by_gateway(k, name, ()))
 }
 
 /// The one Service whose name holds `part`, or else the one running pod.
@@ -122,37 +103,82 @@ private fn of_url(text) {
     pods_of(service) + #{ url: text, via: #{ namespace: labels[1], target: `svc/${labels[0]}:${port}` } }
 }
 
+// The address is in a Gateway's status; the port, TLS, host name and path are in its listener and route.
+private fn through(k, entrance) {
+    let name = entrance.gateway.metadata.name;
+    let status = entrance.gateway.get("status");
+    let proxy = gateway::proxy(k, entrance);
+    let given = status?.get("addresses")?.get(0);
+    // Without a load balancer the status stays empty, and the Service in front of its proxy still works.
+    let address = given?.value ?? proxy?.spec?.clusterIP ?? fail(`gateway/${name} has no address yet`, #{
+        kind: "unreachable",
+        detail: to_yaml(status?.get("conditions") ?? []),
+    });
+    let port = if proxy == () { entrance.listener.port } else { port_for(proxy, entrance.listener.port) };
+
+    let host = entrance.host ?? address;
+    host.replace("*", "llmd");
+    let endpoint = #{ url: `${entrance.listener.protocol.to_lower()}://${authority(host, port)}${entrance.path}`, routed: true };
+    let ip = if given?.get("type") == "Hostname" { proxy?.spec?.clusterIP } else { address };
+    if host != address && ip != () {
+        endpoint += #{ host: host, address: ip };
+    }
+    let pods = entrance.get("pods");
+    if pods != () {
+        endpoint += selecting(pods.labels) + #{ namespace: pods.namespace };
+    }
+    let via = if proxy != () { #{ namespace: proxy.metadata.namespace, target: `svc/${proxy.metadata.name}:${port}` } };
+    if via != () && (via.namespace == k.namespace || may_forward(via)) {
+        return endpoint + #{ via: via };
+    }
+    endpoint + #{
+        hint: `llmd found no proxy of gateway/${name} that you may port-forward to, so it called ${address} from this machine. `
+            + "If only pods can reach that, get the right to list Services and to port-forward where the proxy runs, or run llmd in a pod",
+    }
+}
+
+// Traefik's listeners have the ports of its pods, to which its Service maps 80 and 443.
+private fn port_for(proxy, listening) {
+    let ports = proxy.spec.ports;
+    let leads_there = |port| gateway::unless_forbidden(|| target_port(proxy, port)) == listening;
+    (ports.find(|port| port.port == listening) ?? ports.find(leads_there))?.port ?? listening
+}
+
+// Only a refusal by the API server counts: the smoke test waits for a proxy that is not ready.
+private fn may_forward(via) {
+    try {
+        connect(#{ namespace: via.namespace }).http(via.target, "/", #{ method: "OPTIONS", check: false, timeout: "5s" });
+    } catch (error) {
+        return error.get("kind") != "forbidden";
+    }
+    true
+}
+
 // An endpoint's `pods`, if the Service is there and selects any.
 private fn pods_of(service) {
-    let labels = service?.spec?.get("selector") ?? #{};
+    selecting(service?.spec?.get("selector") ?? #{})
+}
+
+private fn selecting(labels) {
     if labels.is_empty() { #{} } else { #{ pods: keys(labels).map(|key| `${key}=${labels[key]}`).join(",") } }
 }
 
 // A headless Service's name leads straight to the pods, with nothing between to change the port.
 private fn dialled_port(service, port) {
-    let selector = pods_of(service).get("pods");
-    if service.spec.get("clusterIP") != "None" || selector == () {
+    if service.spec.get("clusterIP") != "None" || "pods" !in pods_of(service) {
         return port.port;
     }
+    target_port(service, port) ?? fail(`no pod of svc/${service.metadata.name} has a port named ${port.targetPort}`, #{ kind: "unreachable" })
+}
+
+// The pods' own number for a port of a Service, or () if none has it.
+private fn target_port(service, port) {
     if type_of(port.targetPort) != "string" {
         return port.targetPort;
     }
-    let pods = connect(#{ namespace: service.metadata.namespace }).list("pods", selector);
-    let named = pods.reduce(|all, pod| all + ports_of(pod), []).find(|own| own.get("name") == port.targetPort);
-    named?.port ?? fail(`no pod of svc/${service.metadata.name} has a port named ${port.targetPort}`, #{ kind: "unreachable" })
-}
-
-// What the Gateway's first route asks of a listener and of a request.
-private fn attachment(k, gateway) {
-    for route in k.list("httproutes.gateway.networking.k8s.io") {
-        let parent = (route.spec.get("parentRefs") ?? []).find(|parent| {
-            parent.name == gateway && parent.kind == "Gateway" && parent.get("namespace") in [(), k.namespace]
-        });
-        if parent != () {
-            return #{ section: parent.get("sectionName"), port: parent.get("port"), host: route.spec.get("hostnames")?.get(0) };
-        }
-    }
-    #{ section: (), port: (), host: () }
+    let selector = pods_of(service).get("pods");
+    let pods = if selector == () { [] } else { connect(#{ namespace: service.metadata.namespace }).list("pods", selector) };
+    pods.reduce(|all, pod| all + ports_of(pod), []).find(|own| own.get("name") == port.targetPort)?.port
 }
 
 private fn only(kind, objects, part) {

@@ -9,7 +9,7 @@ fn request(stack, endpoint, path, options) {
     let target = if path.starts_with("/v1/") { server.base + path.sub_string(3) } else { server.root + path };
     options += #{ check: false, headers: harness::headers(stack) };
     if "via" !in endpoint {
-        return http(target, options + #{ address: endpoint.get("address") });
+        return directly(endpoint, target, options);
     }
     let url = parse_url(server.root);
     options.headers = #{ Host: url.authority } + options.headers;
@@ -47,6 +47,17 @@ fn complete(stack, endpoint, prompt) {
     let channels = [choice.get("text")] + ["content", "reasoning", "reasoning_content"].map(|key| message.get(key));
     let text = channels.find(|text| text != () && text != "");
     text ?? fail(`${endpoint.url} answered a prompt with no token`, #{ detail: excerpt(reply) })
+}
+
+private fn directly(endpoint, url, options) {
+    try {
+        return http(url, options + #{ address: endpoint.get("address") });
+    } catch (error) {
+        if "hint" in endpoint && error.get("kind") in ["unreachable", "timeout"] {
+            error.hint = endpoint.hint;
+        }
+        throw error;
+    }
 }
 
 // A server that is still loading, or a gateway that has no route yet, is worth asking again.

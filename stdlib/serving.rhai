@@ -33,7 +33,7 @@ fn reset_caches(stack, endpoint) {
 fn census(k, endpoint) {
     let present = pods::all(k, endpoint).filter(|pod| pods::ready_since(pod) != ());
     #{
-        endpoint: endpoint.filter(|key| key in ["url", "address", "pods", "pod", "via", "routed", "kv_router"]),
+        endpoint: endpoint.filter(|key| key in ["url", "address", "pods", "pod", "namespace", "via", "routed", "kv_router"]),
         pods: present.map(|pod| #{ name: pod.metadata.name, uid: pod.metadata.uid, stops: stops(pod) }),
         engines: deployment::engines(k, present),
     }

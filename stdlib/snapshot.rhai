@@ -69,7 +69,7 @@ private fn behind(k, place) {
         if "pod" in endpoint {
             return [#{ role: "model", selector: "", fields: `metadata.name=${endpoint.pod}` }];
         }
-        if "pods" in endpoint && endpoint.via.namespace == k.namespace {
+        if "pods" in endpoint && (endpoint.get("namespace") ?? endpoint.via.namespace) == k.namespace {
             return [#{ role: "model", selector: endpoint.pods }];
         }
     } catch (error) {

@@ -99,7 +99,12 @@ fn standup(stack) {
         extras::monitor(k, stack, role, `${k.stack_id}-${role.name}`, servers::selector(stack) + #{ "llm-d.ai/role": role.name });
         wait_for_role(k, stack, role);
     }
-    extras::expose(k, stack, endpoints::find(k, gateway::entrance(stack)).get("via")?.target, gateway::base_path(stack));
+    let path = gateway::base_path(stack);
+    let via = if stack.openshift.route { endpoints::find(k, gateway::entrance(stack) + path).get("via") };
+    // A Route reaches only the Services of its own namespace.
+    if via?.namespace == k.namespace {
+        extras::expose(k, stack, via.target, path);
+    }
 }
 
 /// Where the stack serves and what, read from the cluster so that any process gets the same answer.
@@ -113,10 +118,10 @@ fn endpoint(stack) {
         });
     }
     let facts = found[0].metadata.annotations;
-    let endpoint = endpoints::find(k, facts["llmd/entrance"]);
-    endpoint.url += facts.get("llmd/path") ?? "";
+    let endpoint = endpoints::find(k, facts["llmd/entrance"] + (facts.get("llmd/path") ?? ""));
     if facts["llmd/entrance"] != gateway::direct_entrance(stack) { endpoint.routed = true; }
     endpoint + revision::of_workload(found[0]) + #{
+        namespace: k.namespace,
         model: facts["llmd/model"],
         pods: `llmd/server=${k.stack_id}`,
         gpus: found.filter(|object| object != ()).reduce(|sum, object| sum + gpus(object), 0),

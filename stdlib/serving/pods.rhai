@@ -5,7 +5,7 @@ const ROLE_LABELS = ["llm-d.ai/role", "nvidia.com/dynamo-sub-component-type", "n
 
 /// A handle on the namespace that they are in.
 fn place(k, endpoint) {
-    let namespace = endpoint.get("via")?.namespace ?? k.namespace;
+    let namespace = endpoint.get("namespace") ?? endpoint.get("via")?.namespace ?? k.namespace;
     if namespace == k.namespace { k } else { connect(#{ namespace: namespace }) }
 }
 
@@ -22,7 +22,7 @@ fn all(k, endpoint) {
 fn service(k, endpoint) {
     let target = endpoint.get("via")?.target ?? "";
     if target.starts_with("svc/") || target.starts_with("service/") {
-        checks::if_allowed("the Service's pods", || place(k, endpoint).find(target.split(":")[0]))
+        checks::if_allowed("the Service's pods", || place(k, endpoint.via).find(target.split(":")[0]))
     }
 }
 

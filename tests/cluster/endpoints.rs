@@ -100,7 +100,7 @@ spec: { parentRefs: [{ name: edge, namespace: elsewhere }], hostnames: [other.ex
 apiVersion: gateway.networking.k8s.io/v1
 kind: HTTPRoute
 metadata: { name: model }
-spec: { parentRefs: [{ name: edge }], hostnames: [llm.example.test] }",
+spec: { parentRefs: [{ name: edge }], hostnames: [llm.example.test], rules: [{ backendRefs: [{ name: model, port: 8000 }] }] }",
     );
     find(&namespace, "gateway/edge").exits(1).says("has no address yet");
 

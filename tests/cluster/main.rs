@@ -17,6 +17,7 @@ mod endpoints;
 mod examples;
 mod exec;
 mod frontend;
+mod gateways;
 mod harnesses;
 mod helm;
 mod http;
