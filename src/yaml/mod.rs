@@ -102,6 +102,13 @@ impl Reader<'_> {
                 let is_text = (self.is_text)(&Scalar { path, spelling, value: &value });
                 Ok(if is_text { spelling.into() } else { value })
             }
+            Node::Scalar(_) if self.dialect == Dialect::Spec && scalars::has_curly_quotes(spelling) => {
+                let line = node.defined.line();
+                let cause = format!(
+                    "has curly quotes at line {line}, which YAML takes for part of the value; write plain ones"
+                );
+                Err(Mistake { cause, at: Some(node.defined) })
+            }
             Node::Scalar(value) => Ok(value),
             Node::NotFinite => Ok(spelling.into()),
             Node::List(items) => {
@@ -113,6 +120,15 @@ impl Reader<'_> {
                 items.into_iter().map(|item| self.value(item, path)).collect()
             }
             Node::Map(entries) => {
+                if self.dialect == Dialect::Spec
+                    && let Some((at, written)) = scalars::split_value(&entries, self.text)
+                {
+                    let cause = format!(
+                        "has `{written}` at line {}, where the comma ends the value; leave it out of a number, and put text in quotes",
+                        at.line()
+                    );
+                    return Err(Mistake { cause, at: Some(at) });
+                }
                 let entry = |(key, item): (String, Placed)| {
                     let item = self.value(item, format!("{path}.{key}").trim_start_matches('.'))?;
                     Ok((key, item))
@@ -211,6 +227,20 @@ numbers: {rate: *v, defaultMode: 0755, padded: 010, large: 1e3}";
         {
             assert_eq!(parse(list, "f").unwrap(), serde_json::from_str::<Value>(list).unwrap());
         }
+    }
+
+    #[test]
+    fn a_value_that_a_comma_or_curly_quotes_would_change_is_refused() {
+        for (text, cause) in [
+            ("{name: DEVICES, value: 0,1}", "`0,1` at line 1"),
+            ("{length: 16,384, b: 1}", "`16,384` at line 1"),
+            ("a: 1\nb: “x y”", "curly quotes at line 2"),
+        ] {
+            let error = parse(text, "f").unwrap_err();
+            assert!(error.message.contains(cause), "{error}");
+        }
+        let meant = parse("{1: 2,3: 4, a: '“x”', b: a “x”, tag: 1.1}", "f").unwrap();
+        assert_eq!(meant, json!({"1": 2, "3": 4, "a": "“x”", "b": "a “x”", "tag": "1.1"}));
     }
 
     #[test]

@@ -1,6 +1,7 @@
-//! Where YAML's reading of a number is not what its author meant.
+//! Where YAML's reading of a value is not what its author meant.
 
 use serde_json::Value;
+use serde_saphyr::Location;
 
 use super::node::{Node, Placed, bytes};
 
@@ -30,7 +31,9 @@ impl Scalar<'_> {
             [.., "extraFlags", _] => !self.value.is_boolean(),
             [.., "env" | "headers", _] => true,
             [.., "args" | "command" | "additionalFlags"] => true,
-            [.., "name" | "tag" | "revision" | "version" | "model_name" | "api_key"] => true,
+            [.., "name" | "tag" | "revision" | "version" | "model_name" | "api_key"] => {
+                return self.is_respelt() || self.value.is_f64();
+            }
             // Only a file's mode is meant in octal.
             [.., key] if is_zero_padded(self.spelling) => !key.to_lowercase().ends_with("mode"),
             _ => keys.iter().any(holds_labels),
@@ -65,4 +68,18 @@ pub fn split_number<'a>(items: &'a [Placed], text: &str) -> Option<&'a [Placed]>
         let is_likely = has_spaces && (is_thousands || left == "0" || all_in_pairs);
         is_whole(left) && is_whole(right) && (is_likely || is_zero_padded(right))
     })
+}
+
+/// The place and text of a value such as `0,1` between braces, whose second half YAML takes for a key.
+pub fn split_value(entries: &[(String, Placed)], text: &str) -> Option<(Location, String)> {
+    entries.iter().zip(entries.iter().skip(1)).find_map(|((_, left), (key, right))| {
+        let written = format!("{},{key}", text.get(bytes(left))?);
+        let is_cut = is_whole(key) && matches!(right.value, Node::Scalar(Value::Null));
+        (is_cut && text[bytes(left).start..].starts_with(&written)).then_some((left.defined, written))
+    })
+}
+
+/// As a word processor or a chat makes of plain ones.
+pub fn has_curly_quotes(spelling: &str) -> bool {
+    spelling.starts_with(['“', '‘']) && spelling.ends_with(['”', '’']) && !spelling.contains('\n')
 }
