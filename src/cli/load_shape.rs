@@ -52,6 +52,10 @@ pub struct Shape {
     #[arg(long, value_name = "FILE")]
     #[arg(conflicts_with_all = ["concurrency", "rate", "poisson", "requests", "duration", "input_tokens", "output_tokens"])]
     trace: Option<String>,
+
+    /// The unit of the trace's times, where their key names none
+    #[arg(long, value_name = "UNIT", requires = "trace", value_parser = ["s", "ms", "us", "ns"])]
+    trace_unit: Option<String>,
 }
 
 /// These beat a profile's own.
@@ -116,7 +120,7 @@ impl Shape {
         });
         if let Some(file) = &self.trace {
             profile["load"]["type"] = json!("trace_replay");
-            profile["load"]["trace"] = json!({ "file": file });
+            profile["load"]["trace"] = json!({ "file": file, "time_unit": self.trace_unit });
             profile["load"]["stages"].take();
             profile["data"].take();
         }

@@ -139,7 +139,7 @@ impl Plan {
     pub fn unpack(folder: &Path) -> Result<Self> {
         let mut plan: Self = read_json(&folder.join(PLAN_FILE))?;
         if Workload::parse(&plan.profile)?.trace.is_some() {
-            plan.trace = trace::read(&folder.join(TRACE_FILE))?.into();
+            plan.trace = trace::read(&trace::Source { path: folder.join(TRACE_FILE), unit_us: None })?.into();
         }
         plan.vocabulary.tokenizer_file = plan.vocabulary.tokenizer_file.map(|file| folder.join(file));
         Ok(plan)
@@ -159,8 +159,8 @@ pub fn error_budget(text: &str) -> Result<f64> {
 /// Also writes the trace's size and mean rate into each stage, which replays all of it.
 fn read_trace(profile: &mut Value) -> Result<Vec<Arrival>> {
     let workload = Workload::parse(profile)?;
-    let Some(path) = &workload.trace else { return Ok(Vec::new()) };
-    let arrivals = trace::read(path)?;
+    let Some(source) = &workload.trace else { return Ok(Vec::new()) };
+    let arrivals = trace::read(source)?;
     let span_s = arrivals.last().map_or(0, |last| last.at_us).max(1000) as f64 / 1e6;
     let stage = json!({ "rate": arrivals.len() as f64 / span_s, "num_requests": arrivals.len() });
     profile["load"]["stages"] = json!(vec![stage; workload.stages.len()]);

@@ -1,6 +1,5 @@
 //! An inference-perf profile, checked and typed.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use http::header::AUTHORIZATION;
@@ -27,7 +26,7 @@ pub struct Workload {
     pub limits: Limits,
     pub data: Data,
     /// The file of arrival times.
-    pub trace: Option<PathBuf>,
+    pub trace: Option<trace::Source>,
     /// How many unrecorded requests come first.
     pub warmup: u64,
     pub extra_body: Map<String, Value>,
@@ -125,7 +124,7 @@ impl Workload {
         let data_seed = data_seed("shared_prefix")?.or(data_seed("conversation_replay")?);
         // As in inference-perf. A few conversations of random lengths would make no two runs comparable.
         let usual_seed = (profile["data"]["type"] == "conversation_replay").then_some(42);
-        let (stages, trace) = (stages(&load)?, trace::file(&load)?);
+        let (stages, trace) = (stages(&load)?, trace::source(&load)?);
         match (stages.first(), &trace) {
             (Some(Stage::Trace(_)), None) => return Err(load.missing("trace.file")),
             (Some(Stage::Trace(_)), _) | (_, None) => {}
@@ -139,7 +138,7 @@ impl Workload {
             stages,
             interval: load.duration("interval")?.unwrap_or(Duration::from_secs(1)),
             limits: limits(&load)?,
-            data: Data::parse(root.section("data"), trace.as_deref())?,
+            data: Data::parse(root.section("data"), trace.as_ref().map(|source| source.path.as_path()))?,
             trace,
             warmup: load.count("warmup", 0..=MAX_STREAMS)?.unwrap_or(0),
             extra_body: extra_body(&api)?,

@@ -208,11 +208,55 @@ fn a_wrong_trace_is_refused_with_its_line() {
         sandbox.write("t", format!("{good}\n{}", good.replace(right, wrong)));
         load(&sandbox, &server.url, "--trace t").exits(2).says("t, line 2").says(message);
     }
-    sandbox.write("t", "time_s;input_len;output_len\n0;7;2\n0,5;7;2");
-    load(&sandbox, &server.url, "--trace t").exits(2).says("t, row 3").says("not a time");
+    sandbox.write("t", "time_s;input_len;output_len\n0;7;2\nsoon;7;2");
+    load(&sandbox, &server.url, "--trace t").exits(2).says("t, line 3").says("not a time");
     sandbox.write("t", "\n");
     load(&sandbox, &server.url, "--trace t").exits(2).says("has no requests");
     assert!(bodies(&server).is_empty());
+}
+
+#[test]
+fn a_bare_timestamp_takes_the_unit_that_is_named() {
+    let (sandbox, server) = (Sandbox::new(), Scripted::start(say));
+    sandbox.write("t", "timestamp,input_length,output_length\n0,7,2\n60,9,4\n");
+    load(&sandbox, &server.url, "--trace t").exits(2).says("--trace-unit");
+    load(&sandbox, &server.url, "--trace t --trace-unit ms --out out").succeeds();
+    let times = column(&sandbox, "out", "scheduled_us");
+    assert_eq!(times[1] - times[0], 60_000);
+    sandbox.write("w.yaml", "load: { type: trace_replay, trace: { file: t, time_unit: days } }");
+    load(&sandbox, &server.url, "-w w.yaml").exits(2).says("`load.trace.time_unit` must be");
+}
+
+#[test]
+fn sharegpt_reads_messages_too_and_refuses_what_it_cannot_read() {
+    let (sandbox, server) = (Sandbox::new(), Scripted::start(say));
+    let said = |role: &str, content: Value| json!({ "role": role, "content": content });
+    let answer = said("assistant", json!("So."));
+    let parts = json!([{ "type": "text", "text": "Three?" }]);
+    let readable = [
+        json!({ "conversations": [{ "from": "human", "value": "One?" }, { "from": "gpt", "value": "So." }] }),
+        json!({ "messages": [said("system", json!("Be brief.")), said("user", json!("Two?")), answer] }),
+        json!({ "messages": [said("user", parts), said("assistant", Value::Null), said("tool", json!("7")), answer] }),
+    ];
+    profile(&sandbox, 1, 3, "data: { type: shareGPT, path: d }");
+    sandbox.write("d", json!(readable).to_string());
+    load(&sandbox, &server.url, "-w w.yaml").succeeds();
+    let mut questions: Vec<String> =
+        prompts(&server).iter().map(|text| text.rsplit(' ').next().unwrap().into()).collect();
+    questions.sort();
+    assert_eq!(questions, ["One?", "Three?", "Two?"]);
+
+    for (other, refusal) in [
+        (
+            json!({ "prompt": "Why?" }),
+            "line 2: it has no list under `conversations` or `messages`; its keys are prompt",
+        ),
+        (json!({ "messages": [{ "speaker": "user", "says": "Why?" }] }), "line 2: message 1 cannot be read"),
+        (json!({ "messages": [said("user", json!("Why?"))] }), "2 of the first 3 conversations"),
+    ] {
+        sandbox.write("d", format!("{}\n{other}\n{other}\n", readable[0]));
+        load(&sandbox, &server.url, "-w w.yaml").exits(2).says(refusal);
+    }
 }
 
 #[test]

@@ -1,16 +1,15 @@
 //! What a workload's prompts are made of: the `data` section of a profile.
 
+mod file;
 pub mod sharegpt;
 pub mod trace;
 
-use std::fs::File;
-use std::io::{BufRead, BufReader};
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use super::fields::{Fields, unsupported};
 use super::lengths::{Lengths, MAX_TOKENS};
-use crate::error::{Context, Error, Kind, Result};
+use crate::error::{Error, Result};
 
 const MAX_COUNT: u64 = 1_000_000;
 const DEFAULT_CONTEXT: u64 = 225_000;
@@ -110,8 +109,8 @@ impl Data {
 }
 
 fn random(data: Fields, trace: Option<&Path>) -> Result<Data> {
-    if let Some(file) = trace::file(&data)? {
-        return match trace == Some(&file) {
+    if let Some(source) = trace::source(&data)? {
+        return match trace == Some(&source.path) {
             true => Ok(Data::Traced),
             false => Err(unsupported("data.trace without the same load.trace")),
         };
@@ -192,18 +191,4 @@ fn context(fields: &Fields, output: &Lengths) -> Result<u64> {
         )));
     }
     Ok(context)
-}
-
-/// Opens a file that may be too large to read whole, past its byte order mark.
-fn open(path: &Path) -> Result<BufReader<File>> {
-    let action = format!("cannot read {}", path.display());
-    let mut reader = BufReader::new(File::open(path).context(Kind::Input, &action)?);
-    match reader.fill_buf().context(Kind::Input, &action)? {
-        [0xef, 0xbb, 0xbf, ..] => reader.consume(3),
-        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
-            return Err(Error::input(format!("{action}: it is UTF-16")).hint("save it as UTF-8"));
-        }
-        _ => {}
-    }
-    Ok(reader)
 }
