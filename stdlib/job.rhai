@@ -1,6 +1,7 @@
 //! A load's life in the cluster. The stack's record remembers it, so any later process can take it up.
 import "job/manifest" as job;
 import "job/pods" as pods;
+import "openai" as openai;
 import "server/checks" as checks;
 import "server/token" as token;
 import "serving/replicas" as replicas;
@@ -153,10 +154,9 @@ private fn learn_secrets(k, stack) {
 
 // The stack, reading its token and forwarded variables from a Secret that goes with the Job.
 private fn with_secret(k, stack) {
-    import stacks::harness(stack) as harness;
     let values = #{};
     // No pod reads these: they tell a later process what to mask.
-    for (key, index) in harness::headers(stack).values().filter(|value| type_of(value) == "Secret") {
+    for (key, index) in openai::headers(stack).values().filter(|value| type_of(value) == "Secret") {
         values[`llmd.header-${index}`] = key;
     }
     for name in stack.harness.forwardEnv {

@@ -1,13 +1,33 @@
 //! Requests to an OpenAI-compatible endpoint, made from this machine without starting a pod.
 import "stacks" as stacks;
 
+/// The text of LLMD_API_KEY, which is masked from here on, or ().
+fn api_key() {
+    let key = env("LLMD_API_KEY") ?? "";
+    key.trim();
+    if key != "" {
+        secret(key);
+        key
+    }
+}
+
+/// What the load's requests carry: the harness's headers, with LLMD_API_KEY in place of a profile's key.
+fn headers(stack) {
+    import stacks::harness(stack) as harness;
+    let headers = harness::headers(stack);
+    let key = api_key();
+    if key == () {
+        return headers;
+    }
+    headers.filter(|name| name.to_lower() != "authorization") + #{ Authorization: secret(`Bearer ${key}`) }
+}
+
 /// Sends one request, with the load's own credentials, and returns the reply whatever its status.
 /// A path under /v1 goes to wherever the endpoint's URL has the API.
 fn request(stack, endpoint, path, options) {
-    import stacks::harness(stack) as harness;
     let server = server_url(endpoint.url);
     let target = if path.starts_with("/v1/") { server.base + path.sub_string(3) } else { server.root + path };
-    options += #{ check: false, headers: harness::headers(stack) };
+    options += #{ check: false, headers: headers(stack) };
     if "via" !in endpoint {
         return directly(endpoint, target, options);
     }
@@ -20,14 +40,22 @@ fn request(stack, endpoint, path, options) {
     k.http(endpoint.via.target, url.path + target.sub_string(server.root.len()), options)
 }
 
-/// The names in /v1/models.
+/// The names in /v1/models, of which there is at least one.
 fn models(stack, endpoint) {
     let reply = request(stack, endpoint, "/v1/models", #{ timeout: "10s" });
     expect_success(reply, `${endpoint.url} did not list its models`);
     if type_of(reply.json) != "map" || type_of(reply.json.get("data")) != "array" {
         fail(`${endpoint.url} is not an OpenAI-compatible server`, #{ detail: excerpt(reply) });
     }
+    if reply.json.data.is_empty() {
+        fail(`${endpoint.url} lists no model yet`, #{ kind: "unreachable" });
+    }
     reply.json.data.map(|model| model.id)
+}
+
+/// Calls `attempt` again for as long as its error is one that a starting server gives.
+fn once_started(stack, attempt) {
+    retry(attempt, #{ timeout: stack.harness.smoketest.modelReadyTimeout, kinds: ["unreachable", "timeout"] })
 }
 
 /// One short completion, by the API that the URL names. If it names none, chat is tried second: some servers have no other.
@@ -64,7 +92,8 @@ private fn directly(endpoint, url, options) {
 private fn expect_success(reply, problem) {
     if reply.status >= 300 {
         let kind = if reply.status in [429, 502, 503, 504] { "unreachable" } else { "failed" };
-        fail(`${problem}: HTTP ${reply.status}`, #{ kind: kind, detail: excerpt(reply) });
+        let hint = if reply.status in [401, 403] { "give the server's key in LLMD_API_KEY" };
+        fail(`${problem}: HTTP ${reply.status}`, #{ kind: kind, detail: excerpt(reply), hint: hint });
     }
 }
 

@@ -2,11 +2,12 @@
 //!
 //! - `command`: the argument list, and `profile`: a map to write at `setting.profile_path`, if it reads one
 //! - `python_package`, for its version; `stop_signal`, on which it writes what it has
-//! - optionally `stages`, how many it should report, and `analysis`, an argument list that draws plots
+//! - optionally `stages`, how many it should report, `analysis`, an argument list that draws plots, and
+//!   `env`, variables that no pod spec may show; one that is () is left as it is
 //! - optionally `unreported`: how many requests it sends that its results leave out, or "unknown"
 //!
 //! A setting has `profile`, `profile_path`, `results`, `tokenizer`, `model`, the server's root as `url`,
-//! and `api`: "chat" or "completions" where the user's URL named one, or else ().
+//! `api`: "chat" or "completions" where the user's URL named one, and `api_key` from LLMD_API_KEY. Those two may be ().
 import "job/manifest" as job;
 import "manifest" as manifest;
 import "openai" as openai;
@@ -207,6 +208,7 @@ private fn prepare(stack, endpoint, folder, places) {
         model: endpoint.model,
         url: url,
         api: server.api,
+        api_key: openai::api_key(),
     });
     if "profile" in tool {
         // JSON is YAML that every parser reads alike.

@@ -7,6 +7,7 @@ fn tool(stack, setting) {
     let api = if setting.api == () { #{} } else { #{ "endpoint-type": setting.api, endpoint: () } };
     let flags = #{ model: setting.model } + setting.profile + api + #{
         url: setting.url,
+        "api-key": setting.api_key ?? setting.profile.get("api-key"),
         tokenizer: tools::tokenizer(stack, setting, setting.profile.get("tokenizer")),
         // Its dashboard needs a terminal. In a list, `none` is a value.
         "ui-type": ["none"],

@@ -24,8 +24,15 @@ fn tool(stack, setting) {
     });
     command += load.trafficScenarios.map(|scenario| `--traffic-scenario=${scenario}`);
     command += load.numConcurrency.map(|level| `--num-concurrency=${level}`);
-    // It drops the requests that are in flight when a stage ends.
-    #{ command: command, python_package: "genai-bench", stop_signal: "TERM", stages: workload::stages(load), unreported: "unknown" }
+    #{
+        command: command,
+        env: #{ MODEL_API_KEY: setting.api_key },
+        python_package: "genai-bench",
+        stop_signal: "TERM",
+        stages: workload::stages(load),
+        // It drops the requests that are in flight when a stage ends.
+        unreported: "unknown",
+    }
 }
 
 fn check(stack) {

@@ -13,6 +13,10 @@ fn tool(stack, setting) {
         tokenizer: tools::tokenizer(stack, setting, setting.profile.get("tokenizer")),
         "artifact-dir": setting.results,
     };
+    if setting.api_key != () {
+        let others = listed(flags.get("header")).filter(|header| !header.to_lower().starts_with("authorization:"));
+        flags.header = others + [`Authorization:Bearer ${setting.api_key}`];
+    }
     let command = ["genai-perf", "profile"];
     for name in global::REPEATED {
         command += listed(flags.remove(name)).map(|value| `--${name}=${if type_of(value) == "map" { json_text(value) } else { value }}`);

@@ -11,6 +11,9 @@ fn tool(stack, setting) {
         chat: #{ request_format: "/v1/chat/completions" },
         completions: #{ request_format: "/v1/completions" },
     });
+    if setting.api_key != () {
+        profile.spec.backend.api_key = setting.api_key;
+    }
     if (written.get("kind") ?? "huggingface_auto") == "huggingface_auto" {
         let model = tools::tokenizer(stack, setting, written.get("model"));
         profile.spec.tokenizer = written + #{ kind: "huggingface_auto", model: model };

@@ -13,6 +13,9 @@ fn tool(stack, setting) {
         storage: #{ local_storage: #{ path: setting.results, report_file_prefix: () } },
     });
     profile = merge(profile, tools::for_api(setting, #{ chat: #{ api: #{ type: "chat" } }, completions: #{ api: #{ type: "completion" } } }));
+    if setting.api_key != () {
+        profile.server.api_key = setting.api_key;
+    }
     let load = profile.get("load") ?? #{};
     #{
         command: ["inference-perf", "--config_file", setting.profile_path],

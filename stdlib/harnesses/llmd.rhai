@@ -1,6 +1,7 @@
 //! llmd's own load generator: in a Job beside a server on a cluster, in this process otherwise.
 import "endpoints" as endpoints;
 import "job/manifest" as job;
+import "openai" as openai;
 import "profiles" as profiles;
 import "server/token" as token;
 import "serving" as serving;
@@ -72,6 +73,10 @@ private fn options(stack, endpoint) {
     }
     if harness.dataset != "" && profile.get("data")?.get("type") == "shareGPT" {
         profile.data.path = profile.data.get("path") ?? harness.dataset;
+    }
+    let key = openai::api_key();
+    if key != () {
+        profile = merge(profile, #{ server: #{ api_key: key } });
     }
     #{
         model: endpoint.model,

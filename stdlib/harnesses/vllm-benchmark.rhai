@@ -23,8 +23,11 @@ fn tool(stack, setting) {
         "result-dir": setting.results,
         "result-filename": "results.json",
     };
+    let variables = #{};
+    variables[global::KEY_VARIABLE] = setting.api_key;
     #{
         command: ["vllm", "bench", "serve"] + tools::arguments(flags),
+        env: variables,
         python_package: "vllm",
         stop_signal: "TERM",
         // It may try the first prompt before the others.

@@ -1,4 +1,5 @@
 //! Finds what is wrong with a stack before any cluster is touched.
+import "openai" as openai;
 import "phases/upload" as upload;
 import "stacks" as stacks;
 
@@ -34,7 +35,7 @@ fn deployment_only(stack) {
 private fn workload_runs(stack) {
     import stacks::harness(stack) as harness;
     harness::check(stack);
-    harness::headers(stack); // has its API key masked from here on
+    openai::headers(stack); // has its API key masked from here on
     for name in stack.harness.forwardEnv.filter(|name| env(name) == ()) {
         fail(`the variable ${name} is to go to the load, and is not set`, #{ kind: "input" });
     }

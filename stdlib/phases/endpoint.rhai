@@ -13,7 +13,8 @@ fn phase(stack) {
         return method::endpoint(stack);
     }
     let endpoint = if method::on_cluster() {
-        endpoints::find(connect(#{ namespace: stack.namespace.name }), place)
+        let k = connect(#{ namespace: stack.namespace.name });
+        openai::once_started(stack, || endpoints::find(k, place))
     } else if "://" in place {
         #{ url: place }
     } else {
@@ -27,7 +28,9 @@ private fn model_at(stack, endpoint) {
     if flags().spec != () || flags().model != () {
         return stack.model.name;
     }
-    let served = openai::models(stack, endpoint);
+    // Pods may be starting. A bare URL that does not answer is more likely a wrong one.
+    let ask = || openai::models(stack, endpoint);
+    let served = if "via" in endpoint { openai::once_started(stack, ask) } else { ask.call() };
     if served.len() != 1 {
         fail(`${endpoint.url} serves ${served.len()} models: ${served.join(", ")}`, #{ kind: "input", hint: "name one with -m" });
     }

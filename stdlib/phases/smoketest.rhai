@@ -7,18 +7,12 @@ fn phase(stack, endpoint) {
     if flags().dry_run {
         return;
     }
-    let text = retry(|| first_token(stack, endpoint), #{
-        timeout: stack.harness.smoketest.modelReadyTimeout,
-        kinds: ["unreachable", "timeout"],
-    });
+    let text = openai::once_started(stack, || first_token(stack, endpoint));
     info(`${endpoint.model} answered: ${json_text(text)}`);
 }
 
 private fn first_token(stack, endpoint) {
     let served = openai::models(stack, endpoint);
-    if served.is_empty() {
-        fail(`${endpoint.url} lists no model yet`, #{ kind: "unreachable" });
-    }
     if !served.some(|name| is_same_model(name, endpoint.model)) {
         fail(`${endpoint.url} serves ${served.join(", ")}, not ${endpoint.model}`, #{
             hint: "make model.name and the server's --served-model-name agree",

@@ -51,6 +51,8 @@ fn write(folder, tool, places, facts) {
         follow: if places.get("follow") == true { "yes" } else { "" },
     };
     let lines = keys(settings).map(|name| `${name}=${shell_quote(settings[name])}`);
+    let variables = tool.get("env") ?? #{};
+    lines += keys(variables).filter(|name| variables[name] != ()).map(|name| `export ${name}=${shell_quote(variables[name])}`);
     lines += [`analyse() { ${quoted(tool.get("analysis") ?? ["true"])}; }`, `set -- ${quoted(tool.command)}`];
     write_text(`${folder}/launch.sh`, lines.join("\n") + "\n" + global::SCRIPT, #{ reveal: true });
     write_json(`${folder}/facts.json`, facts);

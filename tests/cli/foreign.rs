@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use crate::support::odd::{Quirk, odd};
+use crate::support::odd::{KEY, Quirk, odd};
 use crate::support::{Sandbox, conformance_dir};
 
 fn read(sandbox: &Sandbox, tool: &str, options: &str) -> Value {
@@ -256,4 +256,34 @@ fn a_tool_gets_the_servers_root_and_the_api_that_the_url_names() {
     assert!(arguments.contains(&format!("--backend=openai-chat\n--base-url={root}\n")), "{arguments}");
     assert!(arguments.contains("--endpoint=/v1/chat/completions\n"), "{arguments}");
     run("/v3/completions").exits(2).says("only to paths under /v1");
+}
+
+#[test]
+fn every_tool_is_given_the_key_in_the_environment() {
+    let tool = r#"#!/bin/sh
+{ echo "$@" "$OPENAI_API_KEY" "$MODEL_API_KEY"; for word; do case $word in *.yaml) cat "$word";; esac; done; } | tee given
+exit 3"#;
+    let url = odd(Quirk::NeedsKey);
+    for harness in ["aiperf", "genai-bench", "genai-perf", "guidellm", "inference-perf", "vllm-benchmark"] {
+        let sandbox = with_stand_in("").env("LLMD_API_KEY", KEY);
+        let program = sandbox.write(&format!("bin/{}", harness.trim_end_matches("-benchmark")), tool);
+        fs::set_permissions(program, Permissions::from_mode(0o755)).unwrap();
+        sandbox.run(["run", "-U", &url, "-l", harness, "-w", "sanity_random"]).exits(1).says("code 3");
+        assert!(sandbox.read("given").contains(KEY), "{harness}");
+        let log = sandbox.read(format!("llmd-results/latest/{harness}/stdout.log"));
+        assert!(log.contains("********") && !log.contains(KEY), "{log}");
+    }
+}
+
+#[test]
+fn a_result_with_pythons_infinity_is_read() {
+    let sandbox = Sandbox::new();
+    let figures = r#""burstiness": Infinity, "mean_ttft_ms": 50.0, "p99_ttft_ms": NaN"#;
+    sandbox.write(
+        "native/results.json",
+        format!(r#"{{"num_prompts": 2, "completed": 2, "duration": 1, {figures}}}"#),
+    );
+    let summary = read(&sandbox, "vllm-benchmark", "#{}");
+    assert_eq!(summary["passed"], true);
+    assert_figures(&summary, &[("/ttft_ms/mean", Some(50.0)), ("/ttft_ms/p99", None)]);
 }

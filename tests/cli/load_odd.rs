@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::load_servers::{Scripted, load, number, records};
-use crate::support::Sandbox;
-use crate::support::odd::{Quirk, odd};
+use crate::support::odd::{KEY, Quirk, odd};
+use crate::support::{SHORT_WORKLOAD, Sandbox, files_under};
 
 fn stage(quirk: Quirk, flags: &str) -> Value {
     load(&Sandbox::new(), &odd(quirk), &format!("{flags} --json")).succeeds().json()["stages"][0].take()
@@ -68,7 +68,7 @@ fn the_path_in_the_url_chooses_the_api() {
     let (sandbox, root) = (Sandbox::new(), odd(Quirk::ChatOnly));
     let (chat, short) = (format!("{root}/v1/chat/completions"), "--requests 1 --output-tokens 2");
     assert_eq!(load(&sandbox, &chat, &format!("{short} --json")).succeeds().json()["api"], "chat");
-    sandbox.write("w.yaml", crate::support::SHORT_WORKLOAD);
+    sandbox.write("w.yaml", SHORT_WORKLOAD);
     sandbox.run(["run", "-U", &chat, "-w", "w.yaml"]).succeeds();
     assert_eq!(sandbox.read_json("llmd-results/latest/summary.json")["api"], "chat");
     load(&sandbox, &chat, "--api completions").exits(2).says("--api");
@@ -82,4 +82,19 @@ fn a_model_answers_to_its_name_without_the_tag_latest() {
     load(&sandbox, &url, "--requests 1 --output-tokens 2").succeeds();
     sandbox.run(["smoketest", "-U", &url, "-m", "m"]).succeeds();
     sandbox.run(["load", &url, "-m", "m:7b"]).exits(1).says("does not serve");
+}
+
+#[test]
+fn the_key_in_the_environment_opens_the_server_and_is_stored_nowhere() {
+    let (mut sandbox, url) = (Sandbox::new(), odd(Quirk::NeedsKey));
+    sandbox.write("w.yaml", format!("{SHORT_WORKLOAD}server: {{ api_key: sk-stale-key }}"));
+    sandbox.run(["smoketest", "-U", &url]).exits(1).says("401").says("LLMD_API_KEY");
+    sandbox.set_env("LLMD_API_KEY", &format!("{KEY}\n"));
+    sandbox.run(["smoketest", "-U", &url]).succeeds();
+    sandbox.run(["run", "-U", &url, "-w", "w.yaml"]).succeeds();
+    let stored = files_under(&sandbox.path("llmd-results"));
+    assert!(stored.iter().any(|file| file.ends_with("summary.json")));
+    for file in stored {
+        assert!(!sandbox.read(&file).contains(KEY), "{}", file.display());
+    }
 }

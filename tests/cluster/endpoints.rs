@@ -39,6 +39,25 @@ fn a_name_finds_one_service_or_else_one_pod() {
 }
 
 #[test]
+fn a_run_with_no_model_named_waits_for_the_pods_and_shows_its_key_in_no_spec() {
+    const KEY: &str = "sk-canary-from-the-environment";
+    let mut namespace = prepared(Namespace::new());
+    namespace.sandbox.set_env("LLMD_API_KEY", KEY);
+    namespace.create(&service("theirs", "theirs", json!([{ "port": 8000 }])));
+    let flags = ["run", "-v", "-U", "svc/theirs", "-w", "short.yaml", "--detach", "--set", &small_harness()];
+    let mut run = namespace.start(&flags);
+    run.until("svc/theirs");
+    let mut server = pod("theirs", "exec llmd sim --host 0.0.0.0 --model org/late");
+    server["spec"]["containers"][0]["image"] = llmd_image().into();
+    namespace.start_pod(&server);
+    run.finish().succeeds().says("org/late answered");
+
+    let objects =
+        namespace.kubectl(&["get", "all,configmaps", "--output=yaml"]).succeeds().prints("kind: Job");
+    assert!(!objects.stdout.contains(KEY));
+}
+
+#[test]
 fn a_colleagues_server_behind_a_headless_service_is_benchmarked_and_only_its_log_is_saved() {
     let namespace = prepared(Namespace::new());
     let mut server = pod("theirs", "echo key $VLLM_API_KEY; exec llmd sim --host 0.0.0.0 --model org/model");

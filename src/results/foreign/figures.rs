@@ -7,6 +7,7 @@ use std::path::Path;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::python_json::PythonJson;
 use crate::error::{Context, Kind, Result};
 use crate::load::{Requests, Statistics, rounded};
 
@@ -16,7 +17,7 @@ pub const MS_PER_S: f64 = 1e3;
 pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
     let action = format!("cannot read {}", path.display());
     let file = File::open(path).context(Kind::Failed, &action)?;
-    serde_json::from_reader(BufReader::new(file)).context(Kind::Failed, &action)
+    serde_json::from_reader(PythonJson::new(BufReader::new(file))).context(Kind::Failed, &action)
 }
 
 /// `find` is asked for each statistic by llmd's name, and its answer is multiplied by `scale`.

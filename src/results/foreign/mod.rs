@@ -6,6 +6,7 @@ mod genai_bench;
 mod genai_perf;
 mod guidellm;
 mod inference_perf;
+mod python_json;
 mod vllm_benchmark;
 
 use std::path::Path;
