@@ -34,8 +34,9 @@ fn spread(mut errors: Vec<f64>, what: &str) -> [f64; 3] {
 }
 
 #[test]
+#[ignore = "needs LLMD_CONFORMANCE_DIR"]
 fn estimates_match_measured_start_ups_and_no_failure_is_called_a_fit() {
-    let Some(folder) = conformance_dir().map(|folder| folder.join("capacity")) else { return };
+    let folder = conformance_dir().join("capacity");
     let rows = csv::Reader::from_path(folder.join("measured.csv")).unwrap().into_deserialize::<Row>();
     let (mut tokens, mut pools, mut weights, mut failures) = (Vec::new(), Vec::new(), Vec::new(), 0);
     for row in rows.map(Result::unwrap).filter(|row| row["has_config"] == "yes") {

@@ -151,7 +151,7 @@ fn values_behave_as_documented() {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn a_runaway_ends_in_an_error_and_runs_the_cleanups() {
     let sandbox = Sandbox::new().env("LLMD_SCRIPT_MEMORY_MIB", "100");
     for (code, cause) in [

@@ -121,8 +121,9 @@ fn resuming_after_a_kill_repeats_nothing_that_finished() {
 }
 
 #[test]
+#[ignore = "needs LLMD_CONFORMANCE_DIR"]
 fn published_experiments_give_their_points() {
-    let Some(folder) = conformance_dir().map(|folder| folder.join("llm-d-benchmark")) else { return };
+    let folder = conformance_dir().join("llm-d-benchmark");
     let sandbox = Sandbox::new();
     std::fs::create_dir(sandbox.path("workload")).unwrap();
     std::os::unix::fs::symlink(folder.join("profiles"), sandbox.path("workload/profiles")).unwrap();

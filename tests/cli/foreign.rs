@@ -15,13 +15,13 @@ fn read(sandbox: &Sandbox, tool: &str, options: &str) -> Value {
 }
 
 /// The summary of a file that the tool really wrote.
-fn sample(tool: &str, source: &str, name: &str) -> Option<Value> {
+fn sample(tool: &str, source: &str, name: &str) -> Value {
     let sandbox = Sandbox::new();
-    let content = fs::read(conformance_dir()?.join("harness-results").join(source)).unwrap();
+    let content = fs::read(conformance_dir().join("harness-results").join(source)).unwrap();
     sandbox.write(&format!("native/{name}"), content);
     let summary = read(&sandbox, tool, "#{ gpus: 2 }");
     assert_eq!((&summary["passed"], &summary["harness"]), (&json!(true), &json!(tool)), "{summary:#}");
-    Some(summary)
+    summary
 }
 
 /// `None` is a figure that must be absent.
@@ -35,9 +35,10 @@ fn assert_figures(summary: &Value, expected: &[(&str, Option<f64>)]) {
 }
 
 #[test]
+#[ignore = "needs LLMD_CONFORMANCE_DIR"]
 fn inference_perf_seconds_become_ms_and_a_tpot_counted_in_events_is_doubted() {
     let name = "stage_0_lifecycle_metrics.json";
-    let Some(summary) = sample("inference-perf", &format!("inference-perf/{name}"), name) else { return };
+    let summary = sample("inference-perf", &format!("inference-perf/{name}"), name);
     assert_figures(
         &summary,
         &[
@@ -54,10 +55,9 @@ fn inference_perf_seconds_become_ms_and_a_tpot_counted_in_events_is_doubted() {
 }
 
 #[test]
+#[ignore = "needs LLMD_CONFORMANCE_DIR"]
 fn guidellm_inter_token_latency_is_time_per_output_token() {
-    let Some(summary) = sample("guidellm", "guidellm/guidellm_report_v2.json", "results.json") else {
-        return;
-    };
+    let summary = sample("guidellm", "guidellm/guidellm_report_v2.json", "results.json");
     assert_figures(
         &summary,
         &[("/tpot_ms/mean", Some(1.15)), ("/itl_ms", None), ("/e2e_ms/mean", Some(19.79))],
@@ -67,17 +67,19 @@ fn guidellm_inter_token_latency_is_time_per_output_token() {
 }
 
 #[test]
+#[ignore = "needs LLMD_CONFORMANCE_DIR"]
 fn aiperf_inter_chunk_latency_is_inter_token_latency() {
     let name = "profile_export_aiperf.json";
-    let Some(summary) = sample("aiperf", &format!("aiperf/{name}"), name) else { return };
+    let summary = sample("aiperf", &format!("aiperf/{name}"), name);
     let stage = &summary["stages"][0];
     assert_eq!([&stage["tpot_ms"]["mean"], &stage["itl_ms"]["mean"]], [18.199095, 18.19764]);
     assert_figures(&summary, &[("/requests/ok", Some(64.0)), ("/load/concurrency", Some(1.0))]);
 }
 
 #[test]
+#[ignore = "needs LLMD_CONFORMANCE_DIR"]
 fn genai_perf_without_streaming_has_no_ttft_and_its_unanswered_requests_failed() {
-    let Some(data) = conformance_dir() else { return };
+    let data = conformance_dir();
     let name = "profile_export_genai_perf.json";
     let sandbox = Sandbox::new();
     let content = fs::read(data.join("harness-results/genai-perf").join(name)).unwrap();
@@ -109,9 +111,10 @@ fn genai_perf_is_held_to_the_count_asked_for_and_to_one_report() {
 }
 
 #[test]
+#[ignore = "needs LLMD_CONFORMANCE_DIR"]
 fn what_vllm_was_not_asked_for_is_absent() {
     let source = "vllm-bench-serve/benchmark_2025-05-13_04-37-51.json";
-    let Some(summary) = sample("vllm-benchmark", source, "results.json") else { return };
+    let summary = sample("vllm-benchmark", source, "results.json");
     assert_figures(
         &summary,
         &[

@@ -12,8 +12,9 @@ fn read(sandbox: &Sandbox) -> Value {
 }
 
 #[test]
+#[ignore = "needs LLMD_CONFORMANCE_DIR"]
 fn an_early_file_is_in_seconds_and_requests_per_minute() {
-    let Some(folder) = conformance_dir() else { return };
+    let folder = conformance_dir();
     let sample = |name| fs::read(folder.join("harness-results/genai-bench").join(name)).unwrap();
     let sandbox = Sandbox::new();
     sandbox.write("native/experiment_metadata.json", sample("mock_experiment_data.json"));

@@ -316,6 +316,7 @@ fn a_name_that_would_alter_the_url_is_never_sent() {
 }
 
 #[test]
+#[ignore = "needs the Hub"]
 fn the_real_hub_describes_a_small_model() {
     let (mut sandbox, model) =
         (Sandbox::new().env("HF_HUB_OFFLINE", "0"), "HuggingFaceTB/SmolLM2-135M-Instruct");
@@ -325,9 +326,6 @@ fn the_real_hub_describes_a_small_model() {
         }
     }
     let standing = access(&sandbox, model);
-    if standing["access"] == "unreachable" && env::var("CI").as_deref() != Ok("true") {
-        return eprintln!("left out: {}", standing["message"]);
-    }
     assert_eq!(standing["access"], "open", "{standing}");
     let info = info(&sandbox, model);
     assert_eq!(info["config"]["hidden_size"], 576);

@@ -89,8 +89,9 @@ fn a_wrong_profile_is_refused_with_its_key() {
 }
 
 #[test]
+#[ignore = "needs LLMD_CONFORMANCE_DIR"]
 fn published_profiles_are_accepted_or_refused_by_name() {
-    let Some(data) = conformance_dir() else { return };
+    let data = conformance_dir();
     let sandbox = Sandbox::new();
     for file in fs::read_dir(data.join("llm-d-benchmark/profiles/inference-perf")).unwrap() {
         let path = file.unwrap().path();

@@ -187,8 +187,9 @@ fn the_token_reaches_scripts_as_a_secret() {
 }
 
 #[test]
+#[ignore = "needs LLMD_CONFORMANCE_DIR"]
 fn published_scenarios_load_or_name_the_feature_they_need() {
-    let Some(folder) = conformance_dir() else { return };
+    let folder = conformance_dir();
     let sandbox = Sandbox::new();
     let (mut loaded, mut refused) = (0, 0);
     for category in folder.join("llm-d-benchmark/scenarios").read_dir().unwrap() {

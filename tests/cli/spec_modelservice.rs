@@ -256,8 +256,9 @@ fn what_would_measure_something_else_is_refused() {
 }
 
 #[test]
+#[ignore = "needs LLMD_CONFORMANCE_DIR"]
 fn every_default_of_llm_d_benchmark_is_a_known_key() {
-    let Some(folder) = conformance_dir() else { return };
+    let folder = conformance_dir();
     let defaults = folder.join("llm-d-benchmark/defaults.yaml");
     for method in ["standalone", "modelservice"] {
         Sandbox::new().run(["plan", "--spec", defaults.to_str().unwrap(), "-t", method]).succeeds();

@@ -94,8 +94,9 @@ fn standup_takes_stacks_at_once_unless_told_otherwise() {
 }
 
 #[test]
+#[ignore = "needs LLMD_CONFORMANCE_DIR"]
 fn every_harness_gets_a_valid_report_for_each_stage() {
-    let Some(data) = conformance_dir() else { return };
+    let data = conformance_dir();
     let aiperf = "profile_export_aiperf.json";
     for (tool, folder, source, name) in [
         ("inference-perf", "inference-perf", "stage_0_lifecycle_metrics.json", None),

@@ -23,16 +23,9 @@ struct Server {
 }
 
 impl Server {
-    fn start() -> Option<Self> {
-        let Some(weed) = env::var_os("LLMD_TEST_WEED").filter(|path| !path.is_empty()) else {
-            assert_ne!(
-                env::var("CI").as_deref(),
-                Ok("true"),
-                "LLMD_TEST_WEED is not set; see tests/install-s3"
-            );
-            eprintln!("left out: uploads to a real S3 server, because LLMD_TEST_WEED is not set");
-            return None;
-        };
+    fn start() -> Self {
+        let weed = env::var_os("LLMD_TEST_WEED").filter(|path| !path.is_empty());
+        let weed = weed.expect("set LLMD_TEST_WEED to what tests/install-s3 prints");
         let home = Sandbox::new();
         let credentials = json!([{ "accessKey": "KEY", "secretKey": "secret-canary" }]);
         let identity = json!({ "name": "test", "credentials": credentials, "actions": ["Admin", "Read", "Write", "List"] });
@@ -56,7 +49,7 @@ impl Server {
             Self { process: command.stdout(Stdio::null()).stderr(log).spawn().unwrap(), address, home };
         for _ in 0..600 {
             if server.curl("PUT", "").is_some() {
-                return Some(server);
+                return server;
             }
             thread::sleep(Duration::from_millis(100));
         }
@@ -108,8 +101,9 @@ impl Drop for Server {
 }
 
 #[test]
+#[ignore = "needs LLMD_TEST_WEED"]
 fn a_real_server_gets_every_byte_over_a_link_that_is_cut() {
-    let Some(server) = Server::start() else { return };
+    let server = Server::start();
     let (url, long_ones) = server.bad_link();
     let sandbox = Sandbox::new().env("AWS_ENDPOINT_URL_S3", &url).env("AWS_ACCESS_KEY_ID", "KEY");
     let sandbox = sandbox.env("AWS_SECRET_ACCESS_KEY", "secret-canary");

@@ -1,4 +1,4 @@
-//! The dynamo method, against the real CRDs and a stand-in operator.
+//! The dynamo method, against its CRDs and a stand-in operator.
 
 use serde_json::{Value, json};
 
@@ -48,7 +48,7 @@ fn assert_nothing_runs(dynamo: &Dynamo) {
 
 #[test]
 fn a_nightly_with_prefill_and_decode_passes_the_flags_on_and_saves_each_log() {
-    let Some(dynamo) = Dynamo::new() else { return };
+    let dynamo = Dynamo::new();
     let flags = ["--set", PREFILL, "--set", "model.maxModelLen=2048", "--set", &with_flag("--seed=7")];
     llmd(&dynamo, NIGHTLY, &flags).succeeds();
     assert_nothing_runs(&dynamo);
@@ -68,7 +68,7 @@ fn a_nightly_with_prefill_and_decode_passes_the_flags_on_and_saves_each_log() {
 
 #[test]
 fn a_passing_failure_is_waited_out_and_an_earlier_success_does_not_hide_a_crash() {
-    let Some(dynamo) = Dynamo::new() else { return };
+    let dynamo = Dynamo::new();
     let routing = "accelerator.count=1,dynamo.frontend.args=[--router-mode=kv]";
     let flags = ["--set", routing, "--set", &with_flag("--refuse-once")];
     llmd(&dynamo, "standup", &flags).succeeds().says("no such queue");
@@ -90,7 +90,7 @@ fn a_passing_failure_is_waited_out_and_an_earlier_success_does_not_hide_a_crash(
 
 #[test]
 fn a_failure_that_lasts_is_reported_in_the_operators_words() {
-    let Some(dynamo) = Dynamo::new() else { return };
+    let dynamo = Dynamo::new();
     let flags = ["--set", "dynamo.operator.timeout=8", "--set", &with_flag("--refuse")];
     llmd(&dynamo, "standup", &flags)
         .exits(1)
@@ -100,7 +100,7 @@ fn a_failure_that_lasts_is_reported_in_the_operators_words() {
 
 #[test]
 fn a_missing_crd_or_operator_is_named() {
-    let Some(dynamo) = Dynamo::without_operator() else { return };
+    let dynamo = Dynamo::without_operator();
     let standup = |set: &str| llmd(&dynamo, "standup", &["--set", set]).exits(1);
     let version = |plural: &str| {
         let code = format!(r#"import "dynamo/operator" as o; o::version(cluster(), stack, "{plural}")"#);
@@ -120,7 +120,7 @@ fn a_missing_crd_or_operator_is_named() {
 
 #[test]
 fn a_users_manifest_is_benchmarked_and_a_stuck_finalizer_is_named() {
-    let Some(mut dynamo) = Dynamo::new() else { return };
+    let mut dynamo = Dynamo::new();
     let image = llmd_image();
     let manifest = format!(
         "\u{feff}apiVersion: v1\nkind: ConfigMap\nmetadata: {{ name: notes }}\n---
@@ -150,7 +150,7 @@ spec:
 
 #[test]
 fn what_a_request_spawned_is_removed_by_a_later_process_and_nothing_else() {
-    let Some(dynamo) = Dynamo::new() else { return };
+    let dynamo = Dynamo::new();
     dynamo.create("apiVersion: v1\nkind: ConfigMap\nmetadata: { name: theirs, labels: { dgdr.nvidia.com/name: theirs } }");
     let flags = ["--set", "dynamo.request.enabled=true", "--set", TOKEN];
     llmd(&dynamo, "standup", &flags[..2]).exits(1).says("cannot start without secret/hf-token-secret");
@@ -170,7 +170,7 @@ fn what_a_request_spawned_is_removed_by_a_later_process_and_nothing_else() {
 
 #[test]
 fn profiling_saves_the_deployment_and_the_planners_data_or_says_why_not() {
-    let Some(dynamo) = Dynamo::new() else { return };
+    let dynamo = Dynamo::new();
     let profile = |set| llmd(&dynamo, "scripts/dynamo/profile.rhai", &["--set", TOKEN, "--set", set]);
     profile("dynamo.request.ttft=150").succeeds();
     let saved = |name: &str| dynamo.sandbox.read(format!("llmd-results/latest/dynamo/{name}"));
@@ -186,7 +186,7 @@ fn profiling_saves_the_deployment_and_the_planners_data_or_says_why_not() {
 
 #[test]
 fn a_prepared_namespace_takes_configs_and_gives_results() {
-    let Some(dynamo) = Dynamo::without_operator() else { return };
+    let dynamo = Dynamo::without_operator();
     let flags = ["--set", "dynamo.pvc.size=1Gi,huggingface.token=hf_madeUp"];
     llmd(&dynamo, "scripts/dynamo/prepare.rhai", &flags).succeeds();
     llmd(&dynamo, "scripts/dynamo/prepare.rhai", &flags).succeeds().says("already there");
@@ -204,7 +204,7 @@ fn a_prepared_namespace_takes_configs_and_gives_results() {
 
 #[test]
 fn v1beta1_is_chosen_stood_up_and_replaced_when_it_changes() {
-    let Some(dynamo) = Dynamo::new() else { return };
+    let dynamo = Dynamo::new();
     let flags = ["--set", NEWEST, "--set", PREFILL, "--set", "accelerator.count=1"];
     llmd(&dynamo, "standup", &flags).succeeds();
     let graph = &dynamo.get("dgd")["items"][0];
@@ -225,7 +225,7 @@ fn v1beta1_is_chosen_stood_up_and_replaced_when_it_changes() {
 
 #[test]
 fn a_v1beta1_request_is_deployed_and_removed_or_its_rejection_is_told() {
-    let Some(dynamo) = Dynamo::new() else { return };
+    let dynamo = Dynamo::new();
     let nightly = |set| {
         let flags = ["--set", NEWEST, "--set", TOKEN, "--set", "dynamo.request.enabled=true", "--set", set];
         llmd(&dynamo, NIGHTLY, &flags)
@@ -252,7 +252,7 @@ fn the_frontend_and_the_profiler_get_the_images_that_hold_their_tools() {
 
 #[test]
 fn one_workload_runs_on_three_methods_and_is_compared() {
-    let Some(dynamo) = Dynamo::new() else { return };
+    let dynamo = Dynamo::new();
     dynamo.install_crds("ome");
     let mut spec = crate::ome::simulated_spec();
     spec["dynamo"] = dynamo.sandbox.read_json("sim.yaml")["dynamo"].take();

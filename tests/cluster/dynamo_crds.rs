@@ -1,28 +1,25 @@
-//! Dynamo's real v1alpha1 CRDs, with a v1beta1 that is written here after the operator's Go types.
+//! Dynamo's v1alpha1 CRDs, with a v1beta1 that is written here after the operator's Go types.
 //! Nothing converts between the two, so each version carries the other's fields unchecked.
 
-use std::path::Path;
 use std::sync::OnceLock;
 
 use serde_json::{Value, json};
 
-use crate::namespace::Namespace;
-use crate::support::conformance_dir;
+use crate::namespace::{Namespace, crds_of};
 
 const SCHEMA: &str = "/schema/openAPIV3Schema/properties";
 const POD: &str = "/spec/properties/services/additionalProperties/properties/extraPodSpec";
 
-/// False without the real files.
-pub fn install(namespace: &Namespace) -> bool {
-    static INSTALLED: OnceLock<bool> = OnceLock::new();
-    *INSTALLED.get_or_init(|| conformance_dir().map(|folder| install_from(namespace, &folder)).is_some())
+pub fn install(namespace: &Namespace) {
+    static INSTALLED: OnceLock<()> = OnceLock::new();
+    INSTALLED.get_or_init(|| install_both_versions(namespace));
 }
 
-fn install_from(namespace: &Namespace, folder: &Path) {
+fn install_both_versions(namespace: &Namespace) {
     for (plural, newer) in
         [("deployments", deployment as fn(&Value) -> Value), ("deploymentrequests", request)]
     {
-        let path = folder.join(format!("crds/dynamo/nvidia.com_dynamograph{plural}.yaml"));
+        let path = crds_of("dynamo").join(format!("nvidia.com_dynamograph{plural}.yaml"));
         let read = ["create", "--dry-run=client", "--validate=false", "-ojson", "-f", path.to_str().unwrap()];
         let mut crd = namespace.kubectl(&read).succeeds().json();
         let versions = crd["spec"]["versions"].as_array_mut().unwrap();

@@ -1,4 +1,4 @@
-//! A namespace with Dynamo's real CRDs, watched by the stand-in operator of `dynamo_operator.rhai`.
+//! A namespace with Dynamo's CRDs, watched by the stand-in operator of `dynamo_operator.rhai`.
 
 use std::fs;
 use std::ops::Deref;
@@ -15,15 +15,15 @@ pub struct Dynamo {
 }
 
 impl Dynamo {
-    /// Its `sim.yaml` is an aggregated v1alpha1 stack with no GPU. `None` without the CRDs.
-    pub fn new() -> Option<Self> {
-        let mut dynamo = Self::without_operator()?;
+    /// Its `sim.yaml` is an aggregated v1alpha1 stack with no GPU.
+    pub fn new() -> Self {
+        let mut dynamo = Self::without_operator();
         dynamo.sandbox.write("operator.rhai", include_str!("dynamo_operator.rhai"));
         dynamo.operator = Some(dynamo.start(&["operator.rhai"]));
-        Some(dynamo)
+        dynamo
     }
 
-    pub fn without_operator() -> Option<Self> {
+    pub fn without_operator() -> Self {
         let namespace = prepared(Namespace::new());
         let image = llmd_image();
         let (repository, tag) = image.rsplit_once(':').unwrap();
@@ -35,7 +35,8 @@ impl Dynamo {
             "harness": simulator_spec()["harness"],
         });
         namespace.sandbox.write("sim.yaml", spec.to_string());
-        crate::dynamo_crds::install(&namespace).then_some(Self { operator: None, namespace })
+        crate::dynamo_crds::install(&namespace);
+        Self { operator: None, namespace }
     }
 
     pub fn stop_operator(&mut self) {

@@ -89,9 +89,7 @@ spec: { clusterIP: None, selector: { app: theirs }, ports: [{ port: 80, targetPo
 #[test]
 fn a_gateway_is_benchmarked_over_verified_https_under_its_routes_host_name() {
     let mut namespace = prepared(Namespace::new());
-    if !namespace.install_crds("gateway-api") {
-        return;
-    }
+    namespace.install_crds("gateway-api");
     make_certificate(&namespace.sandbox, "llm.example.test");
     let certificate = format!("--from-file={}", namespace.sandbox.path("server.pem").display());
     namespace.kubectl(&["create", "secret", "generic", "tls", &certificate]).succeeds();

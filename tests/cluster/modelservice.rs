@@ -21,10 +21,11 @@ pub fn chart_flags() -> String {
     .join(",")
 }
 
-pub fn with_crds() -> Option<Namespace> {
+pub fn with_crds() -> Namespace {
     let namespace = prepared(Namespace::new());
-    (namespace.install_crds("gateway-api") && namespace.install_crds("inference-extension"))
-        .then_some(namespace)
+    namespace.install_crds("gateway-api");
+    namespace.install_crds("inference-extension");
+    namespace
 }
 
 fn spec() -> Value {
@@ -41,7 +42,7 @@ fn spec() -> Value {
 
 #[test]
 fn the_nightly_goes_through_helm_and_leaves_nothing() {
-    let Some(namespace) = with_crds() else { return };
+    let namespace = with_crds();
     let mut spec = spec();
     spec["prefill"] = json!({ "enabled": true, "replicas": 1 });
     spec["extraObjects"] =
@@ -134,7 +135,7 @@ fn a_crashing_pod_is_replaced_within_the_budget() {
 
 #[test]
 fn stacks_share_a_gateway_that_goes_with_the_last() {
-    let Some(namespace) = with_crds() else { return };
+    let namespace = with_crds();
     let class = &namespace.name;
     namespace.create(&json!({
         "apiVersion": "gateway.networking.k8s.io/v1", "kind": "GatewayClass", "spec": { "controllerName": "example.test/none" },

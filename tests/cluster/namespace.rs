@@ -2,14 +2,14 @@
 
 use std::env;
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::{Mutex, PoisonError};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use crate::support::{Outcome, Running, Sandbox, conformance_dir};
+use crate::support::{Outcome, Running, Sandbox, conformance_path};
 
 pub fn kubeconfig() -> String {
     env::var("LLMD_TEST_KUBECONFIG").expect("set LLMD_TEST_KUBECONFIG, or run tests/run")
@@ -38,6 +38,12 @@ pub fn simulator_spec() -> Value {
         },
         "harness": { "image": busybox_image(), "profile": "short.yaml", "resources": { "cpu": "200m", "memory": "256Mi" } },
     })
+}
+
+/// The folder of a project's real CRDs if they are at hand, or else of the stand-ins for them.
+pub fn crds_of(project: &str) -> PathBuf {
+    let stand_ins = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/crds").join(project);
+    conformance_path(&format!("crds/{project}")).unwrap_or(stand_ins)
 }
 
 pub struct Namespace {
@@ -103,17 +109,15 @@ impl Namespace {
         (cluster["server"].as_str().unwrap().into(), token)
     }
 
-    /// Installs another project's CRDs for good, unless its files are absent.
-    pub fn install_crds(&self, project: &str) -> bool {
-        let Some(folder) = conformance_dir() else { return false };
+    /// Installs another project's CRDs for good.
+    pub fn install_crds(&self, project: &str) {
         // OME's take the API server many seconds, even when nothing changes.
         static INSTALLED: Mutex<Vec<String>> = Mutex::new(Vec::new());
         let mut installed = INSTALLED.lock().unwrap_or_else(PoisonError::into_inner);
         if !installed.iter().any(|name| name == project) {
-            self.install_crds_at(&folder.join("crds").join(project));
+            self.install_crds_at(&crds_of(project));
             installed.push(project.into());
         }
-        true
     }
 
     pub fn install_crds_at(&self, path: &Path) {

@@ -1,4 +1,4 @@
-//! The ome method and genai-bench's BenchmarkJob, with OME's real CRDs and a stand-in for its operator.
+//! The ome method and genai-bench's BenchmarkJob, with OME's CRDs and a stand-in for its operator.
 
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
@@ -84,10 +84,11 @@ pub fn simulated_spec() -> Value {
     spec
 }
 
-fn with_crds() -> Option<Namespace> {
+fn with_crds() -> Namespace {
     let namespace = prepared(Namespace::new());
     namespace.sandbox.write("sim.yaml", simulated_spec().to_string());
-    namespace.install_crds("ome").then_some(namespace)
+    namespace.install_crds("ome");
+    namespace
 }
 
 fn install_webhook(namespace: &Namespace) {
@@ -115,7 +116,7 @@ fn ome_objects(namespace: &Namespace) -> String {
 
 #[test]
 fn the_nightly_runs_with_a_decoder_and_a_router_and_leaves_nothing() {
-    let Some(namespace) = with_crds() else { return };
+    let namespace = with_crds();
     let mut spec = namespace.sandbox.read_json("sim.yaml");
     spec["ome"]["decoder"] = json!({ "replicas": 1, "overrides": { "accelerator": { "count": 1 } } });
     spec["ome"]["router"] = json!({ "terminationGracePeriodSeconds": 1, "runner": {
@@ -137,7 +138,7 @@ fn the_nightly_runs_with_a_decoder_and_a_router_and_leaves_nothing() {
 
 #[test]
 fn an_existing_model_and_runtime_are_checked_used_and_left() {
-    let Some(namespace) = with_crds() else { return };
+    let namespace = with_crds();
     namespace.create(THEIRS);
     let standup = |set: &str| llmd(&namespace, "standup", &["--set", &format!("ome.baseModel=theirs,{set}")]);
     standup("ome.runtime=nobodys").exits(1).says("ome.runtime is nobodys");
@@ -157,7 +158,7 @@ fn an_existing_model_and_runtime_are_checked_used_and_left() {
 
 #[test]
 fn no_operator_no_weights_and_a_crash_are_each_named() {
-    let Some(namespace) = with_crds() else { return };
+    let namespace = with_crds();
     let nightly = |set| llmd(&namespace, NIGHTLY, &["--set", set]).exits(1);
     nightly("ome.operatorTimeout=1").says("OME did not act on basemodels");
     with_operator(&namespace, || {
@@ -169,7 +170,7 @@ fn no_operator_no_weights_and_a_crash_are_each_named() {
 
 #[test]
 fn a_benchmark_job_is_judged_by_its_files_and_keeps_what_it_measured() {
-    let Some(namespace) = with_crds() else { return };
+    let namespace = with_crds();
     namespace.create(TOOL);
     let run = |ending: &str, set: &str| {
         end_stages_with(&namespace, ending);
@@ -199,7 +200,7 @@ fn a_benchmark_job_is_judged_by_its_files_and_keeps_what_it_measured() {
 
 #[test]
 fn what_ome_learnt_of_one_model_is_not_taken_for_the_next() {
-    let Some(namespace) = with_crds() else { return };
+    let namespace = with_crds();
     let learnt = |model: &str| {
         llmd(&namespace, "standup", &["--set", &format!("model.name={model}")]).succeeds();
         namespace.get("basemodels")["items"][0]["spec"]["modelArchitecture"].take()
@@ -212,7 +213,7 @@ fn what_ome_learnt_of_one_model_is_not_taken_for_the_next() {
 
 #[test]
 fn the_benchmark_job_of_a_killed_process_is_fetched_or_stopped_and_saved() {
-    let Some(namespace) = with_crds() else { return };
+    let namespace = with_crds();
     namespace.create(TOOL);
     end_stages_with(&namespace, "echo staged; trap exit TERM; until [ -e /tmp/go ]; do sleep 1; done");
     let abandon = || {
@@ -255,7 +256,7 @@ fn the_benchmark_job_of_a_killed_process_is_fetched_or_stopped_and_saved() {
 
 #[test]
 fn a_benchmark_job_that_stays_pending_is_named_and_removed() {
-    let Some(namespace) = with_crds() else { return };
+    let namespace = with_crds();
     let flags = ["-t", "standalone", "--set", "ome.operatorTimeout=1"];
     llmd(&namespace, NIGHTLY, &[GENAI_BENCH, flags].concat())
         .exits(1)

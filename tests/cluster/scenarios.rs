@@ -18,7 +18,7 @@ fn is_accepted(namespace: &Namespace, spec: &str, flags: &[&str]) -> bool {
 
 #[test]
 fn the_api_server_accepts_the_built_in_specs_under_both_methods() {
-    let Some(namespace) = with_crds() else { return };
+    let namespace = with_crds();
     for spec in ["cicd/gke", "cicd/kind"] {
         for method in ["standalone", "modelservice"] {
             assert!(is_accepted(&namespace, spec, &["-t", method]), "{spec} {method}");
@@ -27,8 +27,9 @@ fn the_api_server_accepts_the_built_in_specs_under_both_methods() {
 }
 
 #[test]
+#[ignore = "needs LLMD_CONFORMANCE_DIR"]
 fn the_api_server_accepts_the_published_scenarios_under_both_methods() {
-    let (Some(folder), Some(namespace)) = (conformance_dir(), with_crds()) else { return };
+    let (folder, namespace) = (conformance_dir(), with_crds());
     let mut accepted = 0;
     for file in files_under(&folder.join("llm-d-benchmark/scenarios")) {
         let spec = file.to_str().unwrap();

@@ -188,13 +188,15 @@ impl Outcome {
     }
 }
 
-/// Other projects' files, which the repository does not hold. `None`, with a notice, when absent.
-pub fn conformance_dir() -> Option<PathBuf> {
-    let folder = env::var_os("LLMD_CONFORMANCE_DIR").map(PathBuf::from);
-    if folder.is_none() {
-        eprintln!("left out: LLMD_CONFORMANCE_DIR is not set");
-    }
-    folder
+/// Other projects' files, which the repository does not hold. A test that calls this is marked `ignore`.
+pub fn conformance_dir() -> PathBuf {
+    conformance_path("").expect("set LLMD_CONFORMANCE_DIR to the folder of other projects' files")
+}
+
+/// One of those files or folders, for a test that is sound without it and stricter with it.
+pub fn conformance_path(relative: &str) -> Option<PathBuf> {
+    let folder = env::var_os("LLMD_CONFORMANCE_DIR").filter(|folder| !folder.is_empty())?;
+    Some(Path::new(&folder).join(relative)).filter(|path| path.exists())
 }
 
 /// A profile that is over in well under a second.
@@ -255,9 +257,8 @@ pub fn large_model_config() -> Value {
 pub fn assert_valid_report(sandbox: &Sandbox, stage: usize) -> Value {
     let text = sandbox.read(format!("llmd-results/latest/benchmark_report_v0.2,_stage_{stage}.yaml"));
     let report: Value = serde_saphyr::from_str(&text).unwrap();
-    if let Some(folder) = conformance_dir() {
-        let (mut schemas, file) =
-            (boon::Schemas::new(), folder.join("llm-d-benchmark/br_v0_2_json_schema.json"));
+    if let Some(file) = conformance_path("llm-d-benchmark/br_v0_2_json_schema.json") {
+        let mut schemas = boon::Schemas::new();
         let schema = boon::Compiler::new().compile(file.to_str().unwrap(), &mut schemas).unwrap();
         schemas.validate(&report, schema).unwrap_or_else(|error| panic!("{error:#}"));
     }
