@@ -41,6 +41,9 @@ pub struct Setup {
     /// llmd picks a replica for each request.
     #[serde(default)]
     pub spread: bool,
+    /// What the requests were made of, for telling whether two runs can be compared.
+    #[serde(default)]
+    pub workload: Value,
     pub observing: Observing,
 }
 

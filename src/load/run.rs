@@ -121,6 +121,12 @@ fn conduct(plan: &Plan, placement: Placement, stop: &watch::Sender<bool>, caller
         unrecorded: workload.warmup
             + if workload.api == Api::Chat { probe::MOST_REQUESTS * shard.count } else { 0 },
         spread: balancer.spreads(),
+        workload: serde_json::json!({
+            "data": plan.profile["data"],
+            "ignore_eos": workload.ignore_eos,
+            "extra_body": workload.extra_body,
+            "warmup": workload.warmup,
+        }),
         observing: plan.observing.clone(),
     };
     let epoch = instant_of(setup.started)?;

@@ -1,6 +1,7 @@
 //! Fails a run that is worse than the results that `baseline.path` names.
 
 const MAKE_ONE = "make one with a run that has no baseline.path";
+const MORE_CPU = "make one with more CPU in harness.resources, or more pods with -j";
 
 /// Finds and proves each stack's baseline, so that a long run never ends on a wrong path.
 fn resolve(stacks) {
@@ -43,16 +44,33 @@ private fn anchor(stack) {
         return stack.baseline.path;
     }
     let workspace = (parts + ["."]).join("/");
-    let newest = ();
+    let runs = [];
     for name in if path_exists(workspace) { list_folder(workspace) } else { [] } {
         let dir = `${workspace}/${name}`;
         let run = if path_exists(`${dir}/run.json`) { read_run(dir) };
-        let is_newer = run?.status == "passed" && run.stack == stack.name && run.method == stack.method && run.started > (newest?.started ?? "");
-        if is_newer && !was_gated(dir) {
-            newest = run + #{ dir: dir };
+        if run?.status == "passed" && run.stack == stack.name && run.method == stack.method && !was_gated(dir) {
+            runs.push(run + #{ dir: dir });
         }
     }
-    newest?.dir ?? refuse(`${stack.baseline.path} has no baseline: no run of ${label(stack)} beside it passed with no baseline.path`, global::MAKE_ONE)
+    runs.sort(|a, b| if a.started > b.started { -1 } else if a.started < b.started { 1 } else { 0 });
+    for run in runs {
+        if !client_lagged(run.dir) {
+            return run.dir;
+        }
+        warn(`${run.dir} is no baseline, since its client lagged; ${global::MORE_CPU}`);
+    }
+    if !runs.is_empty() {
+        refuse(`${stack.baseline.path} has no baseline: the client lagged in each run that could be one`, global::MORE_CPU);
+    }
+    refuse(`${stack.baseline.path} has no baseline: no run of ${label(stack)} beside it passed with no baseline.path`, global::MAKE_ONE)
+}
+
+private fn summary_of(path) {
+    read_json(if path_exists(`${path}/summary.json`) { `${path}/summary.json` } else { path })
+}
+
+private fn client_lagged(path) {
+    summary_of(path).stages.some(|stage| "client_lagged" in stage.flags || "client_throttled" in stage.flags)
 }
 
 private fn read_run(dir) {
@@ -78,6 +96,9 @@ private fn proven(path) {
     }
     // Only a whole run that passed is as good as itself.
     let comparison = compare(path, path);
+    if summary_of(path).passed && client_lagged(path) {
+        refuse(`${path} is no baseline, since its client lagged`, global::MORE_CPU);
+    }
     if !comparison.passed {
         fail(`the baseline ${path} is not a run that passed`, #{ kind: "input", detail: comparison.problems[0], hint: global::MAKE_ONE });
     }

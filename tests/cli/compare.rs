@@ -10,8 +10,28 @@ const REQUESTS: u64 = 200;
 
 /// 20 requests a second, of 11 tokens each. `ttft_ms` is given the request's number.
 fn write_run(sandbox: &Sandbox, dir: &str, ttft_ms: impl Fn(u64) -> u64, tpot_ms: u64) {
-    let records = (0..REQUESTS).map(|index| {
-        let (sent, ttft) = (index * 50_000, ttft_ms(index) * 1000);
+    write_sized_run(sandbox, dir, (REQUESTS, 20), ttft_ms, tpot_ms);
+}
+
+/// Also gives the summary the TTFT's percentiles.
+fn write_run_with_tail(sandbox: &Sandbox, dir: &str, size: (u64, u64), ttft_ms: impl Fn(u64) -> u64) {
+    write_sized_run(sandbox, dir, size, &ttft_ms, 10);
+    let mut all: Vec<u64> = (0..size.0).map(ttft_ms).collect();
+    all.sort_unstable();
+    let [p50, p90, p99] = [50, 90, 99].map(|percent| all[all.len() * percent / 100]);
+    let ttft = json!({ "mean": all.iter().sum::<u64>() / size.0, "p50": p50, "p90": p90, "p99": p99 });
+    edit(sandbox, &format!("{dir}/summary.json"), "/stages/0/ttft_ms", ttft);
+}
+
+fn write_sized_run(
+    sandbox: &Sandbox,
+    dir: &str,
+    (count, rate): (u64, u64),
+    ttft_ms: impl Fn(u64) -> u64,
+    tpot_ms: u64,
+) {
+    let records = (0..count).map(|index| {
+        let (sent, ttft) = (index * 1_000_000 / rate, ttft_ms(index) * 1000);
         let e2e = ttft + tpot_ms * 10_000;
         let record = json!({
             "stage": 0, "shard": 0, "index": index, "outcome": "ok", "retries": 0, "lag_us": 0,
@@ -21,16 +41,16 @@ fn write_run(sandbox: &Sandbox, dir: &str, ttft_ms: impl Fn(u64) -> u64, tpot_ms
         format!("{record}\n")
     });
     sandbox.write(&format!("{dir}/requests.jsonl"), records.collect::<String>());
-    let mean = (0..REQUESTS).map(&ttft_ms).sum::<u64>() as f64 / REQUESTS as f64;
-    let requests = json!({ "total": REQUESTS, "ok": REQUESTS, "failed": 0, "cancelled": 0, "retried": 0 });
+    let mean = (0..count).map(&ttft_ms).sum::<u64>() as f64 / count as f64;
+    let requests = json!({ "total": count, "ok": count, "failed": 0, "cancelled": 0, "retried": 0 });
     let summary = json!({
         "format": 1, "harness": "llmd", "passed": true, "problems": [], "warnings": [], "flags": [],
         "complete": true, "simulated": false, "url": "", "model": "m", "error_budget": 0.01, "shards": 1,
         "started": "2026-01-01T00:00:00Z", "requests": requests,
         "stages": [{
-            "load": { "type": "constant", "rate": 20, "requests": REQUESTS }, "start_s": 0, "end_s": 10,
+            "load": { "type": "constant", "rate": rate, "requests": count }, "start_s": 0, "end_s": count / rate,
             "requests": requests, "failures": {}, "output_tokens_from": [], "slos": [], "flags": [],
-            "requests_per_s": 20, "error_rate": 0, "ttft_ms": { "mean": mean }, "tpot_ms": { "mean": tpot_ms },
+            "requests_per_s": rate, "error_rate": 0, "ttft_ms": { "mean": mean }, "tpot_ms": { "mean": tpot_ms },
         }],
     });
     sandbox.write(&format!("{dir}/summary.json"), summary.to_string());
@@ -41,20 +61,21 @@ fn steady(ms: u64) -> impl Fn(u64) -> u64 {
 }
 
 /// Holds two equal runs, `a` and `b`.
-fn sandbox() -> Sandbox {
+pub fn sandbox() -> Sandbox {
     let sandbox = Sandbox::new();
     write_run(&sandbox, "a", steady(100), 10);
     write_run(&sandbox, "b", steady(100), 10);
     sandbox
 }
 
-fn edit(sandbox: &Sandbox, file: &str, pointer: &str, value: Value) {
+pub fn edit(sandbox: &Sandbox, file: &str, pointer: &str, value: Value) {
     let mut summary = sandbox.read_json(file);
-    *summary.pointer_mut(pointer).unwrap() = value;
+    let (parent, key) = pointer.rsplit_once('/').unwrap();
+    summary.pointer_mut(parent).unwrap()[key] = value;
     sandbox.write(file, summary.to_string());
 }
 
-fn compare(sandbox: &Sandbox) -> Outcome {
+pub fn compare(sandbox: &Sandbox) -> Outcome {
     sandbox.run(["compare", "a", "b"])
 }
 
@@ -80,6 +101,82 @@ fn one_stall_is_weaker_evidence_than_as_many_scattered_delays() {
     compare(&sandbox).succeeds().prints("unclear");
     write_run(&sandbox, "b", |index| if index % 10 == 0 { 300 } else { 102 }, 10);
     compare(&sandbox).exits(1).prints("REGRESSED");
+}
+
+#[test]
+fn a_tail_that_is_far_slower_is_a_regression_however_short_the_spell() {
+    for (size, usual_ms, slow_ms, spell, figure) in [
+        ((1000, 40), 100, 1000, 850..1000, "ttft_ms.p90"),
+        ((1000, 40), 100, 1000, 500..515, "ttft_ms.p99"),
+        ((1000, 40), 100, 300, 0..40, "ttft_ms.p99"),
+        ((1000, 40), 10, 100, 900..950, "ttft_ms.p99"),
+        ((200, 20), 100, 1000, 188..200, "ttft_ms.p99"),
+    ] {
+        let sandbox = Sandbox::new();
+        write_run_with_tail(&sandbox, "a", size, steady(usual_ms));
+        write_run_with_tail(&sandbox, "b", size, |index| {
+            steady(if spell.contains(&index) { slow_ms } else { usual_ms })(index)
+        });
+        let findings = sandbox.eval(r#"print(json_text(compare("a", "b").findings))"#).succeeds().json();
+        let problem = findings[0]["problem"].as_str().unwrap_or_default();
+        assert!(
+            problem.starts_with("Stage 1 regressed") && problem.contains(figure),
+            "{spell:?}: {findings}"
+        );
+        assert_eq!(findings[0]["stage"], 1);
+        sandbox.run(["compare", "b", "a"]).succeeds().prints("improved");
+    }
+}
+
+#[test]
+fn a_hiccup_a_few_stragglers_and_a_tail_that_the_baseline_has_too_are_no_regressions() {
+    let sandbox = Sandbox::new();
+    let passes = |ttft_ms: &dyn Fn(u64) -> u64| {
+        write_run_with_tail(&sandbox, "b", (1000, 100), ttft_ms);
+        compare(&sandbox).succeeds();
+    };
+    write_run_with_tail(&sandbox, "a", (1000, 100), steady(100));
+    // All that were sent during a stall of 400 ms go on when it ends.
+    passes(&|index| steady(100)(index) + if (500..540).contains(&index) { (540 - index) * 10 } else { 0 });
+    passes(&|index| if index % 200 == 0 { 1000 } else { steady(100)(index) });
+    write_run_with_tail(&sandbox, "a", (1000, 100), |index| if index < 9 { 900 } else { steady(100)(index) });
+    passes(&|index| if index > 985 { 1000 } else { steady(100)(index) });
+}
+
+#[test]
+fn a_burst_of_errors_is_a_regression() {
+    let sandbox = sandbox();
+    let records = sandbox.read("b/requests.jsonl").replacen(r#""outcome":"ok""#, r#""outcome":"http""#, 20);
+    sandbox.write("b/requests.jsonl", records);
+    edit(&sandbox, "b/summary.json", "/stages/0/requests/failed", json!(20));
+    edit(&sandbox, "b/summary.json", "/stages/0/error_rate", json!(0.1));
+    compare(&sandbox).exits(1).prints("regressed: error_rate +10.00 pt");
+}
+
+fn set_lag(sandbox: &Sandbox, dir: &str, flag: &str, mean_ms: Option<f64>) {
+    let file = format!("{dir}/summary.json");
+    edit(sandbox, &file, "/stages/0/flags", json!([flag]));
+    let lag = mean_ms.map(|ms| json!({ "mean": ms, "p50": ms, "p90": ms, "p99": 25 }));
+    edit(sandbox, &file, "/stages/0/client_lag_ms", json!(lag));
+}
+
+#[test]
+fn a_client_that_lagged_decides_no_figure() {
+    let sandbox = sandbox();
+    for (flag, mean_ms) in [("client_lagged", Some(24.0)), ("client_throttled", None)] {
+        set_lag(&sandbox, "b", flag, mean_ms);
+        compare(&sandbox).exits(1).prints("lagged enough to decide ttft_ms.mean").prints("harness.resources");
+        sandbox.run(["compare", "b", "a"]).exits(1).prints("the baseline's client lagged");
+    }
+    set_lag(&sandbox, "b", "client_lagged", Some(0.5));
+    compare(&sandbox).succeeds();
+
+    // The server is blamed only for what the lag cannot explain.
+    for (ttft_ms, is_the_servers) in [(120, false), (200, true)] {
+        write_run(&sandbox, "b", steady(ttft_ms), 10);
+        set_lag(&sandbox, "b", "client_lagged", Some(24.0));
+        assert_eq!(compare(&sandbox).exits(1).stdout.contains("Stage 1 regressed"), is_the_servers);
+    }
 }
 
 #[test]
@@ -178,6 +275,14 @@ fn latest_as_a_baseline_stays_the_stacks_last_ungated_run_that_passed() {
 
     nightly("name=local").succeeds();
     let anchor = latest();
+    set_lag(&sandbox, &anchor, "client_throttled", None);
+    gated().exits(2).says("the client lagged in each run").says("harness.resources");
+    // Whatever else this machine was doing.
+    edit(&sandbox, &format!("{anchor}/summary.json"), "/stages/0/flags", json!([]));
+
+    nightly("name=local").succeeds();
+    set_lag(&sandbox, &latest(), "client_lagged", Some(30.0));
+    nightly(&format!("baseline.path={}", latest())).exits(2).says("is no baseline").says("harness.resources");
     nightly("name=other").succeeds();
     nightly("harness.slos=[ttft_ms.p50 < 0]").exits(1);
     nightly(&format!("baseline.path={}", latest())).exits(2).says("is not a run that passed");

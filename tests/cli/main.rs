@@ -5,6 +5,7 @@ mod capacity;
 mod capacity_measured;
 mod check;
 mod compare;
+mod compare_setups;
 mod crashes;
 mod customise;
 mod experiment;

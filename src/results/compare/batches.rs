@@ -1,6 +1,7 @@
 //! A stage's requests, summed by slice of time. Memory does not grow with their number.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::Path;
 
 use crate::load::{Outcome, Record, StageSummary, json_lines};
@@ -25,7 +26,7 @@ pub struct Batches {
     pub failed: Row,
     pub requests: Row,
     pub tokens: Row,
-    /// To the first token, per token, and end to end.
+    /// To the first token, per token, and end to end, in ms.
     pub latencies: [Latency; 3],
 }
 
@@ -33,7 +34,21 @@ pub struct Batches {
 pub struct Latency {
     pub counts: Row,
     pub sums: Row,
-    bins: BTreeMap<i32, Row>,
+    bins: BTreeMap<i32, Bin>,
+}
+
+struct Bin {
+    counts: Row,
+    /// Of the spans of time that were measured.
+    first_end_us: u64,
+    last_start_us: u64,
+}
+
+/// The requests that took longer than some limit.
+pub struct Slow {
+    pub count: f64,
+    /// They were not all under way at any one moment, so no single stall held them up.
+    pub lasting: bool,
 }
 
 /// For each bin in rising order, its value and each batch's count up to it.
@@ -51,6 +66,10 @@ pub fn read(records: &Path, stages: &[StageSummary]) -> Vec<Batches> {
 
 pub fn weighted(row: &Row, weights: &Row) -> f64 {
     row.iter().zip(weights).map(|(value, weight)| value * weight).sum()
+}
+
+fn bin_of(ms: f64) -> i32 {
+    (ms.ln() * BINS_PER_LOG).round() as i32
 }
 
 impl Batches {
@@ -72,11 +91,16 @@ impl Batches {
         if record.outcome != Outcome::Ok {
             return;
         }
-        for (latency, time) in
-            self.latencies.iter_mut().zip([record.ttft_us, record.tpot_ns(), record.e2e_us])
-        {
+        let sent_us = record.sent_us.unwrap_or(record.scheduled_us);
+        let first_us = sent_us + record.ttft_us.unwrap_or_default();
+        let measured = [
+            (record.ttft_us, 1e3, sent_us..first_us),
+            (record.tpot_ns(), 1e6, first_us..record.ended_us),
+            (record.e2e_us, 1e3, sent_us..record.ended_us),
+        ];
+        for (latency, (time, per_ms, span_us)) in self.latencies.iter_mut().zip(measured) {
             if let Some(time) = time {
-                latency.add(batch, time.max(1) as f64);
+                latency.add(batch, time.max(1) as f64 / per_ms, span_us);
             }
         }
         // Spread over the request's life, or streams that end in step would look like bursts.
@@ -90,15 +114,27 @@ impl Batches {
 }
 
 impl Latency {
-    fn add(&mut self, batch: usize, time: f64) {
+    fn add(&mut self, batch: usize, ms: f64, span_us: Range<u64>) {
         self.counts[batch] += 1.0;
-        self.sums[batch] += time;
-        self.bins.entry((time.ln() * BINS_PER_LOG).round() as i32).or_default()[batch] += 1.0;
+        self.sums[batch] += ms;
+        let empty = Bin { counts: Row::default(), first_end_us: u64::MAX, last_start_us: 0 };
+        let bin = self.bins.entry(bin_of(ms)).or_insert(empty);
+        bin.counts[batch] += 1.0;
+        bin.first_end_us = bin.first_end_us.min(span_us.end);
+        bin.last_start_us = bin.last_start_us.max(span_us.start);
+    }
+
+    pub fn slower_than(&self, ms: f64) -> Slow {
+        let bins = || self.bins.range(bin_of(ms)..).map(|(_, bin)| bin);
+        Slow {
+            count: bins().flat_map(|bin| bin.counts).sum(),
+            lasting: bins().map(|bin| bin.last_start_us).max() > bins().map(|bin| bin.first_end_us).min(),
+        }
     }
 
     pub fn ranks(&self) -> Ranks {
         let mut so_far = Row::default();
-        let rows = self.bins.iter().map(|(bin, counts)| {
+        let rows = self.bins.iter().map(|(bin, Bin { counts, .. })| {
             so_far.iter_mut().zip(counts).for_each(|(total, count)| *total += count);
             ((f64::from(*bin) / BINS_PER_LOG).exp(), so_far)
         });

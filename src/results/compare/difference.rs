@@ -2,12 +2,21 @@
 
 use serde::Serialize;
 
-use super::estimate::{Estimate, Nature, Spread};
+use super::estimate::{Basis, Estimate, FEWEST_IN_TAIL, Nature, Spread};
 use crate::load::rounded;
 
 /// 99%, because a comparison judges a dozen figures in each stage.
 const OUTSIDE: f64 = 0.005;
 const SCORE: f64 = 2.576;
+/// A tail is far slower at this many times the other's and this many ms more: if it lasted, and if one stall made it.
+const LASTING: (f64, f64) = (2.0, 50.0);
+const STALL: (f64, f64) = (5.0, 500.0);
+/// An error rate is far higher at this many times the other's, and this much more.
+const OUTAGE: (f64, f64) = (2.0, 0.01);
+/// Lag is a request's worst moment, and moves a figure by about a quarter of itself. So this many thresholds of it
+/// are let pass, and more in a tail, which it only lengthens.
+const LAG_IN_MIDDLE: f64 = 4.0;
+const LAG_IN_TAIL: f64 = 20.0;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -18,6 +27,8 @@ pub enum Verdict {
     /// Past the threshold, but perhaps by chance.
     Unclear,
     TooFew,
+    /// A client was late enough to have decided it.
+    ClientLagged,
 }
 
 #[derive(Serialize)]
@@ -54,6 +65,18 @@ fn between(a: &Estimate, b: &Estimate, threshold: f64) -> Difference {
     });
     let change = as_change(centre);
     let limit = if absolute { threshold * a.value } else { threshold };
+    let verdict = match verdict(nature, change, interval.unwrap_or([change; 2]), limit) {
+        Verdict::Unclear | Verdict::TooFew if change > limit && is_far_above(b, a) => Verdict::Regressed,
+        Verdict::Unclear | Verdict::TooFew if change < -limit && is_far_above(a, b) => Verdict::Improved,
+        verdict => verdict,
+    };
+    let lag = a.lag.max(b.lag);
+    let lag_decided = match verdict {
+        _ if lag == 0.0 => false,
+        Verdict::TooFew => false,
+        Verdict::Regressed => change.abs() - lag / a.value <= limit,
+        _ => lag / a.value > limit * if nature == Nature::Tail { LAG_IN_TAIL } else { LAG_IN_MIDDLE },
+    };
     Difference {
         figure: a.figure.clone(),
         a: a.value,
@@ -61,7 +84,28 @@ fn between(a: &Estimate, b: &Estimate, threshold: f64) -> Difference {
         change,
         interval,
         rough: spreads.is_some_and(|(a, b)| a.batches.and(b.batches).is_none()),
-        verdict: verdict(nature, change, interval.unwrap_or([change; 2]), limit),
+        verdict: if lag_decided { Verdict::ClientLagged } else { verdict },
+    }
+}
+
+/// A bad spell fills few batches, and some draws miss them all, so its interval reaches zero however bad it was.
+/// It is no chance if it lies far above all that the other run might have given.
+fn is_far_above(high: &Estimate, low: &Estimate) -> bool {
+    let mut draws = low.spread.as_ref().map(|spread| spread.draws.clone()).unwrap_or_default();
+    draws.sort_by(f64::total_cmp);
+    let most = draws
+        .get(((1.0 - OUTSIDE) * draws.len() as f64) as usize)
+        .map_or(low.value, |most| most.max(low.value));
+    match high.basis {
+        Basis::Failures(count) => count as f64 >= FEWEST_IN_TAIL && high.value > most * OUTAGE.0 + OUTAGE.1,
+        Basis::Latencies { all, steps } if high.nature != Nature::Latency => {
+            let beyond = |(times, more_ms): (f64, f64)| {
+                let limit = (low.value * times).max(most * LASTING.0).max(most + more_ms / steps);
+                Some(all.slower_than(limit)).filter(|slow| high.value > limit && slow.count >= FEWEST_IN_TAIL)
+            };
+            beyond(STALL).is_some() || beyond(LASTING).is_some_and(|slow| slow.lasting)
+        }
+        _ => false,
     }
 }
 

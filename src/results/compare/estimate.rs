@@ -4,16 +4,16 @@ use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 use rand_distr::StandardNormal;
 
-use super::batches::{self, Batches, Row, weighted};
+use super::batches::{self, Batches, Latency, Row, weighted};
 use super::run::Run;
 use crate::error::Result;
-use crate::load::{StageSummary, Statistics};
+use crate::load::{Flag, StageSummary, Statistics};
 
 pub const ERROR_RATE: &str = "error_rate";
 const DRAWS: usize = 2000;
 const FEWEST_BATCHES: usize = 3;
 /// A tail with fewer requests beyond it than this is one stall's doing.
-const FEWEST_IN_TAIL: f64 = 10.0;
+pub const FEWEST_IN_TAIL: f64 = 10.0;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Nature {
@@ -24,11 +24,26 @@ pub enum Nature {
     ThinTail,
 }
 
-pub struct Estimate {
+pub struct Estimate<'a> {
     pub figure: String,
     pub nature: Nature,
     pub value: f64,
     pub spread: Option<Spread>,
+    /// How far a client that lagged may have moved the value.
+    pub lag: f64,
+    pub basis: Basis<'a>,
+}
+
+/// What a figure was made of, where that can overrule its interval.
+#[derive(Clone, Copy)]
+pub enum Basis<'a> {
+    Other,
+    Failures(u64),
+    /// A delay in a request adds to its latency, divided by `steps`.
+    Latencies {
+        all: &'a Latency,
+        steps: f64,
+    },
 }
 
 pub struct Spread {
@@ -37,9 +52,13 @@ pub struct Spread {
     pub batches: Option<usize>,
 }
 
-pub fn stages(run: &Run, seed: u64) -> Result<Vec<Vec<Estimate>>> {
+/// Each stage's records. They are empty for a run that has only a summary.
+pub fn records(run: &Run) -> Result<Vec<Batches>> {
     let stages = &run.summary.stages;
-    let recorded = run.file("requests.jsonl").map(|file| batches::read(&file, stages)).unwrap_or_default();
+    let Some(file) = run.file("requests.jsonl") else {
+        return Ok(stages.iter().map(|_| Batches::default()).collect());
+    };
+    let recorded = batches::read(&file, stages);
     for (number, (stage, batches)) in (1..).zip(stages.iter().zip(&recorded)) {
         let (found, total) = (batches.records, stage.requests.total);
         if found != total {
@@ -48,15 +67,17 @@ pub fn stages(run: &Run, seed: u64) -> Result<Vec<Vec<Estimate>>> {
             );
         }
     }
-    let (mut random, none) = (StdRng::seed_from_u64(seed), Batches::default());
-    let estimated = |(index, stage)| figures(stage, recorded.get(index).unwrap_or(&none), &mut random);
-    Ok(stages.iter().enumerate().map(estimated).collect())
+    Ok(recorded)
 }
 
-fn figures(stage: &StageSummary, batches: &Batches, random: &mut StdRng) -> Vec<Estimate> {
-    let mut all = Vec::new();
-    let mut add = |figure: &str, nature, value, spread| {
-        all.push(Estimate { figure: figure.into(), nature, value, spread });
+pub fn client_lagged(stage: &StageSummary) -> bool {
+    stage.flags.contains(&Flag::ClientLagged) || stage.flags.contains(&Flag::ClientThrottled)
+}
+
+pub fn figures<'a>(stage: &StageSummary, batches: &'a Batches, seed: u64) -> Vec<Estimate<'a>> {
+    let (mut all, random) = (Vec::new(), &mut StdRng::seed_from_u64(seed));
+    let mut add = |figure: &str, nature, value, spread, lag, basis| {
+        all.push(Estimate { figure: figure.into(), nature, value, spread, lag, basis });
     };
     let ok = stage.requests.ok as f64;
 
@@ -73,14 +94,16 @@ fn figures(stage: &StageSummary, batches: &Batches, random: &mut StdRng) -> Vec<
         let Some(value) = value.filter(|value| *value > 0.0) else { continue };
         let spread = resampled(value, &every, |weights| weighted(row, weights), random)
             .or_else(|| assumed(value, value * variation? / ok.sqrt(), random));
-        add(figure, Nature::Throughput, value, spread);
+        // A stream that waits for the client sends nothing.
+        let idle = stage.e2e_ms.as_ref().map_or(0.0, |e2e| lag_ms(stage, None) / e2e.mean);
+        add(figure, Nature::Throughput, value, spread, value * idle, Basis::Other);
     }
 
     if let Some(rate) = stage.error_rate {
         let share = |weights: &Row| weighted(&batches.failed, weights) / weighted(&batches.ended, weights);
         let spread = resampled(rate, &batches.ended, share, random)
             .or_else(|| assumed(rate, (rate * (1.0 - rate) / stage.requests.total as f64).sqrt(), random));
-        add(ERROR_RATE, Nature::Errors, rate, spread);
+        add(ERROR_RATE, Nature::Errors, rate, spread, 0.0, Basis::Failures(stage.requests.failed));
     }
 
     let summarised = [("ttft_ms", &stage.ttft_ms), ("tpot_ms", &stage.tpot_ms), ("e2e_ms", &stage.e2e_ms)];
@@ -88,7 +111,9 @@ fn figures(stage: &StageSummary, batches: &Batches, random: &mut StdRng) -> Vec<
         let Some(statistics) = statistics else { continue };
         let (ranks, count) = (latency.ranks(), statistics.count.map_or(ok, |count| count as f64));
         // A busy machine only ever adds to the wait for a first token, so the quickest show a shift best.
-        let quickest = (name == "ttft_ms").then(|| ranks.quantile(0.1, &every) / 1e3);
+        let quickest = (name == "ttft_ms").then(|| ranks.quantile(0.1, &every));
+        let tokens = stage.output_tokens.as_ref().filter(|_| name == "tpot_ms");
+        let steps = tokens.map_or(1.0, |tokens| (tokens.mean - 1.0).max(1.0));
         // The last is the statistic's standard error in those of the mean, for a normal distribution.
         for (statistic, value, share, errors) in [
             ("mean", Some(statistics.mean), None, 1.0),
@@ -109,10 +134,25 @@ fn figures(stage: &StageSummary, batches: &Batches, random: &mut StdRng) -> Vec<
                 Some(_) => Nature::Tail,
                 None => Nature::Latency,
             };
-            add(&format!("{name}.{statistic}"), nature, value, spread);
+            let (lag, basis) = (lag_ms(stage, share) / steps, Basis::Latencies { all: latency, steps });
+            add(&format!("{name}.{statistic}"), nature, value, spread, lag, basis);
         }
     }
     all
+}
+
+/// The lag that goes with a percentile of a latency, or with its mean. One that was not measured may be anything.
+fn lag_ms(stage: &StageSummary, share: Option<f64>) -> f64 {
+    if !client_lagged(stage) {
+        return 0.0;
+    }
+    let lag = stage.client_lag_ms.as_ref().and_then(|lag| match share {
+        None => Some(lag.mean),
+        Some(..=0.5) => lag.p50,
+        Some(..=0.9) => lag.p90,
+        Some(_) => lag.p99,
+    });
+    lag.unwrap_or(f64::INFINITY)
 }
 
 /// A block bootstrap over the batches that hold anything, scaled to the summary's own `value`.
@@ -137,7 +177,7 @@ fn assumed(value: f64, standard_error: f64, random: &mut StdRng) -> Option<Sprea
 }
 
 /// The largest standard deviation that the percentiles suggest.
-fn deviation(statistics: &Statistics) -> Option<f64> {
+pub fn deviation(statistics: &Statistics) -> Option<f64> {
     let middle = statistics.p50.unwrap_or(statistics.mean);
     let tails = [(statistics.p90, 1.28), (statistics.p95, 1.64), (statistics.p99, 2.33)];
     tails.into_iter().filter_map(|(tail, score)| Some((tail? - middle).abs() / score)).reduce(f64::max)

@@ -2,10 +2,14 @@
 
 mod batches;
 mod configuration;
+mod deployment;
 mod difference;
 mod estimate;
 mod run;
+mod setting;
+mod spec;
 mod table;
+mod workload;
 
 use std::path::Path;
 
@@ -13,12 +17,14 @@ use serde::Serialize;
 
 use self::difference::{Difference, Verdict};
 use self::run::{Point, Run};
+use self::setting::{Setting, in_words};
 use crate::error::{Error, Result};
-use crate::load::Load;
+use crate::load::{Load, StageSummary};
 
 pub const DEFAULT_THRESHOLD: f64 = 0.05;
 /// Tools round the rates that they report.
 const SAME_RATE: f64 = 0.01;
+const LAG_CURE: &str = "give the load more CPU with harness.resources, or more pods with -j";
 
 #[derive(Clone, Copy)]
 pub struct Options {
@@ -36,18 +42,27 @@ pub struct Comparison {
     pub passed: bool,
     /// Why it did not pass.
     pub problems: Vec<String>,
+    /// The same, each with its stage.
+    findings: Vec<Finding>,
     points: Vec<Pair>,
+}
+
+#[derive(Serialize)]
+struct Finding {
+    /// B's, from 1. None if it concerns the whole run.
+    stage: Option<usize>,
+    problem: String,
 }
 
 /// Two runs side by side. Only the points of experiments have names.
 #[derive(Default, Serialize)]
 struct Pair {
     name: Option<String>,
-    configuration: Vec<configuration::Setting>,
+    configuration: Vec<Setting>,
     notes: Vec<String>,
     stages: Vec<StagePair>,
     #[serde(skip)]
-    problems: Vec<String>,
+    findings: Vec<Finding>,
 }
 
 #[derive(Serialize)]
@@ -72,21 +87,24 @@ pub fn compare(a: &Path, b: &Path, options: Options) -> Result<Comparison> {
                 .hint("name the folder of one of its points"));
         }
     };
-    let mut problems = Vec::new();
+    let mut findings = Vec::new();
     for pair in &points {
         let name = pair.name.as_ref().map(|name| format!("Point {name}: ")).unwrap_or_default();
-        problems.extend(pair.problems.iter().map(|problem| format!("{name}{problem}")));
+        let named = |it: &Finding| Finding { stage: it.stage, problem: format!("{name}{}", it.problem) };
+        findings.extend(pair.findings.iter().map(named));
     }
-    if problems.is_empty() && points.iter().all(|pair| pair.stages.is_empty()) {
-        problems.push("No point was measured in both experiments.".into());
+    if findings.is_empty() && points.iter().all(|pair| pair.stages.is_empty()) {
+        findings.push(Finding { stage: None, problem: "No point was measured in both experiments.".into() });
     }
+    let problems = findings.iter().map(|finding| finding.problem.clone()).collect();
     let (a, b) = (a.display().to_string(), b.display().to_string());
-    Ok(Comparison { format: 1, a, b, threshold, passed: problems.is_empty(), problems, points })
+    Ok(Comparison { format: 1, a, b, threshold, passed: findings.is_empty(), problems, findings, points })
 }
 
 fn experiments(a: &[Point], b: &[Point], options: Options) -> Vec<Pair> {
     let noted = |note: &str| Pair { notes: vec![note.into()], ..Pair::default() };
-    let failed = |problem: String| Pair { problems: vec![problem], ..Pair::default() };
+    let failed =
+        |problem: String| Pair { findings: vec![Finding { stage: None, problem }], ..Pair::default() };
     let only_in_a = a.iter().filter(|point| b.iter().all(|other| other.name != point.name));
     let compared = |name: &String| {
         let [a, b] = [a, b].map(|points| points.iter().find(|point| point.name == *name));
@@ -109,39 +127,95 @@ fn experiments(a: &[Point], b: &[Point], options: Options) -> Vec<Pair> {
 
 fn runs(a: &Path, b: &Path, options: Options) -> Result<Pair> {
     let (a, b) = (Run::open(a)?, Run::open(b)?);
+    let (before, after) = (estimate::records(&a)?, estimate::records(&b)?);
     let mut pair = Pair { configuration: configuration::differences(&a, &b)?, ..Pair::default() };
-    pair.problems.extend(b.fault(options.in_progress).map(|fault| format!("B {fault}")));
-    let of_baseline = if a.summary.complete { &mut pair.notes } else { &mut pair.problems };
-    of_baseline.extend(a.fault(false).map(|fault| format!("A {fault}")));
-    for (side, run) in [("A", &a), ("B", &b)] {
-        if run.summary.simulated {
-            pair.notes.push(format!("{side} is SIMULATED: its figures describe no model and no GPU."));
-        }
-        pair.notes.extend(run.summary.warnings.iter().map(|warning| format!("{side}: {warning}")));
-    }
+    pair.judge_as_wholes(&a, &b, options);
 
-    let (before, after) = (estimate::stages(&a, 1)?, estimate::stages(&b, 2)?);
-    let mut unmatched: Vec<_> = a.summary.stages.iter().zip(&before).collect();
+    let mut unmatched: Vec<_> = (1..).zip(a.summary.stages.iter().zip(&before)).collect();
     for (number, (stage, after)) in (1..).zip(b.summary.stages.iter().zip(&after)) {
-        let Some(found) = unmatched.iter().position(|(other, _)| same_load(&other.load, &stage.load)) else {
-            pair.notes.push(format!("Only B has a stage at {}.", stage.load));
+        let Some(found) = unmatched.iter().position(|(_, (other, _))| same_load(&other.load, &stage.load))
+        else {
+            pair.fail(Some(number), format!("The baseline has no stage at {}.", stage.load));
             continue;
         };
-        let figures = difference::all(unmatched.remove(found).1, after, options.threshold);
-        let regressed = figures.iter().filter(|figure| figure.verdict == Verdict::Regressed);
-        let regressed: Vec<String> = regressed.map(table::brief).collect();
-        if !regressed.is_empty() {
-            pair.problems.push(format!("Stage {number} regressed: {}.", regressed.join(", ")));
+        let (_, (baseline, before)) = unmatched.remove(found);
+        let unlike = workload::of_stages([&a, &b], [baseline, stage]);
+        if !unlike.is_empty() {
+            pair.fail(
+                Some(number),
+                format!("Stage {number} has another workload than the baseline's: {}.", in_words(&unlike)),
+            );
         }
-        if figures.iter().any(|figure| figure.figure != estimate::ERROR_RATE) {
-            pair.stages.push(StagePair { stage: number, load: stage.load.to_string(), figures });
-        }
+        pair.configuration
+            .extend(unlike.into_iter().map(|setting| setting.under(&format!("stage_{number}"))));
+        let (before, after) = (estimate::figures(baseline, before, 1), estimate::figures(stage, after, 2));
+        pair.add_stage(number, [baseline, stage], difference::all(&before, &after, options.threshold));
     }
-    pair.notes.extend(unmatched.iter().map(|(stage, _)| format!("Only A has a stage at {}.", stage.load)));
+    for (number, (stage, _)) in unmatched {
+        pair.fail(None, format!("The baseline's stage {number}, at {}, is missing.", stage.load));
+    }
     if pair.stages.is_empty() {
-        pair.problems.push("No stage was measured at the same load in both.".into());
+        pair.fail(None, "No stage was measured at the same load in both.".into());
     }
     Ok(pair)
+}
+
+impl Pair {
+    fn fail(&mut self, stage: Option<usize>, problem: String) {
+        self.findings.push(Finding { stage, problem });
+    }
+
+    fn judge_as_wholes(&mut self, a: &Run, b: &Run, options: Options) {
+        let mut problems = Vec::from_iter(b.fault(options.in_progress).map(|fault| format!("B {fault}")));
+        let of_baseline = if a.summary.complete { &mut self.notes } else { &mut problems };
+        of_baseline.extend(a.fault(false).map(|fault| format!("A {fault}")));
+        match (a.summary.simulated, b.summary.simulated) {
+            (true, false) => problems.push("The baseline is simulated, and the run is not.".into()),
+            (false, true) => problems.push("The run is simulated, and the baseline is not.".into()),
+            _ => {}
+        }
+        for (what, unlike) in [("model", workload::of_models(a, b)), ("workload", workload::of_runs(a, b))] {
+            if !unlike.is_empty() {
+                problems.push(format!("The {what} is not the baseline's: {}.", in_words(&unlike)));
+            }
+            self.configuration.extend(unlike);
+        }
+        problems.into_iter().for_each(|problem| self.fail(None, problem));
+
+        for (side, run) in [("A", a), ("B", b)] {
+            if run.summary.simulated {
+                self.notes.push(format!("{side} is SIMULATED: its figures describe no model and no GPU."));
+            }
+            self.notes.extend(run.summary.warnings.iter().map(|warning| format!("{side}: {warning}")));
+        }
+    }
+
+    fn add_stage(&mut self, number: usize, [a, b]: [&StageSummary; 2], figures: Vec<Difference>) {
+        let listed = |verdict| {
+            let found: Vec<String> =
+                figures.iter().filter(|it| it.verdict == verdict).map(table::brief).collect();
+            (!found.is_empty()).then(|| found.join(", "))
+        };
+        if let Some(list) = listed(Verdict::Regressed) {
+            self.fail(Some(number), format!("Stage {number} regressed: {list}."));
+        }
+        if let Some(list) = listed(Verdict::ClientLagged) {
+            let lagged = match [a, b].map(estimate::client_lagged) {
+                [true, true] => "the clients of both runs",
+                [true, false] => "the baseline's client",
+                _ => "the client",
+            };
+            self.fail(
+                Some(number),
+                format!("Stage {number}: {lagged} lagged enough to decide {list}; {LAG_CURE}."),
+            );
+        }
+        if figures.iter().any(|figure| figure.figure != estimate::ERROR_RATE) {
+            self.stages.push(StagePair { stage: number, load: b.load.to_string(), figures });
+        } else {
+            self.fail(Some(number), format!("Stage {number} has no figure that the baseline has too."));
+        }
+    }
 }
 
 /// The rate offered, or else the number of streams. A flood has neither.

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use crate::error::{Context, Error, Kind, Result};
 use crate::load::{Summary, read_json};
-use crate::text;
+use crate::{text, yaml};
 
 pub struct Run {
     path: PathBuf,
@@ -16,6 +17,12 @@ pub struct Run {
     dir: Option<PathBuf>,
     pub summary: Summary,
     status: Option<String>,
+    /// Each of these is null if the folder lacks its file.
+    pub spec: Value,
+    pub platform: Value,
+    pub deployment: Value,
+    /// The `workload` of setup.json, which only llmd's own load has.
+    pub workload: Value,
 }
 
 #[derive(Deserialize)]
@@ -34,7 +41,19 @@ impl Run {
         let file = if path.is_dir() { path.join("summary.json") } else { path.into() };
         let dir = file.parent().filter(|_| file.ends_with("summary.json")).map(Path::to_owned);
         let summary = read_json(&file).map_err(|error| damaged(path, error))?;
-        let mut run = Self { path: path.into(), dir, summary, status: None };
+        let tree = |name: &str| {
+            let file = dir.as_ref().map(|dir| dir.join(name)).filter(|file| file.exists());
+            let tree = file.map_or(Ok(Value::Null), |file| match name.ends_with(".yaml") {
+                true => yaml::parse(&text::read(&file)?, name),
+                false => parse(&file),
+            });
+            tree.map_err(|error| damaged(path, error))
+        };
+        let (spec, platform, deployment) =
+            (tree("spec.yaml")?, tree("platform.json")?, tree("deployment.json")?);
+        let workload = tree("setup.json")?["workload"].clone();
+        let mut run =
+            Self { path: path.into(), dir, summary, status: None, spec, platform, deployment, workload };
         if run.file("spec.yaml").is_some() && run.file("run.json").is_none() {
             return Err(run.damaged("run.json is missing"));
         }

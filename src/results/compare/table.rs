@@ -1,11 +1,10 @@
 //! A comparison as text.
 
-use serde_json::Value;
-
 use super::difference::{Difference, Verdict};
 use super::estimate::ERROR_RATE;
+use super::setting::shown;
 use super::{Comparison, Pair};
-use crate::load::{excerpt, rounded};
+use crate::load::rounded;
 use crate::text;
 
 impl Comparison {
@@ -38,8 +37,6 @@ fn sections(pair: &Pair) -> Vec<String> {
     let header = |names: &[&str]| names.iter().map(ToString::to_string).collect();
     let mut parts: Vec<String> = pair.name.iter().map(|name| format!("Point {name}")).collect();
     if !pair.configuration.is_empty() {
-        let shown =
-            |value: &Value| if value.is_null() { "-".into() } else { excerpt(value.to_string().as_bytes()) };
         let rows = pair.configuration.iter().map(|it| vec![it.key.clone(), shown(&it.a), shown(&it.b)]);
         parts.push(text::table(header(&["differs", "A", "B"]), rows));
     }
@@ -69,6 +66,7 @@ fn row(difference: &Difference) -> Vec<String> {
         Verdict::Regressed => "REGRESSED",
         Verdict::Unclear => "unclear",
         Verdict::TooFew => "too few requests",
+        Verdict::ClientLagged => "CLIENT LAGGED",
     };
     let moved = change(difference, difference.change);
     vec![difference.figure.clone(), value(difference.a), value(difference.b), moved, interval, verdict.into()]

@@ -14,7 +14,8 @@ pub fn declare(api: &mut Api) {
     api.declare(
         "compare(a, b)",
         "Judges the results `b` against the baseline `a`. Returns what `llmd compare --json` prints, with \
-         `passed` and `problems`, and its text as `table`. A regression does not throw.",
+         `passed`, `problems` and `findings` (each a `problem` and its `stage`, from 1, or `()` for the whole run), \
+         and its text as `table`. A regression does not throw.",
     )
     .option("threshold", "How much worse a figure may get. Default: 0.05.")
     .option("in_progress", "`b` is this script's own run, so its `run.json` may still say `running`.")
