@@ -51,10 +51,10 @@ fn highest(stack, endpoint, book) {
     ledger::amend(dir, #{ headline: headline, best: found.best?.name });
     print(figures::side_by_side(progress.rows));
     if found.ended == "doubtful" {
-        fail(headline, #{ detail: found.above.reason, hint: "give the load more CPU, or more pods with -j" });
+        fail(headline, #{ detail: found.above.reason, hint: "give the load more CPU with harness.resources, or more pods with -j", verdict: true });
     }
     if found.ended in ["none", "out_of_stages"] {
-        fail(headline, #{ detail: found.above?.reason ?? "" });
+        fail(headline, #{ detail: found.above?.reason ?? "", verdict: true });
     }
     print(headline);
     let best = found.best;

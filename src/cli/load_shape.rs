@@ -69,6 +69,10 @@ pub struct Additions {
     #[arg(long, value_name = "N")]
     warmup: Option<u64>,
 
+    /// Let replies end by themselves, for a server that does not know ignore_eos
+    #[arg(long)]
+    no_ignore_eos: bool,
+
     /// Add these fields to each request, as in '{"temperature": 0}'
     #[arg(long, value_name = "JSON")]
     extra_body: Option<String>,
@@ -135,6 +139,9 @@ impl Additions {
         }
         if let Some(warmup) = self.warmup {
             profile["load"]["warmup"] = json!(warmup);
+        }
+        if self.no_ignore_eos {
+            profile["server"]["ignore_eos"] = json!(false);
         }
         let fields = self.extra_body.as_deref().map(serde_json::from_str::<Map<String, Value>>).transpose();
         for (key, value) in

@@ -22,11 +22,12 @@ fn phase(stack, baselines) {
         return;
     }
     let dir = results_folder(stack);
-    let comparison = compare(baseline, dir, #{ threshold: stack.baseline.threshold, in_progress: true });
+    let comparison = compare(baseline, dir, #{ threshold: stack.baseline.threshold, in_progress: true, verdict: false });
     print(comparison.remove("table"));
     write_json(`${dir}/comparison.json`, comparison);
     if !comparison.passed {
-        fail(`the run failed against its baseline: ${comparison.problems.join(" ")}`);
+        note_findings(dir, comparison.findings);
+        fail(`the run failed against its baseline: ${comparison.problems.join(" ")}`, #{ hint: `its results are in ${dir}`, verdict: true });
     }
 }
 

@@ -36,9 +36,9 @@ fn tab_completes_names_and_runs_nothing() {
     sandbox.write("stdlib/maths.rhai", "fn double(x) { x * 2 }");
     let mut terminal = Terminal::open(&sandbox, &[]);
     terminal
-        .enter("let servers = [#{ inner: #{ port: 8000, host: \"abc\" } }]; import \"maths\" as maths;\r");
-    terminal.enter("mat\tdou\tserver\t[0].inn\t.po\t)\r").until("16000");
-    terminal.enter("servers[0].inner.host.to_upp\t)\r").until("ABC");
+        .enter("let backends = [#{ inner: #{ port: 8000, host: \"abc\" } }]; import \"maths\" as maths;\r");
+    terminal.enter("mat\tdou\tbacken\t[0].inn\t.po\t)\r").until("16000");
+    terminal.enter("backends[0].inner.host.to_upp\t)\r").until("ABC");
     terminal.enter("path_exi\t\"nothing\")\r").until("false");
     terminal.enter("write_text(\"ran\", \"\").\t\x15").press(CTRL_D).exits(0);
     assert!(!sandbox.path("ran").exists());

@@ -12,7 +12,7 @@ case "$*" in
   *dynamo.frontend*) port=8000 ;;
   *) port=9090 ;;
 esac
-exec llmd sim --host 0.0.0.0 --port $port --model "$SERVED" --ttft 5ms --itl 1ms
+exec llmd sim --host 0.0.0.0 --port $port --model "$SERVED" --ttft 5ms --itl 1ms $UPSTREAM
 "#
 }
 
@@ -63,6 +63,17 @@ fn is_frontend(part) {
     part.labels["nvidia.com/dynamo-component-type"] == "frontend"
 }
 
+// The frontend passes each request to a worker, which has a prefill worker begin it if there is one.
+fn upstream(graph, part) {
+    let prefills = |part| "prefill" in values(part.labels);
+    let workers = parts(graph).filter(|other| !is_frontend(other));
+    let next = workers.find(|worker| prefills.call(worker) != is_frontend(part));
+    if next == () || prefills.call(part) {
+        return "";
+    }
+    `--${if is_frontend(part) { "forward-to" } else { "prefill-at" }} http://${graph.metadata.name}-${next.name.to_lower()}:9090`
+}
+
 fn workload(graph, part, model) {
     let name = `${graph.metadata.name}-${part.name.to_lower()}`;
     let selector = #{ "nvidia.com/selector": name };
@@ -78,7 +89,7 @@ fn workload(graph, part, model) {
         ports: [#{ name: port.name, containerPort: port.port }],
         readinessProbe: #{ httpGet: #{ path: "/health", port: port.port }, periodSeconds: 1, timeoutSeconds: 5 },
     };
-    main.env.push(#{ name: "SERVED", value: model });
+    main.env += [#{ name: "SERVED", value: model }, #{ name: "UPSTREAM", value: upstream(graph, part) }];
     if !main.env.some(|entry| entry.name == "PATH") {
         main.env.push(#{ name: "PATH", value: "/stand-in:/usr/local/bin:/usr/bin:/bin" });
     }

@@ -49,7 +49,8 @@ fn install(namespace: &Namespace, script: &str) {
         r#"cat > genai-perf <<'END'
 #!/bin/sh
 for word; do case $word in --artifact-dir=*) out=${{word#*=}}/model;; esac; done
-report() {{ mkdir "$out"; echo '{report}' > "$out/profile_export_genai_perf.json"; }}
+send() {{ wget -qO /dev/null --post-data '{{"prompt": "a", "max_tokens": 1}}' http://127.0.0.1:8000/v1/completions; }}
+report() {{ for _ in $(seq 20); do send; done; mkdir "$out"; echo '{report}' > "$out/profile_export_genai_perf.json"; }}
 {script}
 END
 chmod +x genai-perf"#

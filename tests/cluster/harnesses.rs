@@ -9,11 +9,16 @@ use crate::namespace::{Namespace, simulator_spec};
 use crate::simulated::{NIGHTLY, NOTHING, llmd};
 use crate::support::{Outcome, files_under};
 
-const WHOLE: &str = r#"echo '{"num_prompts": 2, "completed": 2, "duration": 1}' > results.json"#;
+const CLAIM: &str = r#"echo '{"num_prompts": 2, "completed": 2, "duration": 1}' > results.json"#;
+const WHOLE: &str = r#"send; send; echo '{"num_prompts": 2, "completed": 2, "duration": 1}' > results.json"#;
+const PRELUDE: &str = r#"#!/bin/sh
+cd /llmd/results
+for word; do case $word in --base-url=*) url=${word#*=};; esac; done
+send() { wget -qO /dev/null --post-data '{"prompt": "a", "max_tokens": 1}' "$url/v1/completions"; }"#;
 
 fn prepared(tool: &str, harness: Value) -> Namespace {
     let mut namespace = Namespace::new();
-    let script = namespace.sandbox.write("vllm", format!("#!/bin/sh\ncd /llmd/results\n{tool}"));
+    let script = namespace.sandbox.write("vllm", format!("{PRELUDE}\n{tool}"));
     fs::set_permissions(script, Permissions::from_mode(0o755)).unwrap();
     let mut spec = simulator_spec();
     let settings = json!({
@@ -48,6 +53,11 @@ fn a_tool_gets_a_token_and_a_cache_and_its_analysis_is_the_runs() {
     outcome.succeeds().prints("measured by vllm-benchmark").prints("SIMULATED");
     assert_eq!(result(&namespace, "analysis/note.txt"), "20\n");
     assert!(!result(&namespace, "pods.yaml").contains("value: hf_"));
+}
+
+#[test]
+fn requests_that_a_tool_claims_and_no_server_counted_fail_the_run() {
+    nightly(CLAIM, json!({})).1.exits(1).says("counted 0 requests where the client counted 2");
 }
 
 #[test]

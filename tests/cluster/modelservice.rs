@@ -57,6 +57,11 @@ fn the_nightly_goes_through_helm_and_leaves_nothing() {
     llmd(&namespace, "standup", &["--set", "routing.proxy.enabled=false"])
         .exits(2)
         .says("no routing sidecar");
+    llmd(&namespace, NIGHTLY, &["--set", &chart_flags()]).exits(1).says("The prefill pods did no prefill");
+
+    let server = spec["common"]["vllm"]["customCommand"].as_str().unwrap().trim_end();
+    spec["decode"]["vllm"]["customCommand"] = format!("{server} --prefill-at http://prefill:8000").into();
+    namespace.sandbox.write("sim.yaml", spec.to_string());
     llmd(&namespace, NIGHTLY, &["--set", &chart_flags()]).succeeds().prints("SIMULATED").says("-epp.");
     assert_eq!(namespace.contents(), NOTHING);
     let logs = format!("{:?}", files_under(&namespace.sandbox.path("llmd-results/latest/logs")));

@@ -66,6 +66,7 @@ data:
     echo '{"traffic_scenario": ["D(100,100)"]}' > experiment_metadata.json
     ok=20 failed=0
     for level in 1 4; do
+      for _ in $(seq $ok); do wget -qO /dev/null --post-data '{"prompt": "a", "max_tokens": 1}' "$7/v1/completions"; done
       echo '{"aggregated_metrics": {"scenario": "D(100,100)", "num_concurrency": '$level',
         "num_completed_requests": '$ok', "num_error_requests": '$failed'}}' > D100_100_${level}_time_1s.json
       eval "$ENDING"
@@ -118,10 +119,15 @@ fn ome_objects(namespace: &Namespace) -> String {
 fn the_nightly_runs_with_a_decoder_and_a_router_and_leaves_nothing() {
     let namespace = with_crds();
     let mut spec = namespace.sandbox.read_json("sim.yaml");
-    spec["ome"]["decoder"] = json!({ "replicas": 1, "overrides": { "accelerator": { "count": 1 } } });
+    spec["ome"]["decoder"] = json!({ "replicas": 1, "overrides": {
+        "accelerator": { "count": 1 },
+        "vllm": { "customCommand": r#"exec llmd sim --host 0.0.0.0 --port 8080 --model "$MODEL_NAME" \
+            --prefill-at "http://$INFERENCESERVICE_NAME-engine:8080""# },
+    } });
     spec["ome"]["router"] = json!({ "terminationGracePeriodSeconds": 1, "runner": {
         "name": "router", "image": crate::namespace::llmd_image(),
-        "command": ["llmd", "sim", "--host", "0.0.0.0", "--port", "8080", "--model", "org/model"],
+        "command": ["sh", "-c", r#"exec llmd sim --host 0.0.0.0 --port 8080 --model org/model \
+            --forward-to "http://$INFERENCESERVICE_NAME-decoder:8080""#],
         "readinessProbe": { "tcpSocket": { "port": 8080 }, "periodSeconds": 1 },
     } });
     namespace.sandbox.write("sim.yaml", spec.to_string());

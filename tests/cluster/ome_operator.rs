@@ -164,7 +164,10 @@ impl Operator<'_> {
         let mut container = over(&runtime["spec"][format!("{component}Config")]["runner"], &runner);
         container["env"] = joined(
             &runner["env"],
-            json!([{ "name": "MODEL_PATH", "value": model["spec"]["storage"]["path"] }]),
+            json!([
+                { "name": "MODEL_PATH", "value": model["spec"]["storage"]["path"] },
+                { "name": "INFERENCESERVICE_NAME", "value": id },
+            ]),
         );
         pod.insert("containers".into(), json!([container]));
 
@@ -175,14 +178,11 @@ impl Operator<'_> {
             json!({ "replicas": replicas, "selector": { "matchLabels": selector }, "template": template });
         let deployment = json!({ "apiVersion": "apps/v1", "kind": "Deployment", "spec": spec });
         self.create(service, &format!("{id}-{component}"), &labels, deployment);
+        let spec = json!({ "selector": selector, "ports": [{ "port": 8080 }] });
+        let front = json!({ "apiVersion": "v1", "kind": "Service", "spec": spec });
+        self.create(service, &format!("{id}-{component}"), &selector, front.clone());
         if component == if service["spec"]["router"].is_object() { "router" } else { "engine" } {
-            let spec = json!({ "selector": selector, "ports": [{ "port": 8080 }] });
-            self.create(
-                service,
-                id,
-                &selector,
-                json!({ "apiVersion": "v1", "kind": "Service", "spec": spec }),
-            );
+            self.create(service, id, &selector, front);
         }
     }
 

@@ -9,6 +9,14 @@ use crate::text;
 
 impl Comparison {
     pub fn table(&self) -> String {
+        let verdict = match self.passed {
+            true => format!("PASSED: no clear regression past {}%.", rounded(self.threshold * 100.0)),
+            false => format!("FAILED: {}", self.problems.join("\n")),
+        };
+        format!("{}\n\n{verdict}", self.figures())
+    }
+
+    pub fn figures(&self) -> String {
         let mut parts = vec![format!("A: {}\nB: {}", self.a, self.b)];
         parts.extend(self.points.iter().flat_map(sections));
         let figures = || self.points.iter().flat_map(|pair| &pair.stages).flat_map(|stage| &stage.figures);
@@ -21,10 +29,6 @@ impl Comparison {
         if figures().any(|figure| figure.verdict == Verdict::Unclear) {
             parts.push("An unclear change may be chance. Longer runs would tell.".into());
         }
-        parts.push(match self.passed {
-            true => format!("PASSED: no clear regression past {}%.", rounded(self.threshold * 100.0)),
-            false => format!("FAILED: {}", self.problems.join("\n")),
-        });
         parts.join("\n\n")
     }
 }

@@ -19,6 +19,7 @@ pub fn declare(api: &mut Api) {
     )
     .option("threshold", "How much worse a figure may get. Default: 0.05.")
     .option("in_progress", "`b` is this script's own run, so its `run.json` may still say `running`.")
+    .option("verdict", "With false, `table` has the figures alone.")
     .example(r#"print(compare("baseline", "llmd-results/latest").table)"#)
     .bind(|call: &Call, a: PathBuf, b: PathBuf| {
         let options = Options {
@@ -27,7 +28,8 @@ pub fn declare(api: &mut Api) {
         };
         let comparison = compare(&a, &b, options)?;
         let mut value = json!(comparison);
-        value["table"] = comparison.table().into();
+        let with_verdict = call.option("verdict")?.unwrap_or(true);
+        value["table"] = if with_verdict { comparison.table() } else { comparison.figures() }.into();
         Ok(value)
     });
 

@@ -121,7 +121,7 @@ fn plan(call: &Call, url: &str, shards: u64) -> Result<Plan> {
         observing: Observing {
             metrics: call.option("metrics")?,
             stop_early: call.option("stop_early")?.unwrap_or(false),
-            ..judging(call)?
+            ..auditing(call)?
         },
         model: call.option("model")?,
         workload: call.option("workload")?.unwrap_or_else(|| DEFAULT_WORKLOAD.into()),
@@ -142,9 +142,16 @@ pub(super) fn judging(call: &Call) -> Result<Observing> {
         slos: slos(call.option("slos")?.unwrap_or_default())?,
         slos_only_report: call.option("slos_only_report")?.unwrap_or(false),
         shared_server: call.option("shared_server")?.unwrap_or(false),
+        ..Observing::default()
+    })
+}
+
+/// `judging`, for a call that is also told of the servers.
+pub(super) fn auditing(call: &Call) -> Result<Observing> {
+    Ok(Observing {
         replicas: parsed(call, "replicas")?.unwrap_or_default(),
         routed: call.option("routed")?.unwrap_or(false),
-        ..Observing::default()
+        ..judging(call)?
     })
 }
 

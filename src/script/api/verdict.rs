@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::load::{
-    BUDGET_OPTION, JUDGING_OPTIONS, REPLICAS_OPTION, ROUTED_OPTION, error_budget, judging, parsed, slos,
+    BUDGET_OPTION, JUDGING_OPTIONS, REPLICAS_OPTION, ROUTED_OPTION, auditing, error_budget, parsed, slos,
 };
 use crate::error::{Context, Kind, Result};
 use crate::load::{self, Counters, Finding, Pages, Restart, Summary};
@@ -107,7 +107,7 @@ pub fn declare(api: &mut Api) {
 }
 
 fn judge_run(call: &Call, dir: PathBuf) -> Outcome<Option<Value>> {
-    let (budget, observing) = (error_budget(call)?, judging(call)?);
+    let (budget, observing) = (error_budget(call)?, auditing(call)?);
     let readings: Option<Readings> = parsed(call, "counters")?;
     let judged = amend(call, dir, |summary| {
         if let Some(Readings { before, after, seconds, late }) = readings {

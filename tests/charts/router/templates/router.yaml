@@ -21,7 +21,7 @@ apiVersion: v1
 kind: Service
 metadata: { name: {{ $name }} }
 spec:
-  selector: {{ toJson $router.modelServers.matchLabels }}
+  selector: {{ toJson (merge (dict "llm-d.ai/role" "decode") $router.modelServers.matchLabels) }}
   ports:
     {{- range $router.extraServicePorts }}
     - {{ toJson (merge (dict "targetPort" $port) .) }}

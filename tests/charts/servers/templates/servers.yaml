@@ -21,5 +21,12 @@ spec:
   template:
     metadata: { labels: {{ toJson $labels }} }
     spec: {{ toJson (merge $pod $role.extraConfig) }}
+{{- if eq $name "prefill" }}
+---
+apiVersion: v1
+kind: Service
+metadata: { name: prefill }
+spec: { selector: {{ toJson $labels }}, ports: [{ port: 8000 }] }
+{{- end }}
 {{- end }}
 {{- end }}
