@@ -56,6 +56,7 @@ fn fail(message: String) -> ();
 /// - `kind`: `input` or `unknown_key` (exit code 2), `not_found`, `forbidden`, `conflict`, `unreachable`, `timeout` or, by default, `failed`.
 /// - `detail`: Evidence, on any number of lines.
 /// - `hint`: What to do about it.
+/// - `verdict`: It judges a run, so it is shown without the script's lines.
 ///
 /// Example:
 ///
@@ -145,6 +146,13 @@ fn parallel(items: Array, body: FnPtr) -> Array;
 ///
 ///     parallel([1, 2, 3], |n| n * n, #{ limit: 2 })
 fn parallel(items: Array, body: FnPtr, options: Map) -> Array;
+
+/// Calls `body` and returns its value. Meanwhile `background` runs with its own copy of what it captures, and is interrupted when `body` ends. An error in `background` is only a warning.
+///
+/// Example:
+///
+///     alongside(|| loop { print("waiting"); sleep(1); }, || sleep("10ms"))
+fn alongside(background: FnPtr, body: FnPtr) -> ?;
 
 /// The words after `--` on the command line.
 ///
@@ -436,7 +444,7 @@ fn json_lines(path: String, options: Map) -> Array;
 ///     unix_seconds("2026-01-01T00:00:00.5Z")
 fn unix_seconds(time: ?) -> float;
 
-/// The spec that the flags name, as `name`, `path` (for `--spec`, from any folder) and `stacks`. A stack has every key of specs/defaults.yaml; its `huggingface.token` is a secret, or `()`.
+/// The spec that the flags name, as `name`, `path` (for `--spec`, from any folder) and `stacks`. A stack has every key of specs/defaults.yaml; its `huggingface.token` is a secret, or `()`. `flagged` lists, by stack name, the keys that flags set.
 ///
 /// Example:
 ///
@@ -537,6 +545,13 @@ fn save_log(server: LocalServer, path: String) -> ();
 ///     let server = local_server("demo"); server.start(["echo", "hi"]); server.log_tail(5)
 fn log_tail(server: LocalServer, lines: int) -> String;
 
+/// The argument list of each running server that this process has asked for, by its name. Each port from `free_port` reads `{port}`.
+///
+/// Example:
+///
+///     local_commands()
+fn local_commands() -> ?;
+
 /// A TCP port that nothing listens on at loopback.
 ///
 /// Example:
@@ -610,18 +625,19 @@ fn keep_standup_times(stack: ?, times: ?) -> ();
 ///     take_standup_times(spec().stacks[0])
 fn take_standup_times(stack: ?) -> ?;
 
-/// Judges the results `b` against the baseline `a`. Returns what `llmd compare --json` prints, with `passed` and `problems`, and its text as `table`. A regression does not throw.
+/// Judges the results `b` against the baseline `a`. Returns what `llmd compare --json` prints, with `passed`, `problems` and `findings` (each a `problem` and its `stage`, from 1, or `()` for the whole run), and its text as `table`. A regression does not throw.
 ///
 /// Example:
 ///
 ///     print(compare("baseline", "llmd-results/latest").table)
 fn compare(a: String, b: String) -> ?;
 
-/// Judges the results `b` against the baseline `a`. Returns what `llmd compare --json` prints, with `passed` and `problems`, and its text as `table`. A regression does not throw.
+/// Judges the results `b` against the baseline `a`. Returns what `llmd compare --json` prints, with `passed`, `problems` and `findings` (each a `problem` and its `stage`, from 1, or `()` for the whole run), and its text as `table`. A regression does not throw.
 ///
 /// Options, as a map after the arguments:
 /// - `threshold`: How much worse a figure may get. Default: 0.05.
 /// - `in_progress`: `b` is this script's own run, so its `run.json` may still say `running`.
+/// - `verdict`: With false, `table` has the figures alone.
 ///
 /// Example:
 ///
@@ -823,12 +839,22 @@ fn list(k: Cluster, kind: String, selector: String) -> Array;
 ///     cluster().list("pods", "app=web")
 fn list(k: Cluster, kind: String, selector: String, options: Map) -> Array;
 
-/// Merges a map into an object, and returns it. `()` removes a key.
+/// Merges a map into an object as `kubectl patch` does, and returns it. `()` removes a key.
 ///
 /// Example:
 ///
 ///     cluster().patch("deploy/web", #{ spec: #{ replicas: 2 } })
 fn patch(k: Cluster, target: String, changes: ?) -> ?;
+
+/// Merges a map into an object as `kubectl patch` does, and returns it. `()` removes a key.
+///
+/// Options, as a map after the arguments:
+/// - `type`: `strategic`, the default, merges lists such as `containers` by name; `merge` replaces lists; `json` takes a list of operations.
+///
+/// Example:
+///
+///     cluster().patch("deploy/web", #{ spec: #{ replicas: 2 } })
+fn patch(k: Cluster, target: String, changes: ?, options: Map) -> ?;
 
 /// Deletes an object, if it exists, and waits until it and its pods are gone. A stack handle deletes only the stack's own.
 ///
@@ -948,6 +974,13 @@ fn wait_for(k: Cluster, target: String, until: ?) -> ?;
 ///
 ///     cluster().wait_for("deploy/web", |o| o.get("status")?.get("readyReplicas") == 2)
 fn wait_for(k: Cluster, target: String, until: ?, options: Map) -> ?;
+
+/// Calls the closure with all the matching objects: now, and after each change, until it returns false.
+///
+/// Example:
+///
+///     cluster().watch("pods", "app=web", |pods| pods.len() < 2)
+fn watch(k: Cluster, kind: String, selector: String, closure: FnPtr) -> ();
 
 /// Why a pod is not ready, as a sentence. `()` if it is ready or has succeeded.
 ///
@@ -1145,6 +1178,20 @@ fn http(url: String) -> ?;
 ///
 ///     http("http://127.0.0.1:8000/v1/models").json
 fn http(url: String, options: Map) -> ?;
+
+/// What a model server's URL means, however much of the path it has: the `root` that /metrics follows, the `base` that /models follows, and the `api` whose path it ends in, which is "chat", "completions" or ().
+///
+/// Example:
+///
+///     server_url("http://127.0.0.1:8000/team/v1/chat/completions").root
+fn server_url(url: String) -> ?;
+
+/// Whether two names differ at most by the tag `:latest`.
+///
+/// Example:
+///
+///     is_same_model("llama3:latest", "llama3")
+fn is_same_model(one: String, other: String) -> bool;
 
 /// Like `http`, to `svc/NAME:PORT` or `pod/NAME:PORT` through a port-forward. A Service with no ready pod, and a refused connection, throw `unreachable`.
 ///
@@ -1378,8 +1425,11 @@ fn load(url: String) -> ?;
 /// - `token`: A Secret, or false for none. Default: `HF_TOKEN`, else the token that `hf auth login` saved.
 /// - `stop_early`: A stage sends no more once it cannot pass. Requests in flight finish.
 /// - `metrics`: The URLs of the servers' Prometheus pages. Default: `/metrics` at the URL.
+/// - `replicas`: All the servers behind the URL. Each has a `name`, and may have a `role`, the URL of its `metrics`, and an `address` such as `10.0.0.7:8000`, to which llmd then sends its share of the requests.
+/// - `routed`: A router picks a replica for each request.
 /// - `slos`: Objectives for each stage, as in `["ttft_ms.p99 < 500"]`. They give goodput, and a miss fails the run.
 /// - `slos_only_report`: Report a missed SLO, and pass all the same.
+/// - `shared_server`: Others use the servers too, so their traffic does not fail the run.
 /// - `gpus`: How many GPUs serve the load, for tokens per second per GPU.
 /// - `dir`: The folder for summary.json and requests.jsonl. Default: write nothing.
 ///
@@ -1406,8 +1456,11 @@ fn pack_load(folder: String, url: String) -> ();
 /// - `token`: A Secret, or false for none. Default: `HF_TOKEN`, else the token that `hf auth login` saved.
 /// - `stop_early`: A stage sends no more once it cannot pass. Requests in flight finish.
 /// - `metrics`: The URLs of the servers' Prometheus pages. Default: `/metrics` at the URL.
+/// - `replicas`: All the servers behind the URL. Each has a `name`, and may have a `role`, the URL of its `metrics`, and an `address` such as `10.0.0.7:8000`, to which llmd then sends its share of the requests.
+/// - `routed`: A router picks a replica for each request.
 /// - `slos`: Objectives for each stage, as in `["ttft_ms.p99 < 500"]`. They give goodput, and a miss fails the run.
 /// - `slos_only_report`: Report a missed SLO, and pass all the same.
+/// - `shared_server`: Others use the servers too, so their traffic does not fail the run.
 /// - `gpus`: How many GPUs serve the load, for tokens per second per GPU.
 /// - `pods`: How many pods share the load. Default: 1.
 ///
@@ -1434,8 +1487,11 @@ fn check_load(url: String) -> ();
 /// - `token`: A Secret, or false for none. Default: `HF_TOKEN`, else the token that `hf auth login` saved.
 /// - `stop_early`: A stage sends no more once it cannot pass. Requests in flight finish.
 /// - `metrics`: The URLs of the servers' Prometheus pages. Default: `/metrics` at the URL.
+/// - `replicas`: All the servers behind the URL. Each has a `name`, and may have a `role`, the URL of its `metrics`, and an `address` such as `10.0.0.7:8000`, to which llmd then sends its share of the requests.
+/// - `routed`: A router picks a replica for each request.
 /// - `slos`: Objectives for each stage, as in `["ttft_ms.p99 < 500"]`. They give goodput, and a miss fails the run.
 /// - `slos_only_report`: Report a missed SLO, and pass all the same.
+/// - `shared_server`: Others use the servers too, so their traffic does not fail the run.
 /// - `gpus`: How many GPUs serve the load, for tokens per second per GPU.
 /// - `pods`: How many pods share the load. Default: 1.
 ///
@@ -1451,6 +1507,44 @@ fn check_load(url: String, options: Map) -> ();
 ///     merge_load(["shards/0", "shards/1"], "merged").passed
 fn merge_load(shard_dirs: Array, out_dir: String) -> ?;
 
+/// Gives each stage of the summary in `dir` its verdict, whichever harness wrote it, and returns the summary. It takes back no problem that is already there. A dry run returns `()`.
+///
+/// Example:
+///
+///     judge_run("results", #{ slos: ["ttft_ms.p99 < 500"] }).passed
+fn judge_run(dir: String) -> ?;
+
+/// Gives each stage of the summary in `dir` its verdict, whichever harness wrote it, and returns the summary. It takes back no problem that is already there. A dry run returns `()`.
+///
+/// Options, as a map after the arguments:
+/// - `error_budget`: The share of each stage's requests that may fail. Default: the summary's.
+/// - `slos`: Objectives for each stage, as in `["ttft_ms.p99 < 500"]`. They give goodput, and a miss fails the run.
+/// - `slos_only_report`: Report a missed SLO, and pass all the same.
+/// - `shared_server`: Others use the servers too, so their traffic does not fail the run.
+/// - `gpus`: How many GPUs serve the load, for tokens per second per GPU.
+/// - `replicas`: All the servers behind the URL. Each has a `name`, and may have a `role`, the URL of its `metrics`, and an `address` such as `10.0.0.7:8000`, to which llmd then sends its share of the requests.
+/// - `routed`: A router picks a replica for each request.
+/// - `counters`: What to audit the run by: `before` and `after` map each server's name to its `parse_metrics`, and were read `seconds` apart. With `late`, the load had ended long before.
+///
+/// Example:
+///
+///     judge_run("results", #{ slos: ["ttft_ms.p99 < 500"] }).passed
+fn judge_run(dir: String, options: Map) -> ?;
+
+/// Fails the summary in `dir` for what its figures do not show. Each finding has a `problem`, and may name the one `stage` that it fails, from 1.
+///
+/// Example:
+///
+///     note_findings("results", [#{ stage: 1, problem: "Stage 1 gave wrong answers." }])
+fn note_findings(dir: String, findings: ?) -> ();
+
+/// Flags and fails the stages of the summary in `dir` during which a serving pod restarted. Each restart has `pod` and `at`, an RFC 3339 time or `()`. With `joined`, the pod is one more than the load began with.
+///
+/// Example:
+///
+///     note_restarts("results", [#{ pod: "web-0", at: now().text }])
+fn note_restarts(dir: String, restarts: ?) -> ();
+
 /// Judges a stage of a summary. Returns `slo`, `found` and `met` for each.
 ///
 /// Example:
@@ -1458,19 +1552,36 @@ fn merge_load(shard_dirs: Array, out_dir: String) -> ?;
 ///     judge_slos(#{ ttft_ms: #{ p99: 80 } }, ["ttft_ms.p99 < 500"])[0].met
 fn judge_slos(stage: ?, slos: Array) -> ?;
 
-/// Flags and fails the stages of the summary in `dir` during which a serving pod restarted. Each restart has `pod` and `at`, an RFC 3339 time or `()`.
-///
-/// Example:
-///
-///     note_restarts("results", [#{ pod: "web-0", at: now().text }])
-fn note_restarts(dir: String, restarts: ?) -> ();
-
-/// A summary as the text that `llmd load` prints.
+/// A summary as text: its figures, and then its verdict with the reasons.
 ///
 /// Example:
 ///
 ///     summary_table(load("http://127.0.0.1:8000", #{ model: "sim", workload: "quick" }))
 fn summary_table(summary: ?) -> String;
+
+/// A summary as text: its figures, and then its verdict with the reasons.
+///
+/// Options, as a map after the arguments:
+/// - `verdict`: With false, the figures alone.
+///
+/// Example:
+///
+///     summary_table(load("http://127.0.0.1:8000", #{ model: "sim", workload: "quick" }))
+fn summary_table(summary: ?, options: Map) -> String;
+
+/// What llmd follows on a Prometheus page, under the same names for every engine: `requests`, `input_tokens`, `output_tokens`, `running` and more. It is empty unless the page is a model server's.
+///
+/// Example:
+///
+///     parse_metrics("vllm:num_requests_running 2").running
+fn parse_metrics(page: String) -> ?;
+
+/// The sum of the series of a Prometheus page that `name` or `name{label="value"}` matches, or `()` if none does.
+///
+/// Example:
+///
+///     metric_sum("hits 2", "hits")
+fn metric_sum(page: String, selector: String) -> ?;
 
 /// Reads the files of `inference-perf`, `guidellm`, `genai-bench`, `vllm-benchmark`, `genai-perf` or `aiperf` into summary.json, and returns it. A missing or damaged file fails the verdict and does not throw. A dry run returns `()`.
 ///
@@ -1488,11 +1599,13 @@ fn read_results(tool: String, folder: String, out_dir: String) -> ?;
 /// - `version`: The tool's version, should its files not say.
 /// - `simulated`: The server was `llmd sim`.
 /// - `stages`: How many stages there should be.
+/// - `unreported`: How many requests the tool sends that its results leave out, or `unknown`.
 /// - `faults`: Sentences on what else went wrong, such as an exit code. Any fails the verdict.
 /// - `warnings`: Sentences for the summary's warnings.
 /// - `error_budget`: The share of requests that may fail, as 0.05 or "5%". Default: 1%.
 /// - `slos`: Objectives for each stage, as in `["ttft_ms.p99 < 500"]`. They give goodput, and a miss fails the run.
 /// - `slos_only_report`: Report a missed SLO, and pass all the same.
+/// - `shared_server`: Others use the servers too, so their traffic does not fail the run.
 /// - `gpus`: How many GPUs serve the load, for tokens per second per GPU.
 ///
 /// Example:
@@ -1556,6 +1669,7 @@ fn capacity(model: String) -> ?;
 /// - `dp_local`: The data-parallel ranks in each pod. By default, all.
 /// - `nnodes`: The pods that one server spans.
 /// - `enable_expert_parallel`: Give each GPU whole experts.
+/// - `all2all_backend`: How tokens reach the experts of other ranks. By default, each rank gathers them all.
 /// - `max_model_len`: The longest request, as in 8192 or 32K; `auto` is the longest that fits. By default, the model's limit.
 /// - `allow_long_max_model_len`: Accept a length past the model's limit, as VLLM_ALLOW_LONG_MAX_MODEL_LEN=1 does.
 /// - `gpu_memory_utilization`: The share of each GPU that vLLM may use. By default, the release's.
@@ -1568,8 +1682,12 @@ fn capacity(model: String) -> ?;
 /// - `max_num_batched_tokens`: Tokens in a batch. By default, vLLM's for the GPU.
 /// - `enforce_eager`: Capture no CUDA graphs.
 /// - `enable_prefix_caching`: Matters to hybrids only, which then keep more states. By default, the release's.
-/// - `disable_hybrid_kv_cache_manager`: Keep every token of sliding-window layers.
-/// - `kv_transfer_config`: The server has a KV connector, as for prefill and decode.
+/// - `disable_hybrid_kv_cache_manager`: Keep every token of sliding-window layers. By default, as the connector and the release decide.
+/// - `kv_transfer_config`: The KV connector, as in {"kv_connector": "NixlConnector"}.
+/// - `kv_events_config`: The server publishes KV events.
+/// - `kv_offloading_size`: The server offloads its cache, which takes a connector.
+/// - `kv_offloading_backend`: Where it offloads to.
+/// - `compilation_config`: The server has compilation settings of its own, so it may capture fewer CUDA graphs.
 /// - `speculative_config`: The server has a draft model, whose memory is not counted.
 /// - `enable_lora`: The server has LoRA slots, whose memory is not counted.
 /// - `cpu_offload_gb`: The GiB of each GPU's weights that stay in host memory.

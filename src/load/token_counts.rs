@@ -27,7 +27,9 @@ pub fn problems(stage: &StageSummary, ignore_eos: bool) -> Vec<String> {
         } else if ignore_eos && found < asked * SHORTEST_OUTPUT && found + 1.0 < asked {
             let cure = match stage.output_tokens_from.contains(&TokenSource::Events) {
                 true => "the server gave no usage, so name a tokenizer if its events hold several tokens",
-                false => "to measure replies of their natural length, set server.ignore_eos to false or --no-ignore-eos",
+                false => {
+                    "to measure replies of their natural length, set server.ignore_eos to false or --no-ignore-eos"
+                }
             };
             problems.push(format!(
                 "replies averaged {found:.1} tokens, far short of the {asked:.1} that ignore_eos asked for; {cure}"

@@ -64,8 +64,7 @@ fn broken_replies_fail_in_their_own_classes_and_leave_no_figures() {
         4 => reply.status(503).send("busy").end(),
         _ => reply.status(200).send("<html>").end(),
     });
-    let summary =
-        load(&sandbox, &server.url, "--requests 6 --error-budget 100% --out out --json").exits(1).json();
+    let summary = server.load(&sandbox, "--requests 6 --error-budget 100% --out out --json").exits(1).json();
     assert_eq!(outcomes(&sandbox, "out"), ["stream_error", "empty", "cut", "cut", "http", "malformed"]);
     assert_eq!(
         (&summary["problems"], &summary["simulated"]),
@@ -84,7 +83,7 @@ fn the_error_budget_is_one_percent_unless_set() {
         let server = Scripted::start(
             |number, reply| if number == 3 { reply.status(500).end() } else { reply.succeed() },
         );
-        let summary = load(&sandbox, &server.url, &format!("{flags} --json")).exits(code).json();
+        let summary = server.load(&sandbox, &format!("{flags} --json")).exits(code).json();
         assert_eq!((&summary["passed"], &summary["requests"]["failed"]), (&json!(code == 0), &json!(1)));
     }
 }
@@ -98,7 +97,7 @@ fn a_role_event_is_not_a_token() {
         let usage = "data: {\"choices\":[],\"usage\":{\"completion_tokens\":2}}\n\n";
         reply.status(200).send(role).pause(200).send(text).pause(sized(50, 300)).send(usage).send(DONE).end();
     });
-    let summary = load(&sandbox, &server.url, "--api chat --requests 1 --json").succeeds().json();
+    let summary = server.load(&sandbox, "--api chat --requests 1 --json").succeeds().json();
     let stage = &summary["stages"][0];
     assert!(number(&stage["ttft_ms"]["mean"]) >= 199.0, "{stage}");
     assert_eq!(
@@ -121,7 +120,7 @@ fn each_time_limit_has_its_own_class() {
         let profile =
             json!({ "load": load_section, "data": { "input_distribution": 4, "output_distribution": 4 } });
         sandbox.write("w.yaml", profile.to_string());
-        load(&sandbox, &server.url, &format!("--workload w.yaml --out {class}")).exits(1);
+        server.load(&sandbox, &format!("--workload w.yaml --out {class}")).exits(1);
         assert_eq!(outcomes(&sandbox, class), [class]);
     }
 }
@@ -145,7 +144,7 @@ fn a_connection_that_the_server_closed_while_idle_is_no_failure() {
         reply.succeed();
         reply.hang_up();
     });
-    load(&sandbox, &server.url, "--rate 20 --requests 4").succeeds().prints("4 of 4");
+    server.load(&sandbox, "--rate 20 --requests 4").succeeds().prints("4 of 4");
     assert_eq!(server.seen.lock().unwrap().len(), 4);
 }
 
@@ -155,12 +154,12 @@ fn a_server_that_closes_after_each_reply_without_a_word_is_asked_again() {
         reply.succeed();
         reply.pause(50).hang_up();
     });
-    load(&Sandbox::new(), &server.url, "--requests 3").succeeds().prints("3 of 3");
+    server.load(&Sandbox::new(), "--requests 3").succeeds().prints("3 of 3");
     assert_eq!(server.seen.lock().unwrap().len(), 3);
 }
 
 #[test]
-fn a_client_that_fell_behind_says_so() {
+fn a_client_that_fell_far_behind_fails_the_run() {
     static STREAMING: Barrier = Barrier::new(2);
     let server = Scripted::start(|_, reply| {
         reply.status(200).send(TOKEN);
@@ -170,13 +169,14 @@ fn a_client_that_fell_behind_says_so() {
         STREAMING.wait();
     });
     let sandbox = Sandbox::new();
-    let running = sandbox.start(["load", &server.url, "--model", "m", "--requests", "1"]);
+    let running =
+        sandbox.start(["load", &server.url, "--model", "m", "--requests", "1", "--output-tokens", "2"]);
     STREAMING.wait();
     running.signal(Signal::SIGSTOP);
     STREAMING.wait();
     STREAMING.wait();
     running.signal(Signal::SIGCONT);
-    running.finish().succeeds().prints("Stage 1: the client ran");
+    running.finish().exits(1).says("so the figures are the client's").says("harness.resources");
 }
 
 #[test]
@@ -187,7 +187,7 @@ fn a_request_that_the_server_took_and_dropped_is_a_failure_and_is_not_sent_again
         3 => reply.reset(),
         _ => reply.succeed(),
     });
-    load(&sandbox, &server.url, "--requests 5 --out out").exits(1);
+    server.load(&sandbox, "--requests 5 --out out").exits(1);
     assert_eq!(outcomes(&sandbox, "out"), ["cut", "ok", "ok", "cut", "ok"]);
 }
 
@@ -195,9 +195,9 @@ fn a_request_that_the_server_took_and_dropped_is_a_failure_and_is_not_sent_again
 fn prompts_are_new_in_each_run_unless_its_seed_is_given() {
     let sandbox = Sandbox::new();
     let server = Scripted::start(|_, reply| reply.succeed());
-    let seed = &load(&sandbox, &server.url, "--requests 5 --json").succeeds().json()["seed"];
-    load(&sandbox, &server.url, "--requests 5").succeeds();
-    load(&sandbox, &server.url, &format!("--requests 5 --seed {seed}")).succeeds();
+    let seed = &server.load(&sandbox, "--requests 5 --json").succeeds().json()["seed"];
+    server.load(&sandbox, "--requests 5").succeeds();
+    server.load(&sandbox, &format!("--requests 5 --seed {seed}")).succeeds();
     let seen = server.seen.lock().unwrap();
     let starts: Vec<&str> = seen.iter().map(|seen| &seen.body["prompt"].as_str().unwrap()[..40]).collect();
     assert_eq!(starts[..10].iter().collect::<HashSet<_>>().len(), 10);
@@ -208,7 +208,7 @@ fn prompts_are_new_in_each_run_unless_its_seed_is_given() {
 fn the_key_is_sent_and_never_shown() {
     let sandbox = Sandbox::new().env("LLMD_API_KEY", "sk-canary-key");
     let server = Scripted::start(|_, reply| reply.status(400).send("bad key sk-canary-key").end());
-    let outcome = load(&sandbox, &server.url, "--requests 1 --out out").exits(1).prints("bad key ********");
+    let outcome = server.load(&sandbox, "--requests 1 --out out").exits(1).prints("bad key ********");
     assert!(server.seen.lock().unwrap()[0].head.contains("authorization: bearer sk-canary-key"));
     let files =
         ["setup.json", "summary.json", "requests.jsonl"].map(|file| sandbox.read(format!("out/{file}")));
@@ -232,9 +232,8 @@ fn without_usage_the_tokenizer_counts_and_without_either_events_do() {
         reply.status(200).send(&TOKEN.replace("the", "wa wb \\u0077c").repeat(2)).send(DONE).end();
     });
     for (flags, source, tokens) in [("--tokenizer model", "tokenizer", 6.0), ("", "events", 2.0)] {
-        let summary = load(&sandbox, &server.url, &format!("--requests 1 --input-tokens 9 --json {flags}"))
-            .succeeds()
-            .json();
+        let summary =
+            server.load(&sandbox, &format!("--requests 1 --input-tokens 9 --json {flags}")).succeeds().json();
         let stage = &summary["stages"][0];
         assert_eq!(
             (&stage["output_tokens_from"], &stage["output_tokens"]["mean"]),
@@ -251,11 +250,12 @@ fn a_signal_leaves_partial_results_that_never_pass() {
     for (signal, code) in [(Signal::SIGINT, 130), (Signal::SIGTERM, 143)] {
         let server =
             Scripted::start(|number, reply| if number < 2 { reply.succeed() } else { reply.fall_silent() });
-        let mut running = sandbox.start(["load", &server.url, "--model", "m", "--out", signal.as_str()]);
+        let mut running =
+            sandbox.start(["load", &server.url, "--model", "m", "--no-ignore-eos", "--out", signal.as_str()]);
         running.until("2 ok");
         assert_eq!(outcomes(&sandbox, signal.as_str()), ["ok", "ok"]);
         running.signal(signal);
-        running.finish().exits(code).prints("FAILED: The run was interrupted.");
+        running.finish().exits(code).prints("FAILED").says("interrupted; the results are partial");
         assert_eq!(outcomes(&sandbox, signal.as_str()), ["ok", "ok", "cancelled"]);
         assert_eq!(sandbox.read_json(format!("{signal}/summary.json"))["passed"], false);
     }

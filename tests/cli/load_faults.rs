@@ -36,7 +36,7 @@ fn the_first_token_may_be_reasoning_or_a_tool_call_and_the_answer_is_timed_apart
         reply.status(200).send(&delta(first)).pause(thinking_ms).send(&delta(last)).send(DONE).end();
     });
     let sandbox = Sandbox::new();
-    load(&sandbox, &server.url, "--api chat --requests 4 --out out").succeeds();
+    server.load(&sandbox, "--api chat --requests 4 --out out").succeeds();
     let records = records(&sandbox, "out");
     for record in &records[..2] {
         assert!(number(&record["first_answer_us"]) >= thinking_ms as f64 * 1e3, "{record}");
@@ -61,7 +61,7 @@ fn an_event_of_four_tokens_is_one_gap_and_four_tokens() {
     });
     let sandbox = Sandbox::new();
     for (source, tokens) in [("usage", 100.0), ("events", 25.0)] {
-        let stage = &load(&sandbox, &server.url, "--requests 1 --json").succeeds().json()["stages"][0];
+        let stage = &server.load(&sandbox, "--requests 1 --json").succeeds().json()["stages"][0];
         assert_eq!((&stage["output_tokens_from"], &stage["itl_ms"]["count"]), (&json!([source]), &json!(24)));
         assert_eq!(stage["output_tokens"]["mean"], tokens);
         let [gap, per_token] = ["itl_ms", "tpot_ms"].map(|figure| number(&stage[figure]["mean"]));
@@ -85,7 +85,10 @@ fn no_hidden_cap_holds_streams_back_and_too_few_descriptors_are_raised_or_refuse
         reply.send(DONE).end();
     });
     let under = |limit: &str| -> Outcome {
-        let flags = format!("load {} --model m --concurrency {streams} --requests {streams}", server.url);
+        let flags = format!(
+            "load {} --model m --concurrency {streams} --requests {streams} --output-tokens 1",
+            server.url
+        );
         let mut shell = Command::new("sh");
         shell.args(["-c", &format!("ulimit {limit} 256 && exec \"$0\" {flags}")]).arg(binary());
         shell.env_clear().output().unwrap().into()
@@ -139,8 +142,7 @@ fn a_connection_that_the_server_dropped_between_requests_is_not_used() {
         reply.pause(keep_alive_ms).hang_up();
     });
     let sandbox = Sandbox::new();
-    load(&sandbox, &server.url, &format!("--rate {} --requests 3 --out out", sized(2.0, 1.0 / 6.0)))
-        .succeeds();
+    server.load(&sandbox, &format!("--rate {} --requests 3 --out out", sized(2.0, 1.0 / 6.0))).succeeds();
     assert_eq!(outcomes(&sandbox, "out"), ["ok"; 3]);
     assert_eq!(server.seen.lock().unwrap().len(), 3);
 }
@@ -168,7 +170,7 @@ fn one_stalled_stream_neither_hangs_the_run_nor_costs_the_report() {
     section["type"] = json!("concurrent");
     section["stages"] = json!([{ "concurrency_level": 4, "num_requests": 200 }]);
     write_workload(&sandbox, section, 2);
-    load(&sandbox, &server.url, "--workload w.yaml --out out").succeeds();
+    server.load(&sandbox, "--workload w.yaml --out out").succeeds();
     let stage = &sandbox.read_json("out/summary.json")["stages"][0];
     assert_eq!((&stage["requests"]["ok"], &stage["failures"]["stall"]["count"]), (&json!(199), &json!(1)));
 }
@@ -181,7 +183,8 @@ fn a_failure_keeps_its_class_and_says_what_the_server_said() {
         1 => reply.write("HTTP/1.1 200 OK\r\ncontent-encoding: gzip\r\n\r\n").hang_up(),
         _ => reply.status(200).send(TOKEN).send("event: error\ndata: the worker died\n\n").end(),
     });
-    load(&sandbox, &server.url, "--requests 3")
+    server
+        .load(&sandbox, "--requests 3")
         .exits(1)
         .prints("\"http\": 500")
         .prints("\"malformed\": the reply is compressed")
@@ -192,7 +195,7 @@ fn a_failure_keeps_its_class_and_says_what_the_server_said() {
 #[test]
 fn a_server_that_refuses_at_once_is_not_flooded() {
     let (sandbox, server) = (Sandbox::new(), Scripted::start(|_, reply| reply.status(503).end()));
-    load(&sandbox, &server.url, "--duration 300ms").exits(1);
+    server.load(&sandbox, "--duration 300ms").exits(1);
     assert!(server.seen.lock().unwrap().len() <= 7);
 }
 
@@ -200,5 +203,5 @@ fn a_server_that_refuses_at_once_is_not_flooded() {
 fn replies_that_a_proxy_held_back_are_warned_of() {
     let server =
         Scripted::start(|_, reply| reply.pause(30).status(200).send(&TOKEN.repeat(20)).send(DONE).end());
-    load(&Sandbox::new(), &server.url, "--requests 1").succeeds().prints("most replies came all at once");
+    server.load(&Sandbox::new(), "--requests 1").succeeds().prints("most replies came all at once");
 }

@@ -14,7 +14,7 @@ fn goodput_counts_the_requests_within_every_slo_and_a_miss_fails_the_run() {
     });
     let (sandbox, flags) =
         (Sandbox::new(), "--requests 4 --json --gpus 2 --slo ttft_ms.p50<800 --slo e2e_ms.max<=800");
-    let summary = load(&sandbox, &server.url, flags).exits(1).says("missed e2e_ms.max <= 800").json();
+    let summary = server.load(&sandbox, flags).exits(1).says("missed e2e_ms.max <= 800").json();
     let stage = &summary["stages"][0];
     assert_eq!((&stage["good_share"], &stage["slos"][0]["met"]), (&json!(0.75), &json!(true)));
     let ratio = |part: &str, whole: &str| {
@@ -27,12 +27,8 @@ fn goodput_counts_the_requests_within_every_slo_and_a_miss_fails_the_run() {
         ],
         [75.0, 50.0]
     );
-    load(&sandbox, &server.url, "--requests 1 --slo e2e_ms.max<800 --slos-only-report")
-        .succeeds()
-        .prints("missed");
-    load(&sandbox, &server.url, "--requests 1 --slo output_tokens_per_s_per_gpu>0")
-        .exits(1)
-        .says("not measured");
+    server.load(&sandbox, "--requests 1 --slo e2e_ms.max<800 --slos-only-report").succeeds().prints("missed");
+    server.load(&sandbox, "--requests 1 --slo output_tokens_per_s_per_gpu>0").exits(1).says("not measured");
 }
 
 #[test]
@@ -89,12 +85,12 @@ fn the_models_tokenizer_comes_from_the_hub_and_only_a_named_one_must_exist() {
         ),
     );
     for flags in ["--requests 1 --tokenizer org/model", "-w w.yaml"] {
-        load(&sandbox, &server.url, flags).succeeds();
+        server.load(&sandbox, flags).succeeds();
         assert!(
             server.seen.lock().unwrap().last().unwrap().body["prompt"].as_str().unwrap().starts_with(" zz")
         );
     }
-    load(&sandbox, &server.url, "--tokenizer org/other").exits(1).says("no tokenizer");
+    server.load(&sandbox, "--tokenizer org/other").exits(1).says("no tokenizer");
     sandbox.write("w.yaml", sandbox.read("w.yaml").replace("org/model", "org/other"));
-    load(&sandbox, &server.url, "-w w.yaml").succeeds().says("lengths may not be exact");
+    server.load(&sandbox, "-w w.yaml").succeeds().says("lengths may not be exact");
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs;
+use std::net::TcpListener;
 
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
@@ -29,8 +30,11 @@ fn run_shards(sandbox: &Sandbox, url: &str) {
         .eval(&format!(r#"pack_load("p", "{url}", #{{ model: "m", workload: "w.yaml", pods: 2 }})"#))
         .succeeds();
     let now = jiff::Timestamp::now().as_millisecond().to_string();
+    let leader = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let start = |shard| {
-        sandbox.start(["load", "--packed", "p", "--out", shard, "--shard", shard, "--start-at", &now])
+        let flags =
+            format!("load --packed p --out {shard} --shard {shard} --start-at {now} --leader {leader}");
+        sandbox.start(flags.split(' '))
     };
     for shard in ["0", "1"].map(start) {
         shard.finish().succeeds();
@@ -139,7 +143,7 @@ fn a_script_gets_a_failed_verdict_and_an_interrupt_leaves_results() {
     sandbox
         .eval(&format!("print(summary_table({}))", call(&failing.url, "failed")))
         .succeeds()
-        .prints("FAILED: 17 of 17");
+        .prints("FAILED: Stage 1: 10 of 10 requests failed");
 
     let stuck =
         Scripted::start(|number, reply| if number == 0 { reply.succeed() } else { reply.fall_silent() });
@@ -160,7 +164,7 @@ fn shards_divide_the_load_and_merge_into_the_percentiles_of_all_requests() {
         server.seen.lock().unwrap().iter().map(|seen| seen.body["prompt"].to_string()).collect();
     assert_eq!(prompts.len(), 17);
     let summary = value(&sandbox, r#"merge_load(["0", "1"], "all")"#);
-    assert_eq!((&summary["passed"], &summary["stages"][0]["requests"]["ok"]), (&json!(true), &json!(10)));
+    assert_eq!((&summary["problems"], &summary["stages"][0]["requests"]["ok"]), (&json!([]), &json!(10)));
     let second = records(&sandbox, "all").into_iter().filter(|record| record["stage"] == 1);
     let mut ttft_us: Vec<u64> = second.map(|record| record["ttft_us"].as_u64().unwrap()).collect();
     ttft_us.sort_unstable();

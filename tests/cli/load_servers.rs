@@ -58,4 +58,9 @@ impl Scripted {
         });
         Self { url, seen }
     }
+
+    /// Its replies are as long as its script likes, so no length is demanded.
+    pub fn load(&self, sandbox: &Sandbox, flags: &str) -> Outcome {
+        load(sandbox, &self.url, &format!("--no-ignore-eos {flags}"))
+    }
 }

@@ -63,8 +63,8 @@ fn a_seed_in_a_profile_fixes_the_lengths_and_not_the_words() {
     let (sandbox, server) = (Sandbox::new(), Scripted::start(say));
     let lengths = "input_distribution: { type: uniform, min: 10, max: 900 }, output_distribution: 1";
     profile(&sandbox, 1, 4, &format!("data: {{ type: synthetic, {lengths} }}"));
-    load(&sandbox, &server.url, "-w w.yaml").succeeds();
-    load(&sandbox, &server.url, "-w w.yaml").succeeds();
+    server.load(&sandbox, "-w w.yaml").succeeds();
+    server.load(&sandbox, "-w w.yaml").succeeds();
     let lengths: Vec<usize> = prompts(&server).iter().map(|text| words(text)).collect();
     assert_eq!(lengths[..4], lengths[4..]);
     assert_eq!(prompts(&server).iter().map(|text| start(text)).collect::<HashSet<_>>().len(), 8);
@@ -75,7 +75,7 @@ fn a_warm_up_is_unrecorded_and_shares_no_prefix_with_the_stages() {
     let (sandbox, server) = (Sandbox::new(), Scripted::start(say));
     profile(&sandbox, 1, 2, "data: { type: shared_prefix, shared_prefix: { num_groups: 1 } }");
     sandbox.write("w.yaml", sandbox.read("w.yaml").replace("base_seed: 7", "warmup: 3"));
-    load(&sandbox, &server.url, "-w w.yaml --out out").succeeds();
+    server.load(&sandbox, "-w w.yaml --out out").succeeds();
     let starts: Vec<String> = prompts(&server).iter().map(|text| start(text)).collect();
     assert_eq!((starts.len(), records(&sandbox, "out").len()), (5, 2));
     assert!(starts[3] == starts[4] && !starts[..3].contains(&starts[3]));
@@ -85,13 +85,13 @@ fn a_warm_up_is_unrecorded_and_shares_no_prefix_with_the_stages() {
 fn extra_fields_and_headers_are_sent_but_cannot_change_what_is_measured() {
     let (sandbox, server) = (Sandbox::new(), Scripted::start(say));
     let flags = r#"--requests 1 --warmup 1 --header X-Team:a:b --extra-body {"top_k":3,"ignore_eos":false}"#;
-    load(&sandbox, &server.url, flags).succeeds();
+    server.load(&sandbox, flags).succeeds();
     let body = &bodies(&server)[1];
     assert_eq!((&body["top_k"], &body["ignore_eos"]), (&json!(3), &json!(false)));
     assert!(server.seen.lock().unwrap()[1].head.contains("x-team: a:b"));
-    load(&sandbox, &server.url, r#"--extra-body {"stream":false}"#).exits(2).says("cannot set `stream`");
-    load(&sandbox, &server.url, "--extra-body [1]").exits(2).says("must be a JSON object");
-    load(&sandbox, &server.url, "--header blue").exits(2).says("has no colon");
+    server.load(&sandbox, r#"--extra-body {"stream":false}"#).exits(2).says("cannot set `stream`");
+    server.load(&sandbox, "--extra-body [1]").exits(2).says("must be a JSON object");
+    server.load(&sandbox, "--header blue").exits(2).says("has no colon");
 }
 
 #[test]
@@ -99,8 +99,7 @@ fn flags_add_to_a_workload_and_a_key_in_a_header_is_never_shown() {
     let (sandbox, server) = (Sandbox::new(), Scripted::start(say));
     let api = "api: { headers: { X-Team: red, X-Kept: a }, extra_body: { top_k: 1, top_p: 1 } }";
     profile(&sandbox, 1, 1, &format!("{api}\ndata: {{ input_distribution: 4, output_distribution: 1 }}"));
-    load(&sandbox, &server.url, r#"-w w.yaml --warmup 2 --header x-team:blue --extra-body {"top_k":3}"#)
-        .succeeds();
+    server.load(&sandbox, r#"-w w.yaml --warmup 2 --header x-team:blue --extra-body {"top_k":3}"#).succeeds();
     let fields: Vec<Value> =
         bodies(&server).iter().map(|body| json!([body["top_k"], body["top_p"]])).collect();
     assert_eq!(fields, vec![json!([3, 1]); 3]);
@@ -108,18 +107,19 @@ fn flags_add_to_a_workload_and_a_key_in_a_header_is_never_shown() {
     assert!(head.contains("x-team: blue") && head.contains("x-kept: a") && !head.contains(": red"), "{head}");
 
     let server = Scripted::start(|_, reply| reply.status(401).send("wrong key sk-canary").end());
-    load(&sandbox, &server.url, "-w w.yaml --header X-Api-Key:sk-canary --out out").exits(1);
+    server.load(&sandbox, "-w w.yaml --header X-Api-Key:sk-canary --out out").exits(1);
     assert_eq!(records(&sandbox, "out")[0]["error"], "401 Unauthorized: wrong key ********");
 }
 
 #[test]
 fn the_chat_template_is_learnt_and_counted_in_the_length() {
     let sandbox = Sandbox::new();
-    let server = Scripted::start(|_, reply| {
-        let event = json!({ "choices": [{ "delta": { "content": "a" } }], "usage": { "prompt_tokens": 30 } });
+    let server = Scripted::start(|number, reply| {
+        let usage = json!({ "prompt_tokens": if number == 0 { 30 } else { 100 } });
+        let event = json!({ "choices": [{ "delta": { "content": "a" } }], "usage": usage });
         reply.status(200).send(&format!("data: {event}\n\n")).send(DONE).end();
     });
-    load(&sandbox, &server.url, "--api chat --requests 1 --input-tokens 100").succeeds();
+    server.load(&sandbox, "--api chat --requests 1 --input-tokens 100").succeeds();
     let sent: Vec<usize> =
         bodies(&server).iter().map(|body| words(body["messages"][0]["content"].as_str().unwrap())).collect();
     assert_eq!(sent[1] + (30 - sent[0]), 100);
@@ -134,7 +134,7 @@ fn turns_carry_the_real_replies_and_go_on_past_a_failure() {
     });
     let settings = "num_conversations: 1, turns_per_conversation: 4, tool_call_latency_sec: 0.05";
     profile(&sandbox, 3, 5, &conversations(settings));
-    load(&sandbox, &server.url, "-w w.yaml --error-budget 20% --out out").succeeds();
+    server.load(&sandbox, "-w w.yaml --error-budget 20% --out out").succeeds();
     let sent = prompts(&server);
     assert_eq!(sent.iter().map(|text| words(text)).collect::<Vec<_>>(), [25, 31, 31, 37, 25]);
     assert!(sent[2].starts_with(&format!("{} \"reply0\"\n", sent[0])) && !sent[2].contains("broken"));
@@ -183,7 +183,7 @@ fn a_trace_gives_times_and_lengths_in_any_of_its_spellings() {
     for (number, trace) in traces.iter().enumerate() {
         let out = format!("out{number}");
         sandbox.write("t", trace);
-        load(&sandbox, &server.url, &format!("--trace t --out {out}")).succeeds();
+        server.load(&sandbox, &format!("--trace t --out {out}")).succeeds();
         let times = column(&sandbox, &out, "scheduled_us");
         assert_eq!(
             (times[1] - times[0], column(&sandbox, &out, "asked_output_tokens")),
@@ -206,12 +206,12 @@ fn a_wrong_trace_is_refused_with_its_line() {
         ("}", "", "not a JSON object"),
     ] {
         sandbox.write("t", format!("{good}\n{}", good.replace(right, wrong)));
-        load(&sandbox, &server.url, "--trace t").exits(2).says("t, line 2").says(message);
+        server.load(&sandbox, "--trace t").exits(2).says("t, line 2").says(message);
     }
     sandbox.write("t", "time_s;input_len;output_len\n0;7;2\nsoon;7;2");
-    load(&sandbox, &server.url, "--trace t").exits(2).says("t, line 3").says("not a time");
+    server.load(&sandbox, "--trace t").exits(2).says("t, line 3").says("not a time");
     sandbox.write("t", "\n");
-    load(&sandbox, &server.url, "--trace t").exits(2).says("has no requests");
+    server.load(&sandbox, "--trace t").exits(2).says("has no requests");
     assert!(bodies(&server).is_empty());
 }
 
@@ -219,12 +219,12 @@ fn a_wrong_trace_is_refused_with_its_line() {
 fn a_bare_timestamp_takes_the_unit_that_is_named() {
     let (sandbox, server) = (Sandbox::new(), Scripted::start(say));
     sandbox.write("t", "timestamp,input_length,output_length\n0,7,2\n60,9,4\n");
-    load(&sandbox, &server.url, "--trace t").exits(2).says("--trace-unit");
-    load(&sandbox, &server.url, "--trace t --trace-unit ms --out out").succeeds();
+    server.load(&sandbox, "--trace t").exits(2).says("--trace-unit");
+    server.load(&sandbox, "--trace t --trace-unit ms --out out").succeeds();
     let times = column(&sandbox, "out", "scheduled_us");
     assert_eq!(times[1] - times[0], 60_000);
     sandbox.write("w.yaml", "load: { type: trace_replay, trace: { file: t, time_unit: days } }");
-    load(&sandbox, &server.url, "-w w.yaml").exits(2).says("`load.trace.time_unit` must be");
+    server.load(&sandbox, "-w w.yaml").exits(2).says("`load.trace.time_unit` must be");
 }
 
 #[test]
@@ -240,7 +240,7 @@ fn sharegpt_reads_messages_too_and_refuses_what_it_cannot_read() {
     ];
     profile(&sandbox, 1, 3, "data: { type: shareGPT, path: d }");
     sandbox.write("d", json!(readable).to_string());
-    load(&sandbox, &server.url, "-w w.yaml").succeeds();
+    server.load(&sandbox, "-w w.yaml").succeeds();
     let mut questions: Vec<String> =
         prompts(&server).iter().map(|text| text.rsplit(' ').next().unwrap().into()).collect();
     questions.sort();
@@ -255,7 +255,7 @@ fn sharegpt_reads_messages_too_and_refuses_what_it_cannot_read() {
         (json!({ "messages": [said("user", json!("Why?"))] }), "2 of the first 3 conversations"),
     ] {
         sandbox.write("d", format!("{}\n{other}\n{other}\n", readable[0]));
-        load(&sandbox, &server.url, "-w w.yaml").exits(2).says(refusal);
+        server.load(&sandbox, "-w w.yaml").exits(2).says(refusal);
     }
 }
 
@@ -267,11 +267,11 @@ fn sharegpt_is_filtered_tagged_and_packed() {
     let data = "type: shareGPT, input_distribution: { min: 1, max: 50 }";
     profile(&sandbox, 2, 2, &format!("data: {{ {data}, path: d }}"));
     sandbox.write("d", format!("{}\n{{\"conv", all[0]));
-    load(&sandbox, &server.url, "-w w.yaml").exits(2).says("d, conversation 2");
+    server.load(&sandbox, "-w w.yaml").exits(2).says("d, conversation 2");
     sandbox.write("d", all[0].to_string());
-    load(&sandbox, &server.url, "-w w.yaml").exits(2).says("none of the 1 conversations");
+    server.load(&sandbox, "-w w.yaml").exits(2).says("none of the 1 conversations");
     sandbox.write("d", format!("\u{feff}{:#}", json!(all)));
-    load(&sandbox, &server.url, "-w w.yaml").succeeds();
+    server.load(&sandbox, "-w w.yaml").succeeds();
     sandbox.write("d", all.map(|chat| chat.to_string()).join("\r\n"));
     run_packed(&sandbox, &server.url, Some("d"));
     assert!(prompts(&server).iter().all(|text| text.ends_with(" Why \"é\"?")));
@@ -284,16 +284,16 @@ fn with_no_path_the_start_of_sharegpt_comes_from_the_hub_once() {
     let (hub, server) = (MockHub::start(), Scripted::start(say));
     let sandbox = hub.sandbox();
     profile(&sandbox, 2, 2, "data: { type: shareGPT }");
-    load(&sandbox, &server.url, "-w w.yaml").exits(1).says("cannot fetch ShareGPT").says("`data.path`");
+    server.load(&sandbox, "-w w.yaml").exits(1).says("cannot fetch ShareGPT").says("`data.path`");
     let (id, file) =
         ("datasets/anon8231489123/ShareGPT_Vicuna_unfiltered", "ShareGPT_V3_unfiltered_cleaned_split.json");
     hub.put(id, file, "<html>Sign in</html>");
-    load(&sandbox, &server.url, "-w w.yaml").exits(1).says("not a JSON array");
+    server.load(&sandbox, "-w w.yaml").exits(1).says("not a JSON array");
 
     let question = json!({ "from": "human", "value": "Why?" }).to_string();
     let chat = json!({ "conversations": [question, { "from": "gpt", "value": "So." }] });
     hub.put(id, file, format!("[{chat}, {{\"conversations\": [{{\"fr")).take_requests();
-    load(&sandbox, &server.url, "-w w.yaml").succeeds();
+    server.load(&sandbox, "-w w.yaml").succeeds();
     run_packed(&sandbox, &server.url, None);
     assert_eq!(prompts(&server).iter().filter(|text| text.ends_with(" Why?")).count(), 4);
     assert_eq!(
@@ -333,7 +333,7 @@ fn conversations_have_the_same_lengths_in_each_run() {
     let data = conversations("dynamic_system_prompt_len: { type: uniform }");
     sandbox.write("w.yaml", format!("load: {{ stages: [{{ rate: 100, num_requests: 4 }}] }}\n{data}"));
     let lengths = ["a", "b"].map(|dir| {
-        load(&sandbox, &server.url, &format!("-w w.yaml --out {dir}")).succeeds();
+        server.load(&sandbox, &format!("-w w.yaml --out {dir}")).succeeds();
         column(&sandbox, dir, "asked_input_tokens")
     });
     assert_eq!(lengths[0], lengths[1]);

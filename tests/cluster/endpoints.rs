@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::manifests::{IDLE, pod};
 use crate::namespace::{Namespace, llmd_image};
-use crate::simulated::{llmd, prepared};
+use crate::simulated::{llmd, prepared, small_harness};
 use crate::support::{Outcome, make_certificate};
 
 fn find(namespace: &Namespace, place: &str) -> Outcome {

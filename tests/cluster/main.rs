@@ -3,8 +3,8 @@
 #[path = "../support/mod.rs"]
 mod support;
 
-mod audit;
 mod as_kubectl;
+mod audit;
 mod bad_link;
 mod capacity;
 mod connect;

@@ -57,7 +57,7 @@ pub fn declare(api: &mut Api) {
         "What a model server's URL means, however much of the path it has: the `root` that /metrics follows, the \
          `base` that /models follows, and the `api` whose path it ends in, which is \"chat\", \"completions\" or ().",
     )
-    .example(r#"server_url("http://127.0.0.1/team/v1/chat/completions").root"#)
+    .example(r#"server_url("http://127.0.0.1:8000/team/v1/chat/completions").root"#)
     .bind(|_: &Call, url: String| Ok(json!(Address::parse(&url)?)));
 
     api.declare("is_same_model(one, other)", "Whether two names differ at most by the tag `:latest`.")
