@@ -8,7 +8,7 @@ use super::check::Gate;
 use super::check::runaway::Watch;
 use super::modules::Resolver;
 use super::primitive::{Api, Catalog};
-use super::{Host, api, failure};
+use super::{Host, aliases, api, failure};
 use crate::error::Result;
 use crate::progress;
 
@@ -33,6 +33,8 @@ pub fn build(host: &Arc<Host>) -> Result<Engine> {
         .set_module_resolver(Gate { host: host.clone(), resolver: Resolver::new(host.clone()) })
         .on_print(|text| progress::data(text))
         .on_debug(|text, _, _| tracing::info!("{text}"));
+
+    aliases::install(&mut engine);
 
     let watch = Watch::start(host.clone())?;
     watch.bound_allocations(&mut engine);

@@ -7,10 +7,10 @@ use rhai::{Dynamic, Engine, EvalAltResult, FuncInfo, Position};
 use serde_json::json;
 use tracing::Level;
 
-use super::Host;
 use super::primitive::{Catalog, Primitive};
 use super::source::{BUILT_IN, Sources};
 use super::value::IntoScript;
+use super::{Host, aliases};
 use crate::error::{Error, Kind};
 
 /// Frames past this many are a recursion, and add nothing.
@@ -52,14 +52,14 @@ pub fn cause(host: &Host, thrown: &EvalAltResult) -> Error {
         EvalAltResult::ErrorRuntime(value, _) => {
             rhai::serde::from_dynamic(value).unwrap_or_else(|_| Error::failed(value.to_string()))
         }
-        EvalAltResult::ErrorFunctionNotFound(call, _) => unknown_function(host, call),
+        EvalAltResult::ErrorFunctionNotFound(call, _) => unknown_function(host, &aliases::as_written(call)),
         EvalAltResult::ErrorPropertyNotFound(name, _) => Error::input(format!("the map has no key `{name}`"))
             .hint(format!("for a key that may be absent, write `.get(\"{name}\")`")),
         EvalAltResult::ErrorDataRace(..) => data_race(),
         EvalAltResult::ErrorStackOverflow(_) => Error::input("calls are nested too deep")
             .hint("look for a function that calls itself without end"),
         other => {
-            let text = other.to_string();
+            let text = aliases::as_written(&other.to_string());
             Error::input(text.trim_end_matches(&format!(" ({})", other.position())))
         }
     }

@@ -1,5 +1,6 @@
 //! The script host: a Rhai engine with llmd's primitives, modules, cleanups and error reports.
 
+mod aliases;
 mod api;
 pub mod check;
 mod cleanup;

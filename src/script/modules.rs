@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use rhai::{Engine, EvalAltResult, Module, ModuleResolver, Position, Scope};
+use rhai::{Engine, EvalAltResult, Module, ModuleResolver, Position};
 
 pub use super::eject::outdated_overrides;
 use super::host::lock;
@@ -36,7 +36,7 @@ impl Resolver {
     }
 
     fn load(&self, engine: &Engine, source: &Source) -> Outcome<Module> {
-        let compile = |source| self.host.state::<Sources>().compile(engine, &Scope::new(), source);
+        let compile = |source| self.host.state::<Sources>().compile_module(engine, source);
         linking::module(engine, &compile(source)?, original(source).as_ref().map(compile).transpose()?)
     }
 

@@ -7,6 +7,7 @@ use std::sync::Mutex;
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use rhai::{AST, Engine, LexError, ParseErrorType, Position, Scope};
 
+use super::aliases::{Aliases, Renames};
 use super::host::lock;
 use crate::builtin;
 use crate::error::{Error, Result};
@@ -42,10 +43,25 @@ impl Source {
 
 /// The text of everything compiled so far, by name.
 #[derive(Default)]
-pub struct Sources(Mutex<HashMap<String, String>>);
+pub struct Sources {
+    texts: Mutex<HashMap<String, String>>,
+    aliases: Aliases,
+}
 
 impl Sources {
     pub fn compile(&self, engine: &Engine, scope: &Scope, source: &Source) -> Result<AST> {
+        self.aliases.watching(Renames::default(), || self.parse(engine, scope, source)).0
+    }
+
+    pub fn compile_module(&self, engine: &Engine, source: &Source) -> Result<AST> {
+        let parse = || self.parse(engine, &Scope::new(), source);
+        match self.aliases.watching(Renames::default(), parse) {
+            (Ok(_), Some(renames)) => self.aliases.watching(renames, parse).0,
+            (parsed, _) => parsed,
+        }
+    }
+
+    fn parse(&self, engine: &Engine, scope: &Scope, source: &Source) -> Result<AST> {
         self.keep(source.clone());
         let mut ast = engine.compile_with_scope(scope, &source.text).map_err(|error| {
             let problem = Error::input(format!("syntax error: {}", error.err_type()));
@@ -60,16 +76,16 @@ impl Sources {
     }
 
     pub fn text(&self, name: &str) -> Option<String> {
-        lock(&self.0).get(name).cloned()
+        lock(&self.texts).get(name).cloned()
     }
 
     pub fn keep(&self, source: Source) {
-        lock(&self.0).insert(source.name, source.text);
+        lock(&self.texts).insert(source.name, source.text);
     }
 
     /// The file, line and source text at a position, with the word there underlined.
     pub fn excerpt(&self, name: &str, position: Position) -> Option<String> {
-        let sources = lock(&self.0);
+        let sources = lock(&self.texts);
         let text = sources.get(name)?;
         // An unexpected end of input is reported one line past the last.
         let number = position.line()?.min(text.lines().count()).max(1);

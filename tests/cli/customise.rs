@@ -273,3 +273,21 @@ fn a_time_limit_stops_its_body_and_nothing_else() {
     running.signal(Signal::SIGINT);
     running.finish().exits(130);
 }
+
+#[test]
+fn a_closure_inside_a_callback_keeps_the_aliases_of_its_own_file() {
+    let sandbox = Sandbox::new();
+    sandbox.write("stdlib/ours.rhai", r#"fn whose() { "ours" }"#);
+    sandbox.write("stdlib/theirs.rhai", r#"fn whose() { "theirs" }"#);
+    sandbox.write("stdlib/caller.rhai", r#"import "theirs" as pods; fn back(work) { work.call() }"#);
+    let uses = r#"import "ours" as pods; import "caller" as caller;
+        fn whose() { let pods = "é"; caller::back(|| scope(|| `é ${pods} ${pods::whose()}`)) }
+        fn missing(name) { import name as other; other::absent() }"#;
+    sandbox.write("stdlib/user.rhai", uses);
+    sandbox.eval(&format!("{uses} whose()")).succeeds().prints("é é ours");
+    sandbox.eval(r#"import "user" as user; user::whose()"#).succeeds().prints("é é ours");
+    sandbox
+        .eval(r#"import "user" as user; user::missing("ours")"#)
+        .exits(2)
+        .says("no function other::absent");
+}
