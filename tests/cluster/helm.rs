@@ -306,3 +306,16 @@ fn every_missing_prerequisite_is_named_at_once() {
     let failed = namespace.eval(&check("unheard-of")).exits(1);
     failed.says("needs helm, ").says("kubernetes-helm").says("the GatewayClass unheard-of");
 }
+
+#[test]
+fn values_that_just_fill_helms_buffer_reach_the_chart() {
+    let sandbox = crate::support::Sandbox::new();
+    sandbox.write("chart/Chart.yaml", "{ apiVersion: v2, name: chart, version: 0.1.0 }");
+    let template = "{ apiVersion: v1, kind: ConfigMap, metadata: { name: n{{ len .Values.a }} } }";
+    sandbox.write("chart/templates/map.yaml", template);
+    for length in [4087, 4088] {
+        let code =
+            format!(r#"helm_template("web", "./chart", #{{ values: #{{ a: "{}" }} }})"#, "x".repeat(length));
+        sandbox.eval(&code).succeeds().prints(&format!("name: n{length}"));
+    }
+}

@@ -43,7 +43,8 @@ impl Helm {
     }
 
     pub fn values(self, values: &Value) -> Self {
-        Self { input: values.to_string(), ..self }.flag("values", "-")
+        // Helm 4 drops a last line that has no end and fills its 4 KiB buffer, and then renders with no values.
+        Self { input: format!("{values}\n"), ..self }.flag("values", "-")
     }
 
     /// Without this, helm is given an empty kubeconfig.
