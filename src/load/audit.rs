@@ -89,12 +89,16 @@ impl Audit {
         Self { reason: Some(reason.into()), ..Self::default() }
     }
 
+    pub(super) fn is_unaudited(&self) -> bool {
+        self.status == Status::Unaudited
+    }
+
     /// A run is audited if each of its stages is. What they found stays with them.
     pub(super) fn of_stages(stages: &[StageSummary]) -> Self {
         let audits: Option<Vec<&Self>> = stages.iter().map(|stage| stage.audit.as_ref()).collect();
         match audits.filter(|audits| !audits.is_empty()) {
             None => Self::unaudited("no server's counters were read"),
-            Some(audits) => (audits.into_iter().find(|audit| audit.status == Status::Unaudited).cloned())
+            Some(audits) => (audits.into_iter().find(|audit| audit.is_unaudited()).cloned())
                 .unwrap_or(Self { status: Status::Audited, ..Self::default() }),
         }
     }

@@ -11,6 +11,7 @@ mod body;
 mod chunk;
 mod client_lag;
 mod connection;
+mod contradictions;
 mod conversation;
 mod counters;
 mod data;

@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::client_lag::NOTABLE_LAG_MS;
 use super::observing::Observing;
 use super::workload::{Api, Stage};
 use crate::error::{Context, Error, Kind, Result};
@@ -16,6 +17,8 @@ use crate::{files, secret};
 
 pub const FORMAT: u32 = 1;
 pub const SETUP_FILE: &str = "setup.json";
+/// Speculative decoding gives fewer tokens than this in one step.
+pub const FEWEST_TO_SPREAD: u64 = 10;
 pub const RECORDS_FILE: &str = "requests.jsonl";
 pub const SUMMARY_FILE: &str = "summary.json";
 
@@ -139,12 +142,24 @@ impl Record {
         self.sent_us.unwrap_or_default().saturating_sub(self.scheduled_us)
     }
 
-    /// Output that came in one event says nothing of the time between tokens.
+    /// Output that came all at once says nothing of the time between tokens.
     pub fn tpot_ns(&self) -> Option<u64> {
+        self.decoding_ns_per_token().filter(|_| !self.gaps_us.is_empty() && !self.was_held_back())
+    }
+
+    /// As by a proxy that buffers.
+    pub fn was_held_back(&self) -> bool {
+        /// No model decodes faster.
+        const SHORTEST_TPOT_NS: u64 = 50_000;
+        self.output_tokens >= FEWEST_TO_SPREAD
+            && self.ttft_us.is_some_and(|ttft| ttft as f64 / 1e3 > NOTABLE_LAG_MS)
+            && self.decoding_ns_per_token().is_some_and(|tpot| tpot < SHORTEST_TPOT_NS)
+    }
+
+    fn decoding_ns_per_token(&self) -> Option<u64> {
         let decoding_us = self.e2e_us?.saturating_sub(self.ttft_us?);
         (decoding_us * 1000)
             .checked_div(self.output_tokens.saturating_sub(1 + self.hidden_tokens.unwrap_or(0)))
-            .filter(|_| !self.gaps_us.is_empty())
     }
 }
 

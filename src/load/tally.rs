@@ -100,7 +100,9 @@ impl Tally {
         for (trend, time) in [(&mut self.ttft_trend, record.ttft_us), (&mut self.e2e_trend, record.e2e_us)] {
             time.into_iter().for_each(|time| trend.add(record.scheduled_us as f64, (waited + time) as f64));
         }
-        self.itl.extend(record.gaps_us.iter().copied().map(u64::from));
+        if !record.was_held_back() {
+            self.itl.extend(record.gaps_us.iter().copied().map(u64::from));
+        }
         self.tpot.extend(record.tpot_ns());
     }
 

@@ -9,14 +9,11 @@ use serde_json::json;
 
 use super::audit::Audit;
 use super::observing::Observing;
+use super::record::FEWEST_TO_SPREAD;
 use super::samples::{Statistics, rounded};
 use super::summary::{Load, Requests, StageSummary, Summary};
-use super::{client_lag, shares, token_counts};
+use super::{client_lag, contradictions, shares, token_counts};
 
-/// No model decodes faster, so tokens that come closer were held back on the way.
-const SHORTEST_TPOT_MS: f64 = 0.05;
-/// Speculative decoding gives fewer tokens than this in one step.
-const FEWEST_TO_SPREAD: f64 = 10.0;
 /// The share of a stage that the next may overlap.
 const MOST_OVERLAP: f64 = 0.05;
 /// Kubernetes gives times in whole seconds.
@@ -56,7 +53,15 @@ impl Summary {
         }
         self.error_budget = error_budget;
         self.gpus = observing.gpus.or(self.gpus);
-        self.requests = self.stages.iter().map(|stage| stage.requests).sum();
+        let claimed =
+            std::mem::replace(&mut self.requests, self.stages.iter().map(|stage| stage.requests).sum());
+        if claimed.failed > self.requests.failed {
+            let (of_run, of_stages) = (claimed.failed, self.requests.failed);
+            self.note(
+                None,
+                format!("The run has {of_run} failed requests, and its stages only {of_stages}."),
+            );
+        }
         let next_starts: Vec<_> =
             self.stages.iter().skip(1).map(|stage| stage.start_s).chain([None]).collect();
         for (index, next_start_s) in next_starts.into_iter().enumerate().take(self.stages.len()) {
@@ -64,6 +69,7 @@ impl Summary {
             let mut warnings = derive_figures(stage, self.gpus, observing);
             warnings.extend(stage_warnings(stage));
             let mut problems = count_problems(stage, error_budget);
+            problems.extend(contradictions::problems(stage, self.complete));
             problems.extend(token_counts::problems(stage, self.ignore_eos));
             problems.extend(client_problems(stage, next_start_s));
             let mut sentences: Vec<String> = stage
@@ -80,7 +86,15 @@ impl Summary {
                     slo_problems(stage, observing).map(|problem| format!("Stage {number} {problem}.")),
                 );
             }
-            let audit = stage.audit.clone();
+            let mut audit = stage.audit.clone();
+            // Counters that are published late give an earlier stage's requests to this one.
+            if self.stages[..index]
+                .last()
+                .and_then(|before| before.audit.as_ref())
+                .is_some_and(Audit::is_unaudited)
+            {
+                audit.iter_mut().for_each(|audit| audit.other_traffic = None);
+            }
             sentences.into_iter().for_each(|problem| self.note(Some(number), problem));
             warnings.into_iter().for_each(|warning| self.warn(format!("Stage {number}: {warning}.")));
             audit.into_iter().for_each(|audit| self.take_audit(Some(number), audit, observing));
@@ -205,9 +219,12 @@ fn derive_figures(stage: &mut StageSummary, gpus: Option<u64>, observing: &Obser
 fn came_whole(stage: &StageSummary) -> bool {
     let median = |figure: &Option<Statistics>| figure.as_ref()?.p50;
     matches!(stage.load, Load::Own(_))
-        && median(&stage.output_tokens).is_some_and(|tokens| tokens >= FEWEST_TO_SPREAD)
+        && median(&stage.output_tokens).is_some_and(|tokens| tokens >= FEWEST_TO_SPREAD as f64)
         && median(&stage.ttft_ms).is_some_and(|ttft| ttft > client_lag::NOTABLE_LAG_MS)
-        && median(&stage.tpot_ms).is_none_or(|tpot| tpot < SHORTEST_TPOT_MS)
+        && stage
+            .tpot_ms
+            .as_ref()
+            .is_none_or(|tpot| tpot.count.is_some_and(|timed| timed * 2 < stage.requests.ok))
 }
 
 fn count_problems(stage: &StageSummary, budget: f64) -> Vec<String> {

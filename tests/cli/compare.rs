@@ -165,7 +165,10 @@ fn a_client_that_lagged_decides_no_figure() {
     let sandbox = sandbox();
     for (flag, mean_ms) in [("client_lagged", Some(24.0)), ("client_throttled", None)] {
         set_lag(&sandbox, "b", flag, mean_ms);
-        compare(&sandbox).exits(1).prints("lagged enough to decide ttft_ms.mean").prints("harness.resources");
+        compare(&sandbox)
+            .exits(1)
+            .prints("lagged enough to hide or to cause a change in ttft_ms.mean")
+            .prints("harness.resources");
         sandbox.run(["compare", "b", "a"]).exits(1).prints("the baseline's client lagged");
     }
     set_lag(&sandbox, "b", "client_lagged", Some(0.5));
@@ -299,5 +302,31 @@ fn latest_as_a_baseline_stays_the_stacks_last_ungated_run_that_passed() {
         gated().exits(code).prints(&anchor);
         assert_eq!(sandbox.read_json("llmd-results/latest/run.json")["status"], status);
         assert_eq!(sandbox.read_json("llmd-results/latest/comparison.json")["passed"], code == 0);
+    }
+}
+
+#[test]
+fn a_few_hung_requests_less_work_and_a_stutter_each_fail() {
+    let sandbox = Sandbox::new();
+    write_run_with_tail(&sandbox, "a", (75, 15), steady(50));
+    write_run_with_tail(&sandbox, "b", (75, 15), |index| if (30..38).contains(&index) { 5000 } else { 50 });
+    compare(&sandbox).exits(1).prints("Stage 1 regressed: ttft_ms.p90");
+
+    let gaps = |p99| json!({ "mean": 10, "count": 3000, "p99": p99 });
+    for (figure, before, after, problem) in [
+        ("input_tokens", json!({ "mean": 100 }), json!({ "mean": 40 }), "prompts had 40% of the tokens"),
+        ("output_tokens", json!({ "mean": 100 }), json!({ "mean": 80 }), "replies had 80% of the tokens"),
+        ("itl_ms", gaps(12), gaps(300), "stutters"),
+    ] {
+        for (run, value) in [("a", before), ("b", after)] {
+            write_run(&sandbox, run, steady(100), 10);
+            let file = format!("{run}/summary.json");
+            edit(&sandbox, &file, "/ignore_eos", json!(true));
+            for asked in ["asked_input_tokens", "asked_output_tokens", "e2e_ms"] {
+                edit(&sandbox, &file, &format!("/stages/0/{asked}"), json!({ "mean": 100 }));
+            }
+            edit(&sandbox, &file, &format!("/stages/0/{figure}"), value);
+        }
+        compare(&sandbox).exits(1).prints(problem);
     }
 }

@@ -205,3 +205,35 @@ fn replies_that_a_proxy_held_back_are_warned_of() {
         Scripted::start(|_, reply| reply.pause(30).status(200).send(&TOKEN.repeat(20)).send(DONE).end());
     server.load(&Sandbox::new(), "--requests 1").succeeds().prints("most replies came all at once");
 }
+
+#[test]
+fn some_replies_that_were_held_back_do_not_lower_the_time_per_token() {
+    let server = Scripted::start(|number, reply| {
+        reply.status(200).pause(30);
+        for _ in 0..if number == 0 { 0 } else { 12 } {
+            reply.send(TOKEN).pause(20);
+        }
+        reply.send(&(TOKEN.repeat(if number == 0 { 12 } else { 0 }) + DONE)).end();
+    });
+    let stage = server.load(&Sandbox::new(), "--requests 3 --json").succeeds().json()["stages"][0].take();
+    assert_eq!([&stage["tpot_ms"]["count"], &stage["itl_ms"]["count"]], [2, 22]);
+}
+
+#[test]
+fn counters_that_are_published_late_are_no_traffic_from_elsewhere() {
+    static SERVED: AtomicUsize = AtomicUsize::new(0);
+    let url = crate::support::server::serve(|request, reply| match request.path.as_str() {
+        "/v1/models" => reply.whole(200, json!({ "data": [{ "id": "m" }] })),
+        "/metrics" => {
+            reply.whole(200, format!("vllm:request_success_total {}\n", SERVED.load(SeqCst) / 60 * 60))
+        }
+        _ => {
+            SERVED.fetch_add(1, SeqCst);
+            reply.succeed();
+        }
+    });
+    let sandbox = Sandbox::new();
+    let stages = [30, 30].map(|requests| json!({ "concurrency_level": 2, "num_requests": requests }));
+    write_workload(&sandbox, json!({ "type": "concurrent", "interval": 0, "stages": stages }), 2);
+    load(&sandbox, &url, "--workload w.yaml").succeeds().prints("Unaudited");
+}

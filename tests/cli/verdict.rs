@@ -107,6 +107,10 @@ fn a_teams_own_harness_is_judged_and_audited_whatever_it_says_of_itself() {
         (8, "summary.stages[0].requests += #{ ok: 6, failed: 2 }", "over the error budget"),
         (8, "summary.stages[0].requests.total = 9", "are not its 9 requests"),
         (8, "summary.stages[0].output_tokens.mean = 40.0", "cannot be true"),
+        (8, "summary.stages[0].requests += #{ ok: 5, cancelled: 3 }", "3 of its requests were cancelled"),
+        (8, "summary.requests.failed = 3", "3 failed requests, and its stages only 0"),
+        (8, "summary.stages[0].ttft_ms.p99 = 0.5", "ttft_ms are out of order"),
+        (8, "summary.stages[0].output_tokens_per_s *= 100.0", "where its counts give"),
         (8, "summary.passed = false", "says that the run did not pass"),
         (40, "", "traffic from elsewhere"),
     ] {

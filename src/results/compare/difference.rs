@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
-use super::estimate::{Basis, Estimate, FEWEST_IN_TAIL, Nature, Spread};
-use crate::load::rounded;
+use super::estimate::{Basis, Estimate, FEWEST_IN_TAIL, Nature, Spread, client_lagged};
+use crate::load::{StageSummary, rounded};
 
 /// 99%, because a comparison judges a dozen figures in each stage.
 const OUTSIDE: f64 = 0.005;
@@ -11,6 +11,9 @@ const SCORE: f64 = 2.576;
 /// A tail is far slower at this many times the other's and this many ms more: if it lasted, and if one stall made it.
 const LASTING: (f64, f64) = (2.0, 50.0);
 const STALL: (f64, f64) = (5.0, 500.0);
+/// So much slower, a twentieth of a small stage is enough, if that is at least this many requests.
+const HANG: (f64, f64) = (20.0, 2000.0);
+const FEWEST_HUNG: f64 = 3.0;
 /// An error rate is far higher at this many times the other's, and this much more.
 const OUTAGE: (f64, f64) = (2.0, 0.01);
 /// Lag is a request's worst moment, and moves a figure by about a quarter of itself. So this many thresholds of it
@@ -99,14 +102,26 @@ fn is_far_above(high: &Estimate, low: &Estimate) -> bool {
     match high.basis {
         Basis::Failures(count) => count as f64 >= FEWEST_IN_TAIL && high.value > most * OUTAGE.0 + OUTAGE.1,
         Basis::Latencies { all, steps } if high.nature != Nature::Latency => {
-            let beyond = |(times, more_ms): (f64, f64)| {
+            let beyond = |(times, more_ms): (f64, f64), fewest: f64| {
                 let limit = (low.value * times).max(most * LASTING.0).max(most + more_ms / steps);
-                Some(all.slower_than(limit)).filter(|slow| high.value > limit && slow.count >= FEWEST_IN_TAIL)
+                Some(all.slower_than(limit)).filter(|slow| high.value > limit && slow.count >= fewest)
             };
-            beyond(STALL).is_some() || beyond(LASTING).is_some_and(|slow| slow.lasting)
+            beyond(HANG, FEWEST_HUNG.max(all.counts.iter().sum::<f64>() / 20.0)).is_some()
+                || beyond(STALL, FEWEST_IN_TAIL).is_some()
+                || beyond(LASTING, FEWEST_IN_TAIL).is_some_and(|slow| slow.lasting)
         }
         _ => false,
     }
+}
+
+/// The p99 of the gaps between tokens in each, if B's streams stall where A's did not.
+pub fn stutter(a: &StageSummary, b: &StageSummary) -> Option<[f64; 2]> {
+    let (before, gaps) = (a.itl_ms.as_ref()?.p99?, b.itl_ms.as_ref()?);
+    // One pause of the machine gives each stream one long gap, which must not fill the tail.
+    let streams = (b.requests_per_s? * b.e2e_ms.as_ref()?.mean / 1e3).max(1.0);
+    let is_many = gaps.count? as f64 / 100.0 >= FEWEST_IN_TAIL.max(3.0 * streams);
+    let is_far = gaps.p99? > (before * STALL.0).max(before + 2.0 * LASTING.1);
+    (is_many && is_far && !client_lagged(b)).then_some([before, gaps.p99?])
 }
 
 /// A bootstrap of few batches is too narrow: by its biased variance, and as the normal is to Student's t.

@@ -146,6 +146,13 @@ fn runs(a: &Path, b: &Path, options: Options) -> Result<Pair> {
                 format!("Stage {number} has another workload than the baseline's: {}.", in_words(&unlike)),
             );
         }
+        for shortfall in workload::less_work([baseline, stage], a.summary.ignore_eos && b.summary.ignore_eos)
+        {
+            pair.fail(
+                Some(number),
+                format!("Stage {number} did less work than the baseline's: {shortfall}."),
+            );
+        }
         pair.configuration
             .extend(unlike.into_iter().map(|setting| setting.under(&format!("stage_{number}"))));
         let (before, after) = (estimate::figures(baseline, before, 1), estimate::figures(stage, after, 2));
@@ -199,6 +206,12 @@ impl Pair {
         if let Some(list) = listed(Verdict::Regressed) {
             self.fail(Some(number), format!("Stage {number} regressed: {list}."));
         }
+        if let Some([before, after]) = difference::stutter(a, b) {
+            self.fail(
+                Some(number),
+                format!("Stage {number} stutters: itl_ms.p99 went from {before:.1} to {after:.1}."),
+            );
+        }
         if let Some(list) = listed(Verdict::ClientLagged) {
             let lagged = match [a, b].map(estimate::client_lagged) {
                 [true, true] => "the clients of both runs",
@@ -207,7 +220,7 @@ impl Pair {
             };
             self.fail(
                 Some(number),
-                format!("Stage {number}: {lagged} lagged enough to decide {list}; {LAG_CURE}."),
+                format!("Stage {number}: {lagged} lagged enough to hide or to cause a change in {list}; {LAG_CURE}."),
             );
         }
         if figures.iter().any(|figure| figure.figure != estimate::ERROR_RATE) {

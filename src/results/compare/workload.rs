@@ -56,6 +56,22 @@ pub fn of_stages([a, b]: [&Run; 2], stages: [&StageSummary; 2]) -> Vec<Setting> 
     unlike
 }
 
+/// A server that cuts prompts or replies short looks quicker for it.
+pub fn less_work(stages: [&StageSummary; 2], ignore_eos: bool) -> Vec<String> {
+    let share = |found: &Option<Statistics>, asked: &Option<Statistics>| {
+        Some(found.as_ref()?.mean / asked.as_ref()?.mean)
+    };
+    let prompts = stages.map(|stage| share(&stage.input_tokens, &stage.asked_input_tokens));
+    let replies =
+        stages.map(|stage| share(&stage.output_tokens, &stage.asked_output_tokens).filter(|_| ignore_eos));
+    let shorter = [("prompts", prompts), ("replies", replies)].into_iter().filter_map(|(what, [a, b])| {
+        let (a, b) = (a? * 100.0, b? * 100.0);
+        (b < a * (1.0 - SAME_LENGTH))
+            .then(|| format!("{what} had {b:.0}% of the tokens asked for, against {a:.0}%"))
+    });
+    shorter.collect()
+}
+
 /// None unless both runs recorded their workloads.
 fn recorded(a: &Run, b: &Run) -> Option<Vec<Setting>> {
     let matters = |setting: &Setting| !INCIDENTAL.iter().any(|end| setting.key.ends_with(end));
