@@ -1,5 +1,6 @@
-// Deploys each stack and leaves it up. If any fails, none is left holding GPUs.
+// Deploys each stack and leaves it up, for as long as --ttl says. If any fails, none is left holding GPUs.
 import "phases" as phases;
+import "stacks" as stacks;
 
 for stack in spec().stacks {
     phases::check_deployment(stack);
@@ -19,3 +20,7 @@ parallel(spec().stacks, |stack| {
         phases::smoketest(stack, endpoint);
     }
 }, #{ limit: at_once });
+
+for stack in spec().stacks.filter(|stack| stacks::on_cluster(stack)) {
+    cluster(stack).leave_up(flags().ttl);
+}

@@ -3,8 +3,11 @@ import "phases" as phases;
 import "phases/teardown" as teardown;
 import "stacks" as stacks;
 
+let chosen = if flags().id == () { spec().stacks } else { [stacks::by_id(flags().id)] };
+
 // As cleanups they run last stack first, and one that is stuck does not stop the rest.
-for stack in spec().stacks {
+for written in chosen {
+    let stack = stacks::without_broken_method(written);
     if flags().dry_run && stacks::on_cluster(stack) {
         defer(|| teardown::preview(stack));
     }

@@ -14,6 +14,7 @@ baseline:
   path: ""              # results that the nightly and `run` must not be worse than; see docs/compare.md
   threshold: 0.05       # how much worse a figure may get
 control:
+  abandonAfter: 900                 # how long a stack outlives the process that meant to tear it down; 0: for ever
   ignoreFailedValidation: false     # true: stand up though the model is judged not to fit, or not readable
   podRestartBudget: 0               # how many crashing pods a standup may replace before it fails
 extra: {}               # your own keys, for your own scripts
@@ -32,6 +33,7 @@ model:
 huggingface:
   enabled: true         # false sends no token to the cluster
   token: ""             # else HF_TOKEN, LLMDBENCH_HF_TOKEN or HUGGING_FACE_HUB_TOKEN
+  sendToken: auto       # auto: not for a model that anybody may download; always: implied by `token`
   secretName: llm-d-hf-token
   tokenKey: HF_TOKEN
 
@@ -53,9 +55,10 @@ harness:
   slosOnlyReport: false             # true: a missed SLO does not fail the run
   stopEarly: false                  # true: a stage of llmd's own load sends no more once it cannot pass
   tokenizer: auto                   # the model's, if the Hub has it; or a Hub id, a path, or none
-  waitTimeout: 3600
+  waitTimeout: 3600                 # lengthened for a workload that is known to take longer
   loadParallelism: 1                # pods
   resources: { cpu: ~, memory: ~ }  # by default 1 CPU and 1Gi for llmd's own load, 4 and 8Gi for other tools
+  ephemeralStorage: ~               # for results and data sets; by default 4Gi on GKE, where Autopilot would give 1Gi
   nodeSelector: {}
   tolerations: []
   smoketest: { modelReadyTimeout: 300 }
@@ -353,9 +356,9 @@ accelerator:
   count: ~                          # per pod; by default parallelism.tensor
   resource: nvidia.com/gpu          # auto: the one kind that the nodes offer
   memory: 0                         # GB as advertised, for the capacity check on a GPU that llmd does not know
-  # Pieces for custom commands, as in ${accelerator.dtypeArgs}.
+  # Pieces for custom commands, as in ${accelerator.dtypeArgs}. An image's own libcuda must not come before the driver's.
   runtimePreamble: |
-    for library in $(find / -name libcuda.so.1 2>/dev/null); do
+    for library in $(find / -name libcuda.so.1 ! -path '*/compat/*' ! -path '*/stubs/*' 2>/dev/null); do
       export LD_LIBRARY_PATH="${library%/*}${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
       export LIBRARY_PATH="${library%/*}${LIBRARY_PATH:+:$LIBRARY_PATH}"
     done
@@ -372,6 +375,8 @@ acceleratorType:                    # the node label that servers require
 
 affinity: { enabled: false, nodeSelector: {}, podAffinity: {}, podAntiAffinity: {} }
 annotations: { common: {} }
+everyPod: { labels: {}, annotations: {} }       # of the servers, the load and the download, as for a mesh
+everyJob: { labels: {}, annotations: {} }       # of the load and the download, as for Kueue
 schedulerName: ""
 
 vllmCommon:

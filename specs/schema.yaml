@@ -19,6 +19,7 @@ types:
     - ROLE.probes.liveness.port
     - dynamo.frontend.replicas
   seconds:
+    - control.abandonAfter
     - harness.waitTimeout
     - harness.smoketest.modelReadyTimeout
     - search.stageDuration
@@ -40,6 +41,7 @@ types:
   quantity:
     - harness.resources.cpu
     - harness.resources.memory
+    - harness.ephemeralStorage
     - storage.modelPvc.size
     - storage.extraPvc.size
     - vllmCommon.shmMemory
@@ -51,6 +53,7 @@ types:
           description.keywords, storage.modelPvc.accessModes, storage.extraPvc.accessModes, dynamo.pvc.accessModes,
           dynamo.frontend.args, decode.contextLengthRanges, prefill.contextLengthRanges]
   labels: [local.env, harness.nodeSelector, affinity.nodeSelector, annotations.common, standalone.labels,
+           everyPod.labels, everyPod.annotations, everyJob.labels, everyJob.annotations,
            standalone.extraPodLabels, ROLE.podAnnotations, ROLE.nodeSelector,
            standalone.service.annotations, modelArtifacts.extraLabels, ROLE.monitoring.podmonitor.labels,
            ROLE.monitoring.podmonitor.annotations]
@@ -61,6 +64,7 @@ types:
           downloadJob.extraEnvVars, downloadJob.additionalVolumes, downloadJob.additionalVolumeMounts]
 
 choices:
+  huggingface.sendToken: [auto, always]
   search.by: [rate, concurrency]
   ROLE.vllm.modelCommand: [custom, imageDefault]
   standalone.service.type: [ClusterIP, NodePort, LoadBalancer]

@@ -30,4 +30,5 @@ pub mod progress;
 pub mod secret;
 pub mod text;
 pub mod tls;
+pub mod warden;
 pub mod yaml;

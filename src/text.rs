@@ -42,6 +42,8 @@ pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) ->
     let name = name.to_lowercase();
     candidates
         .into_iter()
+        // The distance takes time by the product of the lengths, and is at least their difference.
+        .filter(|candidate| candidate.len().abs_diff(name.len()) <= name.len().div_ceil(3))
         .map(|candidate| (strsim::damerau_levenshtein(&name, &candidate.to_lowercase()), candidate))
         .filter(|(distance, _)| *distance <= name.len().div_ceil(3))
         .min()

@@ -36,7 +36,11 @@ fn judge(stack, dir, servers) {
     let summary = judge_run(dir, options);
 
     if !servers.pods.is_empty() {
-        let changes = serving::restarts(cluster(stack), servers);
+        let changes = servers.get("restarts") ?? serving::restarts(cluster(stack), servers);
+        if servers.get("late") == true && summary.audit.status == "audited" {
+            // Each server was read after the last stage, so one that has gone without a trace went later.
+            changes.retain(|change| change.at != ());
+        }
         note_restarts(dir, changes.filter(|change| "joined" !in change || !harness.sharedServer));
         note_findings(dir, idle_routers(stack, servers.endpoint, summary));
     }

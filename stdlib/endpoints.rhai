@@ -4,6 +4,7 @@
 //!   host, address  the URL's host and the IP behind it, where DNS may not know
 //!   pods           a selector for the pods behind it, if that is known; or `pod`, the name of the only one
 //!   namespace      where those pods are, if that may differ from the namespace of `via`
+//!   own            true if only those of `pods` that the stack made may serve
 //!   routed         true if a proxy at `url` picks the pod for each request
 //!   hint           what to do if this machine cannot reach `url`
 //!   gpus           how many serve it, if that is known

@@ -13,6 +13,7 @@ fn gather(stack, dir, servers, measure) {
         on_failure(|error| if path_exists(`${dir}/summary.json`) && read_json(`${dir}/summary.json`).passed {
             note_findings(dir, [#{ problem: `The load did not end well: ${error.message}.` }]);
         });
+        snapshot::follow(stack, dir);
         measure.call();
     });
 }

@@ -28,7 +28,7 @@ fn run(deploy) {
         return sweep::list(all);
     }
 
-    let stack = all.find(|point| "stack" in point)?.stack ?? fail(`no point can be run: ${all[0].fault}`, #{ kind: "input" });
+    let stack = points::stack_of(all.find(|point| "fault" !in point) ?? fail(`no point can be run: ${all[0].fault}`, #{ kind: "input" }));
     phases::check(stack);
     let dir = ledger::open("experiment", about.get("name") ?? file::stem(), stack).dir;
     defer(|| sweep::show(dir));
@@ -98,8 +98,8 @@ private fn require_effects(all) {
     let first = #{};
     let varied = #{};
     let methods = #{};
-    for point in all.filter(|point| "stack" in point) {
-        methods[point.stack.method] = true;
+    for point in all.filter(|point| "fault" !in point) {
+        methods[point.method] = true;
         first = point.settings + first;
         varied += point.settings.filter(|key| this != first[key]);
     }

@@ -1,15 +1,24 @@
 //! A load's life in the cluster. The stack's record remembers it, so any later process can take it up.
+import "job/admission" as admission;
 import "job/manifest" as job;
 import "job/pods" as pods;
-import "openai" as openai;
 import "server/checks" as checks;
 import "server/token" as token;
 import "serving/replicas" as replicas;
 import "stacks" as stacks;
+import "timing" as timing;
+
+// The finished stages are copied again only after this many times what the last copy took.
+const COPY_PAUSE = 5;
 
 /// The Job, as `kind/name`.
 fn target(stack) {
-    `job/${job::name(stack)}`
+    job::target(stack)
+}
+
+/// What a teardown must spare for the results to be collected later.
+fn holders(stack) {
+    ["job", "configmap", "secret"].map(|kind| `${kind}/${job::name(stack)}`)
 }
 
 /// As `loads::pending`, with `pods` and `detached` too.
@@ -21,11 +30,12 @@ fn pending(stack) {
         return;
     }
     learn_secrets(k, stack);
-    let notes = found.metadata.annotations;
-    let then = from_yaml(notes["llmd/spec"]);
-    // The annotation has only the token's mask.
-    then.huggingface.token = stack.huggingface.token;
-    load + #{ stack: then, servers: from_json(notes["llmd/servers"]), holders: [target(stack)] }
+    let note = admission::read_note(k, found);
+    // Keys that are newer than the load get their present values. The note has only the token's mask.
+    note.stack = stack.filter(|key| key !in ["folder", "place"]) + note.stack;
+    note.stack.harness = stack.harness + note.stack.harness;
+    note.stack.huggingface = stack.huggingface + note.stack.huggingface + #{ token: stack.huggingface.token };
+    load + note + #{ holders: holders(stack) }
 }
 
 /// Whether a pending load is still being sent.
@@ -36,27 +46,29 @@ fn is_running(stack, load) {
 
 /// Call `loads::make_room` first. Returns once the load is on its way to the census of `servers`.
 fn start(stack, endpoint, servers) {
+    start(stack, endpoint, servers, flags().detach)
+}
+
+/// The same, saying whether the load is to go on with no process watching.
+fn start(stack, endpoint, servers, detached) {
     import stacks::harness(stack) as harness;
-    discard(job::place(stack), stack); // one whose process was killed before any load began
-    move_to_wanted_namespace(stack);
-    let k = job::place(stack);
     let input = temp_folder();
     harness::pack(stack, endpoint, input);
 
     scope(|| {
-        on_failure(|error| discard(k, stack));
-        let manifest = job::manifest(with_secret(k, stack), endpoint, k.platform);
-        manifest.metadata.annotations = #{ "llmd/spec": to_yaml(stack), "llmd/servers": json_text(servers) };
-        k.apply(manifest);
-        k.wait_ready(target(stack), #{ timeout: job::START_DEADLINE_SECONDS });
-
+        defer(|| remove_path(input));
+        on_failure(|error| discard(stack));
+        let k = admission::provide(stack, endpoint);
         let names = pods::names(k, stack);
         let keepers = names.map(|name| pods::keep(k, name));
         for pod in keepers {
             pod.copy_to(input, job::INPUT);
         }
+        admission::note(k, stack, servers);
+        admission::make_lasting(k, stack);
+        cluster(stack).hold(timing::longest(stack));
         let commands = harness::commands(stack, keepers);
-        k.remember("load", #{ pods: names, started: now().text, detached: flags().detach });
+        k.remember("load", #{ pods: names, started: now().text, detached: detached });
         for (name, index) in names {
             pods::start(k, name, commands[index]);
         }
@@ -65,13 +77,22 @@ fn start(stack, endpoint, servers) {
 }
 
 /// Shows the load's progress until it ends. Returns what went wrong in its pods, as an array.
-fn wait(stack) {
+/// Unless `dir` is (), each finished stage is copied there, so that it outlasts a lost pod.
+fn wait(stack, dir) {
     let k = job::place(stack);
     let names = k.recall("load").pods;
     let timeout = stack.harness.waitTimeout;
     if pods::is_running(k, names[0]) {
+        let copied = #{ stage: "1", not_before: 0 };
+        let show = |line| {
+            let words = line.split(" ");
+            if dir != () && words[0] == "stage" && words.get(2) == "of" && words[1] != copied.stage && now().unix_ms >= copied.not_before {
+                copied = #{ stage: words[1], not_before: copy_so_far(k, names, dir) };
+            }
+            status(line);
+        };
         try {
-            alongside(|| relay_replicas(stack), || pods::load(k, names[0]).follow_logs(|line| status(line), #{ timeout: timeout }));
+            alongside(|| relay_replicas(stack), || pods::load(k, names[0]).follow_logs(show, #{ timeout: timeout }));
         } catch (error) {
             // The load does not need its log followed.
             if error.get("kind") == "timeout" {
@@ -86,7 +107,7 @@ fn wait(stack) {
 fn finish(stack, dir) {
     scope(|| {
         defer(|| collect(stack, dir));
-        let faults = wait(stack);
+        let faults = wait(stack, dir);
         if !faults.is_empty() {
             fail(faults.join("; "), #{ detail: last_words(stack), hint: `what it left is in ${dir}` });
         }
@@ -95,21 +116,19 @@ fn finish(stack, dir) {
 
 /// Removes what the load left in a namespace of its own, if it has one, but for the objects `spared`.
 fn vacate(stack, spared) {
-    if cluster(stack).recall("load-namespace") != () {
-        job::place(stack).teardown(#{ spare: spared });
-    }
+    admission::vacate(stack, spared);
 }
 
 /// Stops the load and copies it to `dir`. The Job goes only once every pod's results are safe here, or lost.
 fn collect(stack, dir) {
     let k = job::place(stack);
-    let load = pending(stack) ?? fail(`${target(stack)} was deleted, and its results with it`);
+    let load = pending(stack) ?? k.recall("load") + #{ stack: stack };
     let shards = load.pods.map(|name, index| `${dir}/shards/${index}`);
     let stranded = [];
     for (name, index) in load.pods {
         try {
             pods::stop(k, name);
-            pods::keep(k, name).copy_from(job::RESULTS, shards[index]);
+            copy_results(k, name, shards[index]);
             pods::load(k, name).save_logs(`${dir}/logs/load-${name}-load.log`);
         } catch (error) {
             warn(`could not collect pod ${name}: ${error.message}`);
@@ -127,7 +146,7 @@ fn collect(stack, dir) {
 
     import stacks::harness(load.stack) as harness;
     scope(|| {
-        defer(|| discard(k, stack));
+        defer(|| discard(stack));
         harness::summarise(load.stack, shards, dir);
     });
 }
@@ -152,49 +171,25 @@ private fn learn_secrets(k, stack) {
     }
 }
 
-// The stack, reading its token and forwarded variables from a Secret that goes with the Job.
-private fn with_secret(k, stack) {
-    let values = #{};
-    // No pod reads these: they tell a later process what to mask.
-    for (key, index) in openai::headers(stack).values().filter(|value| type_of(value) == "Secret") {
-        values[`llmd.header-${index}`] = key;
+// Returns the time before which the next copy is not worth its cost.
+private fn copy_so_far(k, names, dir) {
+    let began = now().unix_ms;
+    try {
+        parallel(names, |name| copy_results(k, name, `${dir}/shards/${names.index_of(name)}`));
+    } catch (error) {
+        warn(`could not copy the finished stages: ${error.message}`);
     }
-    for name in stack.harness.forwardEnv {
-        values[name] = secret(env(name));
-        stack.harness.extraEnvVars += #{ name: name, valueFrom: #{ secretKeyRef: #{ name: job::name(stack), key: name } } };
-    }
-    if job::needs(stack).hub_token {
-        if token::secrets(stack).is_empty() {
-            stack = token::adopt(k, stack);
-        } else {
-            stack.huggingface.secretName = job::name(stack);
-            values += token::secrets(stack)[0].stringData;
-        }
-    }
-    if !values.is_empty() {
-        k.remember("load-secret", true);
-        k.apply(#{ apiVersion: "v1", kind: "Secret", metadata: #{ name: job::name(stack) }, stringData: values });
-    }
-    stack
+    now().unix_ms + global::COPY_PAUSE * max(0, now().unix_ms - began - 1000)
 }
 
-// The record says where the load runs, so that later commands need not be told.
-private fn move_to_wanted_namespace(stack) {
-    let k = cluster(stack);
-    let wanted = if stack.harness.namespace !in ["", "auto", k.namespace] { stack.harness.namespace };
-    if k.recall("load-namespace") != wanted {
-        vacate(stack, []);
-        k.remember("load-namespace", wanted);
-    }
+private fn copy_results(k, name, local) {
+    pods::keep(k, name).copy_from(job::RESULTS, local);
+    mask_files(local);
 }
 
-private fn discard(k, stack) {
-    k.remember("load", ());
-    k.delete(target(stack));
-    if k.recall("load-secret") != () {
-        k.delete(`secret/${job::name(stack)}`);
-        k.remember("load-secret", ());
-    }
+private fn discard(stack) {
+    admission::discard(job::place(stack), stack);
+    cluster(stack).hold(());
 }
 
 private fn last_words(stack) {

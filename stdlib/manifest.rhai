@@ -65,3 +65,19 @@ fn image_as_written(parts) {
     let separator = if parts.tag == "" { "" } else if `${parts.tag}`.starts_with("sha256:") { "@" } else { ":" };
     `${parts.repository}${separator}${parts.tag}`
 }
+
+/// A pod template's `metadata`. It asks autoscalers not to evict the pod, which would end the run.
+fn pod_metadata(stack, labels, annotations) {
+    let stay = #{ "cluster-autoscaler.kubernetes.io/safe-to-evict": "false", "karpenter.sh/do-not-disrupt": "true" };
+    #{ labels: stack.everyPod.labels + labels, annotations: stay + stack.everyPod.annotations + annotations }
+}
+
+/// The same for a pod that calls no server. A mesh's sidecar would keep it from ending.
+fn unmeshed_metadata(stack, labels) {
+    pod_metadata(stack, labels + #{ "sidecar.istio.io/inject": "false" }, #{ "linkerd.io/inject": "disabled" })
+}
+
+/// A Job's `metadata`.
+fn job_metadata(stack, name) {
+    compact(stack.everyJob + #{ name: name })
+}

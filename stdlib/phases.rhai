@@ -6,6 +6,7 @@ import "phases/detached" as detached;
 import "phases/diagnose" as diagnose;
 import "phases/endpoint" as endpoint;
 import "phases/preflight" as preflight;
+import "phases/reserve" as reserve;
 import "phases/run" as run;
 import "phases/smoketest" as smoketest;
 import "phases/standup" as standup;
@@ -52,6 +53,11 @@ fn standup(stack) {
     let endpoint = standup::phase(stack);
     hooks::after_standup(stack, endpoint);
     endpoint
+}
+
+/// The same, for a stack that is to take load. The load's pods get their place before the servers do, and start beside them.
+fn standup_for_load(stack) {
+    reserve::around(stack, || standup(stack))
 }
 
 /// The endpoint given with -U, or else that of the stack as it is deployed now.
@@ -107,6 +113,12 @@ fn cancel(stack) { detached::cancel(stack) }
 
 /// Saves what an engineer would collect by hand, and says the likely cause.
 fn diagnose(stack) { diagnose::phase(stack) }
+
+/// A teardown that makes way for a new stack. It throws if a detached load still runs on the old one.
+fn clear(stack) {
+    detached::refuse_if_running(stack);
+    teardown(stack);
+}
 
 /// Deletes what llmd created for the stack.
 fn teardown(stack) {

@@ -33,7 +33,7 @@ fn reset_caches(stack, endpoint) {
 fn census(k, endpoint) {
     let present = pods::all(k, endpoint).filter(|pod| pods::ready_since(pod) != ());
     #{
-        endpoint: endpoint.filter(|key| key in ["url", "address", "pods", "pod", "namespace", "via", "routed", "kv_router"]),
+        endpoint: endpoint.filter(|key| key in ["url", "address", "pods", "pod", "namespace", "via", "routed", "kv_router", "own"]),
         pods: present.map(|pod| #{ name: pod.metadata.name, uid: pod.metadata.uid, stops: stops(pod) }),
         engines: deployment::engines(k, present),
     }
@@ -42,7 +42,7 @@ fn census(k, endpoint) {
 /// The pods of a census that have restarted or gone since, and those that have `joined` them, each with the time if
 /// that is known.
 fn restarts(k, census) {
-    let present = pods::all(k, census.endpoint);
+    let present = pods::selected(k, census.endpoint);
     let uids = census.pods.map(|pod| pod.uid);
     let newcomers = present.filter(|pod| pod.metadata.uid !in uids && pod.status.phase in ["Pending", "Running"]);
     // A replacement is made as soon as a pod is deleted.

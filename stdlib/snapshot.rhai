@@ -4,18 +4,24 @@ import "modelservice/picker" as picker;
 import "server/token" as token;
 import "stacks" as stacks;
 
-// Routers may be shared with other stacks and far older than this run, so only their last lines are kept.
-const ROUTERS = [
-    #{ role: "epp", selector: "llm-d-router-gateway" },
-    #{ role: "epp", selector: "llm-d-router-standalone" },
-    #{ role: "epp", selector: "inferencepool" },
-    #{ role: "gateway", selector: "gateway.networking.k8s.io/gateway-name" },
-];
+// A gateway, or a server named with -U, may be far older than this run, so only its last lines are kept.
 const SHARED_LOG_LINES = 20000;
-const ANY_MODEL = #{ role: "model", selector: "llm-d.ai/inferenceServing=true" };
-const SECRET_ENDINGS = ["_TOKEN", "API_KEY", "PASSWORD", "SECRET_ACCESS_KEY"];
+const PICKER_LABELS = ["llm-d-router-gateway", "llm-d-router-standalone", "inferencepool"];
 
-/// Returns the stack's own pods, and those behind a server named with -U.
+/// From now until `save`, writes the logs of the stack's own pods under `dir` as they come.
+fn follow(stack, dir) {
+    import stacks::method(stack) as method;
+    if method::on_cluster() && stacks::is_deployed_by_llmd(stack) {
+        try {
+            token::learn(cluster(stack), stack);
+            cluster(stack).keep_logs(method::pods(stack).filter(|group| group.role != "gateway"), `${dir}/logs`);
+        } catch (error) {
+            warn(`could not follow the servers' logs: ${error.message}`);
+        }
+    }
+}
+
+/// Returns the stack's own pods, and those that served as the server named with -U.
 /// What cannot be saved is a warning: it takes nothing from the results.
 fn save(stack, dir) {
     import stacks::method(stack) as method;
@@ -26,22 +32,15 @@ fn save(stack, dir) {
 
     let k = cluster(stack);
     token::learn(k, stack);
+    k.keep_logs([], "");
     let groups = [#{ role: "load", selector: `llmd/stack=${k.stack_id},llmd/role=load` }] + method::pods(stack);
     groups += #{ role: "setup", selector: `llmd/stack=${k.stack_id}` };
-
-    let own = save_groups(k, groups, [], dir, ());
-    let all = own + save_groups(k, global::ROUTERS, own, dir, global::SHARED_LOG_LINES);
     let place = flags().endpoint_url ?? stack.get("place");
-    if place != () {
-        let named = save_groups(k, behind(k, place), all, dir, global::SHARED_LOG_LINES);
-        own += named;
-        // Behind a router, any of the namespace's servers may have served.
-        all += if named.is_empty() { save_groups(k, [global::ANY_MODEL], all, dir, global::SHARED_LOG_LINES) } else { named };
-    }
-    write_text(`${dir}/pods.txt`, pod_table(all) + "\n");
-    write_text(`${dir}/pods.yaml`, to_yaml(all));
-    summarise_picker(dir, own, all);
-    own
+    let pods = save_groups(k, if place == () { groups } else { groups + behind(k, place) }, dir);
+    write_text(`${dir}/pods.txt`, pod_table(pods) + "\n");
+    write_text(`${dir}/pods.yaml`, to_yaml(pods));
+    summarise_picker(dir, pods);
+    pods
 }
 
 /// The statuses of a pod's init containers and containers.
@@ -62,30 +61,32 @@ fn pod_table(pods) {
     }))
 }
 
-// The group of pods behind a place, if they are known and in this namespace.
+// The groups of pods behind a place and in front of those, if they are known and in this namespace.
 private fn behind(k, place) {
+    let groups = [];
     try {
         let endpoint = endpoints::find(k, place);
         if "pod" in endpoint {
-            return [#{ role: "model", selector: "", fields: `metadata.name=${endpoint.pod}` }];
+            groups.push(#{ role: "model", selector: "", fields: `metadata.name=${endpoint.pod}` });
+        } else if "pods" in endpoint && (endpoint.get("namespace") ?? endpoint.via.namespace) == k.namespace {
+            let is_picker = global::PICKER_LABELS.some(|label| `${label}=` in endpoint.pods);
+            groups.push(#{ role: if is_picker { "epp" } else { "model" }, selector: endpoint.pods });
         }
-        if "pods" in endpoint && (endpoint.get("namespace") ?? endpoint.via.namespace) == k.namespace {
-            return [#{ role: "model", selector: endpoint.pods }];
+        let proxy = if "routed" in endpoint && endpoint.get("via")?.namespace == k.namespace { endpoints::find(k, endpoint.via.target) };
+        if proxy?.get("pods") != () {
+            groups.push(#{ role: "gateway", selector: proxy.pods });
         }
     } catch (error) {
         warn(`could not find the pods behind ${place}: ${error.message}`);
     }
-    []
+    groups.map(|group| group + #{ is_named: true })
 }
 
-// Other routers in the namespace serve other stacks, unless this one has none of its own.
-private fn summarise_picker(dir, own, all) {
+private fn summarise_picker(dir, pods) {
     try {
-        for pods in [own, all] {
-            let logs = picker::logs(dir, pods);
-            if !logs.is_empty() {
-                return picker::report(dir, logs, pods);
-            }
+        let logs = picker::logs(dir, pods);
+        if !logs.is_empty() {
+            picker::report(dir, logs, pods);
         }
     } catch (error) {
         warn(`could not summarise the endpoint picker's log: ${error.message}`);
@@ -93,16 +94,17 @@ private fn summarise_picker(dir, own, all) {
 }
 
 // A pod that several selectors match is saved once, under the first one's role.
-private fn save_groups(k, groups, saved, dir, tail) {
-    let names = saved.map(|pod| pod.metadata.name);
+private fn save_groups(k, groups, dir) {
     let pods = [];
     for group in groups {
         try {
-            for pod in k.list("pods", group.selector, #{ fields: group.get("fields") }) {
-                if pod.metadata.name !in names {
-                    names += pod.metadata.name;
+            let selected = k.list("pods", group.selector, #{ fields: group.get("fields") });
+            let tail = if "is_named" in group || group.role == "gateway" { global::SHARED_LOG_LINES };
+            for pod in if "is_named" in group { selected } else { k.own(selected) } {
+                if pods.all(|saved| saved.metadata.uid != pod.metadata.uid) {
                     pods.push(pod);
-                    mask_plain_secrets(pod);
+                    // People write tokens straight into their pods, and results get shared.
+                    secrets_in(pod.spec);
                     save_logs(k, pod, `${dir}/logs/${group.role}-${pod.metadata.name}`, tail);
                 }
             }
@@ -116,27 +118,17 @@ private fn save_groups(k, groups, saved, dir, tail) {
     pods
 }
 
-/// People write tokens straight into their pods, and results get shared.
-fn mask_plain_secrets(pod) {
-    for container in (pod.spec.get("initContainers") ?? []) + pod.spec.containers {
-        for variable in container.get("env") ?? [] {
-            if "value" in variable && global::SECRET_ENDINGS.some(|ending| variable.name.ends_with(ending)) {
-                secret(variable.value);
-            }
-        }
-    }
-}
-
 private fn save_logs(k, pod, prefix, tail) {
     for status in containers(pod) {
         let container = k.pod(pod.metadata.name, #{ container: status.name });
         try {
-            if "waiting" !in status.state {
+            if "waiting" !in status.state && !path_exists(`${prefix}-${status.name}.log`) {
                 container.save_logs(`${prefix}-${status.name}.log`, #{ tail: tail });
             }
             // The kubelet keeps the log of one ended container only.
-            if "terminated" !in status.state && "terminated" in (status.get("lastState") ?? #{}) {
-                container.save_logs(`${prefix}-${status.name}.previous.log`, #{ tail: tail, previous: true });
+            let earlier = `${prefix}-${status.name}.previous.log`;
+            if "terminated" !in status.state && "terminated" in (status.get("lastState") ?? #{}) && !path_exists(earlier) {
+                container.save_logs(earlier, #{ tail: tail, previous: true });
             }
         } catch (error) {
             warn(`could not save the log of ${pod.metadata.name}: ${error.message}`);

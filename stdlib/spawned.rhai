@@ -23,7 +23,8 @@ fn close(k) {
     adopt(k)
 }
 
-private fn adopt(k) {
+/// Records what has been spawned so far, which then expires with the stack. Returns that as `kind/name`.
+fn adopt(k) {
     let adopted = [];
     for child in k.recall("spawned").children {
         let objects = if k.serves(child.kind) { k.list(child.kind, child.selector) } else { [] };

@@ -1,8 +1,42 @@
 //! What every phase needs to know about a stack.
 
-/// The module to import for the stack's method.
+/// The module to import for the stack's method. One that is known by its `id` has only its record to go by.
 fn method(stack) {
-    module_path("methods", stack.method)
+    module_path("methods", if "id" in stack { "existing" } else { stack.method })
+}
+
+/// The stack that `llmd list` shows under this id, as far as a teardown needs it.
+fn by_id(id) {
+    let k = cluster();
+    let listed = k.stacks().find(|stack| stack.id == id);
+    // Kept claims outlast the record.
+    if listed == () && !flags().deep {
+        fail(`namespace ${k.namespace} has no stack ${id}`, #{ kind: "not_found", hint: "see llmd list -A, and name the namespace with -p" });
+    }
+    if listed?.owner != () {
+        info(`${id} was made by ${listed.owner} as ${listed.from} at ${listed.created}`);
+    }
+    spec("cluster-endpoint").stacks[0] + #{ id: id, name: listed?.name ?? id, method: listed?.method ?? "existing" }
+}
+
+/// A team's method that does not load must not keep the GPUs held. That still fails the caller's scope, at its end.
+fn without_broken_method(stack) {
+    let path = method(stack);
+    try {
+        import path as loaded;
+    } catch (error) {
+        let cause = if type_of(error) == "map" { error.message } else { `${error}` };
+        defer(|| fail(`done by the stack's record alone, since stdlib/${path}.rhai does not load: ${cause}`, #{ kind: "input" }));
+        return stack + #{ id: stack_id(stack) };
+    }
+    stack
+}
+
+/// Has what `k` applies go by itself if this process dies.
+fn keep_alive(k, stack) {
+    if stack.control.abandonAfter > 0 {
+        k.keep_alive(stack.control.abandonAfter);
+    }
 }
 
 /// The module to import for the stack's harness.
@@ -48,6 +82,9 @@ fn open_phase(title, stack) {
 
 /// The command that runs a phase on this very stack, from any folder and whatever the current context.
 fn command_for(phase, stack) {
+    if flags().id != () {
+        return (["llmd", "teardown", stack.id, "-p", cluster().namespace] + cluster().flags).map(|word| shell_quote(word)).join(" ");
+    }
     let words = ["llmd", phase, "--spec", spec().path, "-t", stack.method];
     if spec().stacks.some(|other| other.name != stack.name) || !flags().stack.is_empty() {
         words += ["--stack", stack.name];

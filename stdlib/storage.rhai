@@ -1,4 +1,5 @@
 //! The model claim and the Job that fills it. Claims outlive teardown, so weights are fetched once.
+import "limit_ranges" as limit_ranges;
 import "manifest" as manifest;
 import "server/revision" as revision;
 import "server/token" as token;
@@ -63,10 +64,19 @@ fn download(k, stack, role, machine) {
         let target = `job/${job.metadata.name}`;
         // A Job runs once and cannot be changed, so an earlier one has to go.
         k.delete(target);
-        k.apply(job);
+        k.apply(limit_ranges::fit(k, with_disk(job, k.platform), ["download"]));
         commit = reported_commit(k, k.wait_done(target, #{ timeout: stack.storage.downloadTimeout }));
     }
     revision::annotations(revision::asked(stack, role), if revision::is_for_local_weights(stack, role) { commit })
+}
+
+// Autopilot evicts a pod that writes more than it asked for, by default 1Gi, and the Hub's client keeps a cache.
+private fn with_disk(job, platform) {
+    if platform == "gke" {
+        let disk = #{ "ephemeral-storage": "4Gi" };
+        job.spec.template.spec.containers[0] = merge(#{ resources: #{ requests: disk, limits: disk } }, job.spec.template.spec.containers[0]);
+    }
+    job
 }
 
 private fn reported_commit(k, job) {
@@ -108,11 +118,11 @@ private fn download_job(stack, role, machine) {
     #{
         apiVersion: "batch/v1",
         kind: "Job",
-        metadata: #{ name: `${stack_id(stack)}-download` },
+        metadata: manifest::job_metadata(stack, `${stack_id(stack)}-download`),
         spec: #{
             backoffLimit: settings.backoffLimit,
             activeDeadlineSeconds: stack.storage.downloadTimeout,
-            template: #{ spec: merge(pod, settings.extraPodConfig) },
+            template: #{ metadata: manifest::unmeshed_metadata(stack, #{}), spec: merge(pod, settings.extraPodConfig) },
         },
     }
 }

@@ -5,16 +5,13 @@ import "ledger" as ledger;
 import "phases" as phases;
 import "results" as results;
 import "serving" as serving;
+import "sweep/points" as recipes;
 
 /// Measures those that the ledger in `dir` does not have as finished.
 /// The policy has `deploy`, `reset_caches`, `attempts` and `stop_on_error`; and `more`, how many points will follow.
 fn measure(dir, points, policy) {
     let queue = enter(dir, points, policy);
-    let stacks = #{};
-    for point in points.filter(|point| "stack" in point) {
-        stacks[point.name] = point.stack;
-    }
-    let vacate = || if policy.deploy { vacate(dir, stacks) };
+    let vacate = || if policy.deploy { vacate(dir, points) };
     while !queue.is_empty() {
         vacate.call();
         let wanted = queue[0].deployment;
@@ -66,7 +63,7 @@ private fn enter(dir, points, policy) {
     let entries = [];
     let queue = [];
     for point in points {
-        let mark = `${random_fraction(json_text(point.get("stack") ?? point.settings))}`;
+        let mark = point.get("fingerprint") ?? recipes::fingerprint(point.settings);
         if point.name in finished {
             if finished[point.name] != mark {
                 fail(`the point ${point.name} was measured with other settings`, #{
@@ -79,8 +76,6 @@ private fn enter(dir, points, policy) {
         let status = if "fault" in point { "failed" } else { "pending" };
         entries.push(point.filter(|key| key in ["name", "setup", "settings"]) + #{ fingerprint: mark, status: status, reason: point.get("fault") });
         if status == "pending" {
-            point.deployment = json_text(point.stack + #{ harness: (), description: () });
-            point.stack.folder = `${dir}/points/${point.name}`;
             queue.push(point + #{ attempts: policy.attempts });
         }
     }
@@ -89,10 +84,11 @@ private fn enter(dir, points, policy) {
 }
 
 // Tears down what a killed process or --skip-teardown left up, which need not be the next point's stack.
-private fn vacate(dir, stacks) {
-    let stack = stacks.get(ledger::read(dir).get("deployed") ?? "");
-    if stack != () {
-        phases::teardown(stack);
+private fn vacate(dir, points) {
+    let name = ledger::read(dir).get("deployed");
+    let point = if name != () { points.find(|point| point.name == name && "fault" !in point) };
+    if point != () {
+        phases::teardown(recipes::stack_of(point));
         ledger::amend(dir, #{ deployed: () });
     }
 }
@@ -100,7 +96,7 @@ private fn vacate(dir, stacks) {
 // Returns how many points it `served`, the `last` of them, and whether that `failed`.
 // A failure ends the group, so that the next point gets a fresh stack.
 private fn serve(dir, group, policy) {
-    for folder in group.map(|point| point.stack.folder).filter(|folder| path_exists(folder)) {
+    for folder in group.map(|point| folder_of(dir, point)).filter(|folder| path_exists(folder)) {
         move_path(folder, `${folder}.abandoned-${random_id()}`);
     }
     let ended = #{ served: 0 };
@@ -108,17 +104,18 @@ private fn serve(dir, group, policy) {
     let work = |endpoint| {
         for point in group {
             announce(dir, point, policy);
-            let reason = try_point(point.stack, endpoint, policy);
+            let stack = stack_in(dir, point);
+            let reason = try_point(stack, endpoint, policy);
             let status = if reason == () { "passed" } else { "failed" };
             ledger::note(dir, [#{ name: point.name, status: status, reason: reason, seconds: (now().unix_ms - since) / 1000.0 }]);
             since = now().unix_ms;
             ended = #{ served: ended.served + 1, last: point, failed: reason != () };
-            if ended.failed && (point.attempts > 1 || policy.stop_on_error || !server_was_sound(point.stack)) {
+            if ended.failed && (point.attempts > 1 || policy.stop_on_error || !server_was_sound(stack)) {
                 break;
             }
         }
     };
-    let first = group[0].stack;
+    let first = stack_in(dir, group[0]);
     if !policy.deploy {
         work.call(phases::endpoint(first));
         return ended;
@@ -133,13 +130,21 @@ private fn serve(dir, group, policy) {
         }
         warn(error.message);
         // If this throws too, the cluster or another holder is to blame, and the points stay for --resume.
-        phases::teardown(first);
+        phases::clear(first);
         ended = give_up(dir, group, error);
     }
     if !flags().skip_teardown {
         ledger::amend(dir, #{ deployed: () });
     }
     ended
+}
+
+private fn stack_in(dir, point) {
+    recipes::stack_of(point) + #{ folder: folder_of(dir, point) }
+}
+
+private fn folder_of(dir, point) {
+    `${dir}/points/${point.name}`
 }
 
 // Returns why it failed, or ().
@@ -172,7 +177,7 @@ private fn give_up(dir, group, error) {
     if status == "failed" {
         try {
             scope(|| {
-                results::record(group[0].stack);
+                results::record(stack_in(dir, group[0]));
                 throw error;
             });
         } catch { /* the folder now says why it failed */ }

@@ -116,14 +116,22 @@ private fn run_here(stack, endpoint, dir) {
     let results = absolute_path(native_folder(stack, dir));
     let dataset = stack.harness.dataset;
     let places = #{ input: input, results: results, dataset: if dataset != "" { absolute_path(dataset) } };
+    // A tool may log a key. It then writes where nothing outlives llmd, and its files are masked before they are moved.
+    if !secrets_in([openai::headers(stack), profiles::offline(stack), variables(stack)]).is_empty() {
+        places.results = `${temp_folder()}/results`;
+    }
     let program = prepare(stack, endpoint, input, places).command[0];
     if run_command(["sh", "-c", #"command -v "$0""#, program], #{ check: false }).code != 0 {
         fail(`${program} is not on the PATH`, #{ kind: "not_found", hint: "install it, or use -l llmd" });
     }
 
-    info(`sending load from ${program} on this machine to ${endpoint.url}; its logs are in ${results}`);
+    info(`sending load from ${program} on this machine to ${endpoint.url}; its logs are in ${places.results}`);
     scope(|| {
         defer(|| read(stack, dir, #{}));
+        defer(|| if places.results != results && path_exists(places.results) {
+            mask_files(places.results);
+            run_command(["mv", places.results, results]);
+        });
         attend(stack, program, results, |timeout| run_command(launcher::command(input), #{ env: variables(stack), timeout: timeout, check: false }));
     });
 }

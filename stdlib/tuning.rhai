@@ -44,7 +44,7 @@ fn run() {
         sweep::measure(dir, [point + #{ settings: choice }], policy);
         let outcome = sweep::outcome(dir, point.name);
         let score = if outcome.status == "passed" { score(task.objective, outcome.summary) };
-        trials.push(#{ name: point.name, settings: choice, score: score, stack: point.get("stack") });
+        trials.push(#{ name: point.name, settings: choice, score: score, recipe: point.get("recipe") });
     }
     crown(dir, task, trials);
 }
@@ -124,7 +124,8 @@ private fn crown(dir, task, trials) {
     let headline = `Best ${task.objective}: ${figures::rounded(abs(best.score))} ${unit}, with ${json_text(best.settings)}.`;
     ledger::amend(dir, #{ best: best.name, headline: headline });
 
-    best.stack.huggingface.token = ();
-    write_text(`${dir}/best.yaml`, `# ${headline}` + "\n" + to_yaml(best.stack));
+    let stack = points::stack_of(best);
+    stack.huggingface.token = ();
+    write_text(`${dir}/best.yaml`, `# ${headline}` + "\n" + to_yaml(stack));
     print(`${headline} Run it with: llmd scripts/nightly.rhai --spec ${shell_quote(dir + "/best.yaml")}`);
 }

@@ -1,5 +1,7 @@
 //! Reaching the files on a claim, through a pod that lives only as long as it is needed.
 import "job/manifest" as load;
+import "limit_ranges" as limit_ranges;
+import "manifest" as manifest;
 import "restricted" as restricted;
 
 const DEFAULTS = #{
@@ -23,7 +25,8 @@ fn open(claim, body, options) {
     }
     let options = global::DEFAULTS + options;
     let k = options.cluster ?? default_handle();
-    options.image = options.image ?? spec(flags().spec ?? "cluster-endpoint").stacks[0].harness.image;
+    let stack = spec(flags().spec ?? "cluster-endpoint").stacks[0];
+    options.image = options.image ?? stack.harness.image;
     if options.image == "auto" {
         options.image = load::SMALL_IMAGE;
     }
@@ -33,7 +36,7 @@ fn open(claim, body, options) {
         return body.call(k.pod(name));
     }
 
-    let job = access_job(name, claim, options, k.platform, placement(k, claim));
+    let job = limit_ranges::fit(k, access_job(stack, name, claim, options, k.platform, placement(k, claim)), ["access"]);
     scope(|| {
         defer(|| k.delete(`job/${name}`));
         k.apply(job);
@@ -80,7 +83,7 @@ private fn holds(pod, claim) {
 }
 
 // A Job rather than a pod, because only a Job deletes itself.
-private fn access_job(name, claim, options, platform, placement) {
+private fn access_job(stack, name, claim, options, platform, placement) {
     let pod = restricted::pod(platform) + placement + #{
         restartPolicy: "Never",
         terminationGracePeriodSeconds: 1,
@@ -103,12 +106,12 @@ private fn access_job(name, claim, options, platform, placement) {
     #{
         apiVersion: "batch/v1",
         kind: "Job",
-        metadata: #{ name: name },
+        metadata: manifest::job_metadata(stack, name),
         spec: #{
             backoffLimit: 0,
             activeDeadlineSeconds: load::START_DEADLINE_SECONDS + 60,
             ttlSecondsAfterFinished: 5,
-            template: #{ metadata: #{ labels: #{ "llmd/role": "access", "sidecar.istio.io/inject": "false" } }, spec: pod },
+            template: #{ metadata: manifest::unmeshed_metadata(stack, #{ "llmd/role": "access" }), spec: pod },
         },
     }
 }

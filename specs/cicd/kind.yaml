@@ -1,4 +1,5 @@
 # A cluster with no GPU, such as kind. The server is llm-d's simulator, so the figures are not a model's.
+# Without its dummy tokenizer, it wants a tokenizer service for any model that it finds on the Hub.
 method: standalone
 model:
   name: facebook/opt-125m
@@ -16,7 +17,7 @@ common:
 decode:
   vllm:
     modelCommand: imageDefault
-    args: [--max-model-len, $(VLLM_MAX_MODEL_LEN)]
+    args: [--max-model-len, $(VLLM_MAX_MODEL_LEN), --force-dummy-tokenizer]
 router:
   epp: { resources: *small }
   proxy: { resources: *small }
@@ -24,6 +25,7 @@ gateway: { resources: *small }
 standalone:
   vllm:
     modelCommand: imageDefault
-    args: [--model, $(MODEL_NAME), --port, $(VLLM_INFERENCE_PORT), --max-model-len, $(VLLM_MAX_MODEL_LEN)]
+    args: [--model, $(MODEL_NAME), --port, $(VLLM_INFERENCE_PORT), --max-model-len, $(VLLM_MAX_MODEL_LEN),
+           --force-dummy-tokenizer]
 harness:
   resources: { cpu: 500m, memory: 512Mi }

@@ -14,7 +14,7 @@ mod sim;
 mod terminal;
 mod upload;
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -23,6 +23,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::error::{Context, Error, Kind, Result};
 use crate::script::{Flags, Source};
+use crate::secret;
 
 /// Stands up an LLM serving stack on Kubernetes, benchmarks it and tears it down.
 ///
@@ -62,7 +63,23 @@ enum Command {
     /// Stop a detached run and keep what it has measured
     Cancel(Flags),
     /// Delete what llmd created for the stack
-    Teardown(Flags),
+    Teardown {
+        /// The stack's id, as `llmd list` shows it. It needs no spec, and may be somebody else's
+        id: Option<String>,
+        #[command(flatten)]
+        flags: Flags,
+    },
+    /// Show the stacks in the cluster, with their owners and GPUs
+    List {
+        /// Look in every namespace that you may see
+        #[arg(short = 'A', long)]
+        all_namespaces: bool,
+        /// Print an array, for programs
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        flags: Flags,
+    },
     /// Measure each point of an experiment file (-e)
     Experiment(Flags),
     /// Find the best engine flags among those of a tuning file (-e)
@@ -98,6 +115,7 @@ enum Command {
 
 pub fn main() -> ExitCode {
     let arguments = script::command_first(std::env::args_os().collect());
+    learn_secrets(&arguments);
     let matches =
         without_empty_variables(with_letters_of_their_own(Cli::command())).get_matches_from(arguments);
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
@@ -107,6 +125,19 @@ pub fn main() -> ExitCode {
         tracing::error!("{}", error.report());
         exit_code(&error)
     }))
+}
+
+/// Before anything is shown or written.
+fn learn_secrets(arguments: &[OsString]) {
+    let is_read = |name: &str| {
+        name.starts_with("LLMD") || name.to_lowercase().ends_with("_proxy") || name == "HF_ENDPOINT"
+    };
+    let variables =
+        std::env::vars_os().filter(|(name, _)| is_read(&name.to_string_lossy())).map(|(_, value)| value);
+    secret::learn(
+        &arguments.iter().cloned().chain(variables).map(|word| word.to_string_lossy().into_owned()).collect(),
+    );
+    secret::learn(&serde_json::json!({"api_key": std::env::var("LLMD_API_KEY").ok()}));
 }
 
 /// As in llm-d-benchmark, `-r` and `-d` mean different things to different commands, and a variable that
@@ -133,10 +164,15 @@ fn with_letters_of_their_own(command: clap::Command) -> clap::Command {
 
 /// CI systems export a variable that has no value as an empty one.
 fn without_empty_variables(command: clap::Command) -> clap::Command {
-    let is_empty = |name| std::env::var_os(name).is_some_and(|value| value.is_empty());
+    let is_empty = |name: &OsStr| std::env::var_os(name).is_some_and(|value| value.is_empty());
     command
         .mut_args(|flag| {
-            if flag.get_env().map(OsStr::to_owned).is_some_and(is_empty) { flag.env(None) } else { flag }
+            match flag.get_env().map(OsStr::to_owned) {
+                Some(name) if is_empty(&name) => flag.env(None),
+                // Any of them may hold a password.
+                Some(_) => flag.hide_env_values(true),
+                None => flag,
+            }
         })
         .mut_subcommands(without_empty_variables)
 }
@@ -156,7 +192,10 @@ fn dispatch(cli: Cli) -> Result<u8> {
             Command::Search(flags) => script::phase("search", flags),
             Command::Fetch(flags) => script::phase("fetch", flags),
             Command::Cancel(flags) => script::phase("cancel", flags),
-            Command::Teardown(flags) => script::phase("teardown", flags),
+            Command::Teardown { id, flags } => script::phase("teardown", Flags { id, ..flags }),
+            Command::List { all_namespaces, json, flags } => {
+                script::phase("list", Flags { all_namespaces, json, ..flags })
+            }
             Command::Experiment(flags) => script::phase("experiment", flags),
             Command::Tune(flags) => script::phase("tune", flags),
             Command::Eval { code, flags } => {

@@ -3,7 +3,10 @@
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
+use http::Method;
 use kube::Client;
+use serde_json::json;
+use tokio::sync::OnceCell;
 use tokio::time::{sleep, timeout};
 
 use super::client;
@@ -26,7 +29,9 @@ pub struct Cluster {
 
 struct Shared {
     credentials: Credentials,
-    client: Mutex<Client>,
+    /// With the credentials that it was made of.
+    client: Mutex<(Client, Credentials)>,
+    user: OnceCell<Option<String>>,
     catalogue: Mutex<Catalogue>,
     version: OnceLock<String>,
 }
@@ -38,8 +43,9 @@ impl Cluster {
         let namespace = credentials.config.default_namespace.as_str().into();
         let cluster = Self {
             shared: Arc::new(Shared {
+                client: Mutex::new((client, credentials.clone())),
                 credentials,
-                client: Mutex::new(client),
+                user: OnceCell::new(),
                 catalogue: Mutex::default(),
                 version: OnceLock::new(),
             }),
@@ -63,7 +69,26 @@ impl Cluster {
 
     /// For streams. Single requests go through [`Cluster::retry`].
     pub fn client(&self) -> Client {
-        self.shared.client.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.shared.client.lock().unwrap_or_else(PoisonError::into_inner).0.clone()
+    }
+
+    /// The first ones, or those that a 401 has led to.
+    pub fn present_credentials(&self) -> Credentials {
+        self.shared.client.lock().unwrap_or_else(PoisonError::into_inner).1.clone()
+    }
+
+    /// Who the API server takes us for. It says so since Kubernetes 1.28.
+    pub async fn user(&self) -> Result<Option<String>> {
+        let ask = async || {
+            let review = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"});
+            let path = "/apis/authentication.k8s.io/v1/selfsubjectreviews";
+            match self.send(Method::POST, path, Some(("application/json", &review))).await {
+                Ok(answer) => Ok(answer["status"]["userInfo"]["username"].as_str().map(String::from)),
+                Err(error) if matches!(error.kind, Kind::NotFound | Kind::Forbidden) => Ok(None),
+                Err(error) => Err(error),
+            }
+        };
+        self.shared.user.get_or_try_init(ask).await.cloned()
     }
 
     pub fn namespace(&self) -> &str {
@@ -83,11 +108,12 @@ impl Cluster {
         self.shared.catalogue.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Asks the credential plugin again. kube renews a token that expires, but neither one that
+    /// Reads the kubeconfig and asks the credential plugin again. kube renews a token that expires, but neither one that
     /// was revoked nor a certificate.
     pub(super) async fn log_in_again(&self) -> Result<()> {
-        let client = log_in(self.credentials()).await?;
-        *self.shared.client.lock().unwrap_or_else(PoisonError::into_inner) = client;
+        let credentials = self.present_credentials().refreshed();
+        let client = log_in(&credentials).await?;
+        *self.shared.client.lock().unwrap_or_else(PoisonError::into_inner) = (client, credentials);
         Ok(())
     }
 }

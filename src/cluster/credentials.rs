@@ -3,6 +3,7 @@
 use std::env;
 use std::path::PathBuf;
 
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use kube::Config;
 use kube::config::AuthInfo;
 use secrecy::ExposeSecret;
@@ -31,10 +32,39 @@ pub struct Credentials {
     pub config: Config,
     pub context: String,
     pub user: String,
+    source: Source,
 }
 
 impl Credentials {
     pub fn load(source: &Source) -> Result<Self> {
+        Self::read(source).map(|read| Self { source: source.clone(), ..read })
+    }
+
+    /// With the user as the kubeconfig has it now, since a CI job may have written a new token there.
+    pub fn refreshed(&self) -> Self {
+        let is_file = self.source.server.is_none() || self.source.kubeconfig.is_some();
+        let same_context = Source { context: Some(self.context.clone()), ..self.source.clone() };
+        let fresh = is_file.then(|| Self::load(&same_context).ok()).flatten();
+        // A token must never go to another server than its own.
+        let fresh = fresh.filter(|fresh| fresh.config.cluster_url == self.config.cluster_url);
+        let mut refreshed = self.clone();
+        refreshed.config.auth_info = fresh.map_or(refreshed.config.auth_info, |fresh| fresh.config.auth_info);
+        refreshed
+    }
+
+    /// When a token that nothing renews will lapse, in Unix seconds. Only a JWT says.
+    pub fn expires(&self) -> Option<i64> {
+        let AuthInfo { token, token_file: None, exec: None, auth_provider: None, .. } =
+            &self.config.auth_info
+        else {
+            return None;
+        };
+        let claims =
+            BASE64_URL_SAFE_NO_PAD.decode(token.as_ref()?.expose_secret().split('.').nth(1)?).ok()?;
+        serde_json::from_slice::<serde_json::Value>(&claims).ok()?["exp"].as_i64()
+    }
+
+    fn read(source: &Source) -> Result<Self> {
         let context = source.context.as_deref();
         match (&source.kubeconfig, &source.server) {
             (Some(path), _) => Files::read(std::slice::from_ref(path))?.choose(context).map(Self::of),
@@ -46,7 +76,11 @@ impl Credentials {
                 Some(paths) => Files::read(&paths)?.choose(context).map(Self::of),
                 None if context.is_none() && env::var_os("KUBERNETES_SERVICE_HOST").is_some() => {
                     let config = Config::incluster().context(Kind::Input, "cannot use this pod's account")?;
-                    Ok(Self { config, context: IN_CLUSTER.into(), user: "service account".into() })
+                    Ok(Self::of(Chosen {
+                        config,
+                        context: IN_CLUSTER.into(),
+                        user: "service account".into(),
+                    }))
                 }
                 None => Err(Error::input("there is no kubeconfig at ~/.kube/config")
                     .hint("pass --kubeconfig FILE or set KUBECONFIG")),
@@ -68,7 +102,7 @@ impl Credentials {
         for secret in [token, password, client_key_data].into_iter().flatten() {
             Secret::new(secret.expose_secret().trim());
         }
-        Self { config, context, user }
+        Self { config, context, user, source: Source::default() }
     }
 }
 

@@ -15,6 +15,7 @@ pub mod patch;
 mod platform;
 pub mod pod;
 pub mod request;
+pub mod sealing;
 pub mod stack;
 pub mod wait;
 mod watch;

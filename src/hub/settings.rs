@@ -46,7 +46,7 @@ impl Settings {
 /// The token that was set for this command, and so may be handed on to a cluster.
 pub fn token_from_variables() -> Option<Secret> {
     let token = ["HF_TOKEN", "LLMDBENCH_HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"].into_iter().find_map(variable);
-    token.as_deref().map(Secret::new)
+    token.as_deref().map(Secret::given)
 }
 
 /// The token for requests from this machine: the variables', else the one that `hf auth login` saved.

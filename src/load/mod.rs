@@ -62,7 +62,7 @@ pub use counters::{Counters, Pages};
 pub use gauges::{READINGS_FILE, Reading};
 pub use merge::merge;
 pub use observing::Observing;
-pub use plan::{DEFAULT_ERROR_BUDGET, Options, Plan, error_budget};
+pub use plan::{DEFAULT_ERROR_BUDGET, Options, Plan, error_budget, sending_time};
 pub use prometheus::{Metric, metric_sum, parse_page};
 pub use record::{Outcome, RECORDS_FILE, Record, excerpt, json_lines, read_json};
 pub use replicas::REPLICAS_FILE;

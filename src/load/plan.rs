@@ -15,13 +15,13 @@ use super::data::sharegpt::{self, Sample};
 use super::data::trace::{self, Arrival};
 use super::observing::Observing;
 use super::profile::{self, Placeholders};
-use super::record::{FORMAT, read_json, write_json};
+use super::record::{FORMAT, read_json};
 use super::tokenizer;
 use super::vocabulary::Vocabulary;
 use super::workload::{MAX_SEED, Rate, Stage, Workload};
 use crate::error::{Context, Error, Kind, Result};
 use crate::hub::Hub;
-use crate::tls;
+use crate::{files, secret, tls};
 
 const PLAN_FILE: &str = "plan.json";
 const TRACE_FILE: &str = "trace.csv";
@@ -107,8 +107,9 @@ impl Plan {
         })
     }
 
-    /// Writes all that [`Plan::unpack`] needs on a machine that has nothing else.
-    pub fn pack(mut self, folder: &Path) -> Result<()> {
+    /// Writes all that [`Plan::unpack`] needs on a machine that has nothing else. If `sealed`, its secrets must be
+    /// in that machine's variables.
+    pub fn pack(mut self, folder: &Path, sealed: bool) -> Result<()> {
         let action = format!("cannot write to {}", folder.display());
         fs::create_dir_all(folder).context(Kind::Failed, &action)?;
         if let Some(path) = &mut self.vocabulary.tokenizer_file {
@@ -123,7 +124,10 @@ impl Plan {
         if self.url.starts_with("https:") {
             self.roots = Some(tls::system_roots()?.iter().map(|root| BASE64_STANDARD.encode(root)).collect());
         }
-        write_json(&folder.join(PLAN_FILE), &self)
+        if sealed {
+            secret::take_out(&mut self.profile);
+        }
+        files::write_whole(&folder.join(PLAN_FILE), json!(self).to_string().as_bytes())
     }
 
     /// The CA certificates that were packed, or else this machine's.
@@ -138,12 +142,33 @@ impl Plan {
 
     pub fn unpack(folder: &Path) -> Result<Self> {
         let mut plan: Self = read_json(&folder.join(PLAN_FILE))?;
+        secret::put_back(&mut plan.profile);
         if Workload::parse(&plan.profile)?.trace.is_some() {
             plan.trace = trace::read(&trace::Source { path: folder.join(TRACE_FILE), unit_us: None })?.into();
         }
         plan.vocabulary.tokenizer_file = plan.vocabulary.tokenizer_file.map(|file| folder.join(file));
         Ok(plan)
     }
+}
+
+/// The least time that a profile's load sends for, and the most, unless that depends on the server.
+pub fn sending_time(mut profile: Value) -> Result<(f64, Option<f64>)> {
+    read_trace(&mut profile)?;
+    let workload = Workload::parse(&profile)?;
+    let has_turns = matches!(workload.data, Data::Conversations(_));
+    let pauses = workload.interval.as_secs_f64() * workload.stages.len().saturating_sub(1) as f64;
+    Ok(workload.stages.iter().fold((pauses, Some(pauses)), |(least, most), stage| {
+        let (own_least, own_most) = match *stage {
+            Stage::Constant(load) | Stage::Poisson(load) | Stage::Trace(load) => {
+                let seconds = load.requests as f64 / load.rate;
+                (seconds, (load.max_in_flight.is_none() && !has_turns).then_some(seconds))
+            }
+            Stage::Concurrent { requests, duration_s, .. } => {
+                (duration_s.filter(|_| requests.is_none()).unwrap_or(0.0), duration_s)
+            }
+        };
+        (least + own_least, most.zip(own_most).map(|(most, own)| most + own))
+    }))
 }
 
 /// Parses the share of requests that may fail: `0.01` or `1%`.

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use super::workload::Workload;
 use crate::builtin::SPECS;
 use crate::error::{Error, Kind, Result};
-use crate::{text, yaml};
+use crate::{secret, text, yaml};
 
 /// The harness whose profiles llmd's own generator reads.
 pub const OWN_FORMAT: &str = "inference-perf";
@@ -44,10 +44,12 @@ impl Lookup<'_> {
             Value::String(name) => (format!("workload {name}"), self.find(&name)?),
             profile => ("workload".to_owned(), profile),
         };
+        secret::learn(&self.overrides.clone().into());
         let mut finish = || {
             for (path, value) in &self.overrides {
                 self.set(&mut profile, path, value)?;
             }
+            secret::learn(&profile);
             let filled = fill(&mut profile, placeholders);
             // Nobody should go and find a data set for a profile that would then be refused.
             match self.is_checked.then(|| Workload::parse(&profile)) {

@@ -188,8 +188,9 @@ pub fn excerpt(bytes: &[u8]) -> String {
 }
 
 pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
-    let text = serde_json::to_string_pretty(value).context(Kind::Failed, path.display())? + "\n";
-    files::write_whole(path, text.as_bytes())
+    let mut value = serde_json::to_value(value).context(Kind::Failed, path.display())?;
+    secret::mask_strings(&mut value);
+    files::write_whole(path, format!("{value:#}\n").as_bytes())
 }
 
 pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {

@@ -152,7 +152,9 @@ impl Scraper {
     /// The URL of each page that is worth reading now, by its server's name.
     fn sources(&self) -> BTreeMap<String, String> {
         let mut sources: BTreeMap<_, _> = match self.observing.replicas.is_empty() {
-            true => self.urls.iter().map(|url| (url.clone(), url.clone())).collect(),
+            true => {
+                self.urls.iter().map(|url| (crate::secret::mask(url).into_owned(), url.clone())).collect()
+            }
             false => self
                 .replicas
                 .now()

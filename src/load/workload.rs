@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 use super::data::{Data, trace};
 use super::fields::{Fields, unsupported};
 use crate::error::{Context, Error, Kind, Result};
-use crate::secret::Secret;
+use crate::secret::{self, Secret};
 
 /// The largest integer that every reader of JSON keeps exactly.
 pub const MAX_SEED: u64 = (1 << 53) - 1;
@@ -165,7 +165,7 @@ const API_REFUSED: &[&str] = &[
     "session_token_header_key",
 ];
 /// A header whose name ends in one of these is never shown.
-const CREDENTIAL_WORDS: &[&str] = &["authorization", "api-key", "apikey", "token", "secret", "cookie"];
+
 /// What is measured depends on these.
 const OWN_BODY_FIELDS: &[&str] =
     &["model", "prompt", "messages", "stream", "stream_options", "max_tokens", "max_completion_tokens", "n"];
@@ -251,10 +251,7 @@ fn headers(api: &Fields, server: &Fields) -> Result<HeaderMap> {
     let mut headers = HeaderMap::new();
     for (name, value) in entries {
         let action = format!("cannot send the header `{name}`");
-        if CREDENTIAL_WORDS.iter().any(|word| name.to_lowercase().ends_with(word)) {
-            // A server's error may repeat it, with or without the scheme.
-            Secret::new(value.split_once(' ').map_or(&value, |(_, credential)| credential));
-        }
+        secret::learn_header(&name, &value);
         let value = HeaderValue::try_from(value).context(Kind::Input, &action)?;
         headers.insert(HeaderName::try_from(name).context(Kind::Input, &action)?, value);
     }

@@ -35,13 +35,24 @@ struct Engine {
     settings: Value,
 }
 
+/// Of a profile with more stages, each report quotes only its own.
+const MOST_REPEATED: usize = 20;
+
 pub fn write(dir: &Path, facts: &Facts) -> Result<()> {
     let path = dir.join("summary.json");
     let summary: Value = serde_json::from_str(&text::read(&path)?).context(Kind::Failed, path.display())?;
     let experiment = Uuid::new_v4();
     let mut profile = facts.profile.clone();
     mask_credentials(&mut profile);
+    let id = digest(profile.clone());
+    let stages = profile
+        .pointer_mut("/load/stages")
+        .filter(|all| all.as_array().is_some_and(|all| all.len() > MOST_REPEATED));
+    let stages = stages.map(Value::take);
     for (index, stage) in summary["stages"].as_array().into_iter().flatten().enumerate() {
+        if let Some(stages) = &stages {
+            profile["load"]["stages"] = json!([stages[index]]);
+        }
         let mut report = json!({
             "version": "0.2",
             "run": {
@@ -54,7 +65,7 @@ pub fn write(dir: &Path, facts: &Facts) -> Result<()> {
             },
             "scenario": {
                 "stack": facts.engines.iter().map(|engine| component(engine, &summary["model"])).collect::<Value>(),
-                "load": load(&summary, stage, index, &profile),
+                "load": load(&summary, stage, index, &profile, &id),
             },
             "results": { "request_performance": { "aggregate": aggregate(stage) } },
         });
@@ -90,7 +101,7 @@ fn component(engine: &Engine, model: &Value) -> Value {
     json!({ "metadata": metadata, "standardized": standardized, "native": native })
 }
 
-fn load(summary: &Value, stage: &Value, index: usize, profile: &Value) -> Value {
+fn load(summary: &Value, stage: &Value, index: usize, profile: &Value, id: &str) -> Value {
     let data = &profile["data"];
     let source = match data["type"].as_str().or(profile["dataset-name"].as_str()) {
         Some("shareGPT" | "sharegpt") => "sampled",
@@ -118,7 +129,7 @@ fn load(summary: &Value, stage: &Value, index: usize, profile: &Value) -> Value 
         "rate_qps": stage["load"]["rate"].as_f64().filter(|rate| *rate > 0.0),
         "concurrency": stage["load"]["concurrency"],
     });
-    json!({ "metadata": { "cfg_id": digest(profile.clone()) }, "standardized": standardized, "native": { "config": profile } })
+    json!({ "metadata": { "cfg_id": id }, "standardized": standardized, "native": { "config": profile } })
 }
 
 /// A length as an inference-perf profile writes it.

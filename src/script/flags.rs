@@ -6,7 +6,7 @@ use clap::builder::BoolishValueParser;
 use serde::Serialize;
 
 use super::shorthands::{Inert, Shorthands};
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 #[derive(Clone, Debug, Default, clap::Args, Serialize)]
 pub struct Flags {
@@ -79,6 +79,18 @@ pub struct Flags {
     #[arg(long)]
     pub detach: bool,
 
+    /// A stack that is left up goes by itself after this long, as in 8h
+    #[arg(long, value_name = "D", value_parser = whole_seconds)]
+    pub ttl: Option<u64>,
+
+    /// These three are arguments of `teardown` and `list` alone.
+    #[arg(skip)]
+    pub id: Option<String>,
+    #[arg(skip)]
+    pub all_namespaces: bool,
+    #[arg(skip)]
+    pub json: bool,
+
     /// Print what would be created, and change nothing
     #[arg(short = 'n', long, env = "LLMDBENCH_DRY_RUN", value_parser = BoolishValueParser::new())]
     pub dry_run: bool,
@@ -146,6 +158,11 @@ pub struct Flags {
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum OnFailure {
     Repl,
+}
+
+fn whole_seconds(text: &str) -> Result<u64> {
+    let seconds = crate::text::duration(text)?.as_secs();
+    if seconds == 0 { Err(Error::input("it must be a second or more")) } else { Ok(seconds) }
 }
 
 impl Flags {

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::schema::Schema;
 use super::{layout, reference, tree, types};
 use crate::error::{Error, Result};
-use crate::secret::Secret;
+use crate::secret::{self, Secret};
 
 #[derive(Clone, Debug)]
 pub struct Stack {
@@ -53,13 +53,19 @@ impl<'a> Layers<'a> {
         // Taken out first, so that no reference can copy it into plain text.
         let token = tree::take(&mut self.config, "huggingface.token");
         let token = token.as_ref().and_then(Value::as_str).map(str::trim).filter(|token| !token.is_empty());
-        let token = token.map(Secret::new).or_else(|| ambient_token.cloned());
+        if token.is_some() {
+            self.config["huggingface"]["sendToken"] = "always".into();
+        }
+        secret::learn(&self.given);
+        let token = token.map(Secret::given).or_else(|| ambient_token.cloned());
         self.choose_method();
         self.apply_preset()?;
         self.pin_versions();
         self.schema.refuse_unsupported(&self.config)?;
         let mut config = reference::replace_all(&self.config, self.schema)?;
         self.schema.conform(&mut config, "")?;
+        // A reference may have carried a key to where it shows as one.
+        secret::learn(&config);
         self.settle_switches(&mut config);
         self.drop_accelerator_defaults(&mut config);
         self.settle_pull_policies(&mut config);

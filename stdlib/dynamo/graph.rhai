@@ -86,7 +86,7 @@ private fn owned(stack, graph) {
 private fn labels(stack, part) {
     let flags = command::words(part.main);
     let mode = if "--is-prefill-worker" in flags { "prefill" } else { command::value(flags, "--disaggregation-mode") };
-    manifest::compact(#{ "llmd/stack": stack_id(stack), "llm-d.ai/role": if mode in ["prefill", "decode"] { mode } })
+    stack.everyPod.labels + manifest::compact(#{ "llmd/stack": stack_id(stack), "llm-d.ai/role": if mode in ["prefill", "decode"] { mode } })
 }
 
 private fn component(part) {

@@ -39,7 +39,8 @@ fn worker(stack, role, machine) {
     spec.volumes.retain(|volume| volume.name != shm);
     spec.containers[0] = manifest::compact(container + #{ name: "main" });
 
-    #{ name: role.name, replicas: role.replicas, annotations: role.podAnnotations, shm: role.shm.size, pod: manifest::compact(spec) }
+    let annotations = manifest::pod_metadata(stack, #{}, role.podAnnotations).annotations;
+    #{ name: role.name, replicas: role.replicas, annotations: annotations, shm: role.shm.size, pod: manifest::compact(spec) }
 }
 
 /// `role` and `machine` are those of a worker, whose tokenizer the frontend reads.
@@ -66,7 +67,8 @@ fn frontend(stack, role, machine) {
         }
     }
     spec.containers = [merge(container, settings.extraContainerConfig)];
-    #{ name: "frontend", replicas: settings.replicas, annotations: #{}, shm: (), pod: merge(manifest::compact(spec), settings.extraPodConfig) }
+    let annotations = manifest::pod_metadata(stack, #{}, #{}).annotations;
+    #{ name: "frontend", replicas: settings.replicas, annotations: annotations, shm: (), pod: merge(manifest::compact(spec), settings.extraPodConfig) }
 }
 
 /// The image `written` in the spec. For `auto`, the one called `name` that Dynamo publishes beside the workers',

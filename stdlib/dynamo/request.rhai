@@ -83,6 +83,7 @@ fn wait_deployed(k, stack, name) {
     if object.metadata.get("labels")?.get(global::LABEL) != name {
         fail(`${graph::KIND}/${deployed} was there before the request, and is not this stack's`, #{ kind: "conflict" });
     }
+    spawned::adopt(k);
     deployed
 }
 

@@ -33,8 +33,10 @@ fn in_job(stack) {
     stacks::on_cluster(stack)
 }
 
+// The packed plan names its keys by these variables, which reach the pods through a Secret.
 fn job_needs(stack) {
-    #{}
+    let secrets = secrets_in(options(stack, profiles::offline_endpoint(stack)).workload + #{ tokenizer: () });
+    #{ carries_llmd: true, env: keys(secrets).map(|name| #{ name: name, value: secrets[name] }) }
 }
 
 fn run(stack, endpoint, dir) {
@@ -44,12 +46,12 @@ fn run(stack, endpoint, dir) {
 
 fn pack(stack, endpoint, folder) {
     let k = cluster(stack);
-    let more = replicas::options(k, serving::located(k, endpoint)) + #{ pods: stack.harness.loadParallelism };
+    let more = replicas::options(k, serving::located(k, endpoint)) + #{ pods: stack.harness.loadParallelism, sealed: true };
     pack_load(folder, endpoint.url, options(token::adopt(k, stack), endpoint) + more);
 }
 
 fn commands(stack, pods) {
-    let programs = pods.map(|pod| pod.carry_llmd(`${job::WORK}/program`));
+    let programs = pods.map(|pod| pod.carry_llmd(job::PROGRAM));
     let arguments = ["load", "--packed", job::INPUT, "--out", job::RESULTS];
     if pods.len() > 1 {
         let address = job::place(stack).get(`pod/${pods[0].name}`).status.podIP;

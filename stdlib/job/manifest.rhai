@@ -10,6 +10,8 @@ import "stacks" as stacks;
 export const WORK = "/llmd";
 export const INPUT = "/llmd/input";
 export const RESULTS = "/llmd/results";
+export const PROGRAM = "/llmd/program";
+export const ARCHITECTURE_LABEL = "kubernetes.io/arch";
 export const SMALL_IMAGE = "docker.io/library/busybox:1.37.0";
 export const START_DEADLINE_SECONDS = 600;
 
@@ -18,9 +20,10 @@ const KEEP_RESULTS_SECONDS = 86400;
 const LOAD = #"
 trap 'exit 143' TERM
 mkdir -p /llmd/results
-deadline=$(($(date +%s) + START_DEADLINE_SECONDS))
+looks=$((START_DEADLINE_SECONDS * 20))
 until [ -e /llmd/start ]; do
-  if [ "$(date +%s)" -gt "$deadline" ]; then
+  looks=$((looks - 1))
+  if [ "$looks" -le 0 ]; then
     echo "llmd never started this pod" >&2
     echo 1 > /llmd/exit-code
     exit 1
@@ -46,6 +49,30 @@ fn name(stack) {
     `${stack_id(stack)}-load`
 }
 
+fn target(stack) {
+    `job/${name(stack)}`
+}
+
+/// The longest that a standup may take, and so that the pods may have to wait for their command.
+fn standup_seconds(stack) {
+    let section = stack.get(stack.method);
+    let deploy = (if type_of(section) == "map" { section.get("deployTimeout") }) ?? stack.standalone.deployTimeout;
+    let profiling = if stack.method == "dynamo" && stack.dynamo.request.enabled { stack.dynamo.request.timeout } else { 0 };
+    let download = if stack.storage.modelPvc.enabled || stack.method == "ome" { stack.storage.downloadTimeout } else { 0 };
+    (deploy + download + profiling) * (1 + stack.control.podRestartBudget)
+}
+
+/// Whether this very program must be able to run in the pods, whose image has none.
+fn carries_llmd(stack) {
+    needs(stack).carries_llmd && stack.harness.image == "auto"
+}
+
+/// This program's, as Kubernetes names it.
+fn architecture() {
+    let own = host_platform().arch;
+    #{ x86_64: "amd64", aarch64: "arm64" }.get(own) ?? own
+}
+
 fn selector(stack) {
     `llmd/stack=${place(stack).stack_id},llmd/role=load`
 }
@@ -63,7 +90,7 @@ fn place(stack) {
 /// What the harness needs of its pods, where the spec does not say.
 fn needs(stack) {
     import stacks::harness(stack) as harness;
-    let least = #{ image: global::SMALL_IMAGE, resources: #{ cpu: "1", memory: "1Gi" }, env: [], hub_token: false };
+    let least = #{ image: global::SMALL_IMAGE, resources: #{ cpu: "1", memory: "1Gi" }, env: [], hub_token: false, carries_llmd: false };
     least + harness::job_needs(stack)
 }
 
@@ -73,16 +100,16 @@ fn manifest(stack, endpoint, platform) {
     let job = #{
         apiVersion: "batch/v1",
         kind: "Job",
-        metadata: #{ name: name(stack) },
+        metadata: manifests::job_metadata(stack, name(stack)),
         spec: #{
             completionMode: "Indexed",
             completions: pods,
             parallelism: pods,
-            activeDeadlineSeconds: global::START_DEADLINE_SECONDS + seconds(harness.waitTimeout) + global::KEEP_RESULTS_SECONDS,
+            activeDeadlineSeconds: start_seconds(stack) + seconds(harness.waitTimeout) + global::KEEP_RESULTS_SECONDS,
             ttlSecondsAfterFinished: 3600,
             template: #{
-                // A sidecar would add its own latency to every figure.
-                metadata: #{ labels: #{ "llmd/role": "load", "sidecar.istio.io/inject": "false" } },
+                // In a mesh the pod gets a sidecar as the servers do, which may take no other caller.
+                metadata: manifests::pod_metadata(stack, #{ "llmd/role": "load" }, #{}),
                 spec: pod_spec(stack, endpoint, platform),
             },
         },
@@ -90,6 +117,10 @@ fn manifest(stack, endpoint, platform) {
     // Never retry. With several pods the limit is per pod, or losing one would end the others and their results.
     job.spec[if pods == 1 { "backoffLimit" } else { "backoffLimitPerIndex" }] = 0;
     job
+}
+
+private fn start_seconds(stack) {
+    global::START_DEADLINE_SECONDS + standup_seconds(stack)
 }
 
 private fn pod_spec(stack, endpoint, platform) {
@@ -100,7 +131,9 @@ private fn pod_spec(stack, endpoint, platform) {
         cpu: `${harness.resources.cpu ?? needs.resources.cpu}`,
         memory: `${harness.resources.memory ?? needs.resources.memory}`,
     };
+    resources += manifests::compact(#{ "ephemeral-storage": harness.ephemeralStorage ?? if platform == "gke" { "4Gi" } });
     let load = container(image, "load", global::LOAD, #{ requests: resources, limits: resources });
+    load.env += #{ name: "START_DEADLINE_SECONDS", value: `${start_seconds(stack)}` };
     if harness.image == "auto" && "pull_policy" in needs {
         load.imagePullPolicy = needs.pull_policy;
     }
@@ -118,6 +151,9 @@ private fn pod_spec(stack, endpoint, platform) {
             container(image, "keep", global::KEEP, #{ requests: small, limits: #{ cpu: "1", memory: "256Mi" } }),
         ],
     };
+    if carries_llmd(stack) {
+        pod.nodeSelector[global::ARCHITECTURE_LABEL] = harness.nodeSelector.get(global::ARCHITECTURE_LABEL) ?? architecture();
+    }
     if harness.serviceAccount != "" {
         pod.serviceAccountName = harness.serviceAccount;
     }
@@ -138,7 +174,6 @@ private fn container(image, name, script, resources) {
         command: ["sh", "-c", script],
         env: [
             #{ name: "HOME", value: global::WORK },
-            #{ name: "START_DEADLINE_SECONDS", value: `${global::START_DEADLINE_SECONDS}` },
             #{ name: "KEEP_RESULTS_SECONDS", value: `${global::KEEP_RESULTS_SECONDS}` },
         ],
         resources: resources,

@@ -3,7 +3,9 @@ import "job/manifest" as job;
 
 /// The names of the Job's pods, in the order of their indexes.
 fn names(k, stack) {
-    let pods = k.list("pods", job::selector(stack));
+    let uid = k.get(job::target(stack)).metadata.uid;
+    let is_own = |pod| (pod.metadata.get("ownerReferences") ?? []).some(|owner| owner.uid == uid);
+    let pods = k.list("pods", job::selector(stack)).filter(is_own);
     pods.sort(|a, b| index(a) - index(b));
     pods.map(|pod| pod.metadata.name)
 }

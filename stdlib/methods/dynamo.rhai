@@ -37,7 +37,7 @@ fn plan(stack) {
 /// Throws if standup could not succeed. Creates nothing.
 fn preflight(stack) {
     let k = cluster(stack);
-    let stack = token::adopt(k, stack);
+    let stack = token::for_pods(k, stack);
     let source = source(stack);
     let version = operator::version(k, stack, if source == "request" { request::PLURAL } else { graph::PLURAL });
     operator::check(k, stack);
@@ -66,7 +66,7 @@ fn preflight(stack) {
 /// Returns once every pod is ready and the frontend lists the model.
 fn standup(stack) {
     let k = cluster(stack);
-    let stack = token::adopt(k, stack);
+    let stack = token::for_pods(k, stack);
     let name = if source(stack) == "request" { deploy_requested(k, stack) } else { deploy(k, stack) };
     let served = rollout::wait(k, stack, name);
     k.remember("model", model_among(stack, served));

@@ -45,7 +45,7 @@ fn plan(stack) {
 /// Throws if standup could not succeed. Creates nothing.
 fn preflight(stack) {
     let k = cluster(stack);
-    let stack = roles::settle(token::adopt(k, stack));
+    let stack = roles::settle(token::for_pods(k, stack));
     roles::check(stack);
     disaggregation::require_sidecar(stack);
     prerequisites::check(k, stack);
@@ -74,7 +74,7 @@ fn preflight(stack) {
 /// Returns once every server is ready and the way in is open.
 fn standup(stack) {
     let k = cluster(stack);
-    let stack = router::fit_to(k, roles::settle(token::adopt(k, stack)));
+    let stack = router::fit_to(k, roles::settle(token::for_pods(k, stack)));
     let placed = place(k, stack);
     let reader = reader(stack, placed);
 
@@ -130,11 +130,12 @@ fn endpoint(stack) {
 
 /// The pods whose logs a run saves.
 fn pods(stack) {
+    let front = if gateway::is_common(stack) { stack.httpRoute.name } else { stack_id(stack) };
     [
         #{ role: "model", selector: `llmd/server=${stack_id(stack)}` },
         #{ role: "epp", selector: `llm-d-router-gateway=${router::picker(stack)}` },
         #{ role: "epp", selector: `llm-d-router-standalone=${router::picker(stack)}` },
-        #{ role: "gateway", selector: `gateway.networking.k8s.io/gateway-name in (${stack_id(stack)}-gateway,${stack.httpRoute.name}-gateway)` },
+        #{ role: "gateway", selector: `gateway.networking.k8s.io/gateway-name=${front}-gateway` },
     ]
 }
 

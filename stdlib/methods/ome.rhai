@@ -32,7 +32,7 @@ fn plan(stack) {
 fn preflight(stack) {
     let k = cluster(stack);
     operator::require(k, ["inferenceservices", "basemodels", "servingruntimes"]);
-    let stack = token::adopt(k, stack);
+    let stack = token::for_pods(k, stack);
     let servers = service::servers(stack, k);
     let model = catalog::existing_model(k, stack) ?? catalog::own_model(stack, k.namespace, servers[0].machine);
     let runtime = catalog::existing_runtime(k, stack) ?? catalog::own_runtime(stack, model);
@@ -58,7 +58,7 @@ fn preflight(stack) {
 /// Returns once every replica of every component is ready.
 fn standup(stack) {
     let k = cluster(stack);
-    let stack = token::adopt(k, stack);
+    let stack = token::for_pods(k, stack);
     let servers = service::servers(stack, k);
     let model = catalog::existing_model(k, stack);
     let runtime = catalog::existing_runtime(k, stack);

@@ -28,7 +28,7 @@ fn plan(stack) {
 /// Throws if standup could not succeed. Creates nothing.
 fn preflight(stack) {
     let k = cluster(stack);
-    let stack = token::adopt(k, stack);
+    let stack = token::for_pods(k, stack);
     let role = stack.standalone;
     vllm::check(stack, role);
     let machine = hardware::resolve(k, stack, role);
@@ -48,7 +48,7 @@ fn preflight(stack) {
 /// Returns once every replica is ready.
 fn standup(stack) {
     let k = cluster(stack);
-    let stack = token::adopt(k, stack);
+    let stack = token::for_pods(k, stack);
     let role = stack.standalone;
     let machine = hardware::resolve(k, stack, role);
 
@@ -109,10 +109,7 @@ private fn server(stack, machine) {
             progressDeadlineSeconds: role.deployTimeout,
             selector: #{ matchLabels: selector },
             template: #{
-                metadata: manifest::compact(#{
-                    labels: serving + role.extraPodLabels + selector,
-                    annotations: role.podAnnotations,
-                }),
+                metadata: manifest::pod_metadata(stack, serving + role.extraPodLabels + selector, role.podAnnotations),
                 spec: pod::spec_for(stack, role, machine),
             },
         },

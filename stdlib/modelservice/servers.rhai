@@ -54,7 +54,7 @@ private fn labels(stack) {
     let id = stack_id(stack);
     let asked = stack.router.get("modelServers")?.get("matchLabels") ?? #{};
     let usual = #{ "llm-d.ai/inferenceServing": "true", "llm-d.ai/model": id };
-    let labels = usual + stack.modelArtifacts.extraLabels + selector(stack) + #{ "llmd/stack": id };
+    let labels = usual + stack.everyPod.labels + stack.modelArtifacts.extraLabels + selector(stack) + #{ "llmd/stack": id };
     for key in keys(asked).filter(|key| key != "llm-d.ai/role" && !key.starts_with("leaderworkerset.")) {
         labels[key] = `${asked[key]}`;
     }
@@ -70,7 +70,7 @@ private fn workload(stack, role, machine, facts) {
         // A rolling update would need a second set of GPUs.
         strategy: #{ type: "Recreate" },
         annotations: stack.annotations.common + facts + #{ "llmd/gpus-per-pod": `${machine.gpus}` },
-        podAnnotations: role.podAnnotations,
+        podAnnotations: manifest::pod_metadata(stack, #{}, role.podAnnotations).annotations,
         containers: rest.remove("containers").map(|own| container(own)),
         initContainers: rest.remove("initContainers") ?? [],
         volumes: rest.remove("volumes") ?? [],

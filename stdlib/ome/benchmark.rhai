@@ -81,7 +81,11 @@ private fn start(stack, endpoint) {
         trial.tokenizer = provide_tokenizer(k, stack, endpoint, trial);
         trial.started = now().text;
         k.remember("benchmark-claim", trial.claim);
-        k.apply(job::objects(token::adopt(k, stack), trial));
+        k.apply(job::objects(token::for_pods(k, stack), trial));
+        for holder in [`configmap/${job::name(stack)}`, `secret/${job::name(stack)}`, target(stack)] {
+            k.exempt(holder);
+        }
+        k.hold(stack.harness.waitTimeout);
     });
     info(`sending load from ${target(stack)} to ${endpoint.url}`);
 }
@@ -128,7 +132,7 @@ private fn last_words(k, stack) {
 }
 
 private fn started_pods(k, stack) {
-    k.list("pods", selector(stack)).filter(|pod| pod.status.phase != "Pending").map(|pod| pod.metadata.name)
+    k.own(k.list("pods", selector(stack))).filter(|pod| pod.status.phase != "Pending").map(|pod| pod.metadata.name)
 }
 
 /// Stops the load and copies it to `dir`. Its objects go only once the results are safe here, or lost.
@@ -190,4 +194,5 @@ private fn discard(k, stack) {
         k.delete(`${kind}/${job::name(stack)}`);
     }
     k.remember("benchmark-claim", ());
+    k.hold(());
 }

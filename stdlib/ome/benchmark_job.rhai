@@ -26,7 +26,7 @@ fn claim(stack) {
 /// The ConfigMap with the script and the trial, the Secret and the BenchmarkJob, which share a name.
 fn objects(stack, trial) {
     let notes = #{};
-    notes[global::NOTE] = to_yaml(trial);
+    notes[global::NOTE] = to_yaml(masked(trial));
     let metadata = #{ name: name(stack) };
     let added = workload::other_arguments(trial.load, trial.tokenizer).map(|word| shell_quote(word)).join(" ");
     let script = ["#!/bin/sh", "PATH=${PATH#*:}", `exec genai-bench "$@" ${added}`, ""].join("\n");

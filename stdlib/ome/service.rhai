@@ -86,7 +86,7 @@ private fn is_split(stack) {
 
 // No autoscaling under a benchmark. The label makes teardown wait for the operator's pods.
 private fn fixed(stack, replicas) {
-    #{ minReplicas: replicas, maxReplicas: replicas, labels: #{ "llmd/stack": stack_id(stack) } }
+    #{ minReplicas: replicas, maxReplicas: replicas, labels: stack.everyPod.labels + #{ "llmd/stack": stack_id(stack) } }
 }
 
 // OME merges this over the runtime's `inherited` runner. Only `command` and `args` replace.
@@ -106,5 +106,5 @@ private fn component(stack, server, inherited) {
     if is_split(stack) {
         body.labels["llm-d.ai/role"] = if server.name == "engine" { "prefill" } else { "decode" };
     }
-    manifest::compact(body + #{ runner: runner, annotations: server.role.podAnnotations })
+    manifest::compact(body + #{ runner: runner, annotations: manifest::pod_metadata(stack, #{}, server.role.podAnnotations).annotations })
 }

@@ -5,6 +5,7 @@ import "phases/run" as run;
 import "phases/upload" as upload;
 import "results" as results;
 import "stacks" as stacks;
+import "timing" as timing;
 import "tools/frontend" as frontend;
 
 // Whoever collects a load has a say in these. Every other key was settled when it started.
@@ -21,7 +22,7 @@ fn start(stack, endpoint) {
         return run::phase(stack, endpoint);
     }
     stacks::open_phase("Run", stack, endpoint.model);
-    job::start(stack, endpoint, run::prepare(stack, endpoint));
+    job::start(timing::with_timeout_for_load(stack), endpoint, run::prepare(stack, endpoint), true);
     info(`get the results, within a day of its end, with: ${stacks::command_for("fetch", stack)}`);
 }
 
@@ -41,6 +42,12 @@ fn fetch(stack) {
         results::record(load.stack, dir, load.started);
         run::conclude(load.stack, dir, load.servers, || loads::finish(stack, load, dir))
     })
+}
+
+fn refuse_if_running(stack) {
+    if !flags().dry_run && stacks::on_cluster(stack) {
+        loads::refuse_detached(stack);
+    }
 }
 
 fn cancel(stack) {

@@ -22,7 +22,7 @@ fn phase(stack) {
             section("Pods", || pod_section(k, pods, dir, since)),
             section("Claims", || claim_section(k)),
             section("Nodes", || node_section(k, pods)),
-            section("Recent events", || event_section(k)),
+            section("Recent events", || event_section(k, pods)),
         ]
     } else {
         [section("Server", || process_section(stack))]
@@ -147,8 +147,13 @@ private fn node_section(k, pods) {
     #{ text: table(["node", "state", "disk free"], rows), causes: causes }
 }
 
-private fn event_section(k) {
-    let rows = k.list("events").map(|event| [
+// Others' events are not for this stack's results.
+private fn event_section(k, pods) {
+    let names = pods.map(|pod| pod.metadata.name);
+    let is_own = |name| name in names || k.stack_id.split("-")[-1] in name;
+    let rows = k.list("events").filter(|event| {
+        event.involvedObject.get("kind") == "PersistentVolumeClaim" || is_own.call(event.involvedObject.get("name") ?? "")
+    }).map(|event| [
         event.get("lastTimestamp") ?? event.get("eventTime") ?? event.metadata.creationTimestamp,
         event.get("type") ?? "",
         `${event.involvedObject.get("kind")}/${event.involvedObject.get("name")}`,

@@ -10,7 +10,7 @@ fn phase(stack) {
         return #{ url: place ?? "http://not-deployed.invalid", model: stack.model.name };
     }
     if place == () {
-        return method::endpoint(stack);
+        return method::endpoint(stack) + if method::on_cluster() { #{ own: true } } else { #{} };
     }
     let endpoint = if method::on_cluster() {
         let k = connect(#{ namespace: stack.namespace.name });

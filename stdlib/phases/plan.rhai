@@ -4,8 +4,17 @@ import "stacks" as stacks;
 fn phase(stack) {
     import stacks::method(stack) as method;
     for item in method::plan(stack) {
-        print("---\n" + if "kind" in item { to_yaml(item) } else { commented(item) });
+        let parts = if "kind" in item { sealed(item) } else { sealed_release(item) };
+        for part in parts {
+            print("---\n" + if "kind" in part { to_yaml(part) } else { commented(part) });
+        }
     }
+}
+
+private fn sealed_release(release) {
+    let parts = sealed(release.options.get("values") ?? #{}, #{ release: release.release });
+    release.options.values = parts.pop();
+    parts + [release]
 }
 
 private fn commented(release) {

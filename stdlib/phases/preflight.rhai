@@ -12,6 +12,9 @@ fn phase(stack) {
     if flags().detach {
         fail("--detach is for `llmd run`: nothing would be left to tear the stack down", #{ kind: "input" });
     }
+    if flags().ttl != () && !method::on_cluster() {
+        fail(`--ttl is for a stack on a cluster, and the method ${stack.method} uses none`, #{ kind: "input" });
+    }
     stacks::open_phase("Preflight", stack);
     if !flags().dry_run {
         method::preflight(stack);

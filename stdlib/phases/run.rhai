@@ -9,19 +9,24 @@ import "serving" as serving;
 import "serving/deployment" as deployment;
 import "serving/strangers" as strangers;
 import "stacks" as stacks;
+import "timing" as timing;
 import "tools/frontend" as frontend;
 
 fn phase(stack, endpoint) {
     import stacks::harness(stack) as harness;
     stacks::open_phase("Run", stack, endpoint.model);
+    let stack = timing::with_timeout_for_load(stack);
     let dir = results_folder(stack);
     if flags().dry_run {
         if harness::in_job(stack) {
-            print("---\n" + to_yaml(manifest::manifest(stack, endpoint, "kubernetes")));
+            sealed(manifest::manifest(stack, endpoint, "kubernetes")).for_each(|| print("---\n" + to_yaml(this)));
         }
         return #{ dir: dir, summary: () };
     }
 
+    if stacks::on_cluster(stack) {
+        timing::check_login(cluster(stack), stack);
+    }
     let servers = prepare(stack, endpoint);
     conclude(stack, dir, servers, || if harness::in_job(stack) {
         job::start(stack, endpoint, servers);
@@ -56,8 +61,8 @@ private fn prepare_cluster(stack, given) {
     let k = cluster(stack);
     let endpoint = serving::located(k, given);
     if stacks::is_deployed_by_llmd(stack) {
-        serving::await_all(k, endpoint, stack.harness.smoketest.modelReadyTimeout);
         strangers::refuse(k, endpoint);
+        serving::await_all(k, endpoint, stack.harness.smoketest.modelReadyTimeout);
     }
     let servers = serving::census(k, endpoint);
     servers + #{ deployment: deployment::on_cluster(stack, endpoint, servers.engines) }

@@ -1,11 +1,16 @@
 //! Ready pods are not proof of a working stack, so this asks for a real token over the Service.
 import "openai" as openai;
+import "serving/strangers" as strangers;
 import "stacks" as stacks;
 
 fn phase(stack, endpoint) {
     stacks::open_phase("Smoke test", stack, endpoint.model);
     if flags().dry_run {
         return;
+    }
+    if "own" in endpoint {
+        // It would be sent the key.
+        strangers::refuse(cluster(stack), endpoint);
     }
     let text = openai::once_started(stack, || first_token(stack, endpoint));
     info(`${endpoint.model} answered: ${json_text(text)}`);

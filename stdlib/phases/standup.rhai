@@ -14,6 +14,9 @@ fn phase(stack) {
         plan::phase(stack);
     } else {
         stacks::advise("teardown", stack);
+        if stacks::on_cluster(stack) {
+            stacks::keep_alive(cluster(stack), stack);
+        }
         crashes::explaining(stack, || restarts::standup(stack));
     }
     let endpoint = endpoint::phase(stack);

@@ -2,6 +2,7 @@
 import "job" as job;
 import "loads" as loads;
 import "server/checks" as checks;
+import "serving" as serving;
 import "spawned" as spawned;
 import "stacks" as stacks;
 import "tools/frontend" as frontend;
@@ -20,6 +21,7 @@ fn phase(stack) {
 
     save_frontend_load(stack);
     let spared = unsaved_results(stack);
+    cluster(stack).keep_logs([], "");
     // The record says what to delete, so a method needs no teardown of its own.
     scope(|| {
         // The GPUs are freed in any case. Only the record can lead the next try to whatever else is left.
@@ -46,7 +48,7 @@ fn preview(stack) {
 
 // Results that cannot be copied must not keep the GPUs held.
 private fn unsaved_results(stack) {
-    let holders = [job::target(stack)];
+    let holders = job::holders(stack);
     try {
         let load = loads::pending(stack);
         if load != () {
@@ -56,10 +58,23 @@ private fn unsaved_results(stack) {
     } catch (error) {
         warn(error.message);
         if !flags().deep {
+            note_restarts_so_far(stack);
             return holders;
         }
     }
     []
+}
+
+// Whoever collects the results later must not take this teardown for a server's failure.
+private fn note_restarts_so_far(stack) {
+    try {
+        let load = loads::pending(stack);
+        if "restarts" !in load.servers {
+            cluster(stack).remember("restarts", serving::restarts(cluster(stack), load.servers));
+        }
+    } catch (error) {
+        warn(`could not note the servers' state: ${error.message}`);
+    }
 }
 
 // Those files go with the server's pod, which cannot be spared.
@@ -85,7 +100,7 @@ private fn mention_other_stacks(k) {
     let records = checks::if_allowed("for other stacks", || k.list("configmaps", `llmd/record,llmd/record!=${k.stack_id}`));
     let ids = (records ?? []).map(|record| record.metadata.labels["llmd/record"]);
     if !ids.is_empty() {
-        info(`namespace ${k.namespace} has other stacks, each named after its spec and method: ${ids.join(", ")}`);
+        info(`namespace ${k.namespace} has other stacks, each named after its spec and method: ${ids.join(", ")}; see llmd list`);
     }
 }
 

@@ -30,7 +30,7 @@ fn standup(stack) {
 private fn crashing(stack) {
     import stacks::method(stack) as method;
     let groups = method::pods(stack).filter(|group| group.role != "gateway");
-    let pods = groups.reduce(|all, group| all + cluster(stack).list("pods", group.selector), []);
+    let pods = groups.reduce(|all, group| all + cluster(stack).own(cluster(stack).list("pods", group.selector)), []);
     pods.filter(|pod| is_crashing(pod)).map(|pod| `pod/${pod.metadata.name}`)
 }
 

@@ -1,20 +1,22 @@
-//! The Hugging Face token. It reaches pods through a Secret that the namespace's stacks share.
+//! The Hugging Face token. It reaches the pods that need it through a Secret.
 import "server/checks" as checks;
 
 // What llm-d, Dynamo and OME call theirs. Listing Secrets instead would read everybody's.
 const USUAL_NAMES = ["llm-d-hf-token", "hf-token-secret", "hf-token"];
 const USUAL_KEYS = ["HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HUGGINGFACE_API_KEY", "token"];
 
-/// The stack, with the token of a Secret that the namespace already has if it was given none.
+// Spec text that may lead a pod to a repository other than the model's, or to the token by name.
+const SIGNS_OF_NEED = ["HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HF_ENDPOINT", "hf-token", "speculative", "lora", "--tokenizer"];
+
+/// The stack, with the token of a Secret that the namespace's people have made if it was given none.
 fn adopt(k, stack) {
     let hub = stack.huggingface;
     if !hub.enabled || type_of(hub.token) != "()" {
         return stack;
     }
-    let others = global::USUAL_NAMES.filter(|name| name != hub.secretName);
-    for name in [hub.secretName] + others {
-        let values = checks::if_allowed(`secret/${name} for a token`, || k.secret(name)) ?? #{};
-        let key = ([hub.tokenKey] + global::USUAL_KEYS).find(|key| key in values);
+    for name in names(k, stack) {
+        let values = if !is_another_stacks(k, name) { checks::if_allowed(`secret/${name} for a token`, || k.secret(name)) };
+        let key = ([hub.tokenKey] + global::USUAL_KEYS).find(|key| key in (values ?? #{}));
         if key != () {
             stack.huggingface += #{ token: values[key], secretName: name, tokenKey: key };
             break;
@@ -23,10 +25,59 @@ fn adopt(k, stack) {
     stack
 }
 
+/// The same for what is deployed, which gets no token that it does not need.
+fn for_pods(k, stack) {
+    let stack = adopt(k, stack);
+    let hub = stack.huggingface;
+    if type_of(hub.token) == "()" {
+        return stack;
+    }
+    if hub.sendToken == "auto" && !may_be_needed(stack) {
+        stack.huggingface.token = ();
+    } else if is_another_stacks(k, hub.secretName) && !is_mentioned(stack, hub.secretName) {
+        stack.huggingface.secretName = own_name(k);
+    }
+    stack
+}
+
 /// Has the namespace's token masked in logs, even by a process that was given none or another.
 fn learn(k, stack) {
     stack.huggingface.token = ();
     adopt(k, stack);
+}
+
+private fn names(k, stack) {
+    let named = stack.huggingface.secretName;
+    [own_name(k), named].filter(|name| name != ()) + global::USUAL_NAMES.filter(|name| name != named)
+}
+
+private fn own_name(k) {
+    try { return `${k.stack_id}-hf-token`; } catch { /* the handle is bound to no stack */ }
+}
+
+// Its token is that of whoever made that stack, and was not offered to others.
+private fn is_another_stacks(k, name) {
+    let labels = ();
+    try { labels = k.find(`secret/${name}`)?.metadata?.get("labels"); } catch { /* the read of its values says why */ }
+    let users = keys(labels ?? #{}).filter(|label| label.starts_with("used-by.llmd/"));
+    !users.is_empty() && !users.some(|label| `${label}-hf-token` == `used-by.llmd/${own_name(k)}`)
+}
+
+private fn may_be_needed(stack) {
+    // llmd cannot tell what a file or a profiler will deploy.
+    let is_foreign = stack.method == "dynamo" && (stack.dynamo.manifest != "" || stack.dynamo.request.enabled);
+    if is_foreign || stack.harness.tokenizer !in ["auto", "none"] || global::SIGNS_OF_NEED.some(|sign| is_mentioned(stack, sign)) {
+        return true;
+    }
+    try {
+        return model_access(stack.model.huggingfaceId, #{ token: false }).access != "open";
+    } catch {
+        return true;
+    }
+}
+
+private fn is_mentioned(stack, text) {
+    text in json_text(stack + #{ huggingface: (), description: () })
 }
 
 /// The Secret, or nothing when there is no token.

@@ -4,7 +4,6 @@ import "server/checks" as checks;
 import "server/gpus" as gpus;
 import "serving/pods" as pods;
 import "serving/replicas" as replicas;
-import "snapshot" as snapshot;
 import "stacks" as stacks;
 
 // How the names of accelerators end, unlike those of their memory or cores.
@@ -69,7 +68,7 @@ private fn alike(servers) {
 }
 
 private fn engine(pod, node, workers) {
-    snapshot::mask_plain_secrets(pod);
+    secrets_in(pod.spec);
     let container = pod.spec.containers.find(|container| gpus_of(container) > 0) ?? pod.spec.containers[0];
     let image_id = pod.status.containerStatuses.find(|status| status.name == container.name)?.imageID ?? "";
     let environment = #{};

@@ -11,6 +11,15 @@ fn place(k, endpoint) {
 
 /// In any state. There are none if the endpoint does not say which they are.
 fn all(k, endpoint) {
+    without_strangers(k, endpoint, selected(k, endpoint))
+}
+
+fn without_strangers(k, endpoint, present) {
+    if "own" in endpoint { k.own(present) } else { present }
+}
+
+/// The same, with any that only have the labels.
+fn selected(k, endpoint) {
     if "pods" !in endpoint && "pod" !in endpoint {
         return [];
     }

@@ -14,7 +14,7 @@ fn follow(k, endpoint, known, tell) {
     let port = balanced_port(k, endpoint);
     let latest = json_text(known);
     pods::place(k, endpoint).watch("pods", endpoint.pods, |present| {
-        let now = json_text(list(present, port, endpoint));
+        let now = json_text(list(pods::without_strangers(k, endpoint, present), port, endpoint));
         if now != latest {
             tell.call(now);
             latest = now;
@@ -57,9 +57,14 @@ private fn list(present, balanced, endpoint) {
             name: pod.metadata.name,
             role: if pods::role(pod) == prefills { "prefill" } else if pods::role(pod) in ["decode", "decoder"] { "decode" },
             metrics: if metrics != () { `http://${endpoints::authority(pod.status.podIP, metrics)}/metrics` },
-            address: if serving != () { endpoints::authority(pod.status.podIP, serving) },
+            address: if serving != () && !is_meshed(pod) { endpoints::authority(pod.status.podIP, serving) },
         }
     })
+}
+
+// A mesh may refuse a caller that names the pod, and picks one for each request to the Service.
+private fn is_meshed(pod) {
+    (pod.spec.containers + (pod.spec.get("initContainers") ?? [])).some(|container| container.name in ["istio-proxy", "linkerd-proxy"])
 }
 
 private fn serving_port(pod, ports, balanced) {

@@ -1,4 +1,5 @@
-//! From settings to points. A point has `name`, `settings` and a `stack`, or the `fault` that it cannot be run for.
+//! From settings to points. A point has `name`, `settings` and the `recipe` of its stack, or the `fault` that it cannot be run for.
+//! Ten thousand stacks would not fit in memory, so each is made again when its turn comes.
 import "phases" as phases;
 
 // Sections of the spec that a method does not read.
@@ -44,6 +45,7 @@ fn setups(changes) {
     spec().stacks.map(|plain, index| #{
         name: if spec().stacks.len() > 1 { `${plain.name}-${plain.method}` },
         changes: changes,
+        index: index,
         stack: outcome.get("value")?[index],
         fault: outcome.get("fault"),
     })
@@ -55,14 +57,28 @@ fn make(name, setup, load) {
     if setup.fault != () {
         return point + #{ fault: setup.fault };
     }
-    let stack = setup.stack;
-    stack.harness.profile = load.remove("profile") ?? stack.harness.profile;
-    let outcome = attempt(|| with_load(stack, load));
-    if "value" in outcome {
-        return point + #{ stack: outcome.value };
+    let outcome = attempt(|| checked(with_load(setup.stack, load)));
+    if "fault" in outcome {
+        each_alone(load, |one| checked(with_load(setup.stack, load.filter(|key| key == "profile") + one)));
+        return point + outcome;
     }
-    each_alone(load, |one| with_load(stack, one));
-    point + outcome
+    let stack = outcome.value;
+    point + #{
+        recipe: #{ changes: setup.changes, index: setup.index, load: load },
+        method: stack.method,
+        fingerprint: fingerprint(stack),
+        deployment: fingerprint(stack + #{ harness: (), description: () }),
+    }
+}
+
+/// Of a point that has no fault.
+fn stack_of(point) {
+    with_load(spec_with(point.recipe.changes).stacks[point.recipe.index], point.recipe.load)
+}
+
+/// Short, and equal for equal values.
+fn fingerprint(value) {
+    `${random_fraction(json_text(value))}`
 }
 
 /// Throws if none of these methods reads a key that is to vary.
@@ -91,7 +107,12 @@ private fn refuse_idle(key, place) {
 }
 
 private fn with_load(stack, load) {
+    stack.harness.profile = load.remove("profile") ?? stack.harness.profile;
     stack.harness.overrides += load;
+    stack
+}
+
+private fn checked(stack) {
     phases::check_workload(stack);
     stack
 }

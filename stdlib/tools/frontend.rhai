@@ -67,6 +67,8 @@ fn open(stack, endpoint) {
     let folder = `${global::ROOT}/${random_id()}`;
     chore(pod, ["mkdir", "-p", "-m", "700", folder]);
     k.remember("frontend-load", endpoint.frontend);
+    // Its results are in a server's pod, so they last only as long as the stack.
+    k.hold(stack.harness.waitTimeout);
     let places = #{ input: `${folder}/input`, results: `${folder}/results`, url: global::URL };
     #{ pod: pod, name: names[0], folder: folder, places: places }
 }
@@ -75,6 +77,7 @@ fn open(stack, endpoint) {
 fn close(stack, host) {
     chore(host.pod, ["rm", "-rf", host.folder]);
     cluster(stack).remember("frontend-load", ());
+    cluster(stack).hold(());
 }
 
 fn require(host, program) {
@@ -126,6 +129,7 @@ fn clear_abandoned(stack) {
     if selector != () {
         clear(stack, selector);
         k.remember("frontend-load", ());
+        k.hold(());
     }
 }
 
@@ -167,7 +171,7 @@ private fn chore(pod, command) {
 
 // Ready pods come first.
 private fn running(k, selector) {
-    let pods = k.list("pods", selector).filter(|pod| "deletionTimestamp" !in pod.metadata);
+    let pods = k.own(k.list("pods", selector)).filter(|pod| "deletionTimestamp" !in pod.metadata);
     let mains = pods.map(|pod| #{ name: pod.metadata.name, status: pod.status.get("containerStatuses")?.find(|status| status.name == "main") });
     let up = mains.filter(|main| main.status != () && "running" in main.status.state);
     (up.filter(|main| main.status.ready) + up.filter(|main| !main.status.ready)).map(|main| main.name)

@@ -3,6 +3,12 @@
 
 const NOTES = ".llmd";
 
+// Every user of a machine can read a process's arguments, and aiperf and genai-perf take a key in no other way.
+const FROM_VARIABLE = #"import json, os, runpy, sys
+sys.argv = sys.argv[1:] + json.loads(os.environ.pop("LLMD_ARGUMENTS"))
+sys.path[0] = os.path.dirname(sys.argv[0])
+runpy.run_path(sys.argv[0], run_name="__main__")"#;
+
 const SCRIPT = #"
 mkdir -p "$notes" && cp "$input/facts.json" "$notes/" || exit
 date -u +%Y-%m-%dT%H:%M:%SZ > "$notes/started"
@@ -13,6 +19,10 @@ fi
 
 out=$results/stdout.log err=$results/stderr.log
 : > "$out"; : > "$err"
+if [ -n "$python" ] && [ -n "$hidden" ]; then
+  export LLMD_ARGUMENTS="$hidden"
+  set -- $python -c "$from_variable" "$(command -v "$1")"
+fi
 PYTHONUNBUFFERED=1 "$@" >> "$out" 2>> "$err" &
 tool=$!
 stop() {
@@ -49,6 +59,8 @@ fn write(folder, tool, places, facts) {
         signal: tool.stop_signal,
         // In a Job, the log is how progress is seen. Standard output has whole reports.
         follow: if places.get("follow") == true { "yes" } else { "" },
+        hidden: if secrets_in(tool.command).is_empty() { "" } else { json_text(tool.command.extract(1).map(|word| [word].join(""))) },
+        from_variable: global::FROM_VARIABLE,
     };
     let lines = keys(settings).map(|name| `${name}=${shell_quote(settings[name])}`);
     let variables = tool.get("env") ?? #{};

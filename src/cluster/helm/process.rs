@@ -15,6 +15,7 @@ use super::kubeconfig;
 use crate::cluster::Cluster;
 use crate::error::{Context, Error, Kind, Result};
 use crate::secret::mask;
+use crate::warden::Warden;
 
 /// Variables that would change the cluster, the identity or the store of releases, or print values.
 const OVERRULED: [&str; 4] = ["HELM_KUBE", "HELM_NAMESPACE", "HELM_DRIVER", "HELM_DEBUG"];
@@ -56,9 +57,10 @@ impl Helm {
     pub async fn run(self) -> Result<String> {
         let mut kubeconfig = NamedTempFile::with_prefix("llmd-helm-")
             .context(Kind::Failed, "cannot make a temporary file for helm")?;
-        let warden = warden(kubeconfig.path())?;
+        // It leads helm's group, which after `kill -9` would otherwise go on installing behind the next teardown.
+        let warden = Warden::start(r#"rm -f -- "$1"; kill -s KILL 0"#, kubeconfig.path())?;
         if let Some(cluster) = &self.cluster {
-            let text = kubeconfig::of(&cluster.credentials().config)?.to_string();
+            let text = kubeconfig::of(&cluster.present_credentials().config)?.to_string();
             kubeconfig.write_all(text.as_bytes()).context(Kind::Failed, "cannot write helm's kubeconfig")?;
         }
         let mut helm = self.start(kubeconfig.path(), &warden)?;
@@ -81,7 +83,7 @@ impl Helm {
         String::from_utf8(output.stdout).context(Kind::Failed, "cannot read helm's output")
     }
 
-    fn start(&self, kubeconfig: &Path, warden: &Child) -> Result<Child> {
+    fn start(&self, kubeconfig: &Path, warden: &Warden) -> Result<Child> {
         let mut command = Command::new("helm");
         command.arg(self.verb).args(&self.flags).arg("--kubeconfig").arg(kubeconfig);
         command.arg("--").args(&self.operands);
@@ -91,7 +93,7 @@ impl Helm {
             command.env_remove(name);
         }
         tracing::debug!("helm {} {} {}", self.verb, self.operands.join(" "), self.flags.join(" "));
-        command.process_group(warden.id().unwrap_or_default() as i32).kill_on_drop(true);
+        command.process_group(warden.group()).kill_on_drop(true);
         match command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn() {
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 Err(Error::new(Kind::NotFound, "there is no `helm` on the PATH")
@@ -100,15 +102,6 @@ impl Helm {
             started => started.context(Kind::Failed, "cannot start helm"),
         }
     }
-}
-
-/// Leads helm's process group, and ends it when its own input closes: on a drop, and also on `kill -9`,
-/// after which helm would otherwise go on installing behind the next teardown.
-fn warden(kubeconfig: &Path) -> Result<Child> {
-    let mut command = Command::new("/bin/sh");
-    command.args(["-c", r#"read -r _; rm -f -- "$1"; kill -s KILL 0"#, "llmd-helm"]).arg(kubeconfig);
-    command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-    command.spawn().context(Kind::Failed, "cannot start /bin/sh")
 }
 
 fn complaint(output: &Output) -> Error {

@@ -42,6 +42,14 @@ pub fn has_delete_hooks(revision: &Value) -> bool {
     decode(revision).is_ok_and(|revision| revision.items("/hooks").iter().any(on_delete))
 }
 
+/// Whether the revision lists the object. A copy of one has the release's annotations too.
+pub fn names(revision: &Value, target: &Target) -> bool {
+    let listed = decode(revision).and_then(|revision| manifests(&revision)).unwrap_or_default();
+    listed
+        .iter()
+        .any(|(manifest, _)| manifest["kind"] == target.resource.kind && manifest.name() == target.name)
+}
+
 /// What could be found of a release. One unreadable part must not hide the parts that hold GPUs.
 #[derive(Default)]
 pub struct Contents {

@@ -2,6 +2,7 @@
 
 use std::env::consts::{ARCH, OS};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use tokio::process::Command;
@@ -15,9 +16,13 @@ use crate::error::{Context, Error, Kind, Result};
 const VERSION: &str = concat!("llmd ", env!("CARGO_PKG_VERSION"));
 const HINT: &str =
     concat!("set harness.image to an image with llmd ", env!("CARGO_PKG_VERSION"), " on its PATH");
-const PROBE: &str = r#"echo "$(uname -m)"; echo "$SSL_CERT_FILE"; echo "$(llmd --version)""#;
+const PROBE: &str =
+    r#"echo "$(uname -m)"; echo "$SSL_CERT_FILE"; echo "$(llmd --version)"; echo "$(cat "$1/carrier")""#;
 /// Before version 2.34, glibc opens these only when it resolves a name.
 const RESOLVERS: [&str; 3] = ["libnss_dns.so.2", "libnss_files.so.2", "libresolv.so.2"];
+
+/// Tells a copy that this process made from one of another build.
+static CARRIER: LazyLock<String> = LazyLock::new(|| format!("{:016x}", rand::random::<u64>()));
 
 impl Pod {
     /// The arguments that start this version of llmd in the pod. Only `folder` is written to.
@@ -27,10 +32,10 @@ impl Pod {
 
     async fn carry(&self, folder: &str) -> Result<Vec<String>> {
         let home = format!("{}/llmd-carried", absolute(folder)?.trim_end_matches('/'));
-        let probe = Attempts::run(async || self.shell(PROBE, &[], Input::None).await);
+        let probe = Attempts::run(async || self.shell(PROBE, &[&home], Input::None).await);
         let (probe, libraries) = tokio::join!(probe, libraries());
         let probe = probe?;
-        let [machine, own_roots, version] =
+        let [machine, own_roots, version, carrier] =
             probe.lines().collect::<Vec<_>>()[..].first_chunk().copied().unwrap_or_default();
         if version == VERSION {
             return Ok(vec!["llmd".into()]);
@@ -55,7 +60,11 @@ impl Pod {
             argv.extend([format!("{home}/ld.so"), "--library-path".into(), home.clone()]);
         }
         argv.push(format!("{home}/llmd"));
+        if carrier == *CARRIER {
+            return Ok(argv);
+        }
 
+        entries.push(Entry::new("carrier", 0o644, Content::Made(CARRIER.clone().into())));
         let trial = [&argv[..], &["--version".into()]].concat();
         match self.send_tree(Tree::of(entries), &home, &trial).await {
             Ok(()) => Ok(argv),

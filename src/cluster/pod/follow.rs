@@ -31,6 +31,8 @@ pub struct Follow {
     /// Whether the server ended the last stream, as it does when the container stops.
     closed_cleanly: bool,
     done: bool,
+    stops_at_present: bool,
+    marks_gaps: bool,
 }
 
 struct Reading {
@@ -51,11 +53,23 @@ impl Pod {
             attempts: Attempts::default(),
             closed_cleanly: false,
             done: false,
+            stops_at_present: false,
+            marks_gaps: false,
         }
     }
 }
 
 impl Follow {
+    /// Adds a line of llmd's where the node may have rotated some away, as when the first is later than `first_by`.
+    pub(super) fn mark_gaps(&mut self, first_by: Option<Timestamp>) {
+        (self.marks_gaps, self.seen.expected_by) = (true, first_by);
+    }
+
+    /// What is left to give is the log as it stands.
+    pub(super) fn stop_at_present(&mut self) {
+        (self.stops_at_present, self.reading) = (true, None);
+    }
+
     /// The next lines, or `None` once the container has ended and all were given.
     pub async fn next(&mut self) -> Result<Option<Vec<String>>> {
         while !self.done {
@@ -95,7 +109,16 @@ impl Follow {
                 Vec::new()
             }
         };
-        let lines: Vec<_> = split(&lines).iter().filter_map(|line| self.seen.admit(line)).collect();
+        let mut lines: Vec<_> = split(&lines).iter().filter_map(|line| self.seen.admit(line)).collect();
+        let is_gap =
+            std::mem::take(&mut self.seen.skipped_ahead) || (self.done && self.seen.expected_by.is_some());
+        if is_gap && self.marks_gaps {
+            lines.insert(
+                0,
+                "[llmd: lines may be missing here, since the node rotates logs and llmd was not reading]"
+                    .into(),
+            );
+        }
         if !lines.is_empty() {
             self.attempts = Attempts::default();
         }
@@ -124,7 +147,9 @@ impl Follow {
             return Err(Error::new(Kind::NotFound, "the container was replaced before its log was read"));
         }
         let previous = status.restart_count > *restarts;
-        let follow = !previous && status.state.as_ref().is_some_and(|state| state.running.is_some());
+        let follow = !previous
+            && !self.stops_at_present
+            && status.state.as_ref().is_some_and(|state| state.running.is_some());
         let since_time = self.seen.rewind();
         let params = LogParams { follow, previous, since_time, timestamps: true, ..LogParams::default() };
         Ok(Some(Reading {
@@ -162,6 +187,9 @@ struct Seen {
     /// Lines before this were given, and have been dropped from `recent`.
     horizon: Option<Timestamp>,
     resumed_from: Option<Timestamp>,
+    /// A new stream that has lost nothing begins no later than this.
+    expected_by: Option<Timestamp>,
+    skipped_ahead: bool,
 }
 
 impl Seen {
@@ -169,6 +197,7 @@ impl Seen {
     fn rewind(&mut self) -> Option<Timestamp> {
         self.to_skip = self.recent.clone();
         self.resumed_from = self.horizon;
+        self.expected_by = self.recent.keys().next_back().copied().or(self.expected_by);
         self.horizon
     }
 
@@ -176,6 +205,7 @@ impl Seen {
         let stamped = line.split_once(' ').and_then(|(time, text)| Some((time.parse().ok()?, text)));
         // The later part of an overlong line, or a remark of the kubelet's.
         let Some((time, text)): Option<(Timestamp, _)> = stamped else { return Some(line.into()) };
+        self.skipped_ahead |= self.expected_by.take().is_some_and(|expected| time > expected);
         // The server takes whole seconds, and so starts a little early.
         if Some(time) < self.resumed_from {
             return None;

@@ -6,6 +6,7 @@ mod copy;
 pub mod exec;
 mod follow;
 mod input;
+mod keep;
 mod lines;
 pub mod logs;
 mod process;

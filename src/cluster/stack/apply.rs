@@ -6,10 +6,12 @@ use serde_json::{Value, json};
 
 use super::Stack;
 use super::difference;
+use super::expiry::{can_expire, is_timer};
 use super::identity::{Relation, STACK, Tenure};
 use crate::cluster::fields::Fields;
 use crate::cluster::kinds::Target;
 use crate::cluster::patch::PatchType;
+use crate::cluster::{manifest, sealing};
 use crate::error::{Context, Error, Kind, Result};
 
 /// How long a leftover that is already being deleted may take to go.
@@ -26,7 +28,14 @@ impl Stack {
             return self.ensure_namespace(&target, manifest, server_dry_run).await;
         }
         let mut manifest = manifest.clone();
+        if let Some(secret) = sealing::seal_object(&mut manifest)?.filter(|_| !server_dry_run) {
+            self.apply_sealed(secret, tenure.share).await?;
+        }
         self.identity.mark(&mut manifest, &target.namespace, tenure)?;
+        if let Some(timer) = self.owner().await?.filter(|_| self.expires(&target, tenure)) {
+            let others = manifest.items("/metadata/ownerReferences").iter().filter(|owner| !is_timer(owner));
+            manifest["metadata"]["ownerReferences"] = others.cloned().chain([timer]).collect();
+        }
         let mut races = 0;
         loop {
             match self.try_apply(&target, manifest.clone(), tenure, server_dry_run).await {
@@ -36,6 +45,18 @@ impl Stack {
         }
     }
 
+    pub(super) async fn apply_sealed(&self, secret: Value, share: bool) -> Result<()> {
+        for secret in manifest::objects(secret)? {
+            Box::pin(self.apply(&secret, Tenure { keep: false, share }, false)).await?;
+        }
+        Ok(())
+    }
+
+    /// What is shared must not go from under its other users.
+    fn expires(&self, target: &Target, tenure: Tenure) -> bool {
+        !tenure.share && can_expire(target, &self.identity.namespace)
+    }
+
     async fn try_apply(
         &self,
         target: &Target,
@@ -43,6 +64,8 @@ impl Stack {
         tenure: Tenure,
         dry_run: bool,
     ) -> Result<Value> {
+        // A kept claim is found by its label, with no record.
+        let is_lasting = !tenure.keep && !self.expires(target, tenure);
         let mut live = self.cluster.find(target).await?;
         if let Some(leftover) = &live
             && leftover.is_terminating()
@@ -54,7 +77,7 @@ impl Stack {
         }
         let Some(live) = live else {
             manifest["metadata"]["resourceVersion"] = NOT_YET_CREATED.into();
-            return self.record_and_apply(target, &manifest, dry_run).await;
+            return self.record_and_apply(target, &manifest, is_lasting, dry_run).await;
         };
         let version = &live["metadata"]["resourceVersion"];
         match self.identity.relation(&live) {
@@ -65,7 +88,7 @@ impl Stack {
             _ if !tenure.share => return Err(not_ours(target, &live)),
             Relation::Shared { .. } if !dry_run => {
                 require_same(target, &manifest, &live)?;
-                self.record(target).await?;
+                self.record(target, is_lasting).await?;
                 let labels = json!({self.identity.user_label(&target.namespace): "true"});
                 let patch = json!({"metadata": {"resourceVersion": version, "labels": labels}});
                 return self.cluster.patch(target, &patch).await;
@@ -77,7 +100,7 @@ impl Stack {
                 return Ok(live);
             }
         }
-        self.record_and_apply(target, &manifest, dry_run).await
+        self.record_and_apply(target, &manifest, is_lasting, dry_run).await
     }
 
     /// Patches an object that the stack owns or uses.
@@ -93,9 +116,15 @@ impl Stack {
         self.cluster.patch_as(kind, target, changes).await
     }
 
-    async fn record_and_apply(&self, target: &Target, manifest: &Value, dry_run: bool) -> Result<Value> {
+    async fn record_and_apply(
+        &self,
+        target: &Target,
+        manifest: &Value,
+        is_lasting: bool,
+        dry_run: bool,
+    ) -> Result<Value> {
         if !dry_run {
-            self.record(target).await?;
+            self.record(target, is_lasting).await?;
         }
         // An interrupt does not drop this request: the object could then appear just after
         // teardown had found it absent.
@@ -109,12 +138,15 @@ impl Stack {
     }
 
     /// Comes before the write, so that nothing exists unrecorded wherever the process dies.
-    pub(super) async fn record(&self, target: &Target) -> Result<()> {
+    pub(super) async fn record(&self, target: &Target, is_lasting: bool) -> Result<()> {
         let mut ledger = self.ledger.lock().await;
         ledger
             .update(|record| {
                 if !record.objects.contains(target) {
                     record.objects.push(target.clone());
+                }
+                if is_lasting && !record.lasting.contains(target) {
+                    record.lasting.push(target.clone());
                 }
             })
             .await

@@ -12,6 +12,8 @@ pub const KEEP: &str = "llmd/keep";
 pub const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "llmd");
 /// The stack's namespace, on an object outside it.
 const HOME: &str = "llmd/namespace";
+/// A digest of the name that llmd gave an object, which gives a renamed copy away.
+const OBJECT: &str = "llmd/object";
 const USED_BY: &str = "used-by.llmd/";
 
 /// A DNS label of at most 40 characters that starts with a letter.
@@ -24,6 +26,15 @@ pub fn stack_id(name: &str, method: &str) -> String {
     }
     readable.truncate(31);
     format!("{}-{}", readable.trim_end_matches('-'), digest(&format!("{name}\0{method}")))
+}
+
+/// For a record that holds neither. Only a name that the id spells out is found.
+pub(super) fn name_and_method(id: &str) -> Option<(String, String)> {
+    let (readable, _) = id.rsplit_once('-')?;
+    let mut splits = readable.match_indices('-').map(|(at, _)| (&readable[..at], &readable[at + 1..]));
+    splits
+        .find(|(name, method)| stack_id(name, method) == id)
+        .map(|(name, method)| (name.into(), method.into()))
 }
 
 fn digest(text: &str) -> String {
@@ -71,7 +82,8 @@ impl Identity {
             return add_labels(manifest, &labels);
         }
         let home = (namespace != self.namespace).then_some((HOME, self.namespace.as_str()));
-        labels.extend(home);
+        let name = digest(manifest.name());
+        labels.extend(home.into_iter().chain([(OBJECT, name.as_str())]));
         add_labels(manifest, &labels)?;
 
         let built_in = !manifest.text("/apiVersion").contains('.');
@@ -95,6 +107,19 @@ impl Identity {
     /// The label that makes something in the stack's namespace its own, or shared by it.
     pub fn claim_label(&self, share: bool) -> (String, &str) {
         if share { (self.user_label(&self.namespace), "true") } else { (STACK.into(), &self.id) }
+    }
+
+    pub(super) fn is_only_owner(&self, object: &Value) -> bool {
+        self.relation(object) == Relation::Own
+    }
+
+    /// Whether it has the stack's label under a name that llmd did not give it.
+    pub(super) fn is_copy(&self, object: &Value) -> bool {
+        let is_renamed = match object.label(OBJECT) {
+            Some(named) => named != digest(object.name()),
+            None => object["kind"] != "Pod" && !object.name().starts_with(&self.id),
+        };
+        self.is_only_owner(object) && is_renamed
     }
 
     pub fn relation(&self, object: &Value) -> Relation {

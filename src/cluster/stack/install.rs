@@ -12,6 +12,7 @@ use super::teardown::Patience;
 use crate::cluster::fields::Fields;
 use crate::cluster::helm::{Chart, release};
 use crate::cluster::kinds::Target;
+use crate::cluster::sealing;
 use crate::error::{Error, Kind, Result};
 use crate::progress;
 
@@ -21,15 +22,26 @@ const LOOK_AGAIN: Duration = Duration::from_millis(300);
 
 impl Stack {
     /// Installs or upgrades, and does not wait for pods.
-    pub async fn install(&self, chart: &Chart, share: bool) -> Result<()> {
+    pub async fn install(&self, mut chart: Chart, share: bool) -> Result<()> {
         let target = release::target(&self.identity.namespace, &chart.release)?;
+        if let Some(secret) = sealing::seal(&mut chart.values, &target.to_string()) {
+            self.apply_sealed(secret, share).await?;
+        }
+        let timer = self.owner().await?.filter(|_| !share);
         let _in_flight = self.in_flight.read().await;
         let mut races = 0;
-        loop {
-            match self.try_install(&target, chart, share).await {
+        let installed = loop {
+            match self.try_install(&target, &chart, share).await {
                 Err(error) if is_lost_race(&error) && races < RACES => races += 1,
-                installed => return installed,
+                installed => break installed,
             }
+        };
+        match timer {
+            // A failed install may have made pods too.
+            Some(timer) if !installed.as_ref().is_err_and(|error| error.kind == Kind::Conflict) => {
+                installed.and(self.reparent_release(&target, Some(&timer)).await)
+            }
+            _ => installed,
         }
     }
 
@@ -37,7 +49,7 @@ impl Stack {
         let (key, value) = self.identity.claim_label(share);
         let label = format!("{key}={value}");
         let Some(newest) = self.settled_revision(target, share, chart.timeout.min(OTHERS_TURN)).await? else {
-            self.record(target).await?;
+            self.record(target, share).await?;
             return chart.install(&self.cluster, &label).await;
         };
         let status = release::status(&newest);
@@ -50,7 +62,7 @@ impl Stack {
             }
             relation => return self.join(target, chart, &newest, relation).await,
         }
-        self.record(target).await?;
+        self.record(target, share).await?;
         if status == "deployed" {
             return chart.upgrade(&self.cluster, &label).await;
         }
@@ -93,7 +105,7 @@ impl Stack {
             return Err(differs(target, &format!("its chart's version, {version}")));
         }
         if relation != Relation::Foreign {
-            self.record(target).await?;
+            self.record(target, true).await?;
             let (key, value) = self.identity.claim_label(true);
             self.relabel(newest, json!({key: value})).await?;
         }

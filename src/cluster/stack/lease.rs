@@ -7,7 +7,9 @@ use futures::StreamExt;
 use serde_json::json;
 use tokio::time::{Instant, timeout};
 
-use super::record::{Holder, Lease, Record};
+use super::expiry::Timer;
+use super::listing::with_commands;
+use super::record::{Expiry, Holder, Lease, Origin, Record};
 use crate::cluster::Cluster;
 use crate::cluster::fields::Fields;
 use crate::cluster::kinds::Target;
@@ -27,6 +29,13 @@ struct Stored {
     at: Instant,
 }
 
+/// Who asks for the stack.
+pub struct Claim {
+    pub origin: Origin,
+    /// They named it by its id, so they mean this one whoever made it.
+    pub any_owner: bool,
+}
+
 enum State {
     Free,
     Held(Stored),
@@ -34,19 +43,23 @@ enum State {
     Refused(Error),
 }
 
-pub struct Ledger {
-    cluster: Cluster,
-    stack_id: String,
+pub(super) struct Ledger {
+    pub cluster: Cluster,
+    pub stack_id: String,
+    pub timer: Timer,
+    claim: Claim,
     target: Target,
     holder: Holder,
     state: State,
 }
 
 impl Ledger {
-    pub async fn new(cluster: &Cluster, stack_id: &str) -> Result<Self> {
+    pub async fn new(cluster: &Cluster, stack_id: &str, claim: Claim) -> Result<Self> {
         Ok(Self {
             cluster: cluster.clone(),
             stack_id: stack_id.into(),
+            timer: Timer::default(),
+            claim,
             target: cluster.target(&format!("configmap/{}", Record::name(stack_id))).await?,
             holder: Holder::this_process(),
             state: State::Free,
@@ -55,7 +68,13 @@ impl Ledger {
 
     /// The record, with the lease taken. If there is none, nothing is created.
     pub async fn open(&mut self) -> Result<Option<&Record>> {
-        Ok(self.hold(false).await?.map(|stored| &stored.record))
+        Ok(self.hold(None).await?.map(|stored| &stored.record))
+    }
+
+    /// Of a record that is open.
+    pub fn expiry(&self) -> Option<Expiry> {
+        let State::Held(stored) = &self.state else { return None };
+        stored.record.expiry.clone()
     }
 
     /// The record, whoever holds it.
@@ -65,7 +84,10 @@ impl Ledger {
 
     /// Changes the record, creating it if need be. `change` may run more than once.
     pub async fn update(&mut self, change: impl Fn(&mut Record)) -> Result<()> {
-        while let Some(Stored { mut record, version, .. }) = self.hold(true).await?.cloned() {
+        // A new record has the change from the start, wherever the process dies.
+        let mut first = Record::default();
+        change(&mut first);
+        while let Some(Stored { mut record, version, .. }) = self.hold(Some(&first)).await?.cloned() {
             change(&mut record);
             match self.write(record, Some(&version)).await {
                 Err(error) if matches!(error.kind, Kind::Conflict | Kind::NotFound) => {
@@ -78,7 +100,11 @@ impl Ledger {
     }
 
     pub async fn renew(&mut self) -> Result<()> {
-        if matches!(self.state, State::Held(_)) { self.update(|_| {}).await } else { Ok(()) }
+        if matches!(self.state, State::Held(_)) {
+            self.update(|_| {}).await?;
+            self.push_if_due().await?;
+        }
+        Ok(())
     }
 
     /// Deletes the record, and with it the lease.
@@ -109,9 +135,9 @@ impl Ledger {
         Ok(())
     }
 
-    async fn hold(&mut self, create: bool) -> Result<Option<&Stored>> {
+    async fn hold(&mut self, first: Option<&Record>) -> Result<Option<&Stored>> {
         if matches!(self.state, State::Free) {
-            self.acquire(create).await?;
+            self.acquire(first).await?;
         }
         match &self.state {
             State::Free => Ok(None),
@@ -120,18 +146,23 @@ impl Ledger {
         }
     }
 
-    async fn acquire(&mut self, create: bool) -> Result<()> {
+    /// `first` is the record to create if there is none.
+    async fn acquire(&mut self, first: Option<&Record>) -> Result<()> {
         loop {
-            let written = match self.read().await? {
-                None if create => match self.write(Record::default(), None).await {
-                    Err(error) if error.kind == Kind::NotFound => {
-                        self.create_namespace().await?;
-                        self.write(Record::default(), None).await
+            let written = match (self.read().await?, first) {
+                (None, Some(first)) => {
+                    let first = Record { origin: Some(self.newcomer().await?), ..first.clone() };
+                    match self.write(first.clone(), None).await {
+                        Err(error) if error.kind == Kind::NotFound => {
+                            self.create_namespace().await?;
+                            self.write(first, None).await
+                        }
+                        written => written,
                     }
-                    written => written,
-                },
-                None => return Ok(()),
-                Some(Stored { record, version, .. }) => {
+                }
+                (None, None) => return Ok(()),
+                (Some(Stored { mut record, version, .. }), _) => {
+                    self.admit(&mut record).await?;
                     if let Some(lease) = &record.lease
                         && lease.holder != self.holder
                         && !lease.holder.is_known_dead()
@@ -150,6 +181,32 @@ impl Ledger {
                 written => return written,
             }
         }
+    }
+
+    async fn newcomer(&self) -> Result<Origin> {
+        let (user, at) = (self.cluster.user().await?, format!("{:.0}", jiff::Timestamp::now()));
+        Ok(Origin { user, at, ..self.claim.origin.clone() })
+    }
+
+    /// Refuses somebody else's stack, unless it has expired and holds no results.
+    async fn admit(&mut self, record: &mut Record) -> Result<()> {
+        let was_left_on_purpose = record.expiry.as_ref().is_none_or(|expiry| expiry.until_s.is_some());
+        if let Some(expiry) = &record.expiry
+            && self.has_run_out(expiry).await?
+        {
+            record.expiry = None;
+            if !record.has_load {
+                record.origin = Some(self.newcomer().await?);
+            }
+        }
+        let Some(origin) = record.origin.as_ref().filter(|_| !self.claim.any_owner) else { return Ok(()) };
+        if !origin.is_other_than(&self.newcomer().await?, was_left_on_purpose) {
+            return Ok(());
+        }
+        let (id, namespace) = (&self.stack_id, &self.target.namespace);
+        Err(Error::new(Kind::Conflict, format!("stack {id} in namespace {namespace} belongs to {origin}")).hint(format!(
+            "give yours another name with --set name=NAME; or, if they agree, remove theirs: llmd teardown {id} -p {namespace}"
+        )))
     }
 
     /// Watches another's lease: true if it expires, false if it is given up, an error if it is renewed.
@@ -178,7 +235,14 @@ impl Ledger {
 
     /// After a swap that failed: either an earlier write of ours went through unseen, or the lease is lost.
     async fn catch_up(&mut self) -> Result<()> {
-        match (self.read().await?, &self.state) {
+        let stored = self.read().await?;
+        if let Some(expiry) = self.expiry().filter(|_| stored.is_none())
+            && self.has_run_out(&expiry).await?
+        {
+            self.state = State::Refused(self.expired());
+            return Err(self.expired());
+        }
+        match (stored, &self.state) {
             (Some(stored), _) if stored.record.is_held_by(&self.holder) => {
                 self.state = State::Held(stored);
                 Ok(())
@@ -206,7 +270,11 @@ impl Ledger {
     async fn read(&self) -> Result<Option<Stored>> {
         let Some(config_map) = self.cluster.find(&self.target).await? else { return Ok(None) };
         let version = config_map.text("/metadata/resourceVersion").into();
-        Ok(Some(Stored { record: Record::read(&config_map)?, version, at: Instant::now() }))
+        match Record::read(&config_map) {
+            Ok(record) => Ok(Some(Stored { record, version, at: Instant::now() })),
+            Err(error) if error.kind == Kind::Conflict => Err(error),
+            Err(error) => Err(with_commands(error, &self.cluster, &self.stack_id).await),
+        }
     }
 
     /// Stores the record under our lease, in place of `version` or as a new one.
@@ -224,7 +292,7 @@ impl Ledger {
     }
 
     /// Runs only once a write has found the namespace missing, so it needs no right to read namespaces.
-    async fn create_namespace(&self) -> Result<()> {
+    pub async fn create_namespace(&self) -> Result<()> {
         let name = self.cluster.namespace();
         let manifest = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
         match self.cluster.create(&self.cluster.target_of(&manifest).await?, &manifest).await {

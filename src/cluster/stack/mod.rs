@@ -2,9 +2,13 @@
 
 mod apply;
 mod difference;
+mod expiry;
 mod identity;
 mod install;
 mod lease;
+mod listing;
+mod logs;
+mod ownership;
 mod record;
 mod teardown;
 mod uninstall;
@@ -12,14 +16,21 @@ mod uninstall;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use futures::future::join_all;
 use serde_json::Value;
 use tokio::sync::{Mutex, RwLock};
 use tokio::time::{sleep, timeout};
 
 pub use self::identity::{Identity, Tenure, stack_id};
+pub use self::lease::Claim;
 use self::lease::{Ledger, RENEW_EVERY};
+pub use self::listing::list;
+pub use self::logs::LogKeeper;
+use self::ownership::Descents;
+pub use self::record::Origin;
 pub use self::teardown::{Extent, Inventory};
-use super::Cluster;
+use super::kinds::Target;
+use super::{Cluster, sealing};
 use crate::error::{Error, Kind, Result};
 use crate::secret::mask;
 
@@ -36,20 +47,35 @@ pub struct Stack {
     ledger: Arc<Mutex<Ledger>>,
     /// Shared by applies that are on their way, so that teardown can wait for them all.
     in_flight: Arc<RwLock<()>>,
+    descents: Arc<Mutex<Descents>>,
 }
 
 impl Stack {
     /// Sends nothing yet. The stack lives in the cluster handle's namespace.
-    pub async fn new(cluster: &Cluster, id: &str) -> Result<Self> {
-        let ledger = Arc::new(Mutex::new(Ledger::new(cluster, id).await?));
+    pub async fn new(cluster: &Cluster, id: &str, claim: Claim) -> Result<Self> {
+        let ledger = Arc::new(Mutex::new(Ledger::new(cluster, id, claim).await?));
         tokio::spawn(keep_renewing(Arc::downgrade(&ledger)));
         let identity = Identity { id: id.into(), namespace: cluster.namespace().into() };
-        Ok(Self { cluster: cluster.clone(), identity, ledger, in_flight: Arc::default() })
+        Ok(Self {
+            cluster: cluster.clone(),
+            identity,
+            ledger,
+            in_flight: Arc::default(),
+            descents: Arc::default(),
+        })
     }
 
     /// Takes the lease if the stack exists. Otherwise its first write will.
     pub async fn open(&self) -> Result<()> {
         self.ledger.lock().await.open().await.map(drop)
+    }
+
+    /// Reads the secrets that were taken out of the stack's objects, so that this process masks them too.
+    pub async fn learn_secrets(&self) {
+        let record = self.ledger.lock().await.open().await.ok().flatten().cloned().unwrap_or_default();
+        let is_sealed =
+            |target: &&Target| target.resource.is("Secret") && sealing::is_secret_name(&target.name);
+        join_all(record.objects.iter().filter(is_sealed).map(|target| self.cluster.find(target))).await;
     }
 
     /// Lets the next process in at once. If that cannot be done quickly, the lease expires by itself.
@@ -93,7 +119,9 @@ async fn keep_renewing(ledger: Weak<Mutex<Ledger>>) {
         sleep(RENEW_EVERY).await;
         let Some(ledger) = ledger.upgrade() else { return };
         match timeout(RENEWAL_PATIENCE, ledger.lock().await.renew()).await {
-            Ok(Err(error)) if error.kind == Kind::Conflict => tracing::warn!("{error}"),
+            Ok(Err(error)) if matches!(error.kind, Kind::Conflict | Kind::Failed) => {
+                tracing::warn!("{error}")
+            }
             Ok(Err(error)) => tracing::debug!("cannot renew the lease: {error}"),
             Ok(Ok(())) | Err(_) => {}
         }

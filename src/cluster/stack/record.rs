@@ -9,6 +9,7 @@ use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::expiry::reference;
 use super::identity::MANAGED_BY;
 use crate::cluster::fields::Fields;
 use crate::cluster::kinds::Target;
@@ -16,7 +17,7 @@ use crate::error::{Context, Error, Kind, Result};
 use crate::machine;
 
 const FORMAT: &str = "1";
-const LABEL: &str = "llmd/record";
+pub const LABEL: &str = "llmd/record";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Record {
@@ -24,6 +25,41 @@ pub struct Record {
     /// Oldest first. An object is listed before it is created, so it may not exist.
     pub objects: Vec<Target>,
     pub facts: BTreeMap<String, Value>,
+    #[serde(default)]
+    pub origin: Option<Origin>,
+    #[serde(default)]
+    pub expiry: Option<Expiry>,
+    /// Those of `objects` that stay when the stack expires. The record then stays too, to lead a teardown to them.
+    #[serde(default)]
+    pub lasting: Vec<Target>,
+    /// Its results have yet to be collected.
+    #[serde(default)]
+    pub has_load: bool,
+}
+
+/// Who made the stack, from where, and from what.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Origin {
+    /// As the cluster knows them, if it says.
+    pub user: Option<String>,
+    pub login: String,
+    pub host: String,
+    pub at: String,
+    pub spec: Option<String>,
+    pub name: String,
+    pub method: String,
+}
+
+/// Times are seconds since the timer was made.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Expiry {
+    /// The timer's.
+    pub uid: String,
+    /// How long the stack outlives its process, and a load.
+    pub grace_s: u64,
+    /// For a stack that was left up with a time to live.
+    pub until_s: Option<u64>,
+    pub load_until_s: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -64,6 +100,37 @@ impl Holder {
     }
 }
 
+impl Origin {
+    pub fn here(name: &str, method: &str, spec: Option<String>) -> Self {
+        let (login, host) = (machine::user(), machine::hostname());
+        Self { login, host, spec, name: name.into(), method: method.into(), ..Self::default() }
+    }
+
+    /// People may share one credential. A machine's login tells them apart, but not a CI job from its last night's.
+    pub fn is_other_than(&self, newcomer: &Self, was_left_on_purpose: bool) -> bool {
+        // An AWS role's name ends in that of one session with it.
+        let person = |origin: &Self| {
+            let user = origin.user.as_deref()?;
+            Some(
+                user.rsplit_once('/')
+                    .filter(|_| user.contains(":assumed-role/"))
+                    .map_or(user, |(role, _)| role)
+                    .to_owned(),
+            )
+        };
+        person(self).zip(person(newcomer)).is_some_and(|(one, other)| one != other)
+            || (was_left_on_purpose && self.login != newcomer.login)
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { login, host, at, .. } = self;
+        write!(formatter, "{}, who made it at {at} as {login}@{host}", self.user.as_ref().unwrap_or(login))?;
+        self.spec.iter().try_for_each(|spec| write!(formatter, " from {spec}"))
+    }
+}
+
 impl fmt::Display for Holder {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{}@{} (pid {}, since {})", self.user, self.host, self.pid, self.since)
@@ -81,7 +148,12 @@ impl Record {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.objects.is_empty() && self.facts.is_empty()
+        self.objects.is_empty() && self.facts.is_empty() && self.expiry.is_none()
+    }
+
+    pub fn retain(&mut self, stays: impl Fn(&Target) -> bool) {
+        self.objects.retain(&stays);
+        self.lasting.retain(&stays);
     }
 
     pub fn is_held_by(&self, holder: &Holder) -> bool {
@@ -102,18 +174,50 @@ impl Record {
                 .context(Kind::Failed, format_args!("the record configmap/{name} is damaged")),
             format => {
                 Err(Error::failed(format!("the record configmap/{name} has format `{format}`, not {FORMAT}"))
-                    .hint("use the version of llmd that made the stack"))
+                    .detail("if it is not damaged, use the version of llmd that made the stack"))
             }
         }
     }
 
     pub fn to_config_map(&self, stack_id: &str, version: Option<&str>) -> Value {
         let labels = json!({MANAGED_BY.0: MANAGED_BY.1, LABEL: stack_id});
+        let expiry = self.expiry.iter().filter(|_| self.lasting.is_empty() && !self.has_load);
+        let owners: Vec<Value> = expiry.map(|expiry| reference(stack_id, expiry)).collect();
         json!({
             "apiVersion": "v1",
             "kind": "ConfigMap",
-            "metadata": {"name": Self::name(stack_id), "labels": labels, "resourceVersion": version},
+            "metadata": {"name": Self::name(stack_id), "labels": labels, "ownerReferences": owners, "resourceVersion": version},
             "data": {"format": FORMAT, "record": json!(self).to_string()},
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_record_from_before_owners_and_expiry_opens() {
+        let text = r#"{"lease":null,"objects":[{"apiVersion":"v1","kind":"Service","plural":"services",
+            "namespaced":true,"namespace":"a","name":"web"}],"facts":{"port":80}}"#;
+        let stored = json!({"metadata": {"labels": {LABEL: "s"}}, "data": {"format": "1", "record": text}});
+        let record = Record::read(&stored).unwrap();
+        assert_eq!(
+            (record.objects[0].to_string(), &record.facts["port"]),
+            ("service/web".into(), &json!(80))
+        );
+    }
+
+    #[test]
+    fn a_ci_job_is_its_last_nights_self_and_two_people_are_two() {
+        let of = |user: &str, login: &str| Origin {
+            user: Some(user.into()),
+            login: login.into(),
+            ..Origin::default()
+        };
+        let role = |session: &str| of(&format!("arn:aws:sts::1:assumed-role/ci/{session}"), session);
+        assert!(!role("monday").is_other_than(&role("tuesday"), false));
+        assert!(role("ann").is_other_than(&role("bo"), true));
+        assert!(of("ann", "root").is_other_than(&of("bo", "root"), false));
     }
 }

@@ -11,12 +11,13 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
 
-use super::Stack;
 use super::apply::{RACES, is_race, not_ours};
 use super::identity::{KEEP, Relation, STACK};
+use super::{Stack, ownership};
 use crate::cluster::fields::Fields;
 use crate::cluster::helm::release::is_release;
 use crate::cluster::kinds::Target;
+use crate::cluster::sealing;
 use crate::cluster::wait::{lingering, pods};
 use crate::error::{Error, Kind, Result};
 use crate::progress;
@@ -111,6 +112,7 @@ impl Stack {
     pub async fn teardown(&self, extent: Extent, timeout: Duration) -> Result<Inventory> {
         let Extent { deep, spared, keep_record } = extent;
         let _no_applies = self.in_flight.write().await;
+        self.ledger.lock().await.doom();
         let patience = Patience::new(timeout);
         let record = self.ledger.lock().await.open().await?.cloned().unwrap_or_default();
         let (found, mut problems) = self.survey(&record.objects, deep).await?;
@@ -161,9 +163,11 @@ impl Stack {
         if staying.is_empty() && !keep_record {
             ledger.remove().await?;
         } else if ledger.open().await?.is_some() {
-            ledger.update(|record| record.objects.retain(|target| spared.contains(target))).await?;
+            ledger.update(|record| record.retain(|target| spared.contains(target))).await?;
+            ledger.disarm().await?;
         }
-        Ok(inventory.distinct())
+        ledger.remove_timer().await?;
+        if ledger.take_expired() { Err(ledger.expired()) } else { Ok(inventory.distinct()) }
     }
 
     /// Removes one of the stack's objects, kept or not, and waits until it and its pods are gone.
@@ -178,10 +182,16 @@ impl Stack {
             }
         }
         let mut ledger = self.ledger.lock().await;
-        if ledger.open().await?.is_some_and(|record| record.objects.contains(target)) {
-            ledger.update(|record| record.objects.retain(|recorded| recorded != target)).await?;
+        let recorded = ledger.open().await?.map(|record| record.objects.clone()).unwrap_or_default();
+        if recorded.contains(target) {
+            ledger.update(|record| record.retain(|recorded| recorded != target)).await?;
         }
-        Ok(())
+        drop(ledger);
+        let sealed = sealing::secret_name(&target.to_string());
+        match recorded.iter().find(|recorded| recorded.name == sealed) {
+            Some(secret) => Box::pin(self.delete(secret, timeout)).await,
+            None => Ok(()),
+        }
     }
 
     /// The recorded objects that exist, newest first, then claims that earlier teardowns kept.
@@ -214,7 +224,7 @@ impl Stack {
     }
 
     /// A release is stood for by its newest revision.
-    async fn find(&self, target: &Target) -> Result<Option<Value>> {
+    pub(super) async fn find(&self, target: &Target) -> Result<Option<Value>> {
         match is_release(target) {
             true => Ok(self.cluster.revisions(target).await?.pop()),
             false => self.cluster.find(target).await,
@@ -270,16 +280,9 @@ impl Stack {
                     let owner = pod.controller().map_or(pod.uid(), |owner| owner.text("/uid"));
                     self.identity.relation(pod) == Relation::Own && !spared_uids.contains(&owner)
                 });
+                pods = self.without_strangers(pods).await?;
                 let may_go = |pod: &&Value| pod.is_terminating() || pod.controller().is_some();
                 let Some(pod) = pods.iter().find(may_go) else { return Ok(pods) };
-                if let Some(owner) = self.unrecorded_owner(pod).await {
-                    let message =
-                        format!("{owner} has the stack's label and keeps pod/{} running", pod.name());
-                    return Err(Error::new(Kind::Conflict, message).hint(format!(
-                        "the record does not list it; if it is yours: kubectl -n {} delete {owner}",
-                        self.identity.namespace
-                    )));
-                }
                 progress::status(pods::about(pod, "is still there"));
                 let Ok(Some(changed)) = timeout_at(deadline, changes.next()).await else { return Ok(pods) };
                 pods = changed?;
@@ -295,21 +298,29 @@ impl Stack {
         }
     }
 
-    /// The workload above a pod, if it has the stack's label and yet is not going. Waiting would not help.
-    async fn unrecorded_owner(&self, pod: &Value) -> Option<Target> {
-        const LONGEST_CHAIN: usize = 8;
-        let mut object = pod.clone();
-        for _ in 0..LONGEST_CHAIN {
-            let owner = object.controller().filter(|_| !object.is_terminating())?;
-            let named = json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "metadata": owner});
-            let target = self.cluster.target_of(&named).await.ok()?;
-            object = self.cluster.find(&target).await.ok()??;
-            if object.controller().is_none() {
-                let stays = !object.is_terminating() && self.identity.relation(&object) == Relation::Own;
-                return stays.then_some(target);
+    /// A colleague's copy is left out. Any other workload that keeps pods and is not going fails: waiting would not help.
+    async fn without_strangers(&self, pods: Vec<Value>) -> Result<Vec<Value>> {
+        let mut left = Vec::new();
+        for pod in pods {
+            let Some(root) = ownership::root(&self.cluster, &pod).await else {
+                left.push(pod);
+                continue;
+            };
+            let owner = self.cluster.target_of(&root).await?;
+            if self.identity.is_copy(&root) {
+                tracing::info!("{owner} has the stack's labels and is not the stack's, so it stays");
+            } else if owner.resource.is("Pod") || pod.is_terminating() {
+                left.push(pod);
+            } else {
+                let message =
+                    format!("{owner} keeps pod/{} running, which has the stack's label", pod.name());
+                return Err(Error::new(Kind::Conflict, message).hint(format!(
+                    "the record does not list it; if it is yours: kubectl -n {} delete {owner}",
+                    self.identity.namespace
+                )));
             }
         }
-        None
+        Ok(left)
     }
 
     fn unfinished(&self, problems: Vec<Error>) -> Error {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::pods::{self, Fault, ONE_MORE_TRY};
+use super::pods::{self, Fault, ONE_MORE_TRY, SETTLE};
 use crate::cluster::fields::Fields;
 use crate::cluster::objects::last_seen;
 
@@ -25,12 +25,22 @@ pub fn problem(claim: &Value, events: &[Value]) -> String {
 /// A class that does not exist shows in the claim's events, which need no rights outside the namespace.
 /// The grace lets the controller try once more, as a volume made by hand may carry any class's name.
 pub fn fault(claim: &Value, events: &[Value]) -> Option<Fault> {
+    if latest(claim, events).is_some_and(is_refusal) {
+        return Some(Fault { sentence: problem(claim, events), grace: SETTLE, log: None });
+    }
     let class = claim.text("/spec/storageClassName");
     let absent = format!("storageclass.storage.k8s.io \"{class}\" not found");
     latest(claim, events).filter(|event| event.text("/message").contains(&absent))?;
     let sentence =
         format!("the claim `{}` asks for the storage class `{class}`, which does not exist", claim.name());
     Some(Fault { sentence, grace: ONE_MORE_TRY, log: None })
+}
+
+/// A provisioner that finds fault with the request itself, as with ReadWriteMany on a disk, will do so every time.
+fn is_refusal(event: &Value) -> bool {
+    let message = event.text("/message").to_lowercase().replace(' ', "");
+    let signs = ["invalidargument", "accessmode", "readwrite", "volumecapabilit"];
+    event["reason"] == "ProvisioningFailed" && signs.iter().any(|sign| message.contains(sign))
 }
 
 fn latest<'a>(claim: &Value, events: &'a [Value]) -> Option<&'a Value> {

@@ -32,6 +32,11 @@ impl Cluster {
         self.wait_with_own_pods(target, "to be ready", timeout, judge).await
     }
 
+    /// Waits until all of a workload's pods have passed admission and have a node.
+    pub async fn wait_scheduled(&self, target: &Target, timeout: Duration) -> Result<Value> {
+        self.wait_with_own_pods(target, "to be scheduled", timeout, readiness::scheduled).await
+    }
+
     /// Waits for a Job or a pod to succeed.
     pub async fn wait_done(&self, target: &Target, timeout: Duration) -> Result<Value> {
         if !target.resource.is("Job") && !target.resource.is("Pod") {

@@ -113,6 +113,17 @@ fn job_running(job: &Value, own_pods: &[&Value]) -> Verdict {
     }
 }
 
+pub fn scheduled(workload: &Value, own_pods: &[&Value]) -> Verdict {
+    let placed = own_pods.iter().filter(|pod| pod["spec"]["nodeName"].is_string()).count() as i64;
+    let wanted = wanted_pods(workload);
+    match job_done(workload) {
+        Pending(_) if placed >= wanted => Met,
+        Pending(state) if workload["spec"]["suspend"] == true => Pending(state),
+        Pending(_) => Pending(format!("{placed} of {wanted} pods have a node")),
+        ended => ended,
+    }
+}
+
 pub fn done(resource: &Resource, object: &Value) -> Verdict {
     if resource.is("Job") {
         job_done(object)

@@ -12,6 +12,8 @@ use crate::error::Kind;
 
 /// A quota's count lags behind pods that have just gone.
 const QUOTA_GRACE: Duration = Duration::from_secs(5);
+/// A webhook that is down has refused nothing. Controllers try again with pauses that double.
+const WEBHOOK_GRACE: Duration = Duration::from_secs(120);
 
 #[derive(Default)]
 pub struct Scene {
@@ -145,6 +147,8 @@ impl Scene {
         let grace = if message.contains("quota") {
             // Pods on their way out still count against it.
             self.pods.iter().all(|pod| !pod.is_terminating()).then_some(QUOTA_GRACE)?
+        } else if message.contains("failed calling webhook") {
+            WEBHOOK_GRACE
         } else if message.contains(r#"serviceaccount "default" not found"#) {
             // A new namespace gets its account a moment later.
             return None;

@@ -6,7 +6,7 @@ of_a_method:
   existing: []
   local: [[local]]
   standalone:
-    - &on_a_cluster [model, accelerator, acceleratorType, affinity, annotations, schedulerName, vllmCommon, storage]
+    - &on_a_cluster [model, accelerator, acceleratorType, affinity, annotations, everyPod, schedulerName, vllmCommon, storage]
     - [standalone]
   ome: [*on_a_cluster, [ome]]
   dynamo: [*on_a_cluster, [dynamo, decode, prefill, multinode]]
@@ -28,6 +28,7 @@ never:
   - harness.name
   - harness.loadParallelism
   - harness.namespace
+  - harness.ephemeralStorage
   - harness.serviceAccount
   - harness.errorBudget
   - harness.slos

@@ -11,16 +11,19 @@ use super::{front, run};
 use crate::error::Result;
 use crate::results::stored::{Experiment, Point, Status};
 
+/// With more points, the page links to the report of each.
+const MOST_IN_FULL: usize = 50;
+
 /// The page, and the damage to the folder and to those of its points.
 pub fn page(experiment: &Experiment) -> Result<(Markup, Vec<String>)> {
     let (rows, points) = (row::of_experiment(experiment), &experiment.points);
     let mut damage = experiment.damage.clone();
     let mut details = Vec::new();
     for (number, point) in (1..).zip(points) {
-        let traffic = Traffic::read(&point.run);
-        let own = point.run.damage.iter().chain(&traffic.damage);
+        let traffic = (points.len() <= MOST_IN_FULL).then(|| Traffic::read(&point.run));
+        let own = point.run.damage.iter().chain(traffic.iter().flat_map(|traffic| &traffic.damage));
         damage.extend(own.map(|fault| format!("{}: {fault}", point.name)));
-        details.push(detail(number, point, &traffic)?);
+        details.push(detail(number, point, traffic.as_ref())?);
     }
     let head = Head {
         title: &experiment.name,
@@ -102,7 +105,7 @@ fn facts(experiment: &Experiment) -> Vec<String> {
     facts.into_iter().filter(|fact| !fact.is_empty()).collect()
 }
 
-fn detail(number: usize, point: &Point, traffic: &Traffic) -> Result<Markup> {
+fn detail(number: usize, point: &Point, traffic: Option<&Traffic>) -> Result<Markup> {
     Ok(html! {
         details.point {
             summary {
@@ -116,7 +119,11 @@ fn detail(number: usize, point: &Point, traffic: &Traffic) -> Result<Markup> {
                     p { (reason) }
                 }
                 (run::verdict(&point.run))
-                (run::detail(&point.run, traffic)?)
+                @if let Some(traffic) = traffic {
+                    (run::detail(&point.run, traffic)?)
+                } @else if let Some(dir) = point.dir.as_ref().filter(|_| point.run.summary.is_some()) {
+                    p { a href={ "./" (dir.display()) "/report.html" } { "Its own report" } }
+                }
             }
         }
     })

@@ -166,6 +166,13 @@ pub fn declare(api: &mut Api) {
         .example("cluster().user")
         .bind(|_: &Call, k: ClusterHandle| Ok(k.link.credentials()?.user.clone()));
 
+    api.declare(
+        "k.token_expires",
+        "When the login lapses, in Unix seconds, if it is a JWT that nothing renews. Else `()`.",
+    )
+    .example("cluster().token_expires")
+    .bind(|_: &Call, k: ClusterHandle| Ok(k.link.credentials()?.refreshed().expires()));
+
     api.declare("k.version", "The API server's version.")
         .example("cluster().version")
         .bind(|call: &Call, k: ClusterHandle| Ok(call.block_on(k.connected())?.version().to_string()));

@@ -7,10 +7,11 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 use url::{Position, Url};
 
-use crate::error::{Context, Kind, Result};
+use crate::cluster::sealing;
+use crate::error::{Context, Error, Kind, Result};
 use crate::script::primitive::{Api, Call};
-use crate::script::value::{Word, to_masked_json};
-use crate::secret::Secret;
+use crate::script::value::{FromScript, IntoScript, Word, to_masked_json};
+use crate::secret::{self, Secret};
 use crate::{text, yaml};
 
 pub fn declare(api: &mut Api) {
@@ -110,6 +111,47 @@ pub fn declare(api: &mut Api) {
     )
     .example(r#"print(secret("hf_example"))"#)
     .bind(|_: &Call, text: String| Ok(Secret::new(&text)));
+
+    api.declare("masked(value)", "The value with every known secret masked, also inside its strings.")
+        .example(r#"masked(#{ key: secret("hf_example") })"#)
+        .bind(|_: &Call, value: Dynamic| {
+            let mut value = to_masked_json(value)?;
+            secret::mask_strings(&mut value);
+            Ok(value)
+        });
+
+    api.declare(
+        "secrets_in(value)",
+        "The user's keys and passwords that a value holds, each by the variable that carries it into a pod.",
+    )
+    .example(r#"secrets_in(#{ server: #{ api_key: "sk-example" } }).len()"#)
+    .bind(|_: &Call, mut value: Value| {
+        secret::learn(&value);
+        let taken = secret::take_out(&mut value).into_iter();
+        Ok(taken.map(|(variable, secret)| (variable.into(), secret.into_script())).collect::<Map>())
+    });
+
+    api.declare(
+        "sealed(object)",
+        "An object or a chart's values as a stack would send them, after the Secret that their keys and passwords move to, if any.",
+    )
+    .option("release", "They are the values of the release with this name.")
+    .example(r#"sealed(#{ kind: "ConfigMap", metadata: #{ name: "demo" } })"#)
+    .bind(|call: &Call, object: Dynamic| {
+        // A Secret's values may be too short for the mask to know them.
+        let shown = to_masked_json(object.clone())?;
+        let mut object = if shown["kind"] == "Secret" { shown } else { Value::from_script(object)? };
+        let mut secret = match call.option::<String>("release")? {
+            Some(release) => sealing::seal(&mut object, &format!("release/{release}")),
+            None => sealing::seal_object(&mut object)?,
+        };
+        secret.iter_mut().chain([&mut object]).for_each(secret::mask_strings);
+        Ok(secret.into_iter().chain([object]).collect::<Vec<_>>())
+    });
+
+    api.declare("quantity(text)", "A Kubernetes quantity, such as `500m` or `16Gi`, as a number.")
+        .example(r#"quantity("500m")"#)
+        .bind(|_: &Call, text: Word| Ok(quantity(&text.0)?));
 }
 
 fn merge(mut base: Map, over: Map) -> Map {
@@ -126,4 +168,17 @@ fn merge(mut base: Map, over: Map) -> Map {
 
 fn shell_quote(word: &str) -> Result<String> {
     Ok(shlex::try_quote(word).context(Kind::Input, "shell_quote")?.into_owned())
+}
+
+fn quantity(text: &str) -> Result<f64> {
+    let number = text.trim_end_matches(char::is_alphabetic);
+    let (unit, base) = text[number.len()..]
+        .strip_suffix('i')
+        .map_or((&text[number.len()..], 1000f64), |unit| (unit, 1024.0));
+    let power = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"]
+        .iter()
+        .position(|known| *known == unit.replace('K', "k"));
+    let scaled =
+        number.parse::<f64>().ok().zip(power).map(|(number, power)| number * base.powi(power as i32 - 3));
+    scaled.ok_or_else(|| Error::input(format!("`{text}` is not a quantity")))
 }

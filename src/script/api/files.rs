@@ -4,13 +4,16 @@ use std::fs::{self, Permissions};
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use rhai::Dynamic;
 use serde_json::Value;
 
 use crate::error::{Context, Kind};
+use crate::script::host::lock;
 use crate::script::primitive::{Api, Call, Outcome};
 use crate::script::value::{FromScript, to_masked_json};
+use crate::warden::Warden;
 use crate::{files, secret, text, yaml};
 
 const REVEAL: (&str, &str) = ("reveal", "Leave secrets unmasked, in a file that a program needs them in.");
@@ -91,16 +94,12 @@ pub fn declare(api: &mut Api) {
         .example(r#"absolute_path("specs")"#)
         .bind(|_: &Call, path: PathBuf| Ok(std::path::absolute(&path).context(Kind::Input, path.display())?));
 
-    api.declare("temp_folder()", "A new folder that only this user can read, and that goes when llmd ends.")
-        .example(r#"write_text(temp_folder() + "/note.txt", "hello")"#)
-        .bind(|call: &Call| {
-            let private =
-                tempfile::Builder::new().prefix("llmd-").permissions(Permissions::from_mode(0o700)).tempdir();
-            let folder = private.context(Kind::Failed, "cannot make a temporary folder")?;
-            let path = folder.path().to_owned();
-            call.host.at_exit(async move { drop(folder) });
-            Ok(path)
-        });
+    api.declare(
+        "temp_folder()",
+        "A new folder that only this user can read, and that goes when llmd ends, even by `kill -9`.",
+    )
+    .example(r#"write_text(temp_folder() + "/note.txt", "hello")"#)
+    .bind(temp_folder);
 
     api.declare("move_path(from, to)", "Renames a file or folder within one file system.")
         .example(r#"write_text("draft.txt", "hello"); move_path("draft.txt", "final.txt")"#)
@@ -115,6 +114,37 @@ pub fn declare(api: &mut Api) {
     api.declare("remove_path(path)", "Removes a file, or a folder with all in it. Absent is fine.")
         .example(r#"remove_path("out")"#)
         .bind(remove);
+}
+
+/// The folder that holds all of a process's temporary ones.
+#[derive(Default)]
+struct TempRoot(Mutex<Option<PathBuf>>);
+
+fn temp_folder(call: &Call) -> Outcome<PathBuf> {
+    let private = |parent: &Path| {
+        let made = tempfile::Builder::new()
+            .prefix("llmd-")
+            .permissions(Permissions::from_mode(0o700))
+            .tempdir_in(parent);
+        made.context(Kind::Failed, "cannot make a temporary folder")
+    };
+    let state = call.host.state::<TempRoot>();
+    let mut root = lock(&state.0);
+    let parent = match &*root {
+        Some(parent) => parent,
+        None => {
+            let folder = private(&std::env::temp_dir())?;
+            // A program that llmd ran may write there for a moment longer.
+            let warden = Warden::start(r#"rm -rf -- "$1"; sleep 1; rm -rf -- "$1""#, folder.path())?;
+            let path = folder.path().to_owned();
+            call.host.at_exit(async move {
+                drop(folder);
+                warden.dismiss();
+            });
+            root.insert(path)
+        }
+    };
+    Ok(private(parent)?.keep())
 }
 
 fn list(_: &Call, path: PathBuf) -> Outcome<Vec<String>> {

@@ -50,7 +50,7 @@ pub fn declare(api: &mut Api) {
         if call.dry_run(format_args!("install release {} of the chart {}", chart.release, chart.reference)) {
             return Ok(());
         }
-        Ok(call.block_on(async { k.stack().await?.install(&chart, share).await })?)
+        Ok(call.block_on(async { k.stack().await?.install(chart, share).await })?)
     });
 }
 

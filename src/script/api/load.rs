@@ -71,11 +71,15 @@ pub fn declare(api: &mut Api) {
         .options(PLAN_OPTIONS)
         .options(JUDGING_OPTIONS)
         .options(&[PODS_OPTION])
+        .option(
+            "sealed",
+            "Leave keys out. The pod must have the variables that `secrets_in` gives for the workload.",
+        )
         .example(r#"pack_load("packed", "http://127.0.0.1:8000", #{ model: "sim", pods: 2 })"#)
         .bind(|call: &Call, folder: PathBuf, url: String| {
             let plan = plan(call, &url, count(call, "pods")?.unwrap_or(1))?;
             if !call.dry_run(format_args!("pack the load into {}", folder.display())) {
-                plan.pack(&folder)?;
+                plan.pack(&folder, call.option("sealed")?.unwrap_or(false))?;
             }
             Ok(())
         });
@@ -89,6 +93,16 @@ pub fn declare(api: &mut Api) {
     .options(&[PODS_OPTION])
     .example(r#"check_load("http://127.0.0.1:8000", #{ model: "sim", pods: 2 })"#)
     .bind(|call: &Call, url: String| Ok(plan(call, &url, count(call, "pods")?.unwrap_or(1)).map(drop)?));
+
+    api.declare(
+        "sending_time(profile)",
+        "The `least` seconds for which a workload sends, and the `most`, which is `()` if that depends on the server.",
+    )
+    .example(r#"sending_time(workload("quick")).least"#)
+    .bind(|_: &Call, profile: Value| {
+        let (least, most) = load::sending_time(profile)?;
+        Ok(serde_json::json!({"least": least, "most": most}))
+    });
 
     api.declare(
         "merge_load(shard_dirs, out_dir)",

@@ -1,6 +1,8 @@
 //! Servers on this machine.
 
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
@@ -73,15 +75,17 @@ pub fn declare(api: &mut Api) {
         )
         .bind(|call: &Call, server: LocalServer, path: PathBuf| {
             if !call.dry_run(format_args!("write {}", path.display())) {
-                crate::files::write_whole(&path, secret::mask(&log_text(&server)?).as_bytes())?;
+                open_log(&server)?;
+                secret::copy_masked(&server.0.log_path(), &path)
+                    .context(Kind::Failed, format_args!("cannot write {}", path.display()))?;
             }
             Ok(())
         });
 
-    api.declare("server.log_tail(lines)", "The last lines that it has written.")
+    api.declare("server.log_tail(lines)", "The last lines that it has written, within its last 4 MiB.")
         .example(r#"let server = local_server("demo"); server.start(["echo", "hi"]); server.log_tail(5)"#)
         .bind(|_: &Call, server: LocalServer, count: usize| {
-            let log = log_text(&server)?;
+            let log = end_of(open_log(&server)?).context(Kind::Failed, "cannot read the server's log")?;
             let lines: Vec<&str> = log.lines().collect();
             Ok(lines[lines.len().saturating_sub(count)..].join("\n"))
         });
@@ -143,10 +147,15 @@ fn start(call: &Call, server: LocalServer, command: Vec<Word>) -> Outcome<()> {
     Ok(())
 }
 
-fn log_text(server: &LocalServer) -> Outcome<String> {
-    let bytes = std::fs::read(server.0.log_path());
-    Ok(String::from_utf8_lossy(
-        &bytes.context(Kind::NotFound, format_args!("the {} has no log", server.describe()))?,
-    )
-    .into_owned())
+fn open_log(server: &LocalServer) -> Outcome<File> {
+    Ok(File::open(server.0.log_path())
+        .context(Kind::NotFound, format_args!("the {} has no log", server.describe()))?)
+}
+
+fn end_of(mut log: File) -> io::Result<String> {
+    const TAIL: u64 = 4 << 20;
+    let mut bytes = Vec::new();
+    log.seek(SeekFrom::Start(log.metadata()?.len().saturating_sub(TAIL)))?;
+    log.take(TAIL).read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }

@@ -5,12 +5,13 @@ use std::path::PathBuf;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use rhai::{Dynamic, FnPtr, Map};
+use serde_json::Value;
 
 use super::cluster::ClusterHandle;
 use super::pod::{CONTAINER, PodHandle};
 use crate::cluster::pod::Pod;
 use crate::cluster::pod::logs::LogOptions;
-use crate::error::{Error, Kind, Result};
+use crate::error::{Context, Error, Kind, Result};
 use crate::script::primitive::{Api, Call, Outcome};
 use crate::script::value::Handle;
 
@@ -54,6 +55,14 @@ pub fn declare(api: &mut Api) {
     )
     .bind(follow);
 
+    api.declare(
+        "k.keep_logs(groups, folder)",
+        "Writes the logs of a stack's own pods to `ROLE-POD-CONTAINER.log` as they come, up to 1 GiB each, with gaps marked. \
+         Each group has a `role` and a `selector`. Other arguments first bring the earlier logs up to date and stop them; `[]` only does that.",
+    )
+    .example(r#"cluster(#{ name: "demo", method: "standalone" }).keep_logs([#{ role: "web", selector: "app=web" }], "logs")"#)
+    .bind(keep);
+
     api.declare("k.logs(selector)", "A map from the name of each pod with these labels to its log.")
         .options(OPTIONS)
         .options(&[CONTAINER])
@@ -67,6 +76,24 @@ pub fn declare(api: &mut Api) {
     .options(&[FOLLOW_TIMEOUT, CONTAINER])
     .example(r#"cluster().follow_logs("job-name=load", |pod, line| print(`${pod}: ${line}`))"#)
     .bind(follow_by_selector);
+}
+
+fn keep(call: &Call, k: ClusterHandle, groups: Value, folder: PathBuf) -> Outcome<()> {
+    let (bond, groups): (_, Vec<_>) =
+        (k.bound()?, serde_json::from_value(groups).context(Kind::Input, "groups")?);
+    if call.host.flags.dry_run {
+        return Ok(());
+    }
+    Ok(call.block_on(async {
+        let mut keeper = bond.logs.lock().await;
+        if let Some(earlier) = keeper.take_if(|keeper| keeper.groups != groups || keeper.folder != folder) {
+            earlier.finish().await;
+        }
+        if keeper.is_none() && !groups.is_empty() {
+            *keeper = Some(k.stack().await?.keep_logs(groups, folder).await?);
+        }
+        Ok(())
+    })?)
 }
 
 fn options(call: &Call) -> Result<LogOptions> {

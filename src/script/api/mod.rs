@@ -8,6 +8,7 @@ mod compare;
 mod control;
 mod copy;
 mod data;
+mod expiry;
 mod files;
 mod foreign;
 mod helm;
@@ -59,6 +60,7 @@ pub fn declare_all(api: &mut Api) {
     logs::declare(api);
     http::declare(api);
     stack::declare(api);
+    expiry::declare(api);
     profiles::declare(api);
     helm::declare(api);
     load::declare(api);

@@ -9,10 +9,10 @@ use super::cluster::ClusterHandle;
 use crate::cluster::Cluster;
 use crate::cluster::fields::Fields;
 use crate::cluster::kinds::Target;
-use crate::cluster::manifest;
 use crate::cluster::objects::Query;
 use crate::cluster::patch::PatchType;
 use crate::cluster::stack::{Identity, Tenure};
+use crate::cluster::{manifest, sealing};
 use crate::error::Result;
 use crate::progress;
 use crate::script::primitive::{Api, Call, Outcome};
@@ -202,6 +202,7 @@ fn plan(k: &ClusterHandle, mut object: Value, tenure: Tenure) -> Result<Value> {
         object["metadata"]["namespace"] = home.into();
     }
     if let Some(bond) = &k.bond {
+        sealing::seal_object(&mut object)?;
         let namespace = object.text("/metadata/namespace").to_string();
         let home = k.named_namespace.clone().unwrap_or_else(|| namespace.clone());
         Identity { id: bond.id.clone(), namespace: home }.mark(&mut object, &namespace, tenure)?;

@@ -30,6 +30,7 @@ pub fn declare(api: &mut Api) {
         "Calls `body` and returns its value. Meanwhile `background` runs with its own copy of what it captures, and is \
          interrupted when `body` ends. An error in `background` is only a warning.",
     )
+    .option("needed", "`background` must succeed too: it is waited for, and its error interrupts `body` and is thrown.")
     .example(r#"alongside(|| loop { print("waiting"); sleep(1); }, || sleep("10ms"))"#)
     .bind(alongside);
 }
@@ -37,19 +38,29 @@ pub fn declare(api: &mut Api) {
 fn alongside(call: &Call, mut background: FnPtr, body: FnPtr) -> Outcome<Dynamic> {
     background.iter_curry_mut().for_each(cleanup::detach);
     let (host, stop) = (call.host, call.host.cancellation());
+    let is_needed = call.option("needed")?.unwrap_or(false);
     let work = || {
         let scope = || cleanup::scope(host, call.context.engine(), || call.invoke(&background, ()));
-        if let Err(thrown) = host.interruptible_by(stop.child_token(), scope)
-            && thrown.unwrap_inner().is_catchable()
-        {
+        let thrown = host.interruptible_by(stop.child_token(), scope).err();
+        let thrown = thrown.filter(|thrown| thrown.unwrap_inner().is_catchable())?;
+        if !is_needed {
             tracing::warn!("{}", failure::cause(host, &thrown).message);
+            return None;
         }
+        stop.cancel();
+        Some(thrown)
     };
     thread::scope(|scope| {
-        let _stop_at_the_end = stop.clone().drop_guard();
+        let stop_at_the_end = stop.clone().drop_guard();
         let started = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
-        started.context(Kind::Failed, "alongside: cannot start a thread")?;
-        call.invoke(&body, ())
+        let started = started.context(Kind::Failed, "alongside: cannot start a thread")?;
+        if !is_needed {
+            return call.invoke(&body, ());
+        }
+        let outcome = host.interruptible_by(stop.child_token(), || call.invoke(&body, ()));
+        let _stop_later = outcome.is_ok().then_some(stop_at_the_end);
+        let thrown = started.join().map_err(|_| Error::failed("alongside: a thread crashed"))?;
+        host.unless_stopped(thrown.map_or(outcome, Err))
     })
 }
 

@@ -2,7 +2,9 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::fs;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use futures::future::try_join_all;
 use serde_json::Value;
@@ -11,19 +13,23 @@ use tokio::sync::OnceCell;
 use super::cluster::{ClusterHandle, Link};
 use super::objects::{DELETE_TIMEOUT, delete_timeout};
 use crate::cluster::fields::Fields;
-use crate::cluster::stack::{Extent, Inventory, Stack, stack_id};
+use crate::cluster::stack::{self, Claim, Extent, Inventory, LogKeeper, Origin, Stack, stack_id};
 use crate::error::{Error, Result};
 use crate::script::host::lock;
 use crate::script::primitive::{Api, Call, Outcome};
 use crate::script::value::data;
 
+const LEAVE_UP_WITHIN: Duration = Duration::from_secs(20);
 const DEEP: (&str, &str) = ("deep", "Also remove the stack's kept claims. Default: false.");
 
 /// What all handles of one stack in this process share.
 #[derive(Default)]
 pub struct Bond {
     pub id: String,
+    origin: Origin,
+    any_owner: bool,
     stack: OnceCell<Stack>,
+    pub logs: tokio::sync::Mutex<Option<LogKeeper>>,
     dry_run_facts: Mutex<HashMap<String, Value>>,
 }
 
@@ -44,7 +50,11 @@ impl ClusterHandle {
 
     pub async fn stack(&self) -> Result<&Stack> {
         let bond = self.bound()?;
-        bond.stack.get_or_try_init(|| async { Stack::new(&self.connected().await?, &bond.id).await }).await
+        let open = async || {
+            let claim = Claim { origin: bond.origin.clone(), any_owner: bond.any_owner };
+            Stack::new(&self.connected().await?, &bond.id, claim).await
+        };
+        bond.stack.get_or_try_init(open).await
     }
 }
 
@@ -53,7 +63,7 @@ pub fn declare(api: &mut Api) {
 
     api.declare(
         "cluster(stack)",
-        "A handle whose `apply` labels and records objects as the stack's. It reads `name`, `method` and `namespace.name`, and throws `conflict` if another process is working on that stack.",
+        "A handle whose `apply` labels and records objects as the stack's. It reads `namespace.name`, and `id` or else `name` and `method`. It throws `conflict` if another process is working on that stack, or somebody else made it.",
     )
     .example(r#"let k = cluster(#{ name: "demo", method: "standalone" });"#)
     .bind(bind_to_stack);
@@ -118,6 +128,29 @@ pub fn declare(api: &mut Api) {
         Ok(data(&inventory)?)
     });
 
+    api.declare(
+        "k.own(pods)",
+        "Those of the pods whose owners lead, by UID, to an object that the stack made. If none does, all but known copies of its objects.",
+    )
+    .example(r#"let k = cluster(#{ name: "demo", method: "standalone" }); k.own(k.list("pods"))"#)
+    .bind(|call: &Call, k: ClusterHandle, pods: Vec<Value>| {
+        if call.host.flags.dry_run {
+            return Ok(pods);
+        }
+        Ok(call.block_on(async { k.stack().await?.own(pods, false).await })?)
+    });
+
+    api.declare(
+        "k.stacks()",
+        "The namespace's stacks, each with `id`, `namespace`, `name`, `method`, `owner`, `from`, `spec`, `gpus`, `created`, `expires`, `expired`, `damaged` and the `facts` that it remembers.",
+    )
+    .option("all_namespaces", "Look wherever the user may.")
+    .example("cluster().stacks().map(|stack| stack.id)")
+    .bind(|call: &Call, k: ClusterHandle| {
+        let everywhere = call.option("all_namespaces")?.unwrap_or(false);
+        Ok(data(&call.block_on(async { stack::list(&k.connected().await?, everywhere).await })?)?)
+    });
+
     api.declare("k.inventory()", "What `teardown` would return, with nothing changed.")
         .options(&[DEEP])
         .example(r#"cluster(#{ name: "demo", method: "standalone" }).inventory().kept"#)
@@ -128,6 +161,9 @@ pub fn declare(api: &mut Api) {
 }
 
 fn id_of(stack: &Value) -> Result<String> {
+    if let Some(id) = stack["id"].as_str() {
+        return Ok(id.into());
+    }
     match (stack.text("/name"), stack.text("/method")) {
         ("", _) | (_, "") => Err(Error::input("a stack is a map with a `name` and a `method`")
             .hint("pass one of spec().stacks; for another kubeconfig or namespace, use connect(#{ ... })")),
@@ -147,20 +183,37 @@ fn bind_to_stack(call: &Call, stack: Value) -> Outcome<ClusterHandle> {
     let id = id_of(&stack)?;
     let mut k = ClusterHandle::new(call, Link::of_flags(call), namespace_of(&stack)?)?;
     let key = (k.namespace(call)?, id.clone());
+    let (flags, mut is_first) = (&call.host.flags, false);
     let new_bond = || {
-        let bond = Arc::new(Bond { id, ..Bond::default() });
-        let at_exit = bond.clone();
-        call.host.at_exit(async move {
-            if let Some(stack) = at_exit.stack.get() {
-                stack.release().await;
-            }
-        });
+        is_first = true;
+        let path =
+            |spec: &String| fs::canonicalize(spec).map_or(spec.clone(), |path| path.display().to_string());
+        let origin = Origin::here(stack.text("/name"), stack.text("/method"), flags.spec.as_ref().map(path));
+        let bond = Arc::new(Bond { id, origin, any_owner: flags.id.is_some(), ..Bond::default() });
+        call.host.at_exit(let_go(bond.clone(), flags.ttl.map(Duration::from_secs)));
         bond
     };
     k.bond = Some(lock(&call.host.state::<Bonds>()).entry(key).or_insert_with(new_bond).clone());
-    if !call.host.flags.dry_run {
-        call.block_on(async { k.stack().await?.open().await })?;
+    if !flags.dry_run {
+        call.block_on(async {
+            let stack = k.stack().await?;
+            stack.open().await?;
+            if is_first {
+                stack.learn_secrets().await;
+            }
+            Ok(())
+        })?;
     }
     CURRENT.set(Some(k.clone()));
     Ok(k)
+}
+
+/// A script that ends with no attempt at a teardown has left its stack up on purpose.
+async fn let_go(bond: Arc<Bond>, ttl: Option<Duration>) {
+    let Some(stack) = bond.stack.get() else { return };
+    let leave_up = async { if stack.is_attended().await { stack.leave_up(ttl).await } else { Ok(()) } };
+    if !matches!(tokio::time::timeout(LEAVE_UP_WITHIN, leave_up).await, Ok(Ok(()))) {
+        tracing::warn!("stack {} could not be marked as left up, so it may expire", bond.id);
+    }
+    stack.release().await;
 }

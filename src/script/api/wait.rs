@@ -36,6 +36,20 @@ pub fn declare(api: &mut Api) {
         on_target(call, &k, &target, async |cluster, target| cluster.wait_ready(target, timeout).await)
     });
 
+    api.declare(
+        "k.wait_scheduled(target)",
+        "Like `wait_ready`, but only until a workload's pods are admitted and have nodes.",
+    )
+    .options(&[TIMEOUT])
+    .example(r#"cluster().wait_scheduled("deploy/web")"#)
+    .bind(|call: &Call, k: ClusterHandle, target: String| {
+        let timeout = timeout(call)?;
+        if call.host.flags.dry_run {
+            return Ok(json!({}));
+        }
+        on_target(call, &k, &target, async |cluster, target| cluster.wait_scheduled(target, timeout).await)
+    });
+
     api.declare("k.wait_pods(selector)", "Waits for matching pods to be ready, and returns them by name.")
         .option("count", "How many must be ready. Default: all that exist, and at least one.")
         .options(&[TIMEOUT])

@@ -17,7 +17,8 @@ use crate::script::source::BUILT_IN;
 use crate::script::{Host, Source, engine, failure, modules};
 
 /// These free GPUs or save results, so a mistake in a team's files must not stop them.
-const RESCUES: [&str; 3] = ["scripts/teardown.rhai", "scripts/cancel.rhai", "scripts/fetch.rhai"];
+const RESCUES: [&str; 4] =
+    ["scripts/list.rhai", "scripts/teardown.rhai", "scripts/cancel.rhai", "scripts/fetch.rhai"];
 
 #[derive(Default)]
 struct Run {

@@ -1,0 +1,143 @@
+//! Which pods are a stack's. Labels can be copied, so owner references are followed, by UID, up to what it recorded.
+
+use std::collections::HashMap;
+
+use serde_json::{Value, json};
+
+use super::Stack;
+use super::expiry::is_timer;
+use super::identity::{Identity, Relation};
+use crate::cluster::Cluster;
+use crate::cluster::fields::Fields;
+use crate::cluster::helm::release::{self, is_release};
+use crate::cluster::kinds::Target;
+use crate::error::{Kind, Result};
+
+const LONGEST_CHAIN: usize = 8;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Descent {
+    Own,
+    /// Of somebody's copy of one of the stack's objects.
+    Copy,
+    Unrecorded,
+}
+
+/// By the UID of a pod's owner, or of a pod that has none.
+pub(super) type Descents = HashMap<String, Descent>;
+
+pub(super) struct Family<'a> {
+    pub cluster: &'a Cluster,
+    pub identity: &'a Identity,
+    pub recorded: &'a [Target],
+}
+
+impl Stack {
+    /// Those of the pods that descend from what the stack recorded. If none does, its method may have made them in a
+    /// way that leaves no record, so unless `strictly`, only known copies are then left out.
+    pub async fn own(&self, pods: Vec<Value>, strictly: bool) -> Result<Vec<Value>> {
+        let recorded =
+            self.ledger.lock().await.open().await?.map(|record| record.objects.clone()).unwrap_or_default();
+        let family = Family { cluster: &self.cluster, identity: &self.identity, recorded: &recorded };
+        let mut known = self.descents.lock().await;
+        // The record may have grown since.
+        known.retain(|_, descent| *descent != Descent::Unrecorded);
+        let descents = family.descents(&pods, &mut known).await?;
+        let wanted =
+            if strictly || descents.contains(&Descent::Own) { Descent::Own } else { Descent::Unrecorded };
+        Ok(pods
+            .into_iter()
+            .zip(descents)
+            .filter(|(_, descent)| *descent == wanted)
+            .map(|(pod, _)| pod)
+            .collect())
+    }
+}
+
+impl Family<'_> {
+    pub async fn descents(&self, pods: &[Value], known: &mut Descents) -> Result<Vec<Descent>> {
+        let mut descents = Vec::new();
+        for pod in pods {
+            let key = owner_of(pod).map_or(pod.uid(), |owner| owner.text("/uid"));
+            if !known.contains_key(key) {
+                known.insert(key.into(), self.descent(pod).await?);
+            }
+            descents.push(known[key]);
+        }
+        Ok(descents)
+    }
+
+    async fn descent(&self, pod: &Value) -> Result<Descent> {
+        let (mut object, mut descent) = (pod.clone(), Descent::Unrecorded);
+        for _ in 0..LONGEST_CHAIN {
+            let target = self.cluster.target_of(&object).await?;
+            if self.recorded.contains(&target) && self.identity.relation(&object) != Relation::Foreign {
+                return Ok(Descent::Own);
+            }
+            // A ReplicaSet repeats its Deployment's annotations, so only the last word counts.
+            descent = match self.is_in_release(&target, &object).await? {
+                Some(true) => return Ok(Descent::Own),
+                Some(false) => Descent::Copy,
+                None if self.identity.is_copy(&object) => Descent::Copy,
+                None => Descent::Unrecorded,
+            };
+            object = match parent(self.cluster, &object).await {
+                Ok(Some(parent)) => parent,
+                Ok(None) => break,
+                Err(error) if error.kind == Kind::Forbidden => return Ok(self.by_name(&object)),
+                Err(error) => return Err(error),
+            };
+        }
+        Ok(descent)
+    }
+
+    /// None unless the object says that it is of one of the stack's releases.
+    async fn is_in_release(&self, target: &Target, object: &Value) -> Result<Option<bool>> {
+        let name = &object["metadata"]["annotations"]["meta.helm.sh/release-name"];
+        let named = self.recorded.iter().find(|recorded| is_release(recorded) && *name == recorded.name);
+        let Some(release) = named.filter(|_| !target.resource.is("ReplicaSet")) else { return Ok(None) };
+        Ok(Some(
+            self.cluster.revisions(release).await?.iter().any(|revision| release::names(revision, target)),
+        ))
+    }
+
+    /// For a user who may not read a pod's owner. Controllers name what they make after it.
+    fn by_name(&self, object: &Value) -> Descent {
+        let owner = owner_of(object).map_or("", |owner| owner.text("/name"));
+        let workload =
+            object.label("pod-template-hash").and_then(|hash| owner.strip_suffix(&format!("-{hash}")));
+        let is_recorded = self.recorded.iter().any(|target| target.name == workload.unwrap_or(owner));
+        if is_recorded { Descent::Own } else { Descent::Unrecorded }
+    }
+}
+
+/// The object above all of a pod's owners, or the pod itself. None if one of them is going, gone or cannot be read.
+pub(super) async fn root(cluster: &Cluster, pod: &Value) -> Option<Value> {
+    let mut object = pod.clone();
+    for _ in 0..LONGEST_CHAIN {
+        if object.is_terminating() && object["kind"] != "Pod" {
+            return None;
+        } else if owner_of(&object).is_none() {
+            return Some(object);
+        }
+        object = parent(cluster, &object).await.ok()??;
+    }
+    None
+}
+
+fn owner_of(object: &Value) -> Option<&Value> {
+    object
+        .controller()
+        .or_else(|| object.items("/metadata/ownerReferences").iter().find(|owner| !is_timer(owner)))
+}
+
+async fn parent(cluster: &Cluster, object: &Value) -> Result<Option<Value>> {
+    let Some(owner) = owner_of(object) else { return Ok(None) };
+    let metadata = json!({"name": owner["name"], "namespace": object["metadata"]["namespace"]});
+    let named = json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "metadata": metadata});
+    match cluster.target_of(&named).await {
+        // Its kind is no longer served.
+        Err(error) if error.kind == Kind::Input => Ok(None),
+        target => Ok(cluster.find(&target?).await?.filter(|found| found.uid() == owner["uid"])),
+    }
+}
