@@ -154,6 +154,16 @@ fn parallel(items: Array, body: FnPtr, options: Map) -> Array;
 ///     alongside(|| loop { print("waiting"); sleep(1); }, || sleep("10ms"))
 fn alongside(background: FnPtr, body: FnPtr) -> ?;
 
+/// Calls `body` and returns its value. Meanwhile `background` runs with its own copy of what it captures, and is interrupted when `body` ends. An error in `background` is only a warning.
+///
+/// Options, as a map after the arguments:
+/// - `needed`: `background` must succeed too: it is waited for, and its error interrupts `body` and is thrown.
+///
+/// Example:
+///
+///     alongside(|| loop { print("waiting"); sleep(1); }, || sleep("10ms"))
+fn alongside(background: FnPtr, body: FnPtr, options: Map) -> ?;
+
 /// The words after `--` on the command line.
 ///
 /// Example:
@@ -301,6 +311,44 @@ fn now() -> ?;
 ///     print(secret("hf_example"))
 fn secret(text: String) -> Secret;
 
+/// The value with every known secret masked, also inside its strings.
+///
+/// Example:
+///
+///     masked(#{ key: secret("hf_example") })
+fn masked(value: ?) -> ?;
+
+/// The user's keys and passwords that a value holds, each by the variable that carries it into a pod.
+///
+/// Example:
+///
+///     secrets_in(#{ server: #{ api_key: "sk-example" } }).len()
+fn secrets_in(value: ?) -> Map;
+
+/// An object or a chart's values as a stack would send them, after the Secret that their keys and passwords move to, if any.
+///
+/// Example:
+///
+///     sealed(#{ kind: "ConfigMap", metadata: #{ name: "demo" } })
+fn sealed(object: ?) -> Array;
+
+/// An object or a chart's values as a stack would send them, after the Secret that their keys and passwords move to, if any.
+///
+/// Options, as a map after the arguments:
+/// - `release`: They are the values of the release with this name.
+///
+/// Example:
+///
+///     sealed(#{ kind: "ConfigMap", metadata: #{ name: "demo" } })
+fn sealed(object: ?, options: Map) -> Array;
+
+/// A Kubernetes quantity, such as `500m` or `16Gi`, as a number.
+///
+/// Example:
+///
+///     quantity("500m")
+fn quantity(text: ?) -> float;
+
 /// Reads a UTF-8 file of at most 16 MiB.
 ///
 /// Example:
@@ -398,7 +446,7 @@ fn path_exists(path: String) -> bool;
 ///     absolute_path("specs")
 fn absolute_path(path: String) -> String;
 
-/// A new folder that only this user can read, and that goes when llmd ends.
+/// A new folder that only this user can read, and that goes when llmd ends, even by `kill -9`.
 ///
 /// Example:
 ///
@@ -538,7 +586,7 @@ fn get facts(server: LocalServer) -> ?;
 ///     let server = local_server("demo"); server.start(["echo", "hi"]); server.save_log("demo.log")
 fn save_log(server: LocalServer, path: String) -> ();
 
-/// The last lines that it has written.
+/// The last lines that it has written, within its last 4 MiB.
 ///
 /// Example:
 ///
@@ -753,6 +801,13 @@ fn get server(k: Cluster) -> String;
 ///     cluster().user
 fn get user(k: Cluster) -> String;
 
+/// When the login lapses, in Unix seconds, if it is a JWT that nothing renews. Else `()`.
+///
+/// Example:
+///
+///     cluster().token_expires
+fn get token_expires(k: Cluster) -> ?;
+
 /// The API server's version.
 ///
 /// Example:
@@ -903,6 +958,23 @@ fn wait_ready(k: Cluster, target: String) -> ?;
 ///
 ///     cluster().wait_ready("deploy/web", #{ timeout: "2m" })
 fn wait_ready(k: Cluster, target: String, options: Map) -> ?;
+
+/// Like `wait_ready`, but only until a workload's pods are admitted and have nodes.
+///
+/// Example:
+///
+///     cluster().wait_scheduled("deploy/web")
+fn wait_scheduled(k: Cluster, target: String) -> ?;
+
+/// Like `wait_ready`, but only until a workload's pods are admitted and have nodes.
+///
+/// Options, as a map after the arguments:
+/// - `timeout`: How long to wait. Default: 10m.
+///
+/// Example:
+///
+///     cluster().wait_scheduled("deploy/web")
+fn wait_scheduled(k: Cluster, target: String, options: Map) -> ?;
 
 /// Waits for matching pods to be ready, and returns them by name.
 ///
@@ -1118,6 +1190,13 @@ fn follow_logs(pod: Pod, closure: FnPtr) -> ();
 ///     cluster().pod("cli").follow_logs(|line| { print(line); line != "ready" }, #{ timeout: "1m" })
 fn follow_logs(pod: Pod, closure: FnPtr, options: Map) -> ();
 
+/// Writes the logs of a stack's own pods to `ROLE-POD-CONTAINER.log` as they come, up to 1 GiB each, with gaps marked. Each group has a `role` and a `selector`. Other arguments first bring the earlier logs up to date and stop them; `[]` only does that.
+///
+/// Example:
+///
+///     cluster(#{ name: "demo", method: "standalone" }).keep_logs([#{ role: "web", selector: "app=web" }], "logs")
+fn keep_logs(k: Cluster, groups: ?, folder: String) -> ();
+
 /// A map from the name of each pod with these labels to its log.
 ///
 /// Example:
@@ -1237,7 +1316,7 @@ fn get url(forward: Forward) -> String;
 ///     cluster().forward("svc/web:8000").close()
 fn close(forward: Forward) -> ();
 
-/// A handle whose `apply` labels and records objects as the stack's. It reads `name`, `method` and `namespace.name`, and throws `conflict` if another process is working on that stack.
+/// A handle whose `apply` labels and records objects as the stack's. It reads `namespace.name`, and `id` or else `name` and `method`. It throws `conflict` if another process is working on that stack, or somebody else made it.
 ///
 /// Example:
 ///
@@ -1299,6 +1378,30 @@ fn teardown(k: Cluster) -> ?;
 ///     cluster(#{ name: "demo", method: "standalone" }).teardown(#{ deep: true }).deleted
 fn teardown(k: Cluster, options: Map) -> ?;
 
+/// Those of the pods whose owners lead, by UID, to an object that the stack made. If none does, all but known copies of its objects.
+///
+/// Example:
+///
+///     let k = cluster(#{ name: "demo", method: "standalone" }); k.own(k.list("pods"))
+fn own(k: Cluster, pods: Array) -> Array;
+
+/// The namespace's stacks, each with `id`, `namespace`, `name`, `method`, `owner`, `from`, `spec`, `gpus`, `created`, `expires`, `expired`, `damaged` and the `facts` that it remembers.
+///
+/// Example:
+///
+///     cluster().stacks().map(|stack| stack.id)
+fn stacks(k: Cluster) -> ?;
+
+/// The namespace's stacks, each with `id`, `namespace`, `name`, `method`, `owner`, `from`, `spec`, `gpus`, `created`, `expires`, `expired`, `damaged` and the `facts` that it remembers.
+///
+/// Options, as a map after the arguments:
+/// - `all_namespaces`: Look wherever the user may.
+///
+/// Example:
+///
+///     cluster().stacks().map(|stack| stack.id)
+fn stacks(k: Cluster, options: Map) -> ?;
+
 /// What `teardown` would return, with nothing changed.
 ///
 /// Example:
@@ -1315,6 +1418,34 @@ fn inventory(k: Cluster) -> ?;
 ///
 ///     cluster(#{ name: "demo", method: "standalone" }).inventory().kept
 fn inventory(k: Cluster, options: Map) -> ?;
+
+/// From now on the stack goes by itself, this long after the process has died or lost the cluster. A script that ends with no attempt at a teardown leaves it up, for `--ttl` if that is given.
+///
+/// Example:
+///
+///     let k = cluster(#{ name: "timed", method: "standalone" }); k.keep_alive("15m"); k.teardown()
+fn keep_alive(k: Cluster, grace: ?) -> ();
+
+/// The stack outlives this process: for this long or, with `()`, until it is torn down.
+///
+/// Example:
+///
+///     cluster(#{ name: "demo", method: "standalone" }).leave_up(())
+fn leave_up(k: Cluster, ttl: ?) -> ();
+
+/// A load may run for this long, so the stack does not expire sooner, and its record stays. `()` says that the load is collected.
+///
+/// Example:
+///
+///     cluster(#{ name: "demo", method: "standalone" }).hold(())
+fn hold(k: Cluster, duration: ?) -> ();
+
+/// One of the stack's objects does not go when the stack expires.
+///
+/// Example:
+///
+///     let k = cluster(#{ name: "exempt", method: "standalone" }); k.exempt("configmap/results"); k.teardown()
+fn exempt(k: Cluster, target: String) -> ();
 
 /// Checks a profile for llmd's own generator, and returns it as a map. The source is a map, a path, or a name in ./workload/profiles/inference-perf or built in.
 ///
@@ -1463,6 +1594,7 @@ fn pack_load(folder: String, url: String) -> ();
 /// - `shared_server`: Others use the servers too, so their traffic does not fail the run.
 /// - `gpus`: How many GPUs serve the load, for tokens per second per GPU.
 /// - `pods`: How many pods share the load. Default: 1.
+/// - `sealed`: Leave keys out. The pod must have the variables that `secrets_in` gives for the workload.
 ///
 /// Example:
 ///
@@ -1499,6 +1631,13 @@ fn check_load(url: String) -> ();
 ///
 ///     check_load("http://127.0.0.1:8000", #{ model: "sim", pods: 2 })
 fn check_load(url: String, options: Map) -> ();
+
+/// The `least` seconds for which a workload sends, and the `most`, which is `()` if that depends on the server.
+///
+/// Example:
+///
+///     sending_time(workload("quick")).least
+fn sending_time(profile: ?) -> ?;
 
 /// Joins the pods' results and returns the summary. A missing or unfinished shard fails the verdict, and what it recorded is kept. Throws if no shard left anything. A dry run returns `()`.
 ///

@@ -24,6 +24,7 @@ mod spec;
 #[path = "../support/mod.rs"]
 mod support;
 
+mod limits;
 mod nightly;
 mod picker;
 mod reference;
@@ -31,6 +32,7 @@ mod repl;
 mod report;
 mod scripts;
 mod search;
+mod secrets;
 mod self_signed;
 mod spec_dynamo;
 mod spec_hardware;

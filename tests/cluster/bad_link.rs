@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -46,6 +46,7 @@ struct Shared {
     bytes: AtomicUsize,
     requests: AtomicUsize,
     rng: Mutex<StdRng>,
+    has_lapsed: AtomicBool,
 }
 
 pub struct BadLink<'a> {
@@ -78,7 +79,13 @@ impl<'a> BadLink<'a> {
         });
         namespace.sandbox.write("link.yaml", config.to_string());
         let rng = StdRng::seed_from_u64(if let Fault::Random { seed } = fault { seed } else { 0 }).into();
-        let shared = Arc::new(Shared { faults: 0.into(), bytes: 0.into(), requests: 0.into(), rng });
+        let shared = Arc::new(Shared {
+            faults: 0.into(),
+            bytes: 0.into(),
+            requests: 0.into(),
+            rng,
+            has_lapsed: false.into(),
+        });
         let of_relays = shared.clone();
         runtime.spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
@@ -106,6 +113,11 @@ impl<'a> BadLink<'a> {
 
     pub fn on_pod(&self, code: &str) -> Outcome {
         self.start(code).finish()
+    }
+
+    /// While it is set, every request gets a 401, as with a token that has expired.
+    pub fn set_lapsed(&self, has_lapsed: bool) {
+        self.shared.has_lapsed.store(has_lapsed, SeqCst);
     }
 
     /// How often the fault struck.
@@ -153,6 +165,7 @@ impl Relay {
         let line = mishap::request_line(bytes)?;
         self.shared.requests.fetch_add(1, SeqCst);
         let mishap = match self.fault {
+            _ if self.shared.has_lapsed.load(SeqCst) => Mishap::Refuse(401),
             Fault::Requests { text, mishap, times }
                 if line.contains(text) && self.shared.faults.load(SeqCst) < times =>
             {

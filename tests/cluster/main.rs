@@ -3,9 +3,11 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod admission;
 mod as_kubectl;
 mod audit;
 mod bad_link;
+mod canary;
 mod capacity;
 mod connect;
 mod copy;
@@ -16,11 +18,13 @@ mod dynamo_operator;
 mod endpoints;
 mod examples;
 mod exec;
+mod expiry;
 mod frontend;
 mod gateways;
 mod harnesses;
 mod helm;
 mod http;
+mod kept;
 mod kubeconfigs;
 mod lifecycle;
 mod load;
@@ -33,6 +37,7 @@ mod nightly;
 mod objects;
 mod ome;
 mod ome_operator;
+mod owners;
 mod reference;
 mod repl;
 mod scenarios;

@@ -28,7 +28,7 @@ pub fn with_crds() -> Namespace {
     namespace
 }
 
-fn spec() -> Value {
+pub fn spec() -> Value {
     let mut spec = simulator_spec();
     let image = busybox_image();
     let (repository, tag) = image.rsplit_once(':').unwrap();

@@ -109,6 +109,22 @@ impl Namespace {
         (cluster["server"].as_str().unwrap().into(), token)
     }
 
+    /// Writes `editor.yaml`, for somebody other than the tests' own user.
+    pub fn write_editor_kubeconfig(&self) {
+        let (server, token) = self.editor_login();
+        self.write_kubeconfig(&server, &token);
+    }
+
+    pub fn write_kubeconfig(&self, server: &str, token: &str) {
+        let config = json!({
+            "current-context": "editor",
+            "clusters": [{ "name": "test", "cluster": { "server": server, "certificate-authority": "ca.crt" } }],
+            "users": [{ "name": "editor", "user": { "token": token.trim() } }],
+            "contexts": [{ "name": "editor", "context": { "cluster": "test", "user": "editor" } }],
+        });
+        self.sandbox.write("editor.yaml", config.to_string());
+    }
+
     /// Installs another project's CRDs for good.
     pub fn install_crds(&self, project: &str) {
         // OME's take the API server many seconds, even when nothing changes.

@@ -25,6 +25,12 @@ pub fn start(namespace: &Namespace, command: &str, flags: &[&str]) -> Running {
     namespace.start(&[&[command, "--spec", "sim.yaml"], flags].concat())
 }
 
+/// The pods that serve, as `pod/name`.
+pub fn servers(namespace: &Namespace) -> Vec<String> {
+    let listed = namespace.kubectl(&["get", "pods", "-l", "llmd/server", "--output=name"]).succeeds();
+    listed.stdout.lines().map(String::from).collect()
+}
+
 /// What `--set` needs where no spec names the load's image.
 pub fn small_harness() -> String {
     format!("harness.image={},harness.resources.cpu=200m", busybox_image())

@@ -13,15 +13,15 @@ use rand::{Rng, SeedableRng};
 use serde_json::json;
 
 use crate::bad_link::{BadLink, Fault};
-use crate::manifests::{IDLE, config_map, deployment};
+use crate::manifests::{IDLE, config_map, deployment, job};
 use crate::namespace::Namespace;
-use crate::simulated::{NIGHTLY, llmd, prepared, results_folders};
-use crate::support::Outcome;
+use crate::simulated::{NIGHTLY, llmd, prepared, results_folders, servers};
+use crate::support::{Outcome, SHORT_WORKLOAD, eventually};
 
-const AT_ONCE: usize = 3;
+const AT_ONCE: usize = 4;
 const HANG: Duration = Duration::from_secs(180);
 /// About how many requests a command makes. A kill is timed by them, which suits a machine of any speed.
-const NIGHTLY_REQUESTS: usize = 175;
+const NIGHTLY_REQUESTS: usize = 260;
 const TEARDOWN_REQUESTS: usize = 20;
 
 /// They fail at standup, in the smoke test and under load.
@@ -31,46 +31,64 @@ const BAD_SERVERS: [&str; 3] = [
     "exec llmd sim --host 0.0.0.0 --model org/model --max-model-len 18",
 ];
 
-#[derive(Clone, Copy, Debug)]
-struct Kill {
-    signal: Signal,
-    after_requests: usize,
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Blow {
+    Signal(Signal),
+    TokenLapses,
+    /// Of the pods with this label.
+    Eviction(&'static str),
 }
 
-impl Kill {
-    fn random(rng: &mut StdRng, chance: f64, requests: usize) -> Option<Self> {
-        let signal = *[Signal::SIGKILL, Signal::SIGTERM].choose(rng)?;
-        rng.random_bool(chance).then(|| Self { signal, after_requests: rng.random_range(1..requests) })
-    }
+const SIGNALS: [Blow; 2] = [Blow::Signal(Signal::SIGKILL), Blow::Signal(Signal::SIGTERM)];
+const BLOWS: [Blow; 6] = [
+    SIGNALS[0],
+    SIGNALS[0],
+    SIGNALS[1],
+    Blow::TokenLapses,
+    Blow::Eviction("llmd/server"),
+    Blow::Eviction("llmd/role=load,!app"),
+];
+
+/// With the number of requests after which it falls.
+fn random_blow(rng: &mut StdRng, blows: &[Blow], chance: f64, requests: usize) -> Option<(Blow, usize)> {
+    let blow = *blows.choose(rng)?;
+    rng.random_bool(chance).then(|| (blow, rng.random_range(1..requests)))
 }
 
-/// Runs a command over the link. Also gives the signal, unless the command ended before it was due.
+/// Runs a command over the link. Also gives the blow, unless the command ended before it was due.
 fn run(
     namespace: &Namespace,
     link: &BadLink,
     arguments: &[&str],
-    plan: Option<Kill>,
-) -> (Outcome, Option<Signal>) {
+    plan: Option<(Blow, usize)>,
+) -> (Outcome, Option<Blow>) {
     let sandbox = &namespace.sandbox;
     let output = File::create(sandbox.path("output")).unwrap();
-    let (started, earlier_requests, mut sent) = (Instant::now(), link.requests(), None);
+    let (started, earlier_requests, mut struck) = (Instant::now(), link.requests(), None);
     let mut command = sandbox.command([arguments, &["--spec", "sim.yaml"], &link.flags()].concat());
     let mut child = command.stdout(output.try_clone().unwrap()).stderr(output).spawn().unwrap();
     while child.try_wait().unwrap().is_none() && started.elapsed() < HANG {
-        if let Some(Kill { signal, after_requests }) = plan
-            && sent.is_none()
+        if let Some((blow, after_requests)) = plan
+            && struck.is_none()
             && link.requests() >= earlier_requests + after_requests
         {
-            kill(Pid::from_raw(child.id() as i32), signal).unwrap();
-            sent = Some(signal);
+            match blow {
+                Blow::Signal(signal) => kill(Pid::from_raw(child.id() as i32), signal).unwrap(),
+                Blow::TokenLapses => link.set_lapsed(true),
+                Blow::Eviction(label) => {
+                    drop(namespace.kubectl(&["delete", "pods", "-l", label, "--wait=false"]).succeeds())
+                }
+            }
+            struck = Some(blow);
         }
         thread::sleep(Duration::from_millis(10));
     }
     child.kill().unwrap();
+    link.set_lapsed(false);
     let outcome =
         Outcome { code: child.wait().unwrap().code(), stdout: String::new(), stderr: sandbox.read("output") };
     assert!(started.elapsed() < HANG, "{arguments:?} hung:\n{}", outcome.stderr);
-    (outcome, sent)
+    (outcome, struck)
 }
 
 /// Objects that a teardown by name fragment or by a common label would take for its own.
@@ -86,6 +104,13 @@ fn add_look_alikes(namespace: &Namespace) {
             json!({"llm-d.ai/inferenceServing": "true", "llmd/role": "load", "llmd/stack": name});
     }
     namespace.create(&json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string());
+    let mut load = job("their-load", IDLE);
+    let labels = json!({"app": "their-load", "llmd/role": "load", "llmd/stack": stack.trim()});
+    (load["metadata"]["labels"], load["spec"]["template"]["metadata"]["labels"]) = (labels.clone(), labels);
+    namespace.create(&load.to_string());
+    namespace
+        .kubectl(&["wait", "--for=jsonpath={.status.ready}=1", "--timeout=120s", "job/their-load"])
+        .succeeds();
     let settled =
         r#"--for=jsonpath={.status.conditions[?(@.type=="Progressing")].reason}=NewReplicaSetAvailable"#;
     namespace.kubectl(&["wait", settled, &format!("deployment/{name}")]).succeeds();
@@ -95,6 +120,13 @@ fn add_look_alikes(namespace: &Namespace) {
 fn census(namespace: &Namespace) -> String {
     let columns = "--output=custom-columns=:kind,:metadata.name,:metadata.resourceVersion";
     namespace.kubectl(&["get", "all,configmaps,secrets", columns]).succeeds().stdout
+}
+
+/// Whether a record stays because it lists what does not expire.
+fn keeps_results(namespace: &Namespace) -> bool {
+    let records =
+        namespace.kubectl(&["get", "configmaps", "-l", "llmd/record", "-o=jsonpath={..data.record}"]).stdout;
+    records.contains(r#""has_load":true"#) || records.contains(r#""lasting":[{"#)
 }
 
 /// How many results folders say that they passed, each having been checked.
@@ -115,20 +147,34 @@ fn passes(namespace: &Namespace) -> usize {
 fn night(seed: u64) {
     let rng = &mut StdRng::seed_from_u64(seed);
     let bad_server = rng.random_bool(0.25).then(|| *BAD_SERVERS.choose(rng).unwrap());
-    let (of_nightly, of_teardown) =
-        (Kill::random(rng, 0.5, NIGHTLY_REQUESTS), Kill::random(rng, 0.4, TEARDOWN_REQUESTS));
+    let of_nightly = random_blow(rng, &BLOWS, 0.65, NIGHTLY_REQUESTS);
+    let (of_teardown, nobody_comes) =
+        (random_blow(rng, &SIGNALS, 0.4, TEARDOWN_REQUESTS), rng.random_bool(0.6));
     let namespace = &prepared(Namespace::new());
+    // A load whose length is known holds its servers no longer than that.
+    let timed = "type: constant, stages: [{ rate: 20, num_requests: 8 }]";
+    let concurrent = "type: concurrent, stages: [{ concurrency_level: 2, num_requests: 8 }]";
+    namespace.sandbox.write("short.yaml", SHORT_WORKLOAD.replace(concurrent, timed));
     add_look_alikes(namespace);
     let before = census(namespace);
     let link = &BadLink::new(namespace, Fault::Random { seed: rng.random() });
 
     let server = bad_server.map(|command| format!("--set=standalone.vllm.customCommand={command}"));
-    let arguments: Vec<_> =
-        [NIGHTLY, "--set=storage.extraPvc.name=scratch"].into_iter().chain(server.as_deref()).collect();
-    let (nightly, signal) = run(namespace, link, &arguments, of_nightly);
+    let arguments: Vec<_> = [NIGHTLY, "--set=storage.extraPvc.name=scratch,control.abandonAfter=20"]
+        .into_iter()
+        .chain(server.as_deref())
+        .collect();
+    let (nightly, blow) = run(namespace, link, &arguments, of_nightly);
     let requests = link.requests();
-    if signal != Some(Signal::SIGKILL) {
+    let is_abandoned = matches!(blow, Some(Blow::Signal(Signal::SIGKILL) | Blow::TokenLapses));
+    if !is_abandoned {
         assert_eq!(census(namespace), before, "the nightly did not clean up:\n{}", nightly.stderr);
+    } else if nobody_comes {
+        // Only a load that was about to start, or has, may leave anything: its results.
+        let has_expired = || !census(namespace).contains("llmd-expiry") && servers(namespace).is_empty();
+        eventually(&format!("the stack to expire:\n{}", nightly.stderr), || {
+            has_expired() && (census(namespace) == before || keeps_results(namespace))
+        });
     }
     if nightly.code == Some(0) {
         assert!(bad_server.is_none() && passes(namespace) == 1, "a false success:\n{}", nightly.stderr);
@@ -151,13 +197,14 @@ fn night(seed: u64) {
     assert!(bad_server.is_none() || passes == 0, "a bad server's results passed:\n{}", teardown.stderr);
 
     println!(
-        "seed {seed}: bad server {}, signal {signal:?}, exit {:?} after {requests} requests, teardown signal {teardown_signal:?}; {} faults in {} requests",
+        "seed {seed}: bad server {}, blow {blow:?}, left to expire {}, exit {:?} after {requests} requests, teardown signal {teardown_signal:?}; {} faults in {} requests",
         bad_server.is_some(),
+        is_abandoned && nobody_comes,
         nightly.code,
         link.faults(),
         link.requests()
     );
-    if bad_server.is_none() && signal.is_none() {
+    if bad_server.is_none() && blow.is_none() {
         nightly.succeeds();
     }
 }

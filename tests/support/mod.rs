@@ -14,6 +14,7 @@ use std::ffi::OsStr;
 use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStderr, Command, Output, Stdio};
+use std::time::{Duration, Instant};
 use std::{env, fs};
 
 use nix::sys::signal::{Signal, kill};
@@ -271,4 +272,14 @@ pub fn openssl(sandbox: &Sandbox, arguments: &str) -> Outcome {
     let mut openssl = Command::new("openssl");
     openssl.args(arguments.split_whitespace()).current_dir(sandbox.path("")).stdin(Stdio::null());
     Outcome::from(openssl.output().expect("openssl is on the path")).succeeds()
+}
+
+/// Waits for what another process does in its own time.
+#[track_caller]
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let give_up = Instant::now() + Duration::from_secs(150);
+    while !holds() {
+        assert!(Instant::now() < give_up, "waited in vain for {what}");
+        std::thread::sleep(Duration::from_millis(500));
+    }
 }
