@@ -1378,7 +1378,7 @@ fn teardown(k: Cluster) -> ?;
 ///     cluster(#{ name: "demo", method: "standalone" }).teardown(#{ deep: true }).deleted
 fn teardown(k: Cluster, options: Map) -> ?;
 
-/// Those of the pods whose owners lead, by UID, to an object that the stack made. If none does, all but known copies of its objects.
+/// Those of the pods whose owners lead, by UID, to an object that the stack made. If none does, all but known copies of its objects. A handle that is bound to no stack goes by `current_stack()`.
 ///
 /// Example:
 ///
@@ -1426,7 +1426,7 @@ fn inventory(k: Cluster, options: Map) -> ?;
 ///     let k = cluster(#{ name: "timed", method: "standalone" }); k.keep_alive("15m"); k.teardown()
 fn keep_alive(k: Cluster, grace: ?) -> ();
 
-/// The stack outlives this process: for this long or, with `()`, until it is torn down.
+/// The stack outlives this process: for this long or, with `()`, until an earlier time to live ends or it is torn down.
 ///
 /// Example:
 ///

@@ -15,6 +15,7 @@ baseline:
   threshold: 0.05       # how much worse a figure may get
 control:
   abandonAfter: 900                 # how long a stack outlives the process that meant to tear it down; 0: for ever
+  notSecret: []                     # values that llmd would take for keys; see docs/secrets.md
   ignoreFailedValidation: false     # true: stand up though the model is judged not to fit, or not readable
   podRestartBudget: 0               # how many crashing pods a standup may replace before it fails
 extra: {}               # your own keys, for your own scripts

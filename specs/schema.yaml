@@ -49,7 +49,7 @@ types:
     - ome.benchmark.size
     - dynamo.pvc.size
   resources: [ROLE.resources.limits, ROLE.resources.requests, gateway.resources.limits, gateway.resources.requests]
-  words: [harness.slos, harness.forwardEnv, local.command, ROLE.vllm.args, ROLE.vllm.additionalFlags, acceleratorType.labelValues,
+  words: [control.notSecret, harness.slos, harness.forwardEnv, local.command, ROLE.vllm.args, ROLE.vllm.additionalFlags, acceleratorType.labelValues,
           description.keywords, storage.modelPvc.accessModes, storage.extraPvc.accessModes, dynamo.pvc.accessModes,
           dynamo.frontend.args, decode.contextLengthRanges, prefill.contextLengthRanges]
   labels: [local.env, harness.nodeSelector, affinity.nodeSelector, annotations.common, standalone.labels,

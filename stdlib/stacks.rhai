@@ -16,7 +16,8 @@ fn by_id(id) {
     if listed?.owner != () {
         info(`${id} was made by ${listed.owner} as ${listed.from} at ${listed.created}`);
     }
-    spec("cluster-endpoint").stacks[0] + #{ id: id, name: listed?.name ?? id, method: listed?.method ?? "existing" }
+    let known = #{ id: id, name: listed?.name ?? id, method: listed?.method ?? "existing", model: #{ name: "whatever it serves" } };
+    merge(spec("cluster-endpoint").stacks[0], known)
 }
 
 /// A team's method that does not load must not keep the GPUs held. That still fails the caller's scope, at its end.

@@ -27,14 +27,27 @@ pub fn seal_object(object: &mut Value) -> Result<Option<Value>> {
     }
     let target = format!("{}/{}", object.text("/kind").to_lowercase(), object.name());
     let mut needed = seal(object, &target);
-    if secret::take_out(&mut object.clone()).iter().any(|(_, left)| left.expose().len() >= SHORTEST_REFUSED) {
-        return Err(Error::input(format!("{target} would show a key or a password to all who may read it"))
-            .hint("put it in a Secret, or in a container's variables or arguments, from where llmd moves it into one"));
+    if let Some(field) = showing_field(object) {
+        return Err(Error::input(format!("`{}` of {target} would show a key or a password to all who may read it", &field[1..]))
+            .hint("put it in a Secret or in a container's variables; if it is no secret, list it in control.notSecret"));
     }
     if let (Some(secret), Some(namespace)) = (&mut needed, object.pointer("/metadata/namespace")) {
         secret["metadata"]["namespace"] = namespace.clone();
     }
     Ok(needed)
+}
+
+fn showing_field(value: &Value) -> Option<String> {
+    match value {
+        Value::Object(fields) => {
+            fields.iter().find_map(|(key, item)| Some(format!(".{key}{}", showing_field(item)?)))
+        }
+        Value::Array(items) => items.iter().find_map(showing_field),
+        _ => secret::take_out(&mut value.clone())
+            .iter()
+            .any(|(_, left)| left.expose().len() >= SHORTEST_REFUSED)
+            .then(String::new),
+    }
 }
 
 /// For a chart's values too, where a secret outside a container stays, since the chart may put it in a Secret itself.

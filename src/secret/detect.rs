@@ -20,18 +20,20 @@ const WORDS: &[&str] = &[
     "password",
     "pat",
     "secret",
+    "sig",
     "signature",
     "token",
 ];
 /// Unless it ends in one of these.
 const ABOUT_A_SECRET: &[&str] = &[
-    "dir", "enabled", "endpoint", "env", "file", "format", "header", "method", "mode", "name", "path",
-    "prefix", "type", "url",
+    "backend", "dir", "enabled", "endpoint", "env", "file", "format", "header", "method", "mode", "name",
+    "path", "prefix", "type", "url",
 ];
 /// Other keys and flags are held to these endings, since `key`, `token` and `secret` mean many things there.
 const ENDINGS: &[&str] = &[
     "accesskey",
     "accesstoken",
+    "accountkey",
     "apikey",
     "apitoken",
     "authorization",
@@ -50,6 +52,9 @@ const SHAPES: [(&str, usize); 2] = [("hf_", 30), ("sk-", 20)];
 /// A shorter number is a setting, as in `MAX_TOKEN=131072`.
 const SHORTEST_NUMBER: usize = 9;
 
+/// A shorter name before the `@` of a URL is a user's.
+const SHORTEST_LONE_TOKEN: usize = 16;
+
 /// Makes each secret in some data known, as one that the user gave.
 pub fn learn(value: &Value) {
     find(value, "", &mut |secret| drop(Secret::given(secret)));
@@ -63,7 +68,12 @@ pub fn learn_header(name: &str, value: &str) {
 
 fn find(value: &Value, parent: &str, found: &mut impl FnMut(&str)) {
     match value {
-        Value::String(text) => in_words(words(text), found),
+        Value::String(text) => {
+            if let Some(inner) = text.starts_with('{').then(|| serde_json::from_str(text).ok()).flatten() {
+                find(&inner, parent, found);
+            }
+            in_words(words(text), found);
+        }
         Value::Array(items) => {
             for pair in items.windows(2).filter(|pair| pair[0].as_str().is_some_and(is_secret_flag)) {
                 pair[1].as_str().into_iter().for_each(|text| keep(text, found));
@@ -93,9 +103,12 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
 }
 
 fn in_words<'a>(words: impl Iterator<Item = &'a str>, found: &mut impl FnMut(&str)) {
-    let mut comes_next = false;
+    let (mut comes_next, mut may_go_on) = (false, false);
     for word in words {
-        let was_announced = std::mem::take(&mut comes_next);
+        // A flag may take several keys.
+        let looks_random = word.len() >= 10 && word.contains(char::is_numeric) && !word.contains(['/', '=']);
+        let was_announced = std::mem::take(&mut comes_next) || (may_go_on && looks_random);
+        may_go_on = was_announced;
         in_url(word, found);
         if word == "Bearer" || (was_announced && SCHEMES.contains(&word)) || is_secret_flag(word) {
             comes_next = true;
@@ -118,7 +131,7 @@ fn assigned(word: &str) -> Option<&str> {
     let is_secret = if word[name.len()..].starts_with('=') {
         is_secret_key(name)
     } else {
-        is_header && is_secret_variable(name)
+        (is_header && is_secret_variable(name)) || (name.contains('.') && is_secret_key(name))
     };
     if is_secret { Some(value) } else { assigned(value).filter(|_| !value.starts_with("//")) }
 }
@@ -127,9 +140,10 @@ fn in_url(word: &str, found: &mut impl FnMut(&str)) {
     let Some((_, rest)) = word.split_once("://") else { return };
     let authority = rest.split('/').next().unwrap_or_default();
     match authority.rsplit_once('@').map(|(login, _)| (login, login.split_once(':'))) {
-        Some((_, Some((_, password)))) if password.starts_with('$') => {}
+        Some((_, Some((_, password)))) if is_reference(password) => {}
         Some((_, Some((_, password)))) if password.len() >= SHORTEST_MASKED => found(password),
         Some((login, Some(_))) => found(login),
+        Some((token, None)) if token.len() >= SHORTEST_LONE_TOKEN => keep(token, found),
         _ => {}
     }
     let query = rest.split_once('?').map_or("", |(_, query)| query);
@@ -150,9 +164,17 @@ fn keep(value: &str, found: &mut impl FnMut(&str)) {
         .trim();
     let is_setting = value.len() < SHORTEST_NUMBER && value.parse::<f64>().is_ok();
     let is_path = value.starts_with('/') && !value.contains(['+', '=']) && value.matches('/').count() > 1;
-    if !value.is_empty() && !is_setting && !is_path && !value.starts_with('$') && !value.starts_with("--") {
+    if !value.is_empty() && !is_setting && !is_path && !is_reference(value) && !value.starts_with("--") {
         found(value);
     }
+}
+
+/// As in `$KEY`, `${key}` or `$(KEY)`.
+fn is_reference(value: &str) -> bool {
+    let is_name = |rest: &str| {
+        !rest.contains(char::is_lowercase) || rest.chars().all(|c| c.is_ascii_lowercase() || c == '_')
+    };
+    value.strip_prefix('$').is_some_and(|rest| rest.starts_with(['{', '(']) || is_name(rest))
 }
 
 fn is_secret_flag(word: &str) -> bool {
@@ -203,6 +225,9 @@ mod tests {
             json!(["--api-key", "canary7"]),
             json!("vllm serve m --api-key 'canary7' --port 1"),
             json!("--api-key=canary7"),
+            json!(r#"{"redis_password": "canary7"}"#),
+            json!("AccountName=a;AccountKey=canary7;EndpointSuffix=b"),
+            json!("huggingface.token:canary7"),
             json!("export VLLM_API_KEY=\"canary7\"; serve"),
             json!("--set=a=1,harness.overrides.server.api_key=canary7"),
             json!("--header=X-Api-Key:canary7"),
@@ -213,6 +238,12 @@ mod tests {
         ] {
             assert_eq!(found(&place), ["canary7"], "{place}");
         }
+    }
+
+    #[test]
+    fn a_second_key_a_lone_token_and_a_password_with_a_dollar_are_found() {
+        let places = json!(["--api-key first-key second-key-2 --port 1", "https://ghp_0123456789abcdef@host", {"password": "$aB3!x"}]);
+        assert_eq!(found(&places), ["first-key", "second-key-2", "ghp_0123456789abcdef", "$aB3!x"]);
     }
 
     #[test]

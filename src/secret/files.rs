@@ -13,17 +13,24 @@ use super::{known, mask_of};
 
 /// Masks the files under `root`. Links are not followed.
 pub fn mask_files(root: &Path) -> io::Result<()> {
-    let finder = finder()?;
-    if finder.patterns_len() == 0 {
+    // An ordinary word may be the name of a field.
+    let is_word = |text: &str| text.bytes().all(|letter| letter.is_ascii_lowercase() || letter == b'_');
+    let (of_text, of_data) = (finder(|_| true)?, finder(|text| !is_word(text))?);
+    if of_text.patterns_len() == 0 {
         return Ok(());
     }
     for entry in WalkDir::new(root) {
         let entry = entry?;
         let path = entry.path();
+        let finder = if path.extension().is_some_and(|end| end == "json" || end == "jsonl") {
+            &of_data
+        } else {
+            &of_text
+        };
         if entry.file_type().is_file()
             && finder.stream_find_iter(File::open(path)?).next().transpose()?.is_some()
         {
-            copy(&finder, path, path)?;
+            copy(finder, path, path)?;
         }
     }
     Ok(())
@@ -31,14 +38,16 @@ pub fn mask_files(root: &Path) -> io::Result<()> {
 
 /// Replaces `to` with a whole copy, making its folders.
 pub fn copy_masked(from: &Path, to: &Path) -> io::Result<()> {
-    copy(&finder()?, from, to)
+    copy(&finder(|_| true)?, from, to)
 }
 
-fn finder() -> io::Result<AhoCorasick> {
+fn finder(is_wanted: impl Fn(&str) -> bool) -> io::Result<AhoCorasick> {
     let known = known().clone();
     // A number may be part of a measurement by chance.
-    let secrets =
-        known.iter().map(|own| own.text.expose_secret()).filter(|text| text.parse::<f64>().is_err());
+    let secrets = known
+        .iter()
+        .map(|own| own.text.expose_secret())
+        .filter(|text| text.parse::<f64>().is_err() && is_wanted(text));
     AhoCorasick::new(secrets).map_err(io::Error::other)
 }
 

@@ -5,6 +5,7 @@ mod files;
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::Path;
 use std::sync::{PoisonError, RwLock, RwLockReadGuard};
@@ -24,6 +25,9 @@ const SHORTEST_MASKED: usize = 6;
 
 /// Longest first, so that no secret is cut up by the mask of one that it holds.
 static KNOWN: RwLock<Vec<Spelling>> = RwLock::new(Vec::new());
+
+/// Values that the rules would take for secrets, and that are none.
+static PUBLIC: RwLock<BTreeSet<String>> = RwLock::new(BTreeSet::new());
 
 /// One way in which a secret may be written.
 #[derive(Clone)]
@@ -66,10 +70,19 @@ impl fmt::Debug for Secret {
     }
 }
 
+/// From now on this value is not taken for a secret, whatever holds it.
+pub fn declare_public(value: &str) {
+    PUBLIC.write().unwrap_or_else(PoisonError::into_inner).insert(value.into());
+    let spellings = spellings(value);
+    let is_its = |own: &Spelling| spellings.iter().any(|text| text == own.text.expose_secret());
+    KNOWN.write().unwrap_or_else(PoisonError::into_inner).retain(|own| !is_its(own));
+}
+
 fn register(value: &str, is_given: bool) {
     // The key of an Authorization header is repeated without its scheme.
     let value = value.strip_prefix("Bearer ").unwrap_or(value);
-    if value.len() < SHORTEST_MASKED || [MASK, YAML_MASK].contains(&value) {
+    let is_public = PUBLIC.read().unwrap_or_else(PoisonError::into_inner).contains(value);
+    if is_public || value.len() < SHORTEST_MASKED || [MASK, YAML_MASK].contains(&value) {
         return;
     }
     let mut known = KNOWN.write().unwrap_or_else(PoisonError::into_inner);

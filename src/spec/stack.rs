@@ -56,6 +56,10 @@ impl<'a> Layers<'a> {
         if token.is_some() {
             self.config["huggingface"]["sendToken"] = "always".into();
         }
+        let named =
+            ["name", "method", "model.name", "namespace.name"].map(|path| tree::get(&self.config, path));
+        let listed = self.config["control"]["notSecret"].as_array().into_iter().flatten();
+        named.into_iter().flatten().chain(listed).filter_map(Value::as_str).for_each(secret::declare_public);
         secret::learn(&self.given);
         let token = token.map(Secret::given).or_else(|| ambient_token.cloned());
         self.choose_method();

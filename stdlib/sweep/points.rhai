@@ -53,6 +53,7 @@ fn setups(changes) {
 
 /// `load` changes the profile, and may name another as `profile`. Throws if one of its keys is unknown.
 fn make(name, setup, load) {
+    secrets_in(setup.changes + load); // so that none gets into the name
     let point = #{ name: as_file_name(name), settings: setup.changes + load };
     if setup.fault != () {
         return point + #{ fault: setup.fault };
@@ -136,7 +137,7 @@ private fn attempt(work) {
 }
 
 private fn as_file_name(text) {
-    let plain = text.to_chars().map(|letter| if letter.to_lower() in "abcdefghijklmnopqrstuvwxyz0123456789._-" { letter } else { '-' });
+    let plain = masked(text).to_chars().map(|letter| if letter.to_lower() in "abcdefghijklmnopqrstuvwxyz0123456789._-" { letter } else { '-' });
     let name = plain.join("");
     if name == text && name.len() in 1..=100 && !name.starts_with(".") {
         return name;

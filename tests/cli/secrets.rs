@@ -86,3 +86,29 @@ fn a_key_in_a_spec_is_planned_into_a_secret_under_every_method() {
         );
     }
 }
+
+#[test]
+fn a_key_names_no_point_and_an_ordinary_word_as_a_key_spoils_no_result() {
+    let sandbox = Sandbox::new().env("LLMD_API_KEY", "requests");
+    let (_sim, url) = sim(&sandbox, "--ttft 0 --itl 0");
+    sandbox.write("w.yaml", crate::support::SHORT_WORKLOAD);
+    sandbox.write("e.yaml", "grid: { api.headers.x-api-key: [canary-one, canary-two] }");
+    sandbox.run(["run", "-U", &url, "-w", "w.yaml", "-e", "e.yaml"]).succeeds().says("2 passed");
+    assert!(!format!("{:?}", files_under(&sandbox.path("llmd-results"))).contains("canary"));
+    assert!(!holds_canary(&sandbox, "llmd-results"));
+}
+
+#[test]
+fn a_value_that_is_no_secret_can_be_declared_so() {
+    let sandbox = Sandbox::new();
+    let variables = "[{ name: CACHE_KEY, value: standalone }, { name: ROUTING_KEY, value: tenant-alpha }]";
+    sandbox.write("s.yaml", format!("method: standalone\nstandalone: {{ labels: {{ tenant: tenant-alpha }}, extraEnvVars: {variables} }}"));
+    sandbox
+        .run(["plan", "--spec=s.yaml"])
+        .exits(2)
+        .says("`metadata.labels.tenant` of deployment/s-standalone");
+    sandbox
+        .run(["plan", "--spec=s.yaml", "--set=control.notSecret=[tenant-alpha]"])
+        .succeeds()
+        .prints("value: tenant-alpha");
+}

@@ -87,7 +87,8 @@ fn a_stack_that_is_left_up_stays_unless_it_has_a_time_to_live() {
     let script = r#"import "phases" as phases; phases::standup(spec().stacks[0]);"#;
     llmd(&namespace, "standup", &[SOON]).succeeds();
     llmd(&namespace, "eval", &[script, SOON, "--set=name=scripted"]).succeeds();
-    llmd(&namespace, "standup", &["--ttl=12s", "--set=name=brief"]).succeeds();
+    llmd(&namespace, "standup", &["--ttl=20s", "--set=name=brief"]).succeeds();
+    llmd(&namespace, "standup", &[SOON, "--set=name=brief"]).succeeds().says("keeps the time to live");
     let listed = namespace.run(&["list", "--json"]).succeeds().json();
     let expiring: Vec<_> =
         listed.as_array().unwrap().iter().filter(|stack| stack["expires"].is_string()).collect();

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::manifests::{IDLE, apply, claim, config_map, deployment, job, stack, template};
 use crate::namespace::{Namespace, kubeconfig};
-use crate::support::{Outcome, Running, Sandbox};
+use crate::support::{Outcome, Running, Sandbox, eventually};
 
 const INSTALL: &str = r#"k.helm("web", "./chart");"#;
 const SHARE: &str = r#"k.helm("web", "./chart", #{ share: true });"#;
@@ -282,12 +282,23 @@ fn helm_acts_as_llmd_does_whatever_the_environment_says() {
     let role =
         json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "Role", "metadata": {"name": "hidden"}});
     write_chart(&namespace.sandbox, &[role, deployment("web", IDLE)]);
-    on_stack(&namespace, "a", INSTALL).succeeds();
+    let account = format!("{}:default", namespace.name);
+    let make_admin = |is_admin: bool| {
+        let grant = ["create", "rolebinding", "admin", "--clusterrole=admin", "--serviceaccount", &account];
+        namespace.kubectl(if is_admin { &grant } else { &["delete", "rolebinding", "admin"] }).succeeds();
+        let ask = ["auth", "can-i", "get", "roles", &format!("--as=system:serviceaccount:{account}")];
+        eventually("the rights to change", || (namespace.kubectl(&ask).code == Some(0)) == is_admin);
+    };
+    make_admin(true);
+    as_editor(INSTALL).succeeds();
+    make_admin(false);
     as_editor("k.teardown()").exits(1).says("role/hidden");
     assert!(
         !namespace.contents().iter().any(|name| name.starts_with("pod/") || name.starts_with("deployment"))
     );
-    teardown(&namespace, "a", false);
+    make_admin(true);
+    as_editor("k.teardown()").succeeds();
+    make_admin(false);
     assert_eq!(namespace.contents(), NOTHING);
     assert_eq!(temporary.read_dir().unwrap().count(), 1);
 }

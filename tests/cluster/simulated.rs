@@ -13,7 +13,9 @@ pub const NOTHING: [&str; 0] = [];
 pub fn prepared(namespace: Namespace) -> Namespace {
     namespace.sandbox.write("sim.yaml", simulator_spec().to_string());
     namespace.sandbox.write("short.yaml", SHORT_WORKLOAD);
-    namespace.sandbox.write("endless.yaml", SHORT_WORKLOAD.replace("num_requests: 8", "duration: 600"));
+    namespace
+        .sandbox
+        .write("endless.yaml", SHORT_WORKLOAD.replace("num_requests: 8", "num_requests: 100000"));
     namespace
 }
 

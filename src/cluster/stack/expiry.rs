@@ -70,10 +70,18 @@ impl Stack {
         if is_new { self.reparent_all().await } else { Ok(()) }
     }
 
-    /// The stack outlives this process: for `ttl`, or until it is torn down.
+    /// The stack outlives this process: for `ttl`, or else until an earlier one ends or it is torn down.
     pub async fn leave_up(&self, ttl: Option<Duration>) -> Result<()> {
         let Some(ttl) = ttl else {
-            if self.ledger.lock().await.disarm().await? {
+            let mut ledger = self.ledger.lock().await;
+            if ledger.expiry().is_some_and(|expiry| expiry.until_s.is_some()) {
+                tracing::info!("stack {} keeps the time to live that it had", self.identity.id);
+                ledger.timer.is_renewed = false;
+                return ledger.push().await;
+            }
+            let had_timer = ledger.disarm().await?;
+            drop(ledger);
+            if had_timer {
                 self.reparent_all().await?;
                 self.ledger.lock().await.remove_timer().await?;
             }
@@ -209,8 +217,9 @@ impl Ledger {
             }
         };
         let same = known.filter(|known| known.uid == timer.uid());
-        let load_until_s = same.as_ref().and_then(|known| known.load_until_s);
-        let expiry = Expiry { uid: timer.uid().into(), grace_s, until_s: None, load_until_s };
+        let (until_s, load_until_s) =
+            same.as_ref().map_or((None, None), |known| (known.until_s, known.load_until_s));
+        let expiry = Expiry { uid: timer.uid().into(), grace_s, until_s, load_until_s };
         self.update(|record| record.expiry = Some(expiry.clone())).await?;
         self.timer = Timer { is_renewed: true, ..Timer::default() };
         self.push().await?;
@@ -243,7 +252,8 @@ impl Ledger {
             let mut patch =
                 json!({"metadata": {"annotations": {"llmd/renewal": rand::random::<u32>().to_string()}}});
             if let Some(age) = guess {
-                patch["spec"] = json!({"activeDeadlineSeconds": deadline(&expiry, age)});
+                let renewed = if self.timer.is_renewed { age + expiry.grace_s + SLACK_S } else { 0 };
+                patch["spec"] = json!({"activeDeadlineSeconds": deadline(&expiry, age).max(renewed)});
             }
             let answer = self.cluster.send_untidied(
                 Method::PATCH,

@@ -20,7 +20,7 @@ pub fn declare(api: &mut Api) {
 
     api.declare(
         "k.leave_up(ttl)",
-        "The stack outlives this process: for this long or, with `()`, until it is torn down.",
+        "The stack outlives this process: for this long or, with `()`, until an earlier time to live ends or it is torn down.",
     )
     .example(r#"cluster(#{ name: "demo", method: "standalone" }).leave_up(())"#)
     .bind(|call: &Call, k: ClusterHandle, ttl: Option<Duration>| {

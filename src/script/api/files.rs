@@ -66,8 +66,14 @@ pub fn declare(api: &mut Api) {
         .options(&[REVEAL])
         .example(r#"write_json("out/facts.json", #{ gpus: 8 })"#)
         .bind(|call: &Call, path: PathBuf, value: Dynamic| {
-            let value = if reveals(call)? { Value::from_script(value)? } else { to_masked_json(value)? };
-            write(call, &path, &format!("{value:#}\n"))
+            let mut value = if reveals(call)? { Value::from_script(value)? } else { to_masked_json(value)? };
+            if !reveals(call)? {
+                secret::mask_strings(&mut value);
+            }
+            if !call.dry_run(format_args!("write {}", path.display())) {
+                files::write_whole(&path, format!("{value:#}\n").as_bytes())?;
+            }
+            Ok(())
         });
 
     api.declare(

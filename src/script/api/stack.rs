@@ -130,13 +130,14 @@ pub fn declare(api: &mut Api) {
 
     api.declare(
         "k.own(pods)",
-        "Those of the pods whose owners lead, by UID, to an object that the stack made. If none does, all but known copies of its objects.",
+        "Those of the pods whose owners lead, by UID, to an object that the stack made. If none does, all but known copies of its objects. A handle that is bound to no stack goes by `current_stack()`.",
     )
     .example(r#"let k = cluster(#{ name: "demo", method: "standalone" }); k.own(k.list("pods"))"#)
     .bind(|call: &Call, k: ClusterHandle, pods: Vec<Value>| {
         if call.host.flags.dry_run {
             return Ok(pods);
         }
+        let k = if k.bond.is_some() { k } else { CURRENT.with_borrow(Clone::clone).unwrap_or(k) };
         Ok(call.block_on(async { k.stack().await?.own(pods, false).await })?)
     });
 
