@@ -11,6 +11,7 @@ mod customise;
 mod experiment;
 mod foreign;
 mod genai_bench;
+mod golden;
 mod hub;
 mod load;
 mod load_faults;
