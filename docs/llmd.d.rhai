@@ -36,13 +36,6 @@ fn on_failure(cleanup: FnPtr) -> ();
 ///     on_success(|| print("all is well"))
 fn on_success(cleanup: FnPtr) -> ();
 
-/// Sets what is shown if a second Ctrl-C ends llmd before its cleanups have run.
-///
-/// Example:
-///
-///     if_abandoned("finish with: llmd teardown --spec local")
-fn if_abandoned(advice: String) -> ();
-
 /// Throws an error: a map of `kind`, `message`, `detail` and `hint`.
 ///
 /// Example:
@@ -84,19 +77,12 @@ fn exit(code: int) -> ();
 ///     flags().dry_run
 fn flags() -> ?;
 
-/// The modules in a stdlib folder, a team's own included.
+/// Whether primitives are holding back, as with `--dry-run`.
 ///
 /// Example:
 ///
-///     module_names("methods")
-fn module_names(folder: String) -> Array;
-
-/// The path to import for a named module in a stdlib folder. Throws, with the nearest name, if there is none.
-///
-/// Example:
-///
-///     import module_path("methods", "local") as method;
-fn module_path(folder: String, name: String) -> String;
+///     is_dry_run()
+fn is_dry_run() -> bool;
 
 /// Pauses. A duration is a number of seconds, or text such as "2m".
 ///
@@ -177,6 +163,27 @@ fn arguments() -> Array;
 ///
 ///     arguments(#{ pods: 2, keep_logs: false }).pods
 fn arguments(defaults: Map) -> Map;
+
+/// The modules in a stdlib folder, a team's own included.
+///
+/// Example:
+///
+///     module_names("methods")
+fn module_names(folder: String) -> Array;
+
+/// The path to import for a named module in a stdlib folder. Throws, with the nearest name, if there is none.
+///
+/// Example:
+///
+///     import module_path("methods", "local") as method;
+fn module_path(folder: String, name: String) -> String;
+
+/// The full path of a file beside the script or module in which this call is written.
+///
+/// Example:
+///
+///     module_file("values.yaml")
+fn module_file(name: String) -> String;
 
 /// Opens a phase, on standard error.
 ///
@@ -325,23 +332,6 @@ fn masked(value: ?) -> ?;
 ///     secrets_in(#{ server: #{ api_key: "sk-example" } }).len()
 fn secrets_in(value: ?) -> Map;
 
-/// An object or a chart's values as a stack would send them, after the Secret that their keys and passwords move to, if any.
-///
-/// Example:
-///
-///     sealed(#{ kind: "ConfigMap", metadata: #{ name: "demo" } })
-fn sealed(object: ?) -> Array;
-
-/// An object or a chart's values as a stack would send them, after the Secret that their keys and passwords move to, if any.
-///
-/// Options, as a map after the arguments:
-/// - `release`: They are the values of the release with this name.
-///
-/// Example:
-///
-///     sealed(#{ kind: "ConfigMap", metadata: #{ name: "demo" } })
-fn sealed(object: ?, options: Map) -> Array;
-
 /// A Kubernetes quantity, such as `500m` or `16Gi`, as a number.
 ///
 /// Example:
@@ -376,6 +366,16 @@ fn read_json(path: String) -> ?;
 ///
 ///     write_text("notes/a.txt", "hello"); list_folder("notes")
 fn list_folder(path: String) -> Array;
+
+/// The names of the files and folders directly in a folder, sorted.
+///
+/// Options, as a map after the arguments:
+/// - `deep`: Give the paths of all that is under it, at any depth.
+///
+/// Example:
+///
+///     write_text("notes/a.txt", "hello"); list_folder("notes")
+fn list_folder(path: String, options: Map) -> Array;
 
 /// Writes a file whole or not at all, making its folders, with secrets masked.
 ///
@@ -492,7 +492,7 @@ fn json_lines(path: String, options: Map) -> Array;
 ///     unix_seconds("2026-01-01T00:00:00.5Z")
 fn unix_seconds(time: ?) -> float;
 
-/// The spec that the flags name, as `name`, `path` (for `--spec`, from any folder) and `stacks`. A stack has every key of specs/defaults.yaml; its `huggingface.token` is a secret, or `()`. `flagged` lists, by stack name, the keys that flags set.
+/// The spec that the flags name, as `name`, `path` (for `--spec`, from any folder) and `stacks`. A stack has every key of specs/defaults.yaml; its `huggingface.token` is a secret, or `()`. `flagged` lists, by stack name, the keys that flags set, and `is_narrowed` says that `--stack` was given.
 ///
 /// Example:
 ///
@@ -593,13 +593,6 @@ fn save_log(server: LocalServer, path: String) -> ();
 ///     let server = local_server("demo"); server.start(["echo", "hi"]); server.log_tail(5)
 fn log_tail(server: LocalServer, lines: int) -> String;
 
-/// The argument list of each running server that this process has asked for, by its name. Each port from `free_port` reads `{port}`.
-///
-/// Example:
-///
-///     local_commands()
-fn local_commands() -> ?;
-
 /// A TCP port that nothing listens on at loopback.
 ///
 /// Example:
@@ -624,27 +617,6 @@ fn results_folder(stack: ?) -> String;
 ///     results_folder(spec().stacks[0])
 fn results_folder(stack: ?, options: Map) -> String;
 
-/// The folder that `latest` leads to in the stack's workspace, or `()`.
-///
-/// Example:
-///
-///     latest_results(spec().stacks[0])
-fn latest_results(stack: ?) -> ?;
-
-/// Holds a folder until this process ends, however it ends. Throws `conflict` if another process holds it.
-///
-/// Example:
-///
-///     lock_folder(temp_folder())
-fn lock_folder(dir: String) -> ();
-
-/// Writes a Benchmark Report v0.2 for each stage of the summary in `dir`. The facts are `engines`, as serving.rhai finds them, `namespace`, `description`, `keywords` and `profile`.
-///
-/// Example:
-///
-///     write_benchmark_reports("results", #{ engines: [], namespace: "", description: "", keywords: [], profile: #{} })
-fn write_benchmark_reports(dir: String, facts: ?) -> ();
-
 /// llmd's version and this machine's user, name, system and processor count.
 ///
 /// Example:
@@ -658,20 +630,6 @@ fn host_platform() -> ?;
 ///
 ///     write_report("llmd-results/latest").path
 fn write_report(dir: String) -> ?;
-
-/// Keeps a map for `take_standup_times`, in this process.
-///
-/// Example:
-///
-///     keep_standup_times(spec().stacks[0], #{ seconds: 12.5, steps: [] })
-fn keep_standup_times(stack: ?, times: ?) -> ();
-
-/// What was last kept for the stack, once, and otherwise ().
-///
-/// Example:
-///
-///     take_standup_times(spec().stacks[0])
-fn take_standup_times(stack: ?) -> ?;
 
 /// Judges the results `b` against the baseline `a`. Returns what `llmd compare --json` prints, with `passed`, `problems` and `findings` (each a `problem` and its `stage`, from 1, or `()` for the whole run), and its text as `table`. A regression does not throw.
 ///
@@ -691,13 +649,6 @@ fn compare(a: String, b: String) -> ?;
 ///
 ///     print(compare("baseline", "llmd-results/latest").table)
 fn compare(a: String, b: String, options: Map) -> ?;
-
-/// Where a path leads now, through any link such as `latest`.
-///
-/// Example:
-///
-///     real_path(".")
-fn real_path(path: String) -> String;
 
 /// Copies `dir/a` to `destination/a`, at s3://, gs:// or a folder, and verifies it. Returns the counts `uploaded`, `skipped` (already there) and `bytes`. Throws with the names of the files that did not arrive.
 ///
@@ -800,13 +751,6 @@ fn get server(k: Cluster) -> String;
 ///
 ///     cluster().user
 fn get user(k: Cluster) -> String;
-
-/// When the login lapses, in Unix seconds, if it is a JWT that nothing renews. Else `()`.
-///
-/// Example:
-///
-///     cluster().token_expires
-fn get token_expires(k: Cluster) -> ?;
 
 /// The API server's version.
 ///
@@ -1054,13 +998,6 @@ fn wait_for(k: Cluster, target: String, until: ?, options: Map) -> ?;
 ///     cluster().watch("pods", "app=web", |pods| pods.len() < 2)
 fn watch(k: Cluster, kind: String, selector: String, closure: FnPtr) -> ();
 
-/// Why a pod is not ready, as a sentence. `()` if it is ready or has succeeded.
-///
-/// Example:
-///
-///     cluster().list("pods").map(|pod| pod_problem(pod))
-fn pod_problem(pod: ?) -> ?;
-
 /// A handle on one container of a pod, for commands, files and logs.
 ///
 /// Example:
@@ -1106,13 +1043,6 @@ fn exec(pod: Pod, argv: Array) -> Map;
 ///
 ///     cluster().pod("cli").exec(["ls", "/work"], #{ timeout: "10m" }).stdout
 fn exec(pod: Pod, argv: Array, options: Map) -> Map;
-
-/// Calls `body` and returns its value, while a command is run in the pod again and again. By its absence the pod can tell that llmd has died.
-///
-/// Example:
-///
-///     cluster().pod("cli").with_heartbeat(["touch", "/work/alive"], "10s", || 1)
-fn with_heartbeat(pod: Pod, argv: Array, every: ?, body: FnPtr) -> ?;
 
 /// Makes `remote` a whole copy of a file or tree, or throws. A tree is merged into an existing folder.
 ///
@@ -1190,13 +1120,6 @@ fn follow_logs(pod: Pod, closure: FnPtr) -> ();
 ///     cluster().pod("cli").follow_logs(|line| { print(line); line != "ready" }, #{ timeout: "1m" })
 fn follow_logs(pod: Pod, closure: FnPtr, options: Map) -> ();
 
-/// Writes the logs of a stack's own pods to `ROLE-POD-CONTAINER.log` as they come, up to 1 GiB each, with gaps marked. Each group has a `role` and a `selector`. Other arguments first bring the earlier logs up to date and stop them; `[]` only does that.
-///
-/// Example:
-///
-///     cluster(#{ name: "demo", method: "standalone" }).keep_logs([#{ role: "web", selector: "app=web" }], "logs")
-fn keep_logs(k: Cluster, groups: ?, folder: String) -> ();
-
 /// A map from the name of each pod with these labels to its log.
 ///
 /// Example:
@@ -1265,13 +1188,6 @@ fn http(url: String, options: Map) -> ?;
 ///     server_url("http://127.0.0.1:8000/team/v1/chat/completions").root
 fn server_url(url: String) -> ?;
 
-/// Whether two names differ at most by the tag `:latest`.
-///
-/// Example:
-///
-///     is_same_model("llama3:latest", "llama3")
-fn is_same_model(one: String, other: String) -> bool;
-
 /// Like `http`, to `svc/NAME:PORT` or `pod/NAME:PORT` through a port-forward. A Service with no ready pod, and a refused connection, throw `unreachable`.
 ///
 /// Example:
@@ -1323,13 +1239,6 @@ fn close(forward: Forward) -> ();
 ///     let k = cluster(#{ name: "demo", method: "standalone" });
 fn cluster(stack: ?) -> Cluster;
 
-/// The handle that `cluster(stack)` last gave on this thread, or `()`.
-///
-/// Example:
-///
-///     current_stack() ?? cluster()
-fn current_stack() -> ?;
-
 /// The value of the stack's `llmd/stack` label: a DNS label of at most 40 characters.
 ///
 /// Example:
@@ -1378,7 +1287,7 @@ fn teardown(k: Cluster) -> ?;
 ///     cluster(#{ name: "demo", method: "standalone" }).teardown(#{ deep: true }).deleted
 fn teardown(k: Cluster, options: Map) -> ?;
 
-/// Those of the pods whose owners lead, by UID, to an object that the stack made. If none does, all but known copies of its objects. A handle that is bound to no stack goes by `current_stack()`.
+/// Those of the pods whose owners lead, by UID, to an object that the stack made. If none does, all but known copies of its objects. A handle that is bound to no stack goes by the one that `cluster(stack)` last gave.
 ///
 /// Example:
 ///
@@ -1556,6 +1465,7 @@ fn load(url: String) -> ?;
 /// - `token`: A Secret, or false for none. Default: `HF_TOKEN`, else the token that `hf auth login` saved.
 /// - `stop_early`: A stage sends no more once it cannot pass. Requests in flight finish.
 /// - `metrics`: The URLs of the servers' Prometheus pages. Default: `/metrics` at the URL.
+/// - `metric_names`: What an engine calls its metrics, as its `metrics()` gives them. They are tried before those that llmd knows.
 /// - `replicas`: All the servers behind the URL. Each has a `name`, and may have a `role`, the URL of its `metrics`, and an `address` such as `10.0.0.7:8000`, to which llmd then sends its share of the requests.
 /// - `routed`: A router picks a replica for each request.
 /// - `slos`: Objectives for each stage, as in `["ttft_ms.p99 < 500"]`. They give goodput, and a miss fails the run.
@@ -1587,6 +1497,7 @@ fn pack_load(folder: String, url: String) -> ();
 /// - `token`: A Secret, or false for none. Default: `HF_TOKEN`, else the token that `hf auth login` saved.
 /// - `stop_early`: A stage sends no more once it cannot pass. Requests in flight finish.
 /// - `metrics`: The URLs of the servers' Prometheus pages. Default: `/metrics` at the URL.
+/// - `metric_names`: What an engine calls its metrics, as its `metrics()` gives them. They are tried before those that llmd knows.
 /// - `replicas`: All the servers behind the URL. Each has a `name`, and may have a `role`, the URL of its `metrics`, and an `address` such as `10.0.0.7:8000`, to which llmd then sends its share of the requests.
 /// - `routed`: A router picks a replica for each request.
 /// - `slos`: Objectives for each stage, as in `["ttft_ms.p99 < 500"]`. They give goodput, and a miss fails the run.
@@ -1601,44 +1512,6 @@ fn pack_load(folder: String, url: String) -> ();
 ///     pack_load("packed", "http://127.0.0.1:8000", #{ model: "sim", pods: 2 })
 fn pack_load(folder: String, url: String, options: Map) -> ();
 
-/// Throws what `pack_load` would: for a missing trace or data set, or too many pods.
-///
-/// Example:
-///
-///     check_load("http://127.0.0.1:8000", #{ model: "sim", pods: 2 })
-fn check_load(url: String) -> ();
-
-/// Throws what `pack_load` would: for a missing trace or data set, or too many pods.
-///
-/// Options, as a map after the arguments:
-/// - `model`: The model to ask for. Default: the workload's `server.model_name`.
-/// - `workload`: A name, a path or a map, as for `workload`. Default: `sanity_random`.
-/// - `error_budget`: The share of requests that may fail, as 0.05 or "5%". Default: 1%.
-/// - `seed`: Sends the prompts of the run that recorded this seed. Default: a new one.
-/// - `tokenizer`: A Hub id, a tokenizer.json or its folder, or `none`. Default: the model's, if the Hub has it.
-/// - `token`: A Secret, or false for none. Default: `HF_TOKEN`, else the token that `hf auth login` saved.
-/// - `stop_early`: A stage sends no more once it cannot pass. Requests in flight finish.
-/// - `metrics`: The URLs of the servers' Prometheus pages. Default: `/metrics` at the URL.
-/// - `replicas`: All the servers behind the URL. Each has a `name`, and may have a `role`, the URL of its `metrics`, and an `address` such as `10.0.0.7:8000`, to which llmd then sends its share of the requests.
-/// - `routed`: A router picks a replica for each request.
-/// - `slos`: Objectives for each stage, as in `["ttft_ms.p99 < 500"]`. They give goodput, and a miss fails the run.
-/// - `slos_only_report`: Report a missed SLO, and pass all the same.
-/// - `shared_server`: Others use the servers too, so their traffic does not fail the run.
-/// - `gpus`: How many GPUs serve the load, for tokens per second per GPU.
-/// - `pods`: How many pods share the load. Default: 1.
-///
-/// Example:
-///
-///     check_load("http://127.0.0.1:8000", #{ model: "sim", pods: 2 })
-fn check_load(url: String, options: Map) -> ();
-
-/// The `least` seconds for which a workload sends, and the `most`, which is `()` if that depends on the server.
-///
-/// Example:
-///
-///     sending_time(workload("quick")).least
-fn sending_time(profile: ?) -> ?;
-
 /// Joins the pods' results and returns the summary. A missing or unfinished shard fails the verdict, and what it recorded is kept. Throws if no shard left anything. A dry run returns `()`.
 ///
 /// Example:
@@ -1646,43 +1519,12 @@ fn sending_time(profile: ?) -> ?;
 ///     merge_load(["shards/0", "shards/1"], "merged").passed
 fn merge_load(shard_dirs: Array, out_dir: String) -> ?;
 
-/// Gives each stage of the summary in `dir` its verdict, whichever harness wrote it, and returns the summary. It takes back no problem that is already there. A dry run returns `()`.
-///
-/// Example:
-///
-///     judge_run("results", #{ slos: ["ttft_ms.p99 < 500"] }).passed
-fn judge_run(dir: String) -> ?;
-
-/// Gives each stage of the summary in `dir` its verdict, whichever harness wrote it, and returns the summary. It takes back no problem that is already there. A dry run returns `()`.
-///
-/// Options, as a map after the arguments:
-/// - `error_budget`: The share of each stage's requests that may fail. Default: the summary's.
-/// - `slos`: Objectives for each stage, as in `["ttft_ms.p99 < 500"]`. They give goodput, and a miss fails the run.
-/// - `slos_only_report`: Report a missed SLO, and pass all the same.
-/// - `shared_server`: Others use the servers too, so their traffic does not fail the run.
-/// - `gpus`: How many GPUs serve the load, for tokens per second per GPU.
-/// - `replicas`: All the servers behind the URL. Each has a `name`, and may have a `role`, the URL of its `metrics`, and an `address` such as `10.0.0.7:8000`, to which llmd then sends its share of the requests.
-/// - `routed`: A router picks a replica for each request.
-/// - `counters`: What to audit the run by: `before` and `after` map each server's name to its `parse_metrics`, and were read `seconds` apart. With `late`, the load had ended long before.
-///
-/// Example:
-///
-///     judge_run("results", #{ slos: ["ttft_ms.p99 < 500"] }).passed
-fn judge_run(dir: String, options: Map) -> ?;
-
 /// Fails the summary in `dir` for what its figures do not show. Each finding has a `problem`, and may name the one `stage` that it fails, from 1.
 ///
 /// Example:
 ///
 ///     note_findings("results", [#{ stage: 1, problem: "Stage 1 gave wrong answers." }])
 fn note_findings(dir: String, findings: ?) -> ();
-
-/// Flags and fails the stages of the summary in `dir` during which a serving pod restarted. Each restart has `pod` and `at`, an RFC 3339 time or `()`. With `joined`, the pod is one more than the load began with.
-///
-/// Example:
-///
-///     note_restarts("results", [#{ pod: "web-0", at: now().text }])
-fn note_restarts(dir: String, restarts: ?) -> ();
 
 /// Judges a stage of a summary. Returns `slo`, `found` and `met` for each.
 ///
@@ -1715,6 +1557,16 @@ fn summary_table(summary: ?, options: Map) -> String;
 ///     parse_metrics("vllm:num_requests_running 2").running
 fn parse_metrics(page: String) -> ?;
 
+/// What llmd follows on a Prometheus page, under the same names for every engine: `requests`, `input_tokens`, `output_tokens`, `running` and more. It is empty unless the page is a model server's.
+///
+/// Options, as a map after the arguments:
+/// - `metric_names`: What an engine calls its metrics, as its `metrics()` gives them. They are tried before those that llmd knows.
+///
+/// Example:
+///
+///     parse_metrics("vllm:num_requests_running 2").running
+fn parse_metrics(page: String, options: Map) -> ?;
+
 /// The sum of the series of a Prometheus page that `name` or `name{label="value"}` matches, or `()` if none does.
 ///
 /// Example:
@@ -1722,16 +1574,34 @@ fn parse_metrics(page: String) -> ?;
 ///     metric_sum("hits 2", "hits")
 fn metric_sum(page: String, selector: String) -> ?;
 
-/// Reads the files of `inference-perf`, `guidellm`, `genai-bench`, `vllm-benchmark`, `genai-perf` or `aiperf` into summary.json, and returns it. A missing or damaged file fails the verdict and does not throw. A dry run returns `()`.
+/// Reads a JSON file of any size that a load tool wrote. Python's `NaN` and `Infinity` become `()`.
 ///
 /// Example:
 ///
-///     read_results("aiperf", "artifacts", "converted", #{ model: "sim" }).problems
-fn read_results(tool: String, folder: String, out_dir: String) -> ?;
+///     write_text("out.json", `{"p99": NaN, "prompts": []}`); read_tool_json("out.json", #{ only: ["p99"] })
+fn read_tool_json(path: String) -> ?;
 
-/// Reads the files of `inference-perf`, `guidellm`, `genai-bench`, `vllm-benchmark`, `genai-perf` or `aiperf` into summary.json, and returns it. A missing or damaged file fails the verdict and does not throw. A dry run returns `()`.
+/// Reads a JSON file of any size that a load tool wrote. Python's `NaN` and `Infinity` become `()`.
 ///
 /// Options, as a map after the arguments:
+/// - `only`: Dotted paths, which lead through lists. All that is not under one of them is passed over.
+///
+/// Example:
+///
+///     write_text("out.json", `{"p99": NaN, "prompts": []}`); read_tool_json("out.json", #{ only: ["p99"] })
+fn read_tool_json(path: String, options: Map) -> ?;
+
+/// Builds summary.json from stages or records, as a harness's `read` returns them, judges it, and returns it. A dry run returns `()`.
+///
+/// Example:
+///
+///     write_summary("converted", [#{ ok: 10, duration_s: 2.0, e2e_ms: #{ mean: 80.0 } }]).passed
+fn write_summary(dir: String, found: ?) -> ?;
+
+/// Builds summary.json from stages or records, as a harness's `read` returns them, judges it, and returns it. A dry run returns `()`.
+///
+/// Options, as a map after the arguments:
+/// - `harness`: The name of what sent the load.
 /// - `model`: The model that was asked for.
 /// - `url`: Where the load went.
 /// - `started`: When the tool started, in RFC 3339. Default: now.
@@ -1749,8 +1619,8 @@ fn read_results(tool: String, folder: String, out_dir: String) -> ?;
 ///
 /// Example:
 ///
-///     read_results("aiperf", "artifacts", "converted", #{ model: "sim" }).problems
-fn read_results(tool: String, folder: String, out_dir: String, options: Map) -> ?;
+///     write_summary("converted", [#{ ok: 10, duration_s: 2.0, e2e_ms: #{ mean: 80.0 } }]).passed
+fn write_summary(dir: String, found: ?, options: Map) -> ?;
 
 /// Says whether a Hub id or a folder can be read: `access`, `message` and `hint`. `access` is `open`, `granted`, `gated`, `bad_token`, `missing`, `rate_limited` or `unreachable`, and none of them throws.
 ///
@@ -1798,40 +1668,40 @@ fn capacity(model: String) -> ?;
 /// Says whether vLLM could serve a Hub id or a folder, as `llmd capacity --json` does. The `verdict` is `unknown` when the Hub cannot be reached; a model that is missing, gated or malformed throws.
 ///
 /// Options, as a map after the arguments:
-/// - `gpu`: The GPU, by name or node label, as in H100. Without one, every known GPU is tried.
-/// - `gpu_memory`: The GiB that CUDA reports, for a GPU that llmd does not know.
-/// - `gpus`: The GPUs that each pod asks for. By default, as many as the parallelism needs.
-/// - `vllm_version`: The vLLM release. By default, that of llmd's default image.
-/// - `tp`: Tensor parallelism.
-/// - `pp`: Pipeline parallelism.
-/// - `dp`: Data parallelism.
-/// - `dp_local`: The data-parallel ranks in each pod. By default, all.
-/// - `nnodes`: The pods that one server spans.
-/// - `enable_expert_parallel`: Give each GPU whole experts.
-/// - `all2all_backend`: How tokens reach the experts of other ranks. By default, each rank gathers them all.
-/// - `max_model_len`: The longest request, as in 8192 or 32K; `auto` is the longest that fits. By default, the model's limit.
-/// - `allow_long_max_model_len`: Accept a length past the model's limit, as VLLM_ALLOW_LONG_MAX_MODEL_LEN=1 does.
-/// - `gpu_memory_utilization`: The share of each GPU that vLLM may use. By default, the release's.
-/// - `dtype`: The type of unquantised weights and of activations.
-/// - `quantization`: Quantise while loading, as with fp8.
-/// - `kv_cache_dtype`: The type of the KV cache, as with fp8.
-/// - `kv_cache_memory_bytes`: A fixed size for the KV pool, as in 20G.
-/// - `block_size`: Tokens in a block of the cache. By default, the release's.
-/// - `max_num_seqs`: Requests in a batch. By default, vLLM's for the GPU.
-/// - `max_num_batched_tokens`: Tokens in a batch. By default, vLLM's for the GPU.
-/// - `enforce_eager`: Capture no CUDA graphs.
-/// - `enable_prefix_caching`: Matters to hybrids only, which then keep more states. By default, the release's.
-/// - `disable_hybrid_kv_cache_manager`: Keep every token of sliding-window layers. By default, as the connector and the release decide.
-/// - `kv_transfer_config`: The KV connector, as in {"kv_connector": "NixlConnector"}.
-/// - `kv_events_config`: The server publishes KV events.
-/// - `kv_offloading_size`: The server offloads its cache, which takes a connector.
-/// - `kv_offloading_backend`: Where it offloads to.
-/// - `compilation_config`: The server has compilation settings of its own, so it may capture fewer CUDA graphs.
-/// - `speculative_config`: The server has a draft model, whose memory is not counted.
-/// - `enable_lora`: The server has LoRA slots, whose memory is not counted.
-/// - `cpu_offload_gb`: The GiB of each GPU's weights that stay in host memory.
-/// - `hf_overrides`: Keys to lay over config.json.
-/// - `revision`: The model's branch, tag or commit.
+/// - `gpu`: The GPU, by name or node label, as in H100. Without one, every known GPU is tried
+/// - `gpu_memory`: The GiB that CUDA reports, for a GPU that llmd does not know
+/// - `gpus`: The GPUs that each pod asks for. By default, as many as the parallelism needs
+/// - `vllm_version`: The vLLM release. By default, that of llmd's default image
+/// - `tp`: Tensor parallelism. By default, 1
+/// - `pp`: Pipeline parallelism. By default, 1
+/// - `dp`: Data parallelism. By default, 1
+/// - `dp_local`: The data-parallel ranks in each pod. By default, all
+/// - `nnodes`: The pods that one server spans. By default, 1
+/// - `enable_expert_parallel`: Give each GPU whole experts
+/// - `all2all_backend`: How tokens reach the experts of other ranks. By default, each rank gathers them all
+/// - `max_model_len`: The longest request, as in 8192 or 32K; `auto` is the longest that fits. By default, the model's limit
+/// - `allow_long_max_model_len`: Accept a length past the model's limit, as VLLM_ALLOW_LONG_MAX_MODEL_LEN=1 does
+/// - `gpu_memory_utilization`: The share of each GPU that vLLM may use. By default, the release's
+/// - `dtype`: The type of unquantised weights and of activations: auto, bfloat16, float16 or float32. By default, auto
+/// - `quantization`: Quantise while loading, as with fp8
+/// - `kv_cache_dtype`: The type of the KV cache, as with fp8. By default, auto
+/// - `kv_cache_memory_bytes`: A fixed size for the KV pool, as in 20G
+/// - `block_size`: Tokens in a block of the cache. By default, the release's
+/// - `max_num_seqs`: Requests in a batch. By default, vLLM's for the GPU
+/// - `max_num_batched_tokens`: Tokens in a batch. By default, vLLM's for the GPU
+/// - `enforce_eager`: Capture no CUDA graphs
+/// - `enable_prefix_caching`: Matters to hybrids only, which then keep more states. By default, the release's
+/// - `disable_hybrid_kv_cache_manager`: Keep every token of sliding-window layers. By default, as the connector and the release decide
+/// - `kv_transfer_config`: The KV connector, as in {"kv_connector": "NixlConnector"}
+/// - `kv_events_config`: The server publishes KV events
+/// - `kv_offloading_size`: The server offloads its cache, which takes a connector
+/// - `kv_offloading_backend`: Where it offloads to: native or lmcache. By default, native
+/// - `compilation_config`: The server has compilation settings of its own, so it may capture fewer CUDA graphs
+/// - `speculative_config`: The server has a draft model, whose memory is not counted
+/// - `enable_lora`: The server has LoRA slots, whose memory is not counted
+/// - `cpu_offload_gb`: The GiB of each GPU's weights that stay in host memory. By default, 0.0
+/// - `hf_overrides`: Keys to lay over config.json
+/// - `revision`: The model's branch, tag or commit
 /// - `token`: A Secret, or false for none. Default: `HF_TOKEN`, else the token that `hf auth login` saved.
 ///
 /// Example:
@@ -1845,20 +1715,6 @@ fn capacity(model: String, options: Map) -> ?;
 ///
 ///     print(capacity_table(capacity("Qwen/Qwen3-32B")))
 fn capacity_table(report: ?) -> String;
-
-/// Reads a container's image, command and variables. Returns `is_vllm`, the model's `source`, `settings` to pass to `capacity`, and the flags that are `unread` because only the pod will know their values.
-///
-/// Example:
-///
-///     vllm_launch(#{ command: ["vllm", "serve", "org/model", "-tp", "2"] }).settings.tp
-fn vllm_launch(container: ?) -> ?;
-
-/// The memory of a GPU, by its name or node label, or `()` if llmd does not know it.
-///
-/// Example:
-///
-///     gpu_gib("nvidia-h100-80gb")
-fn gpu_gib(name: String) -> ?;
 
 /// Lists every primitive, by topic, and the stdlib's modules.
 ///
@@ -1877,5 +1733,6 @@ fn help(name: String) -> ();
 /// Calls `body` with a pod that has the claim at /data, removes the pod, and returns what `body` did.
 fn with_volume(claim: ?, body: ?) -> ?;
 
-/// The same, with the options `cluster`, `image`, `path`, `user`, `group` and `patience`.
+/// Does the same with options: the `cluster` handle, the pod's `image`, the `path` to mount at, its numeric `user` and
+/// `group`, and `patience`, how long it stays with no sign of life from llmd.
 fn with_volume(claim: ?, body: ?, options: ?) -> ?;

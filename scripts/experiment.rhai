@@ -1,4 +1,4 @@
 // Measures each point of the file that -e names. With -U, only the load varies.
 import "experiment" as experiment;
 
-experiment::run(flags().endpoint_url == ());
+experiment::run(spec().stacks[0].endpointUrl == "");

@@ -1,15 +1,13 @@
 // Shows the stacks of the namespace or, with -A, of every namespace that the user may see.
-import "loads" as loads;
+import "stacks" as stacks;
 
-let stacks = cluster().stacks(#{ all_namespaces: flags().all_namespaces }).map(|stack| {
-    stack.filter(|key| key != "facts") + #{ load: loads::state(stack) }
-});
+let found = stacks::list(#{ all_namespaces: flags().all_namespaces });
 if flags().json {
-    print(json_text(stacks));
-} else if stacks.is_empty() {
+    print(json_text(found));
+} else if found.is_empty() {
     info(if flags().all_namespaces { "no stacks" } else { `no stacks in namespace ${cluster().namespace}; -A looks in all` });
 } else {
-    print(table(["namespace", "id", "owner", "GPUs", "age", "expires", "load"], stacks.map(|stack| [
+    print(table(["namespace", "id", "owner", "GPUs", "age", "expires", "load"], found.map(|stack| [
         stack.namespace,
         stack.id,
         if stack.damaged { "(damaged record)" } else { stack.owner ?? "unknown" },

@@ -3,7 +3,7 @@ import "phases" as phases;
 import "phases/teardown" as teardown;
 import "stacks" as stacks;
 
-let chosen = if flags().id == () { spec().stacks } else { [stacks::by_id(flags().id)] };
+let chosen = if flags().id == () { spec().stacks } else { [stacks::by_id(flags().id, flags().deep)] };
 
 // As cleanups they run last stack first, and one that is stuck does not stop the rest.
 for written in chosen {

@@ -5,6 +5,8 @@
 
 name: ""                # of the stack; by default the spec's file name
 method: ""              # a script in stdlib/methods; by default the one whose `enabled` is true
+engine: vllm            # a script in stdlib/engines; `custom` adds no flag to a customCommand
+endpointUrl: ""         # a server that is already there, as -U names it
 namespace:
   name: ""              # by default the kubeconfig's
 description: { text: "", keywords: [] }

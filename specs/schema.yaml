@@ -18,8 +18,8 @@ types:
     - ROLE.probes.readiness.port
     - ROLE.probes.liveness.port
     - dynamo.frontend.replicas
+  seconds_or_zero: [control.abandonAfter]
   seconds:
-    - control.abandonAfter
     - harness.waitTimeout
     - harness.smoketest.modelReadyTimeout
     - search.stageDuration

@@ -3,6 +3,7 @@
 use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
+use tokio_rustls::rustls;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -26,6 +27,18 @@ pub enum Kind {
     Failed,
 }
 
+/// What Rust code needs to know besides the kind. It is settled where the error enters llmd, so nothing else reads its words.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// The object changed, or came to be, between a read and the write that rested on it.
+    Race,
+    /// The only fields in conflict are those of llmd's own patches.
+    OwnPatch,
+    /// A list has items that a server-side apply cannot tell apart, as with two variables of one name.
+    UnkeyedItems,
+    Certificate,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Error {
     pub kind: Kind,
@@ -38,11 +51,13 @@ pub struct Error {
     /// It judges a run. Nothing went wrong in the script that says so, so its lines are not shown.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub verdict: bool,
+    #[serde(skip)]
+    pub cause: Option<Cause>,
 }
 
 impl Error {
     pub fn new(kind: Kind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), detail: None, hint: None, verdict: false }
+        Self { kind, message: message.into(), detail: None, hint: None, verdict: false, cause: None }
     }
 
     pub fn input(message: impl Into<String>) -> Self {
@@ -62,7 +77,10 @@ impl Error {
                 message = format!("{message}: {cause}");
             }
         }
-        Self::new(kind, message)
+        Self {
+            cause: is_about_a_certificate(error).then_some(Cause::Certificate),
+            ..Self::new(kind, message)
+        }
     }
 
     pub fn hint(self, hint: impl Into<String>) -> Self {
@@ -95,6 +113,13 @@ impl Error {
             None => self.hint(format!("choose from: {}", names.join(", "))),
         }
     }
+}
+
+fn is_about_a_certificate(error: &(dyn std::error::Error + 'static)) -> bool {
+    // The `source` of an I/O error passes over what it wraps.
+    let inner = error.downcast_ref::<std::io::Error>().and_then(|error| error.get_ref());
+    matches!(error.downcast_ref(), Some(rustls::Error::InvalidCertificate(_)))
+        || inner.map(|inner| inner as _).or(error.source()).is_some_and(is_about_a_certificate)
 }
 
 impl Display for Error {

@@ -17,9 +17,13 @@ pub mod capacity;
 pub mod load;
 pub mod sim;
 
+pub mod summary;
+
 pub mod spec;
 
 pub mod hub;
+
+pub mod net;
 
 pub mod builtin;
 pub mod descriptors;
@@ -29,6 +33,6 @@ pub mod machine;
 pub mod progress;
 pub mod secret;
 pub mod text;
-pub mod tls;
-pub mod warden;
+pub mod tree;
+pub mod watchdog;
 pub mod yaml;

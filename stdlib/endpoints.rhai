@@ -8,12 +8,15 @@
 //!   routed         true if a proxy at `url` picks the pod for each request
 //!   hint           what to do if this machine cannot reach `url`
 //!   gpus           how many serve it, if that is known
-import "endpoints/gateway" as gateway;
-import "server/checks" as checks;
+import "internal/gateway" as gateway;
+import "internal/manifest" as manifest;
+import "internal/server/checks" as checks;
+import "internal/serving/pods" as pods;
 
 const USUAL_PORTS = [8000, 80, 8080, 443];
 
-/// From a URL, svc/NAME[:PORT], pod/NAME[:PORT], gateway/NAME[/PATH], httproute/NAME[/PATH], or part of a Service's or pod's name.
+/// Returns the endpoint that `place` names: a URL, svc/NAME[:PORT], pod/NAME[:PORT], gateway/NAME[/PATH],
+/// httproute/NAME[/PATH], or part of a Service's or pod's name.
 fn find(k, place) {
     if "://" in place {
         return of_url(place);
@@ -38,7 +41,7 @@ fn find(k, place) {
     }
 }
 
-/// `wanted` is a port's name or number, or () for the likely one.
+/// Returns the endpoint of a Service object. `wanted` is a port's name or number, or () for the likely one.
 fn of_service(service, wanted) {
     let name = service.metadata.name;
     let namespace = service.metadata.namespace;
@@ -49,9 +52,9 @@ fn of_service(service, wanted) {
     }
 }
 
-fn of_pod(pod, wanted) {
+private fn of_pod(pod, wanted) {
     let name = pod.metadata.name;
-    let ports = ports_of(pod);
+    let ports = pods::ports_of(pod);
     // A pod need not declare the ports that it listens on.
     if wanted != () && `${wanted}`.to_chars().all(|digit| digit in "0123456789") {
         ports.push(#{ port: parse_int(`${wanted}`) });
@@ -59,36 +62,20 @@ fn of_pod(pod, wanted) {
     let port = pick_port(`pod/${name}`, ports, wanted);
     let address = pod.status.get("podIP") ?? fail(`pod/${name} has no address yet`, #{ kind: "unreachable" });
     #{
-        url: `${scheme(port)}://${authority(address, port.port)}`,
+        url: `${scheme(port)}://${pods::authority(address, port.port)}`,
         pod: name,
         via: #{ namespace: pod.metadata.namespace, target: `pod/${name}:${port.port}` },
     }
 }
 
-/// The way through a Gateway to the one server that its routes lead to.
-fn of_gateway(k, name) {
-    through(k, gateway::by_gateway(k, name, ()))
-}
-
-/// The one Service whose name holds `part`, or else the one running pod.
-fn by_name(k, part) {
+// The one Service whose name holds `part`, or else the one running pod.
+private fn by_name(k, part) {
     let service = only("svc", k.list("services"), part);
     if service != () {
         return of_service(service, ());
     }
     let pod = only("pod", k.list("pods").filter(|pod| pod.status.phase == "Running"), part);
     of_pod(pod ?? fail(`no Service or running pod in namespace ${k.namespace} has ${part} in its name`, #{ kind: "not_found" }), ())
-}
-
-/// The ports that a pod declares, each with its number as `port`.
-fn ports_of(pod) {
-    let declared = pod.spec.containers.reduce(|all, container| all + (container.get("ports") ?? []), []);
-    declared.map(|port| port + #{ port: port.containerPort })
-}
-
-/// As a URL writes them.
-fn authority(host, port) {
-    if ":" in host { `[${host}]:${port}` } else { `${host}:${port}` }
 }
 
 // This machine cannot resolve NAME.NAMESPACE.svc, but can reach that Service through the API server.
@@ -119,7 +106,7 @@ private fn through(k, entrance) {
 
     let host = entrance.host ?? address;
     host.replace("*", "llmd");
-    let endpoint = #{ url: `${entrance.listener.protocol.to_lower()}://${authority(host, port)}${entrance.path}`, routed: true };
+    let endpoint = #{ url: `${entrance.listener.protocol.to_lower()}://${pods::authority(host, port)}${entrance.path}`, routed: true };
     let ip = if given?.get("type") == "Hostname" { proxy?.spec?.clusterIP } else { address };
     if host != address && ip != () {
         endpoint += #{ host: host, address: ip };
@@ -161,7 +148,7 @@ private fn pods_of(service) {
 }
 
 private fn selecting(labels) {
-    if labels.is_empty() { #{} } else { #{ pods: keys(labels).map(|key| `${key}=${labels[key]}`).join(",") } }
+    if labels.is_empty() { #{} } else { #{ pods: manifest::selector(labels) } }
 }
 
 // A headless Service's name leads straight to the pods, with nothing between to change the port.
@@ -179,7 +166,7 @@ private fn target_port(service, port) {
     }
     let selector = pods_of(service).get("pods");
     let pods = if selector == () { [] } else { connect(#{ namespace: service.metadata.namespace }).list("pods", selector) };
-    pods.reduce(|all, pod| all + ports_of(pod), []).find(|own| own.get("name") == port.targetPort)?.port
+    pods.reduce(|all, pod| all + pods::ports_of(pod), []).find(|own| own.get("name") == port.targetPort)?.port
 }
 
 private fn only(kind, objects, part) {

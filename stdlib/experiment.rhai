@@ -1,9 +1,9 @@
 //! llm-d-benchmark's experiment files, and grids: each setup of the spec, with each treatment of the profile.
-import "ledger" as ledger;
+import "internal/ledger" as ledger;
+import "internal/sweep" as sweep;
+import "internal/sweep/file" as file;
+import "internal/sweep/points" as points;
 import "phases" as phases;
-import "sweep" as sweep;
-import "sweep/file" as file;
-import "sweep/points" as points;
 
 const KEYS = [
     "experiment", "design", "setup", "constants", "treatments", "run", "grid",
@@ -12,7 +12,7 @@ const KEYS = [
 
 /// Runs the file that -e names. Without `deploy`, its treatments meet the stack that is already up.
 fn run(deploy) {
-    let written = file::read(global::KEYS);
+    let written = file::read(flags().experiments, global::KEYS);
     let about = file::section(written.get("experiment"), "experiment", ["name", "description", "harness", "profile", "datasetUrl"]);
     let setup = file::section(written.get("setup"), "setup", ["constants", "treatments", "grid"]);
     let setups = if deploy { variants(setup, "setup") } else { variants(#{}, "setup") };
@@ -22,6 +22,7 @@ fn run(deploy) {
         reset_caches: file::scalar(written, "reset_caches", false),
         attempts: file::scalar(written, "treatment_max_attempts", 1),
         stop_on_error: flags().stop_on_error || file::scalar(written, "treatment_stop_on_error", false),
+        leave_up: flags().skip_teardown,
         more: 0,
     };
     if flags().dry_run {
@@ -30,7 +31,7 @@ fn run(deploy) {
 
     let stack = points::stack_of(all.find(|point| "fault" !in point) ?? fail(`no point can be run: ${all[0].fault}`, #{ kind: "input" }));
     phases::check(stack);
-    let dir = ledger::open("experiment", about.get("name") ?? file::stem(), stack).dir;
+    let dir = ledger::open("experiment", about.get("name") ?? file::stem(flags().experiments), stack, flags().resume).dir;
     defer(|| sweep::show(dir));
     sweep::measure(dir, all, policy);
     judge(ledger::read(dir).points);

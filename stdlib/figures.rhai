@@ -10,12 +10,12 @@ const COLUMNS = [
     ["e2e p99", "e2e_ms.p99"],
 ];
 
-/// A stage's figure by dotted name, as in `ttft_ms.p99`, or () if it was not measured.
+/// Returns a stage's figure by dotted name, as in `ttft_ms.p99`, or () if it was not measured.
 fn of(stage, name) {
     name.split(".").reduce(|value, key| value?.get(key), stage)
 }
 
-/// A row for each stage of each run. A run has `name`, `status`, and `summary`, which may be ().
+/// Returns a table with a row for each stage of each run. A run has `name`, `status`, and `summary`, which may be ().
 fn side_by_side(runs) {
     let rows = [];
     for run in runs {
@@ -31,6 +31,6 @@ fn side_by_side(runs) {
     table(["", "status", "stage"] + global::COLUMNS.map(|column| column[0]), rows) + "\nLatencies are in ms."
 }
 
-fn rounded(value) {
+private fn rounded(value) {
     if value == () { "-" } else { `${(value * 100.0).round() / 100.0}` }
 }

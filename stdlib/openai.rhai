@@ -1,7 +1,7 @@
 //! Requests to an OpenAI-compatible endpoint, made from this machine without starting a pod.
 import "stacks" as stacks;
 
-/// The text of LLMD_API_KEY, which is masked from here on, or ().
+/// Returns the text of LLMD_API_KEY, which is masked from here on, or ().
 fn api_key() {
     let key = env("LLMD_API_KEY") ?? "";
     key.trim();
@@ -11,7 +11,7 @@ fn api_key() {
     }
 }
 
-/// What the load's requests carry: the harness's headers, with LLMD_API_KEY in place of a profile's key.
+/// Returns the headers that the load's requests carry: the harness's, with LLMD_API_KEY in place of a profile's key.
 fn headers(stack) {
     import stacks::harness(stack) as harness;
     let headers = harness::headers(stack);
@@ -40,7 +40,7 @@ fn request(stack, endpoint, path, options) {
     k.http(endpoint.via.target, url.path + target.sub_string(server.root.len()), options)
 }
 
-/// The names in /v1/models, of which there is at least one.
+/// Returns the names in /v1/models, and throws if there is none.
 fn models(stack, endpoint) {
     let reply = request(stack, endpoint, "/v1/models", #{ timeout: "10s" });
     expect_success(reply, `${endpoint.url} did not list its models`);
@@ -58,7 +58,7 @@ fn once_started(stack, attempt) {
     retry(attempt, #{ timeout: stack.harness.smoketest.modelReadyTimeout, kinds: ["unreachable", "timeout"] })
 }
 
-/// One short completion, by the API that the URL names. If it names none, chat is tried second: some servers have no other.
+/// Returns the text of one short completion, by the API that the URL names. If it names none, chat is tried second.
 fn complete(stack, endpoint, prompt) {
     let body = #{ model: endpoint.model, max_tokens: 5, temperature: 0 };
     let post = |path, fields| request(stack, endpoint, path, #{ method: "POST", json: body + fields, timeout: "2m" });

@@ -1,17 +1,18 @@
 //! The phases that entry scripts call. Each is a file under phases/, which a team can replace alone.
 import "hooks" as hooks;
+import "internal/loads" as loads;
+import "internal/run_folder" as run_folder;
 import "phases/baseline" as baseline;
 import "phases/check" as check;
 import "phases/detached" as detached;
 import "phases/diagnose" as diagnose;
 import "phases/endpoint" as endpoint;
 import "phases/preflight" as preflight;
-import "phases/reserve" as reserve;
 import "phases/run" as run;
 import "phases/smoketest" as smoketest;
 import "phases/standup" as standup;
 import "phases/teardown" as teardown;
-import "results" as results;
+import "stacks" as stacks;
 
 // The GPUs are held until `before_teardown` returns, and Ctrl-C does not stop a cleanup.
 export const BEFORE_TEARDOWN_LIMIT = "10m";
@@ -24,7 +25,7 @@ fn check(stack) { check::phase(stack) }
 fn checked(stacks) {
     scope(|| {
         on_failure(|error| if !flags().dry_run {
-            for stack in stacks { results::tell_hook(stack, (), error); }
+            for stack in stacks { run_folder::tell_hook(stack, (), error); }
         });
         for stack in stacks {
             check(stack);
@@ -34,10 +35,7 @@ fn checked(stacks) {
     })
 }
 
-/// Refuses a stack whose method, harness or workload is wrong.
-fn check_workload(stack) { check::workload_only(stack) }
-
-/// Like `check`, for a command that sends no load: a fault in the load is only a warning.
+/// Refuses a stack that could not be deployed, for a command that sends no load. A fault in the load is only a warning.
 fn check_deployment(stack) { check::deployment_only(stack) }
 
 /// Refuses a stack that this cluster cannot run. Creates nothing.
@@ -55,12 +53,13 @@ fn standup(stack) {
     endpoint
 }
 
-/// The same, for a stack that is to take load. The load's pods get their place before the servers do, and start beside them.
+/// Stands up a stack that is to take load. The load's pods get their place before the servers do, and start beside them.
 fn standup_for_load(stack) {
+    import "internal/reserve" as reserve;
     reserve::around(stack, || standup(stack))
 }
 
-/// The endpoint given with -U, or else that of the stack as it is deployed now.
+/// Returns the endpoint given with -U, or else that of the stack as it is deployed now.
 fn endpoint(stack) { endpoint::phase(stack) }
 
 /// Finds the model in /v1/models and gets one token back.
@@ -76,8 +75,8 @@ fn run(stack, endpoint) {
     let server = endpoint;
     scope(|| {
         // Where `results::record` has the folder, more can still go wrong, and it has the last word.
-        if !flags().dry_run && !results::is_recording(results_folder(stack)) {
-            results::announce_at_end(stack, results_folder(stack));
+        if !flags().dry_run && !run_folder::is_recording(results_folder(stack)) {
+            run_folder::announce_at_end(stack, results_folder(stack));
         }
         hooks::before_run(stack, server);
         let outcome = run::phase(stack, server);
@@ -114,9 +113,11 @@ fn cancel(stack) { detached::cancel(stack) }
 /// Saves what an engineer would collect by hand, and says the likely cause.
 fn diagnose(stack) { diagnose::phase(stack) }
 
-/// A teardown that makes way for a new stack. It throws if a detached load still runs on the old one.
+/// Tears down whatever is left of the stack, to make way for a new one. Throws if a detached load still runs on the old one.
 fn clear(stack) {
-    detached::refuse_if_running(stack);
+    if !flags().dry_run && stacks::on_cluster(stack) {
+        loads::refuse_detached(stack);
+    }
     teardown(stack);
 }
 

@@ -5,8 +5,9 @@ fn with_volume(claim, body) {
     with_volume(claim, body, #{})
 }
 
-/// The same, with the options `cluster`, `image`, `path`, `user`, `group` and `patience`.
+/// Does the same with options: the `cluster` handle, the pod's `image`, the `path` to mount at, its numeric `user` and
+/// `group`, and `patience`, how long it stays with no sign of life from llmd.
 fn with_volume(claim, body, options) {
-    import "volumes" as volumes;
-    volumes::open(claim, body, options)
+    import "internal/volumes" as volumes;
+    volumes::open(spec(flags().spec ?? "cluster-endpoint").stacks[0], claim, body, options)
 }

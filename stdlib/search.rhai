@@ -1,12 +1,14 @@
 //! The highest rate or concurrency that meets `harness.slos`. docs/search.md describes it.
+import "cycle" as cycle;
 import "figures" as figures;
-import "ledger" as ledger;
+import "internal/ledger" as ledger;
+import "internal/profiles" as profiles;
+import "internal/search/bracket" as bracket;
+import "internal/search/length" as length;
+import "internal/search/stage" as stage;
 import "phases" as phases;
-import "profiles" as profiles;
 import "results" as results;
-import "search/bracket" as bracket;
-import "search/length" as length;
-import "search/stage" as stage;
+import "stacks" as stacks;
 
 const FEWEST_REQUESTS = 3.0;
 // Requests that outgrow this many longer stages are slowing without end.
@@ -32,11 +34,21 @@ fn check(stack) {
 /// stage's `figures`, its `dir`, the `headline`, and `at_limit`. Throws if no load passes, or there is no answer.
 fn highest(stack, endpoint) {
     check(stack);
-    highest(stack, endpoint, ledger::open("search", stack.name, stack))
+    conduct(stack, endpoint, ledger::open("search", stack.name, stack, ()))
 }
 
-/// The same, in a ledger that is already open.
-fn highest(stack, endpoint, book) {
+/// Does the whole job for a stack that `check` has passed: stands it up unless -U names a server, searches it, and tears
+/// it down. Returns what `highest` does.
+fn run(stack) {
+    let book = ledger::open("search", stack.name, stack, ());
+    if stacks::is_deployed_by_llmd(stack) {
+        cycle::with_stack(stack, |endpoint| conduct(stack, endpoint, book))
+    } else {
+        conduct(stack, phases::endpoint(stack), book)
+    }
+}
+
+private fn conduct(stack, endpoint, book) {
     if flags().dry_run {
         phases::run(stage::at_load(stack, range_of(stack).start, ()), endpoint);
         return;
@@ -115,7 +127,8 @@ private fn point(stack, endpoint, dir, load, requests, confirms) {
 
     heading(`Search: stage ${earlier.len() + 1}, ${amount(stack, load)} for ${stack.search.stageDuration} s${if confirms { ", to confirm it" } else { "" }}`);
     let staged = stage::at_load(stack, load, requests);
-    staged.folder = `${dir}/points/${name}`;
+    // A stage is uploaded with the search's folder.
+    staged += #{ folder: `${dir}/points/${name}`, output: "local" };
     if stack.search.by == "concurrency" {
         staged.harness.loadParallelism = min(stack.harness.loadParallelism, load);
     }

@@ -1,96 +1,13 @@
-//! The servers behind an endpoint: which they are, and whether they lasted through a load.
-import "endpoints" as endpoints;
-import "server/checks" as checks;
-import "serving/caches" as caches;
-import "serving/deployment" as deployment;
-import "serving/pods" as pods;
-import "serving/replicas" as replicas;
-import "stacks" as stacks;
+//! The servers behind an endpoint.
+import "internal/serving/pods" as pods;
 
-/// The endpoint with its `pods`, if it does not name them and its Service does.
-fn located(k, endpoint) {
-    if "pods" in endpoint || "pod" in endpoint {
-        return endpoint;
-    }
-    let place = endpoint.get("via")?.target ?? endpoint.url;
-    let found = checks::if_allowed("the serving pods", || endpoints::find(pods::place(k, endpoint), place)) ?? #{};
-    if "pods" in found || "pod" in found { found.filter(|key| key in ["pods", "pod", "via"]) + endpoint } else { endpoint }
-}
-
-/// Each pod's own page, since a Service would answer for any one of them. () if the pods are not known.
-fn metrics_urls(k, endpoint) {
-    let urls = replicas::engines(k, endpoint).map(|engine| `${engine.url}/metrics`);
-    if !urls.is_empty() { urls }
-}
-
-/// Empties each server's prefix cache, and throws unless it is empty then.
-fn reset_caches(stack, endpoint) {
-    caches::reset(stack, if stacks::on_cluster(stack) { located(cluster(stack), endpoint) } else { endpoint });
-}
-
-/// The ready `pods` as they are now, for `restarts` to compare with, and as `engines`, what really serves in each
-/// role: replicas, image, arguments, GPUs and parallelism.
-fn census(k, endpoint) {
-    let present = pods::all(k, endpoint).filter(|pod| pods::ready_since(pod) != ());
-    #{
-        endpoint: endpoint.filter(|key| key in ["url", "address", "pods", "pod", "namespace", "via", "routed", "kv_router", "own"]),
-        pods: present.map(|pod| #{ name: pod.metadata.name, uid: pod.metadata.uid, stops: stops(pod) }),
-        engines: deployment::engines(k, present),
-    }
-}
-
-/// The pods of a census that have restarted or gone since, and those that have `joined` them, each with the time if
-/// that is known.
-fn restarts(k, census) {
-    let present = pods::selected(k, census.endpoint);
-    let uids = census.pods.map(|pod| pod.uid);
-    let newcomers = present.filter(|pod| pod.metadata.uid !in uids && pod.status.phase in ["Pending", "Running"]);
-    // A replacement is made as soon as a pod is deleted.
-    let arrivals = newcomers.map(|pod| pod.metadata.creationTimestamp);
-    arrivals.sort();
-
-    let found = [];
-    let gone = 0;
-    for before in census.pods {
-        let pod = present.find(|pod| pod.metadata.uid == before.uid);
-        if pod == () || "deletionTimestamp" in pod.metadata {
-            found.push(#{ pod: before.name, at: arrivals.get(0) });
-            gone += 1;
-        } else if stops(pod) > before.stops {
-            found.push(#{ pod: before.name, at: if stops(pod) == before.stops + 1 { last_stop(pod) } });
-        }
-    }
-    let joiners = newcomers.filter(|pod| pods::ready_since(pod) != ()).extract(gone);
-    found + joiners.map(|pod| #{ pod: pod.metadata.name, at: pods::ready_since(pod), joined: true })
-}
-
+/// Returns the pods that are running behind the endpoint, or none if it does not say which they are.
 fn running(k, endpoint) {
     pods::all(k, endpoint).filter(|pod| pods::is_running(pod))
 }
 
-/// Waits for the pods that are still starting, without which the load would measure a part of the stack.
-fn await_all(k, endpoint, timeout) {
-    let living = pods::all(k, endpoint).filter(|pod| pod.status.phase in ["Pending", "Running"] && "deletionTimestamp" !in pod.metadata);
-    if "pods" in endpoint && living.some(|pod| pods::ready_since(pod) == ()) {
-        pods::place(k, endpoint).wait_pods(endpoint.pods, #{ count: living.len(), timeout: timeout });
-    }
-}
-
-// A container that has stopped is not counted as restarted until it runs again.
-private fn stops(pod) {
-    lasting(pod).reduce(|sum, status| sum + status.restartCount + if "running" in status.state { 0 } else { 1 }, 0)
-}
-
-// The statuses of the containers, and of the init containers that run beside them, as llm-d's routing proxy does.
-private fn lasting(pod) {
-    let sidecars = (pod.spec.get("initContainers") ?? []).filter(|container| container.get("restartPolicy") == "Always");
-    let names = sidecars.map(|container| container.name);
-    (pod.status.get("initContainerStatuses") ?? []).filter(|status| status.name in names) + (pod.status.get("containerStatuses") ?? [])
-}
-
-private fn last_stop(pod) {
-    let endings = lasting(pod).map(|status| status.state.get("terminated") ?? status.get("lastState")?.get("terminated"));
-    let times = endings.map(|ending| ending?.get("finishedAt")).filter(|time| time != ());
-    times.sort();
-    times.get(-1)
+/// Empties each server's prefix cache, and throws unless a trial prompt shows that it is empty then.
+fn reset_caches(stack, endpoint) {
+    import "internal/serving/caches" as caches;
+    caches::reset(stack, endpoint);
 }

@@ -1,8 +1,9 @@
 //! Objects that an operator makes for one of the stack's, and leaves behind when that one goes.
 //! They are taken into the stack's record, so that teardown treats them like any other.
 
-/// Call before applying `parent`, a `kind/name`. Each of `children` has a `kind` and a `selector` that nobody
-/// else's objects match. It may have `pod_label`, the label in which an object's pods carry its name.
+/// Records what `parent`, a `kind/name`, will spawn; call it before applying that. Each of `children` has a `kind` and a
+/// `selector` that nobody else's objects match.
+/// It may have `pod_label`, the label in which an object's pods carry its name.
 fn expect(k, parent, children) {
     k.remember("spawned", #{ parent: parent, children: children });
 }

@@ -1,10 +1,10 @@
 //! Tries engine flags, as a strategy picks them, and writes the best as a spec.
 import "figures" as figures;
-import "ledger" as ledger;
+import "internal/ledger" as ledger;
+import "internal/sweep" as sweep;
+import "internal/sweep/file" as file;
+import "internal/sweep/points" as points;
 import "phases" as phases;
-import "sweep" as sweep;
-import "sweep/file" as file;
-import "sweep/points" as points;
 
 const OBJECTIVES = #{
     latency: "e2e_ms.mean",
@@ -19,7 +19,7 @@ const TENSOR_KEYS = [
     "vllmCommon.extraFlags.tensor-parallel-size",
 ];
 
-/// Runs the tuning file that -e names.
+/// Runs the tuning file that -e names, and writes the best trial as best.yaml.
 fn run() {
     let task = read_task();
     import module_path("strategies", task.strategy) as strategy;
@@ -30,7 +30,7 @@ fn run() {
 
     let stack = spec_with(task.common).stacks[0];
     phases::check(stack);
-    let dir = ledger::open("tune", file::stem(), stack).dir;
+    let dir = ledger::open("tune", file::stem(flags().experiments), stack, flags().resume).dir;
     defer(|| sweep::show(dir));
     let trials = [];
     while trials.len() < planned {
@@ -40,7 +40,7 @@ fn run() {
         }
         let setup = points::setups(task.common + as_spec_keys(choice))[0];
         let point = points::make(`${trials.len() + 1}-${points::name_of(choice)}`, setup, #{});
-        let policy = #{ deploy: true, reset_caches: false, attempts: 1, stop_on_error: false, more: planned - trials.len() - 1 };
+        let policy = #{ deploy: true, reset_caches: false, attempts: 1, stop_on_error: false, leave_up: flags().skip_teardown, more: planned - trials.len() - 1 };
         sweep::measure(dir, [point + #{ settings: choice }], policy);
         let outcome = sweep::outcome(dir, point.name);
         let score = if outcome.status == "passed" { score(task.objective, outcome.summary) };
@@ -50,7 +50,7 @@ fn run() {
 }
 
 private fn read_task() {
-    let written = file::read(["parameters", "objective", "strategy", "trials", "seed", "slos"]);
+    let written = file::read(flags().experiments, ["parameters", "objective", "strategy", "trials", "seed", "slos"]);
     let task = #{
         parameters: file::section(written.get("parameters"), "parameters", ()),
         objective: file::scalar(written, "objective", "throughput"),
@@ -66,7 +66,7 @@ private fn read_task() {
     if task.parameters.is_empty() || spec().stacks.len() > 1 {
         fail("tuning needs one stack, and one or more parameters", #{ kind: "input" });
     }
-    if flags().endpoint_url != () {
+    if spec().stacks[0].endpointUrl != "" {
         fail("tuning starts the server with each trial's flags, which -U rules out", #{ kind: "input", hint: "name a spec with --spec" });
     }
     points::setups(as_spec_keys(task.parameters)); // throws on a wrong key
@@ -121,7 +121,7 @@ private fn crown(dir, task, trials) {
     }
     let per_gpu = has_gpus(sweep::outcome(dir, best.name).summary);
     let unit = if task.objective != "throughput" { "ms" } else if per_gpu { "tokens/s per GPU" } else { "tokens/s" };
-    let headline = `Best ${task.objective}: ${figures::rounded(abs(best.score))} ${unit}, with ${json_text(best.settings)}.`;
+    let headline = `Best ${task.objective}: ${(abs(best.score) * 100.0).round() / 100.0} ${unit}, with ${json_text(best.settings)}.`;
     ledger::amend(dir, #{ best: best.name, headline: headline });
 
     let stack = points::stack_of(best);

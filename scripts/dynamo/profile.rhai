@@ -1,8 +1,6 @@
 // Has Dynamo's profiler choose a deployment for the targets in `dynamo.request`, and saves it. Deploys nothing.
-import "dynamo/request" as request;
-import "dynamo/workspace" as workspace;
+import "dynamo/profiler" as profiler;
 import "phases" as phases;
-import "server/token" as token;
 import "stacks" as stacks;
 
 for stack in spec().stacks {
@@ -18,8 +16,6 @@ for stack in spec().stacks {
         defer(|| phases::teardown(stack));
         stacks::open_phase("Profile", stack);
         stacks::advise("teardown", stack);
-        let k = cluster(stack);
-        token::provide(k, workspace::secrets(token::adopt(k, stack)));
-        request::profile(k, stack, false, `${results_folder(stack)}/dynamo`);
+        profiler::run(stack, `${results_folder(stack)}/dynamo`);
     });
 }

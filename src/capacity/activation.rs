@@ -1,14 +1,14 @@
 //! The most that PyTorch holds beside the weights during vLLM's profiling run, in GiB.
 
 use super::architecture::Experts;
-use super::assess::Subject;
+use super::assess::LoadedModel;
 use super::facts::{Batch, VLLM};
 use super::server::{Dtype, Server};
 use super::{GIB, product};
 
 /// The sampler's peak follows the vocabulary; with few sequences, the forward pass's is higher.
 /// The experts get the batches of `ranks` data-parallel ranks at once.
-pub fn peak(subject: &Subject, server: &Server, batch: Batch, ranks: u64, is_last_stage: bool) -> f64 {
+pub fn peak(subject: &LoadedModel, server: &Server, batch: Batch, ranks: u64, is_last_stage: bool) -> f64 {
     let (model, release, extra) = (&subject.architecture, server.release(), &VLLM.extra_activation);
     let element = server.element_bytes();
     let experts = model.experts.as_ref().map(|experts| of_experts(subject, experts, server, batch, ranks));
@@ -38,7 +38,7 @@ struct ExpertMemory {
 
 /// The fused kernel has two buffers, each with a row for every token and expert that it is routed to.
 fn of_experts(
-    subject: &Subject,
+    subject: &LoadedModel,
     experts: &Experts,
     server: &Server,
     batch: Batch,

@@ -1,6 +1,6 @@
 //! What would fit. Each suggestion has been through the same checks as the question.
 
-use super::assess::{Subject, judge};
+use super::assess::{LoadedModel, judge};
 use super::budget::Budget;
 use super::facts::{GPUS, Gpu};
 use super::report::{Need, Report, Verdict};
@@ -10,7 +10,7 @@ const WIDEST_TP: u64 = 32;
 const FEWEST_SEQUENCES: u64 = 16;
 const LENGTH_STEP: u64 = 256;
 
-pub fn changes(subject: &Subject, server: &Server, gpu: &Gpu) -> Vec<String> {
+pub fn changes(subject: &LoadedModel, server: &Server, gpu: &Gpu) -> Vec<String> {
     let mut advice = Vec::new();
     let mut suggest = |change: String, report: Report| {
         advice.push(if report.verdict == Verdict::Tight { format!("{change} (tight)") } else { change });
@@ -41,7 +41,7 @@ pub fn changes(subject: &Subject, server: &Server, gpu: &Gpu) -> Vec<String> {
     advice
 }
 
-pub fn needs(subject: &Subject, server: &Server) -> Vec<Need> {
+pub fn needs(subject: &LoadedModel, server: &Server) -> Vec<Need> {
     let need = |gpu: &Gpu| {
         let found = smallest_tp(subject, server, gpu, server.tp);
         let (tp, report) = (found.as_ref().map(|report| report.tp), found.unwrap_or_default());
@@ -62,18 +62,18 @@ pub fn needs(subject: &Subject, server: &Server) -> Vec<Need> {
 }
 
 /// The report, if the estimate itself has room and not only its margin.
-fn passing(subject: &Subject, server: &Server, gpu: &Gpu) -> Option<Report> {
+fn passing(subject: &LoadedModel, server: &Server, gpu: &Gpu) -> Option<Report> {
     let report = judge(subject, server, gpu).ok()?;
     (report.verdict <= Verdict::Tight && report.max_concurrency >= Some(1.0)).then_some(report)
 }
 
-fn smallest_tp(subject: &Subject, server: &Server, gpu: &Gpu, least: u64) -> Option<Report> {
+fn smallest_tp(subject: &LoadedModel, server: &Server, gpu: &Gpu, least: u64) -> Option<Report> {
     (least..=WIDEST_TP.max(least))
         .find_map(|tp| passing(subject, &Server { tp, gpus: None, ..server.clone() }, gpu))
 }
 
 /// Only for a hybrid, whose requests each need a block.
-fn most_sequences(subject: &Subject, server: &Server, gpu: &Gpu) -> Option<(u64, Report)> {
+fn most_sequences(subject: &LoadedModel, server: &Server, gpu: &Gpu) -> Option<(u64, Report)> {
     let asked = subject.architecture.has_states().then(|| server.batch(gpu).sequences)?;
     let halved = (1..=asked.ilog2()).map(|halvings| asked >> halvings);
     halved.take_while(|sequences| *sequences >= FEWEST_SEQUENCES).find_map(|sequences| {
@@ -82,7 +82,7 @@ fn most_sequences(subject: &Subject, server: &Server, gpu: &Gpu) -> Option<(u64,
     })
 }
 
-fn longest_context(subject: &Subject, server: &Server, gpu: &Gpu) -> Option<(u64, Report)> {
+fn longest_context(subject: &LoadedModel, server: &Server, gpu: &Gpu) -> Option<(u64, Report)> {
     let budget = Budget::new(subject, server, gpu).ok()?;
     let asked = budget.length(subject, server);
     let most = asked.min(subject.context.limit.unwrap_or(asked));

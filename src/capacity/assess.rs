@@ -14,7 +14,7 @@ use crate::error::{Kind, Result};
 use crate::hub::{Hub, Model};
 
 /// A model, read once and then judged under any number of settings.
-pub struct Subject {
+pub struct LoadedModel {
     pub architecture: Architecture,
     pub context: Context,
     pub quantization: Option<Quantization>,
@@ -24,7 +24,7 @@ pub struct Subject {
     pub is_rough: bool,
 }
 
-impl Subject {
+impl LoadedModel {
     fn read(model: &Model, config: &Config, context: Context) -> Reading<Self> {
         let (architecture, quantization) = (Architecture::read(config)?, Quantization::read(config)?);
         let tensors = match &model.tensors {
@@ -63,7 +63,7 @@ pub fn assess(model: &Model, server: &Server) -> Result<Report> {
     let report = Config::new(&model.config, server.hf_overrides.as_ref()).and_then(|config| {
         let context = Context::read(&config, server.release())?;
         known_context = Some(context);
-        let subject = Subject::read(model, &config, context)?;
+        let subject = LoadedModel::read(model, &config, context)?;
         let source = if model.tensors.is_some() { "safetensors" } else { "config" };
         Ok(Report { weights_from: Some(source.into()), ..answer(&subject, server)? })
     });
@@ -80,7 +80,7 @@ pub fn assess(model: &Model, server: &Server) -> Result<Report> {
     Ok(Report { model: model.name.clone(), commit: model.commit.clone(), ..report })
 }
 
-fn answer(subject: &Subject, server: &Server) -> Reading<Report> {
+fn answer(subject: &LoadedModel, server: &Server) -> Reading<Report> {
     let Some(gpu) = server.card() else { return without_gpu(subject, server) };
     let mut report = judge(subject, server, &gpu)?;
     if report.verdict == Verdict::No
@@ -103,7 +103,7 @@ fn answer(subject: &Subject, server: &Server) -> Reading<Report> {
     Ok(report)
 }
 
-pub fn judge(subject: &Subject, server: &Server, gpu: &Gpu) -> Reading<Report> {
+pub fn judge(subject: &LoadedModel, server: &Server, gpu: &Gpu) -> Reading<Report> {
     let budget = Budget::new(subject, server, gpu)?;
     let length = budget.length(subject, server);
     let mut checks = settings_checks(subject, server, Some(gpu));
@@ -155,7 +155,7 @@ fn memory_check(budget: &Budget, length: u64, server: &Server) -> Check {
     Check::new("memory", verdict, detail)
 }
 
-fn without_gpu(subject: &Subject, server: &Server) -> Reading<Report> {
+fn without_gpu(subject: &LoadedModel, server: &Server) -> Reading<Report> {
     // Whatever cannot be counted on one GPU cannot on any.
     let length = Budget::new(subject, server, &Gpu::of_size(f64::MAX))?.length(subject, server);
     let mut checks = settings_checks(subject, server, None);
@@ -169,7 +169,7 @@ fn without_gpu(subject: &Subject, server: &Server) -> Reading<Report> {
     })
 }
 
-fn settings_checks(subject: &Subject, server: &Server, gpu: Option<&Gpu>) -> Vec<Check> {
+fn settings_checks(subject: &LoadedModel, server: &Server, gpu: Option<&Gpu>) -> Vec<Check> {
     let checks = [
         rules::gpu_count(server),
         rules::parallelism(subject, server),

@@ -1,6 +1,6 @@
 //! The sum that each GPU does at start-up: what is left for the KV pool.
 
-use super::assess::Subject;
+use super::assess::LoadedModel;
 use super::cache::Cache;
 use super::config::Reading;
 use super::facts::{Gpu, VLLM};
@@ -20,7 +20,7 @@ pub struct Budget {
 }
 
 impl Budget {
-    pub fn new(subject: &Subject, server: &Server, gpu: &Gpu) -> Reading<Self> {
+    pub fn new(subject: &LoadedModel, server: &Server, gpu: &Gpu) -> Reading<Self> {
         let (layers, batch) = (&subject.architecture.layers, server.batch(gpu));
         let peak = |ranks, is_last_stage| activation::peak(subject, server, batch, ranks, is_last_stage);
         let (non_torch_gib, cuda_graph_gib) = (non_torch(server), graphs(subject, server));
@@ -125,7 +125,7 @@ impl Budget {
         (fits > 0).then_some(fits)
     }
 
-    pub fn length(&self, subject: &Subject, server: &Server) -> u64 {
+    pub fn length(&self, subject: &LoadedModel, server: &Server) -> u64 {
         match server.max_model_len {
             None => subject.context.default,
             Some(Length::Tokens(length)) => length,
@@ -158,7 +158,7 @@ fn usable(server: &Server, gpu: &Gpu, activation_gib: f64) -> f64 {
 }
 
 /// As far as they come out of the budget.
-fn graphs(subject: &Subject, server: &Server) -> f64 {
+fn graphs(subject: &LoadedModel, server: &Server) -> f64 {
     let (model, release) = (&subject.architecture, server.release());
     let is_dense = model.experts.is_none() && !model.has_states();
     let new_runner_from = if is_dense { VLLM.new_runner_from.dense } else { VLLM.new_runner_from.others };
@@ -176,7 +176,7 @@ fn non_torch(server: &Server) -> f64 {
     }
 }
 
-fn unmeasured(subject: &Subject, server: &Server, gpu: &Gpu) -> Vec<String> {
+fn unmeasured(subject: &LoadedModel, server: &Server, gpu: &Gpu) -> Vec<String> {
     let ([oldest, newest], release) = (VLLM.measured.releases, server.release());
     let has_own_batch = server.max_num_seqs.or(server.max_num_batched_tokens).is_some();
     let differences = [

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::architecture::{Architecture, State};
-use super::assess::Subject;
+use super::assess::LoadedModel;
 use super::config::{Gap, Reading};
 use super::facts::{Batch, VLLM};
 use super::layers::{Attention, Layer};
@@ -46,7 +46,7 @@ pub struct Cache {
 }
 
 impl Cache {
-    pub fn new(subject: &Subject, server: &Server, layers: &[Layer], batch: Batch) -> Reading<Self> {
+    pub fn new(subject: &LoadedModel, server: &Server, layers: &[Layer], batch: Batch) -> Reading<Self> {
         let (model, release, element) =
             (&subject.architecture, server.release(), element_bytes(subject, server)?);
         let kinds = by_kind(server, layers, |layer| token_bytes(model, layer, server.tp, element));
@@ -154,7 +154,7 @@ fn state_bytes(state: &State, server: &Server) -> f64 {
 }
 
 /// The weights' quantisation has no bearing on it.
-fn element_bytes(subject: &Subject, server: &Server) -> Reading<u64> {
+fn element_bytes(subject: &LoadedModel, server: &Server) -> Reading<u64> {
     Ok(match server.kv_cache_dtype.as_str() {
         "auto" if subject.quantization.as_ref().is_some_and(|scheme| scheme.has_fp8_cache) => 1,
         "auto" => server.element_bytes(),

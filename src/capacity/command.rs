@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::facts::Release;
-use super::server::Server;
+use super::server::{SETTINGS, Takes};
 
 /// Stands for what only the running pod knows.
 const UNKNOWN: char = '\u{fffd}';
@@ -132,7 +132,6 @@ fn expand(text: &str, variables: &BTreeMap<String, String>) -> String {
 
 impl Launch {
     fn read_flags(&mut self, words: &[String]) {
-        let flags = Server::flags();
         let is_flag = |word: &&String| word.starts_with('-') && word.parse::<f64>().is_err();
         let mut words = words.iter().peekable();
         self.source = words.next_if(|word| !is_flag(word)).cloned();
@@ -146,26 +145,21 @@ impl Launch {
             let value = attached.or_else(|| words.next_if(|word| !is_flag(word)).map(String::as_str));
             let name = name.trim_start_matches('-').replace('_', "-");
             let (is_on, name) = name.strip_prefix("no-").map_or((true, name.as_str()), |name| (false, name));
-            let setting = flags.get_arguments().find(|flag| {
-                let mut spellings =
-                    flag.get_long().into_iter().chain(flag.get_all_aliases().unwrap_or_default());
-                let is_named = spellings.any(|spelling| spelling == name)
-                    || flag.get_short().is_some_and(|c| name == c.to_string());
-                is_named && !OWN_SETTINGS.contains(&flag.get_id().as_str())
+            let setting = SETTINGS.iter().find(|setting| {
+                (setting.flag() == name || setting.aliases.contains(&name))
+                    && !OWN_SETTINGS.contains(&setting.name)
             });
             match (setting, value.filter(|value| !value.contains(UNKNOWN))) {
-                (Some(flag), _) if !flag.get_action().takes_values() || flag.is_require_equals_set() => {
-                    self.settings.insert(flag.get_id().to_string(), is_on.into());
+                (Some(flag), _) if !matches!(flag.takes, Takes::Value(_)) => {
+                    self.settings.insert(flag.name.into(), is_on.into());
                 }
                 _ if name.split('.').next().is_some_and(|flag| COMPILATION.contains(&flag)) => {
                     self.settings.insert("compilation_config".into(), value.unwrap_or_default().into());
                 }
-                (Some(flag), Some(value)) => {
-                    _ = self.settings.insert(flag.get_id().to_string(), value.into())
-                }
+                (Some(flag), Some(value)) => _ = self.settings.insert(flag.name.into(), value.into()),
                 // The part that matters is seldom the part that only the pod knows.
                 (Some(flag), None) if name.starts_with("kv-") && name.ends_with("-config") => {
-                    self.settings.insert(flag.get_id().to_string(), value.unwrap_or_default().into());
+                    self.settings.insert(flag.name.into(), value.unwrap_or_default().into());
                 }
                 (None, connector) if name == "kv-transfer-config.kv-connector" => {
                     let config = json!({ "kv_connector": connector.unwrap_or_default() });

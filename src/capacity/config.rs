@@ -38,7 +38,7 @@ impl Config {
     pub fn new(file: &Value, overrides: Option<&Value>) -> Reading<Self> {
         let mut top = file.clone();
         if let Some(overrides) = overrides {
-            lay_over(&mut top, overrides);
+            crate::tree::merge(&mut top, overrides.clone());
         }
         let thinker = top.get("thinker_config").filter(|thinker| thinker.is_object());
         let text = ["text_config", "llm_config", "language_config"]
@@ -132,14 +132,5 @@ fn map<'a>(key: &str, value: &'a Value) -> Reading<Option<&'a Value>> {
         Value::Object(entries) => Ok((!entries.is_empty()).then_some(value)),
         Value::Null | Value::Bool(false) => Ok(None),
         other => Err(cannot_be(key, other)),
-    }
-}
-
-fn lay_over(base: &mut Value, over: &Value) {
-    match (base.as_object_mut(), over.as_object()) {
-        (Some(base), Some(over)) => {
-            over.iter().for_each(|(key, value)| lay_over(base.entry(key).or_insert(Value::Null), value));
-        }
-        _ => *base = over.clone(),
     }
 }

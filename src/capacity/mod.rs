@@ -12,6 +12,7 @@ mod cache;
 mod command;
 mod config;
 mod context;
+mod derived;
 mod facts;
 mod hybrid;
 mod layers;
@@ -27,7 +28,7 @@ pub use assess::{assess, look_up};
 pub use command::{Container, Launch, read_launch};
 pub use facts::Gpu;
 pub use report::{Report, Verdict};
-pub use server::Server;
+pub use server::{SETTINGS, Server, Takes};
 pub use table::table;
 
 const GIB: f64 = (1u64 << 30) as f64;

@@ -1,6 +1,6 @@
 //! What stops a server from starting, however much memory it has.
 
-use super::assess::Subject;
+use super::assess::LoadedModel;
 use super::budget::{Budget, used_at_start};
 use super::context::Context;
 use super::facts::{Gpu, VLLM};
@@ -36,7 +36,7 @@ pub fn length(context: Context, server: &Server) -> Option<Check> {
 }
 
 /// Why the model cannot be divided in this way.
-pub fn parallelism_fault(subject: &Subject, server: &Server) -> Option<String> {
+pub fn parallelism_fault(subject: &LoadedModel, server: &Server) -> Option<String> {
     let (model, tp) = (&subject.architecture, server.tp);
     if server.pp > model.layers.len() as u64 {
         return Some(format!("PP {} is more than the {} layers", server.pp, model.layers.len()));
@@ -71,13 +71,13 @@ pub fn parallelism_fault(subject: &Subject, server: &Server) -> Option<String> {
     Some(format!("TP {tp} does not divide {what}"))
 }
 
-pub fn parallelism(subject: &Subject, server: &Server) -> Option<Check> {
+pub fn parallelism(subject: &LoadedModel, server: &Server) -> Option<Check> {
     let fault = parallelism_fault(subject, server).map(|fault| Check::new("parallelism", Verdict::No, fault));
     let fine = format!("TP {} divides the heads, the vocabulary and the MLP", server.tp);
     fault.or((server.tp > 1).then(|| Check::new("parallelism", Verdict::Fits, fine)))
 }
 
-pub fn dtype(subject: &Subject, server: &Server, gpu: Option<&Gpu>) -> Option<Check> {
+pub fn dtype(subject: &LoadedModel, server: &Server, gpu: Option<&Gpu>) -> Option<Check> {
     let old_gpu = gpu.filter(|gpu| gpu.no_bfloat16);
     let fault = match (server.dtype, old_gpu) {
         (Dtype::Bfloat16, Some(gpu)) => format!("{} has no bfloat16", gpu.name),
@@ -94,7 +94,7 @@ pub fn dtype(subject: &Subject, server: &Server, gpu: Option<&Gpu>) -> Option<Ch
     Some(Check::new("dtype", Verdict::No, fault))
 }
 
-pub fn quantization(subject: &Subject, server: &Server) -> Option<Check> {
+pub fn quantization(subject: &LoadedModel, server: &Server) -> Option<Check> {
     let asked = server.quantization()?;
     // Kernels have names such as gptq_marlin and moe_wna16.
     let reads = |stored: &str| asked.contains(stored) || asked == "moe_wna16";
@@ -110,7 +110,7 @@ pub fn quantization(subject: &Subject, server: &Server) -> Option<Check> {
     Some(Check::new("quantization", verdict, detail))
 }
 
-pub fn utilization(subject: &Subject, server: &Server, gpu: &Gpu, last_stage: &Memory) -> Option<Check> {
+pub fn utilization(subject: &LoadedModel, server: &Server, gpu: &Gpu, last_stage: &Memory) -> Option<Check> {
     let (asked, used) = (server.utilization(), used_at_start(server, gpu));
     let (most, outside) = (1.0 - used / gpu.gib, gpu.gib * (1.0 - asked));
     let has_graphs_outside = !server.enforce_eager && last_stage.cuda_graph_gib == 0.0;
@@ -136,7 +136,7 @@ pub fn utilization(subject: &Subject, server: &Server, gpu: &Gpu, last_stage: &M
     Some(Check::new("utilization", verdict, detail))
 }
 
-pub fn sequences(subject: &Subject, server: &Server, gpu: &Gpu, budget: &Budget) -> Option<Check> {
+pub fn sequences(subject: &LoadedModel, server: &Server, gpu: &Gpu, budget: &Budget) -> Option<Check> {
     let applies = subject.architecture.has_states()
         && !server.enforce_eager
         && server.release() >= VLLM.needs_a_block_per_sequence_from;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::assess::Subject;
+use super::assess::LoadedModel;
 use super::facts::VLLM;
 use super::server::Server;
 use crate::hub::Tensor;
@@ -110,7 +110,7 @@ pub fn stages(layers: usize, count: usize) -> Vec<Range<usize>> {
 }
 
 /// The bytes on each GPU of the stage that has these layers.
-pub fn per_gpu(subject: &Subject, server: &Server, layers: &Range<usize>) -> f64 {
+pub fn per_gpu(subject: &LoadedModel, server: &Server, layers: &Range<usize>) -> f64 {
     let model = &subject.architecture;
     let (is_first, is_last) = (layers.start == 0, layers.end == model.layers.len());
     let is_tied = model.tied_embeddings || subject.pieces.iter().all(|piece| piece.place != Place::Head);
@@ -150,7 +150,7 @@ pub fn bytes_when_loaded(server: &Server) -> Option<f64> {
     }
 }
 
-fn expert_padding(subject: &Subject, server: &Server) -> f64 {
+fn expert_padding(subject: &LoadedModel, server: &Server) -> f64 {
     let model = &subject.architecture;
     let Some(experts) = model.experts.as_ref().filter(|_| subject.is_mxfp4()) else { return 1.0 };
     let slice = experts.width.div_ceil(server.expert_slices());

@@ -13,8 +13,9 @@ use super::signals;
 use crate::error::{Context, Error, Kind, Result};
 use crate::hub::{self, Hub};
 use crate::load::profile::{self, Placeholders};
-use crate::load::{self, Address, Observing, Options, Placement, Plan, Slo};
+use crate::load::{self, Address, Options, Placement, Plan};
 use crate::progress;
+use crate::summary::{Observing, Slo};
 
 const NEW_POD_PATIENCE: Duration = Duration::from_secs(30);
 
@@ -124,7 +125,11 @@ pub fn run(arguments: Arguments) -> Result<u8> {
     if arguments.packed.is_none() {
         progress::data(match arguments.json {
             true => format!("{:#}", json!(summary)),
-            false => format!("{}\n{}", load::table(&summary), load::verdict_line(&summary, false)),
+            false => format!(
+                "{}\n{}",
+                crate::summary::table(&summary),
+                crate::summary::verdict_line(&summary, false)
+            ),
         });
     }
     if !summary.complete {

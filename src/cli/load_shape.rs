@@ -4,7 +4,7 @@ use clap::{Args, ValueEnum, value_parser};
 use serde_json::{Map, Value, json};
 
 use crate::error::{Context, Error, Kind, Result};
-use crate::load::{self, Address};
+use crate::load::Address;
 use crate::text;
 
 const DEFAULT_REQUESTS: u64 = 100;
@@ -91,7 +91,9 @@ enum Api {
 
 impl Shape {
     pub fn profile(&self, address: &Address) -> Result<Value> {
-        let api = self.api.map(|api| if api == Api::Chat { load::Api::Chat } else { load::Api::Completions });
+        let api = self.api.map(|api| {
+            if api == Api::Chat { crate::summary::Api::Chat } else { crate::summary::Api::Completions }
+        });
         if let (Some(flag), Some(typed)) = (api, address.api)
             && flag != typed
         {
@@ -119,7 +121,7 @@ impl Shape {
                     "duration": duration.map(|duration| duration.as_secs_f64()),
                 }],
             },
-            "api": { "type": api.map(load::Api::in_profile) },
+            "api": { "type": api.map(crate::summary::Api::in_profile) },
             "data": { "input_distribution": self.input_tokens, "output_distribution": self.output_tokens },
         });
         if let Some(file) = &self.trace {

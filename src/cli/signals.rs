@@ -49,9 +49,9 @@ fn ignores_hangups() -> Result<bool> {
 
 /// Tells a user who insists from one signal that arrives twice.
 #[derive(Clone, Default)]
-struct Insistence(Arc<OnceLock<(SignalKind, Instant)>>);
+struct FirstSignal(Arc<OnceLock<(SignalKind, Instant)>>);
 
-impl Insistence {
+impl FirstSignal {
     fn is_shown_by(&self, kind: SignalKind, now: Instant) -> bool {
         kind != SignalKind::hangup() && {
             let (first, at) = *self.0.get_or_init(|| (kind, now));
@@ -63,9 +63,9 @@ impl Insistence {
 /// Cancelled by the first signal, for a command that has nothing to clean up.
 pub fn token(runtime: &Handle) -> Result<CancellationToken> {
     let token = CancellationToken::new();
-    let (signalled, insistence) = (token.clone(), Insistence::default());
+    let (signalled, first_signal) = (token.clone(), FirstSignal::default());
     listen(runtime, move |kind| {
-        if insistence.is_shown_by(kind, Instant::now()) {
+        if first_signal.is_shown_by(kind, Instant::now()) {
             std::process::exit(exit_code().into());
         }
         signalled.cancel();
@@ -74,13 +74,13 @@ pub fn token(runtime: &Handle) -> Result<CancellationToken> {
 }
 
 pub fn interrupt_scripts(host: &Arc<Host>) -> Result<()> {
-    let (runtime, host, insistence) = (host.runtime.clone(), host.clone(), Insistence::default());
+    let (runtime, host, first_signal) = (host.runtime.clone(), host.clone(), FirstSignal::default());
     listen(&runtime, move |kind| {
         let presence = host.state::<Presence>();
         if kind == SignalKind::interrupt() && presence.open.load(Ordering::SeqCst) {
             return host.interrupt();
         }
-        if insistence.is_shown_by(kind, Instant::now()) {
+        if first_signal.is_shown_by(kind, Instant::now()) {
             let advice =
                 host.parting_advice().as_ref().map(|advice| format!("\nhint: {advice}")).unwrap_or_default();
             tracing::error!("left before the cleanups finished{advice}");
@@ -99,9 +99,9 @@ mod tests {
 
     #[test]
     fn an_echo_or_a_hangup_is_no_second_signal() {
-        let (insistence, start) = (Insistence::default(), Instant::now());
+        let (first_signal, start) = (FirstSignal::default(), Instant::now());
         let at =
-            |kind, milliseconds| insistence.is_shown_by(kind, start + Duration::from_millis(milliseconds));
+            |kind, milliseconds| first_signal.is_shown_by(kind, start + Duration::from_millis(milliseconds));
         let (term, hangup) = (SignalKind::terminate(), SignalKind::hangup());
         assert_eq!([at(hangup, 0), at(term, 500), at(term, 505), at(hangup, 900)], [false; 4]);
         assert!(at(SignalKind::interrupt(), 506) && at(term, 900));

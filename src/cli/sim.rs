@@ -63,7 +63,7 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Result<u8> {
     let Arguments { host, port, model, ttft, itl, max_batch, max_queue, max_model_len, cache_tokens, .. } =
         arguments;
-    let tls = arguments.tls.as_deref().map(crate::tls::acceptor).transpose()?;
+    let tls = arguments.tls.as_deref().map(crate::net::tls::acceptor).transpose()?;
     let forward_to = arguments.forward_to.map(sim::Upstream::new).transpose()?;
     let prefill_at = arguments.prefill_at.map(sim::Upstream::new).transpose()?;
     let config = sim::Config {

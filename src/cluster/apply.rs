@@ -12,9 +12,9 @@ use super::kinds::Target;
 use super::manifest::tidy;
 use super::objects::{WRITE_OPTIONS, unless_absent};
 use super::patch::PatchType;
-use crate::error::{Error, Kind, Result};
+use crate::error::{Cause, Error, Kind, Result};
 
-const MANAGER: &str = "llmd";
+pub(super) const MANAGER: &str = "llmd";
 const CRD_ESTABLISHED: Duration = Duration::from_secs(60);
 /// What names one incarnation of an object, and comes along in `kubectl get -o yaml`.
 const INCARNATION: [&str; 4] = ["uid", "resourceVersion", "deletionTimestamp", "deletionGracePeriodSeconds"];
@@ -44,8 +44,8 @@ impl Cluster {
             self.send(Method::PATCH, &url, Some(("application/apply-patch+yaml", manifest))).await
         };
         let applied = match server_side(false).await {
-            Err(error) if is_conflict_with_own_patch(&error) => server_side(true).await,
-            Err(error) if has_unkeyed_items(&error) => {
+            Err(error) if error.cause == Some(Cause::OwnPatch) => server_side(true).await,
+            Err(error) if error.cause == Some(Cause::UnkeyedItems) => {
                 self.write_whole(target, manifest, &options, server_dry_run).await
             }
             applied => applied,
@@ -117,19 +117,6 @@ fn as_kubectl_sends(value: &Value) -> Value {
         }
         _ => value.clone(),
     }
-}
-
-/// The server counts llmd's patches and llmd's applies as two managers, and says who only in its message.
-fn is_conflict_with_own_patch(error: &Error) -> bool {
-    let managers: Vec<_> =
-        error.message.split(" with \"").skip(1).filter_map(|rest| rest.split('"').next()).collect();
-    error.kind == Kind::Conflict && !managers.is_empty() && managers.iter().all(|name| *name == MANAGER)
-}
-
-/// Two variables of one name, two names for one port, or a pull secret with no name.
-fn has_unkeyed_items(error: &Error) -> bool {
-    let signs = ["duplicate entries for key", "omits key field", "omits all key fields"];
-    error.kind == Kind::Input && signs.iter().any(|sign| error.message.contains(sign))
 }
 
 fn other_managers(object: &Value) -> impl Iterator<Item = &Value> {

@@ -27,8 +27,9 @@ use tower::{BoxError, Service, ServiceBuilder};
 
 use super::request::to_error;
 use crate::error::{Context, Error, Kind, Result};
+use crate::net::tls;
 use crate::secret::Secret;
-use crate::{text, tls};
+use crate::text;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 

@@ -13,7 +13,7 @@ use super::client;
 use super::credentials::Credentials;
 use super::kinds::Catalogue;
 use super::request::{is_passing, to_error};
-use crate::error::{Context, Error, Kind, Result};
+use crate::error::{Cause, Context, Error, Kind, Result};
 
 /// The first contact is impatient: a wrong address should not look like a hang.
 const FIRST_CONTACT: Duration = Duration::from_secs(5);
@@ -149,7 +149,7 @@ fn explain(error: Error, credentials: &Credentials) -> Error {
     let through = credentials.proxy().map(|proxy| format!(" through the proxy {proxy}")).unwrap_or_default();
     let hint = if let Some(hint) = &error.hint {
         hint.clone()
-    } else if error.message.contains("certificate") {
+    } else if error.cause == Some(Cause::Certificate) {
         "give the cluster's own `certificate-authority` and a `server` or `tls-server-name` that its certificate \
          names, or fetch a fresh kubeconfig".into()
     } else if through.is_empty() {

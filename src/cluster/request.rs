@@ -8,14 +8,15 @@ use kube::core::Status;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Cluster;
-use crate::error::{Error, Kind, Result};
+use super::apply::MANAGER;
+use crate::error::{Cause, Error, Kind, Result};
+use crate::net::Backoff;
 use crate::progress;
 
 const ATTEMPT_DEADLINE: Duration = Duration::from_secs(30);
 /// Long enough for an API server to restart.
 const RETRY_FOR: Duration = Duration::from_secs(60);
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+const BACKOFF: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(5));
 
 impl Cluster {
     /// Makes a request under a deadline, and again after a lost connection, a 429 or a 5xx.
@@ -25,7 +26,7 @@ impl Cluster {
         F: Future<Output = kube::Result<T>>,
     {
         let give_up = Instant::now() + RETRY_FOR;
-        let mut pause = FIRST_PAUSE;
+        let mut backoff = BACKOFF;
         let mut logged_in_again = false;
         loop {
             if self.client().valid_until().is_some_and(|end| end <= jiff::Timestamp::now()) {
@@ -40,18 +41,18 @@ impl Cluster {
                 }
                 Ok(Err(error)) if !is_passing(&error) => return Err(to_error(error)),
                 Ok(Err(error)) => {
-                    pause = pause.max(requested_pause(&error)).min(LONGEST_PAUSE);
+                    backoff.at_least(requested_pause(&error));
                     to_error(error)
                 }
                 Err(_) => Error::new(Kind::Unreachable, format!("no answer in {ATTEMPT_DEADLINE:?}")),
             };
+            let pause = backoff.pause();
             if Instant::now() + pause > give_up {
                 let server = self.credentials().server();
                 return Err(error.during(format_args!("gave up on {server} after {RETRY_FOR:?}")));
             }
             progress::status(format_args!("trying the cluster again: {error}"));
-            sleep(pause.mul_f64(rand::random_range(1.0..1.25))).await;
-            pause = (pause * 2).min(LONGEST_PAUSE);
+            sleep(pause).await;
         }
     }
 }
@@ -82,7 +83,7 @@ pub fn to_error(error: kube::Error) -> Error {
 }
 
 fn from_status(status: &Status) -> Error {
-    let error = |kind| Error::new(kind, &status.message);
+    let error = |kind| Error { cause: cause_of(status), ..Error::new(kind, &status.message) };
     match status.code {
         401 => Error::new(Kind::Forbidden, "the cluster does not accept these credentials")
             .hint("log in to the cluster again"),
@@ -95,6 +96,19 @@ fn from_status(status: &Status) -> Error {
         400 | 413 | 415 | 422 => error(Kind::Input),
         _ if is_schema_error(status) => error(Kind::Input),
         code => error(Kind::Failed).during(format_args!("HTTP {code}")),
+    }
+}
+
+fn cause_of(status: &Status) -> Option<Cause> {
+    let causes = status.details.iter().flat_map(|details| &details.causes);
+    let conflicts: Vec<_> = causes.filter(|cause| cause.reason == "FieldManagerConflict").collect();
+    // The server counts llmd's patches and its applies as two managers. These two things it says only in words.
+    let is_own = |text: &str| text.contains(&format!("with \"{MANAGER}\""));
+    let signs = ["duplicate entries for key", "omits key field", "omits all key fields"];
+    match status.code {
+        409 if conflicts.is_empty() => Some(Cause::Race),
+        409 => conflicts.iter().all(|cause| is_own(&cause.message)).then_some(Cause::OwnPatch),
+        _ => signs.iter().any(|sign| status.message.contains(sign)).then_some(Cause::UnkeyedItems),
     }
 }
 

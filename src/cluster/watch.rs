@@ -14,11 +14,11 @@ use super::kinds::escape;
 use super::manifest::tidy;
 use super::objects::Query;
 use crate::error::Result;
+use crate::net::Backoff;
 
 /// A watch that stays silent this long may be dead, and is replaced.
 const SILENCE: Duration = Duration::from_secs(30);
-const FIRST_PAUSE: Duration = Duration::from_millis(50);
-const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+const BACKOFF: Backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(2));
 
 type Changes = BoxStream<'static, kube::Result<WatchEvent<Value>>>;
 
@@ -26,8 +26,7 @@ impl Cluster {
     /// Everything that matches: now, and again after each change. The stream never ends. However a
     /// watch breaks, a fresh list follows, so only a list that fails under the retry policy is an error.
     pub fn watch(&self, query: Query) -> BoxStream<'static, Result<Vec<Value>>> {
-        let watch =
-            Watch { cluster: self.clone(), query, objects: Vec::new(), changes: None, pause: Duration::ZERO };
+        let watch = Watch { cluster: self.clone(), query, objects: Vec::new(), changes: None, backoff: None };
         stream::unfold(watch, |mut watch| async { Some((watch.next().await, watch)) }).boxed()
     }
 }
@@ -37,19 +36,20 @@ struct Watch {
     query: Query,
     objects: Vec<Value>,
     changes: Option<Changes>,
-    pause: Duration,
+    /// None while the next list need not wait.
+    backoff: Option<Backoff>,
 }
 
 impl Watch {
     async fn next(&mut self) -> Result<Vec<Value>> {
         if self.follow().await.is_some() {
-            self.pause = FIRST_PAUSE;
+            self.backoff = Some(BACKOFF);
         } else {
             self.changes = None;
-            if !self.pause.is_zero() {
-                sleep(self.pause).await;
+            match &mut self.backoff {
+                Some(backoff) => sleep(backoff.pause()).await,
+                None => self.backoff = Some(BACKOFF),
             }
-            self.pause = (self.pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
             let (objects, version) = self.cluster.list_with_version(&self.query).await?;
             self.objects = objects;
             self.changes = Some(self.changes_since(&version));
@@ -60,7 +60,7 @@ impl Watch {
     /// Takes in one change, or gives `None` if the watch is over.
     async fn follow(&mut self) -> Option<()> {
         let Ok(change) = timeout(SILENCE, self.changes.as_mut()?.next()).await else {
-            self.pause = Duration::ZERO;
+            self.backoff = None;
             return None;
         };
         match change?.ok()? {

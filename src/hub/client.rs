@@ -13,12 +13,12 @@ use reqwest::{Response, StatusCode};
 use tokio::sync::OnceCell;
 use url::Url;
 
+use super::access::{Access, ModelAccess, Refusal};
 use super::name::Repository;
 use super::settings::Settings;
-use super::standing::{Access, Refusal, Standing};
 use crate::error::{Context, Error, Kind};
+use crate::net::tls;
 use crate::secret::Secret;
-use crate::tls;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -33,7 +33,7 @@ const MAX_LISTING_BYTES: u64 = 16 << 20;
 /// Given no token, hf-hub finds one for itself. It sends none that is not a valid header value.
 const NO_TOKEN: &str = "\n";
 
-type Answer<T> = Result<T, Standing>;
+type Answer<T> = Result<T, ModelAccess>;
 
 pub struct Client {
     pub settings: Settings,
@@ -174,14 +174,14 @@ impl Client {
                 None => return Ok(response),
             }
         }
-        Err(Standing::unreachable(&self.settings, "too many redirects"))
+        Err(ModelAccess::unreachable(&self.settings, "too many redirects"))
     }
 
     async fn http(&self, repository: &Repository) -> Answer<&reqwest::Client> {
         if self.settings.offline {
             let message =
                 format!("offline mode is on, and the cache lacks what is needed of {}", repository.id);
-            return Err(Standing::new(Access::Unreachable, message)
+            return Err(ModelAccess::new(Access::Unreachable, message)
                 .hint("unset HF_HUB_OFFLINE and TRANSFORMERS_OFFLINE, or name a local folder"));
         }
         let within_origin = Policy::custom(|attempt| {
@@ -203,8 +203,8 @@ impl Client {
         self.http.get_or_try_init(|| async { build() }).await.map_err(|error| self.failure(&error))
     }
 
-    fn failure(&self, error: &(dyn std::error::Error + 'static)) -> Standing {
-        Standing::unreachable(&self.settings, Error::from_chain(Kind::Unreachable, error))
+    fn failure(&self, error: &(dyn std::error::Error + 'static)) -> ModelAccess {
+        ModelAccess::unreachable(&self.settings, Error::from_chain(Kind::Unreachable, error))
     }
 }
 

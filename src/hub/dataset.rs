@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use super::Hub;
+use super::access::ModelAccess;
 use super::cache::Cache;
 use super::name::Repository;
 use super::source;
-use super::standing::Standing;
 use crate::error::{Error, Kind, Result};
 
 impl Hub {
@@ -18,10 +18,10 @@ impl Hub {
             return Ok(cache.path(&key));
         }
         let response = self.client.get(&repository, repository.revision(), name, Some(length)).await;
-        let response = response.map_err(Standing::into_error)?;
+        let response = response.map_err(ModelAccess::into_error)?;
         let response = response.ok_or_else(|| Error::new(Kind::NotFound, format!("{id} has no {name}")))?;
         tracing::info!("fetching the first {} MiB of {name} from the Hub", length >> 20);
-        let content = self.client.take(response, length).await.map_err(Standing::into_error)?;
+        let content = self.client.take(response, length).await.map_err(ModelAccess::into_error)?;
         // A proxy's error page must not stand for the data set for ever.
         if !source::without_bom(&content).trim_ascii_start().starts_with(b"[") {
             return Err(Error::new(Kind::Unreachable, format!("what came for {name} is not a JSON array")));

@@ -1,5 +1,6 @@
 //! What a model is and who may read it, from the Hugging Face Hub or a folder. Weights are never downloaded.
 
+mod access;
 mod cache;
 mod client;
 mod config;
@@ -9,13 +10,13 @@ mod name;
 mod remote;
 mod settings;
 mod source;
-mod standing;
 mod tensors;
 
 use std::path::PathBuf;
 
 use serde_json::Value;
 
+pub use self::access::{Access, ModelAccess};
 use self::client::Client;
 use self::folder::Folder;
 use self::name::{Location, Repository};
@@ -23,7 +24,6 @@ use self::remote::Remote;
 use self::settings::Settings;
 pub use self::settings::{token_from_environment, token_from_variables};
 use self::source::Source;
-pub use self::standing::{Access, Standing};
 pub use self::tensors::Tensor;
 use crate::error::{Kind, Result};
 use crate::secret::Secret;
@@ -51,17 +51,17 @@ impl Hub {
     }
 
     /// Fails only for a malformed name: a refusal is an answer.
-    pub async fn access(&self, model: &str, revision: Option<&str>) -> Result<Standing> {
+    pub async fn access(&self, model: &str, revision: Option<&str>) -> Result<ModelAccess> {
         let repository = match Location::parse(model, revision)? {
             Location::Local(_) => {
-                return Ok(Standing::new(Access::Open, format!("{model} is on this machine")));
+                return Ok(ModelAccess::new(Access::Open, format!("{model} is on this machine")));
             }
             Location::Hub(repository) => repository,
         };
         Ok(match Remote::open(&self.client, &repository).await {
             Ok(remote) => remote.standing(),
             Err(_) if self.client.settings.offline && Folder::snapshot(&repository).is_some() => {
-                Standing::new(Access::Open, format!("{model} is in this machine's Hugging Face cache"))
+                ModelAccess::new(Access::Open, format!("{model} is in this machine's Hugging Face cache"))
             }
             Err(refusal) => refusal,
         })
@@ -95,7 +95,7 @@ impl Hub {
     }
 
     async fn remote<'a>(&'a self, repository: &'a Repository) -> Result<Remote<'a>> {
-        Remote::open(&self.client, repository).await.map_err(Standing::into_error)
+        Remote::open(&self.client, repository).await.map_err(ModelAccess::into_error)
     }
 }
 

@@ -6,12 +6,12 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
+use super::access::{Access, ModelAccess};
 use super::cache::{self, Cache};
 use super::client::Client;
 use super::config::CONFIG;
 use super::name::{self, Repository};
 use super::source::{self, MAX_FILE_BYTES, Source};
-use super::standing::{Access, Standing};
 use super::tensors::{self, Tensor};
 use crate::error::{Context, Kind, Result};
 use crate::files;
@@ -37,7 +37,7 @@ pub struct Remote<'a> {
 }
 
 impl<'a> Remote<'a> {
-    pub async fn open(client: &'a Client, repository: &'a Repository) -> Result<Self, Standing> {
+    pub async fn open(client: &'a Client, repository: &'a Repository) -> Result<Self, ModelAccess> {
         let settings = &client.settings;
         let cache = Cache::of(settings, repository);
         let token = settings.token.as_ref().map_or("", Secret::expose);
@@ -62,15 +62,15 @@ impl<'a> Remote<'a> {
         Ok(Self { client, repository, cache, listing })
     }
 
-    pub fn standing(&self) -> Standing {
+    pub fn standing(&self) -> ModelAccess {
         let id = &self.repository.id;
         if self.listing.restricted && self.client.settings.token.is_some() {
-            return Standing::new(
+            return ModelAccess::new(
                 Access::Granted,
                 format!("{id} is gated or private, and this token may read it"),
             );
         }
-        Standing::new(Access::Open, format!("{id} is open to all"))
+        ModelAccess::new(Access::Open, format!("{id} is open to all"))
     }
 
     pub async fn file(&self, name: &str) -> Result<Option<PathBuf>> {
@@ -97,9 +97,9 @@ impl<'a> Remote<'a> {
             return Ok(None);
         }
         let response = self.client.get(self.repository, &self.listing.commit, name, None).await;
-        let Some(response) = response.map_err(Standing::into_error)? else { return Ok(None) };
+        let Some(response) = response.map_err(ModelAccess::into_error)? else { return Ok(None) };
         source::check_size(name, response.content_length().unwrap_or(0), limit)?;
-        let content = self.client.take(response, limit + 1).await.map_err(Standing::into_error)?;
+        let content = self.client.take(response, limit + 1).await.map_err(ModelAccess::into_error)?;
         source::check_size(name, content.len() as u64, limit)?;
         Ok(Some(content))
     }
@@ -135,8 +135,8 @@ impl Source for Remote<'_> {
 
     async fn start(&self, name: &str, length: u64) -> Result<Option<Vec<u8>>> {
         let response = self.client.get(self.repository, &self.listing.commit, name, Some(length)).await;
-        let Some(response) = response.map_err(Standing::into_error)? else { return Ok(None) };
-        self.client.take(response, length).await.map(Some).map_err(Standing::into_error)
+        let Some(response) = response.map_err(ModelAccess::into_error)? else { return Ok(None) };
+        self.client.take(response, length).await.map(Some).map_err(ModelAccess::into_error)
     }
 
     async fn tensors(&self) -> Result<Option<Vec<Tensor>>> {
@@ -150,11 +150,14 @@ impl Source for Remote<'_> {
 }
 
 impl Listing {
-    async fn fetch(client: &Client, repository: &Repository) -> Result<Self, Standing> {
+    async fn fetch(client: &Client, repository: &Repository) -> Result<Self, ModelAccess> {
         let info = client.info(repository).await?;
         let (Some(commit), Some(siblings)) = (info.sha.filter(|sha| name::is_commit(sha)), info.siblings)
         else {
-            return Err(Standing::unreachable(&client.settings, "its answer lacks the commit or the files"));
+            return Err(ModelAccess::unreachable(
+                &client.settings,
+                "its answer lacks the commit or the files",
+            ));
         };
         let listing = Self {
             commit,
@@ -166,7 +169,7 @@ impl Listing {
         let witness = listing.witness();
         let response = client.get(repository, &listing.commit, witness, Some(1)).await?;
         if response.is_none() && listing.files.contains(witness) {
-            return Err(Standing::unreachable(
+            return Err(ModelAccess::unreachable(
                 &client.settings,
                 format!("it lists {witness} but does not serve it"),
             ));

@@ -13,7 +13,7 @@ use nix::unistd::Pid;
 
 use crate::error::{Context, Error, Kind, Result};
 use crate::text::MAX_FILE_BYTES;
-use crate::warden::Warden;
+use crate::watchdog::Watchdog;
 
 /// For a program to write what it has, once it is asked to stop.
 const GRACE: Duration = Duration::from_secs(25);
@@ -35,7 +35,7 @@ pub struct Ending {
     pub stderr: String,
 }
 
-struct Group(Child, Option<Warden>);
+struct Group(Child, Option<Watchdog>);
 
 impl Drop for Group {
     fn drop(&mut self) {
@@ -49,7 +49,7 @@ impl Drop for Group {
             std::thread::sleep(POLL);
         }
         let _ = killpg(leader, Signal::SIGKILL);
-        self.1.take().into_iter().for_each(Warden::dismiss);
+        self.1.take().into_iter().for_each(Watchdog::dismiss);
         let _ = self.0.wait();
     }
 }
@@ -72,7 +72,7 @@ impl Command {
                 .spawn()
         };
         let (mut group, started) = (Group(spawn().context(Kind::NotFound, &action)?, None), Instant::now());
-        group.1 = Some(Warden::start(r#"kill -s KILL -- "-$1""#, group.0.id().to_string())?);
+        group.1 = Some(Watchdog::start(r#"kill -s KILL -- "-$1""#, group.0.id().to_string())?);
         let status = loop {
             if let Some(status) = group.0.try_wait().context(Kind::Failed, &action)? {
                 break status;

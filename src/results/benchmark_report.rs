@@ -9,6 +9,7 @@ use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use crate::error::{Context, Kind, Result};
+use crate::summary::Figure;
 use crate::{files, secret, text, yaml};
 
 /// What the summary does not know.
@@ -185,7 +186,8 @@ fn aggregate(stage: &Value) -> Value {
             .then(|| [("units", units.into())].into_iter().chain(figures).collect::<Value>())
     };
     let rate = |mean: Option<f64>, units: &str| mean.map(|mean| json!({ "units": units, "mean": mean }));
-    let [input, output] = ["input_tokens_per_s", "output_tokens_per_s"].map(|key| stage[key].as_f64());
+    let [input, output] =
+        [Figure::InputTokens, Figure::OutputTokens].map(|figure| stage[figure.name()].as_f64());
     json!({
         "requests": {
             "total": stage["requests"]["total"],
@@ -195,16 +197,16 @@ fn aggregate(stage: &Value) -> Value {
             "output_length": spread("output_tokens", "count"),
         },
         "latency": {
-            "time_to_first_token": spread("ttft_ms", "ms"),
-            "time_per_output_token": spread("tpot_ms", "ms/token"),
-            "inter_token_latency": spread("itl_ms", "ms/token"),
-            "request_latency": spread("e2e_ms", "ms"),
+            "time_to_first_token": spread(Figure::Ttft.name(), "ms"),
+            "time_per_output_token": spread(Figure::Tpot.name(), "ms/token"),
+            "inter_token_latency": spread(Figure::Itl.name(), "ms/token"),
+            "request_latency": spread(Figure::E2e.name(), "ms"),
         },
         "throughput": {
             "input_token_rate": rate(input, "tokens/s"),
             "output_token_rate": rate(output, "tokens/s"),
             "total_token_rate": rate(input.zip(output).map(|(input, output)| input + output), "tokens/s"),
-            "request_rate": rate(stage["requests_per_s"].as_f64(), "queries/s"),
+            "request_rate": rate(stage[Figure::Requests.name()].as_f64(), "queries/s"),
         },
     })
 }

@@ -3,6 +3,6 @@
 pub mod benchmark_report;
 pub mod compare;
 pub mod folder;
-pub mod foreign;
 pub mod report;
 pub mod stored;
+pub mod tool_json;

@@ -3,12 +3,11 @@
 use std::path::{Component, Path, PathBuf};
 
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use crate::error::{Error, Result};
-use crate::load::{Summary, read_json};
-use crate::text;
+use crate::error::{Context, Error, Kind, Result};
+use crate::summary::{Summary, read_json};
+use crate::{text, yaml};
 
 const EXPERIMENT_FILE: &str = "experiment.json";
 const RUN_FILES: [&str; 5] = ["run.json", "summary.json", "spec.yaml", "setup.json", "requests.jsonl"];
@@ -40,18 +39,19 @@ pub struct Run {
     /// The name and text of each file that says how it was set up.
     pub configuration: Vec<(&'static str, String)>,
     pub damage: Vec<String>,
+    /// The same for each file that is there and cannot be read.
+    pub unreadable: Vec<String>,
 }
 
 /// `run.json`.
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(default)]
 pub struct RunRecord {
     pub stack: String,
     pub method: String,
     pub started: String,
     pub status: Status,
-    #[serde(default)]
     pub description: Value,
-    #[serde(default)]
     pub error: Value,
 }
 
@@ -72,9 +72,13 @@ pub struct Step {
 /// `experiment.json`.
 #[derive(Default, Deserialize)]
 pub struct Experiment {
+    #[serde(default)]
     pub kind: String,
+    #[serde(default)]
     pub name: String,
+    #[serde(default)]
     pub status: Status,
+    #[serde(default)]
     pub started: String,
     pub headline: Option<String>,
     pub best: Option<String>,
@@ -98,6 +102,12 @@ pub struct Point {
     pub run: Run,
 }
 
+impl Status {
+    pub fn word(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+}
+
 impl Folder {
     pub fn open(dir: &Path) -> Result<Self> {
         if dir.join(EXPERIMENT_FILE).exists() || dir.join("points").is_dir() {
@@ -112,22 +122,39 @@ impl Folder {
 }
 
 impl Run {
-    fn open(dir: &Path) -> Self {
+    pub fn open(dir: &Path) -> Self {
         let mut run = Self { dir: dir.into(), ..Self::default() };
         // `llmd load --out` leaves neither a spec nor a run.json.
         let of_a_stack = dir.join("spec.yaml").exists() || dir.join("run.json").exists();
-        run.record = json(dir, "run.json", of_a_stack, &mut run.damage);
+        run.record = run.read("run.json", of_a_stack, read_json);
         let status = run.record.as_ref().map(|record| record.status);
         if status == Some(Status::Running) {
             run.damage.push("run.json says `running`: the run is under way, or was killed".into());
         }
-        run.summary = json(dir, "summary.json", status != Some(Status::Failed), &mut run.damage);
-        run.standup = json(dir, "standup.json", false, &mut run.damage);
-        for (name, needed) in [("spec.yaml", of_a_stack), ("setup.json", false), ("platform.json", false)] {
-            let found = file(dir, name, needed, text::read, &mut run.damage);
+        run.summary = run.read("summary.json", status != Some(Status::Failed), read_json);
+        run.standup = run.read("standup.json", false, read_json);
+        for name in ["spec.yaml", "setup.json", "platform.json", "deployment.json"] {
+            let found = run.read(name, of_a_stack && name == "spec.yaml", text::read);
             run.configuration.extend(found.map(|text| (name, text)));
         }
         run
+    }
+
+    /// One of the files of its `configuration`. It is null if the folder lacks that.
+    pub fn parsed(&self, name: &str) -> Result<Value> {
+        match self.configuration.iter().find(|(own, _)| *own == name) {
+            None => Ok(Value::Null),
+            Some((_, text)) if name.ends_with(".yaml") => yaml::parse(text, name),
+            Some((_, text)) => serde_json::from_str(text).context(Kind::Input, name),
+        }
+    }
+
+    fn read<T>(&mut self, name: &str, needed: bool, read: fn(&Path) -> Result<T>) -> Option<T> {
+        let (found, path) = (file(&self.dir, name, needed, read), self.dir.join(name));
+        let fault = found.as_ref().err();
+        self.unreadable.extend(fault.filter(|_| path.exists()).cloned());
+        self.damage.extend(fault.cloned());
+        found.ok().flatten()
     }
 
     /// Passed only if every file that has a say agrees.
@@ -159,10 +186,15 @@ impl Run {
 }
 
 impl Experiment {
+    /// Its own file alone, or `None` if the folder is no experiment's.
+    pub fn listed(dir: &Path) -> Result<Option<Self>, String> {
+        file(dir, EXPERIMENT_FILE, false, read_json)
+    }
+
     fn open(dir: &Path) -> Self {
-        let mut damage = Vec::new();
-        let mut experiment =
-            json(dir, EXPERIMENT_FILE, true, &mut damage).unwrap_or_else(|| Self::salvaged(dir));
+        let listed = file(dir, EXPERIMENT_FILE, true, read_json);
+        let mut damage = Vec::from_iter(listed.as_ref().err().cloned());
+        let mut experiment = listed.ok().flatten().unwrap_or_else(|| Self::salvaged(dir));
         if experiment.status == Status::Running {
             damage.push("experiment.json says `running`: it is under way, or was killed".into());
         }
@@ -200,21 +232,12 @@ fn holds_a_run(dir: &Path) -> bool {
     RUN_FILES.iter().any(|name| dir.join(name).exists())
 }
 
-fn json<T: DeserializeOwned>(dir: &Path, name: &str, needed: bool, damage: &mut Vec<String>) -> Option<T> {
-    file(dir, name, needed, read_json, damage)
-}
-
-fn file<T>(
-    dir: &Path,
-    name: &str,
-    needed: bool,
-    read: fn(&Path) -> Result<T>,
-    damage: &mut Vec<String>,
-) -> Option<T> {
+/// The error says in words what is wrong with the file.
+fn file<T>(dir: &Path, name: &str, needed: bool, read: fn(&Path) -> Result<T>) -> Result<Option<T>, String> {
     let path = dir.join(name);
-    if !path.exists() {
-        damage.extend(needed.then(|| format!("{name} is missing")));
-        return None;
+    match path.exists() {
+        true => read(&path).map(Some).map_err(|error| error.message.replace(&*path.to_string_lossy(), name)),
+        false if needed => Err(format!("{name} is missing")),
+        false => Ok(None),
     }
-    read(&path).map_err(|error| damage.push(error.message.replace(&*path.to_string_lossy(), name))).ok()
 }

@@ -104,7 +104,7 @@ pub struct Flags {
     #[arg(long, env = "LLMDBENCH_DEEP_CLEAN", value_parser = BoolishValueParser::new())]
     pub deep: bool,
 
-    /// The folder that holds config/ and workload/ [default: this one]
+    /// The folder that holds config/, workload/ and stdlib/ [default: this one]
     #[arg(long, alias = "bd", env = "LLMDBENCH_BASE_DIR", value_name = "DIR")]
     pub base_dir: Option<PathBuf>,
 

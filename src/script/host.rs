@@ -36,6 +36,7 @@ pub struct Host {
 
 impl Host {
     pub fn new(flags: Flags, runtime: Handle) -> Arc<Self> {
+        super::library::set_base(flags.base_dir.as_deref());
         Arc::new(Self {
             flags,
             runtime,

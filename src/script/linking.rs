@@ -1,4 +1,4 @@
-//! Turns a compiled file into a module, and an override and its original into one.
+//! Turns a compiled file into a module, and the layers of a module into one.
 
 use std::any::TypeId;
 use std::sync::Arc;
@@ -8,13 +8,15 @@ use rhai::{AST, Dynamic, Engine, Expr, FuncRegistration, Module, NativeCallConte
 use super::primitive::Outcome;
 use crate::error::Error;
 
-/// Runs a file's top level, and returns what it exports together with what it inherits from its `original`.
-pub fn module(engine: &Engine, ast: &AST, original: Option<AST>) -> Outcome<Module> {
-    let own = Arc::new(Module::eval_ast_as_new(Scope::new(), ast, engine)?);
-    let inherited =
-        original.map(|original| Module::eval_ast_as_new(Scope::new(), &overridden(original, &own), engine));
+/// Runs the top level of each layer, nearest first, and returns what they export. The nearer replaces the further.
+pub fn module(engine: &Engine, layers: Vec<AST>) -> Outcome<Module> {
+    let mut parts: Vec<Arc<Module>> = Vec::new();
+    for layer in layers {
+        let layer = if parts.is_empty() { layer } else { overridden(layer, &parts) };
+        parts.push(Arc::new(Module::eval_ast_as_new(Scope::new(), &layer, engine)?));
+    }
     let mut front = Module::new();
-    for part in inherited.transpose()?.map(Arc::new).into_iter().chain([own]) {
+    for part in parts.iter().rev() {
         for (name, value) in part.iter_var() {
             front.set_var(name, value.clone());
         }
@@ -26,19 +28,20 @@ pub fn module(engine: &Engine, ast: &AST, original: Option<AST>) -> Outcome<Modu
     Ok(front)
 }
 
-/// The original, using the functions and constants of `own` wherever it has one of the same name.
-fn overridden(mut original: AST, own: &Arc<Module>) -> AST {
+/// The original, using the functions and constants of the `nearer` layers wherever they have one of the same name.
+fn overridden(mut original: AST, nearer: &[Arc<Module>]) -> AST {
     let built_in = original.shared_lib().clone();
-    original.retain_functions(|_, _, name, arity| own.get_script_fn(name, arity).is_none());
+    let replacer = |name: &str, arity| nearer.iter().find(|own| own.get_script_fn(name, arity).is_some());
+    original.retain_functions(|_, _, name, arity| replacer(name, arity).is_none());
     let mut functions = Module::clone(original.shared_lib());
-    for (_, _, name, arity, _) in own.iter_script_fn_info() {
-        if built_in.get_script_fn(name, arity).is_some() {
+    for (_, _, name, arity, _) in built_in.iter_script_fn_info() {
+        if let Some(own) = replacer(name, arity) {
             add_entrance(&mut functions, own.clone(), name, arity);
         }
     }
     let statements = original.statements().iter().cloned().map(|mut statement| {
         if let Stmt::Var(variable, _, at) = &mut statement
-            && let Some(value) = own.get_var(&variable.0.name)
+            && let Some(value) = nearer.iter().find_map(|own| own.get_var(&variable.0.name))
         {
             variable.1 = Expr::DynamicConstant(Box::new(value), *at);
         }

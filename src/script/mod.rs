@@ -9,6 +9,7 @@ mod engine;
 mod failure;
 mod flags;
 mod host;
+mod library;
 mod linking;
 mod modules;
 pub mod postmortem;
@@ -19,9 +20,9 @@ mod shorthands;
 mod source;
 mod value;
 
+pub use eject::outdated_overrides;
 pub use flags::{Flags, OnFailure};
 pub use host::Host;
-pub use modules::outdated_overrides;
 pub use reference::Page;
 pub use session::{Ending, Session};
 pub use source::Source;

@@ -1,21 +1,19 @@
-//! Finds what `import` names: a file under `./stdlib`, else the compiled-in module of that name.
+//! Finds what `import` names: a file beside the importer, or a module of the library.
 
 use std::cell::RefCell;
-use std::collections::{BTreeSet, HashMap};
-use std::path::{Path, PathBuf};
+use std::collections::HashMap;
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use rhai::{Engine, EvalAltResult, Module, ModuleResolver, Position};
 
-pub use super::eject::outdated_overrides;
+use super::check::moved;
 use super::host::lock;
 use super::primitive::Outcome;
-use super::source::{BUILT_IN, Source, Sources};
-use super::{Host, linking};
+use super::source::{Source, Sources};
+use super::{Host, library, linking};
 use crate::builtin;
 use crate::error::{Context, Error, Kind, Result};
-
-const OVERRIDES: &str = "stdlib";
 
 /// Starts an import that passes over any override.
 pub const ORIGINAL: &str = "builtin:";
@@ -36,8 +34,12 @@ impl Resolver {
     }
 
     fn load(&self, engine: &Engine, source: &Source) -> Outcome<Module> {
-        let compile = |source| self.host.state::<Sources>().compile_module(engine, source);
-        linking::module(engine, &compile(source)?, original(source).as_ref().map(compile).transpose()?)
+        let (mut layers, mut next) = (Vec::new(), Some(source.clone()));
+        while let Some(source) = next {
+            layers.push(self.host.state::<Sources>().compile_module(engine, &source)?);
+            next = library::original(&source)?;
+        }
+        linking::module(engine, layers)
     }
 
     fn module(&self, engine: &Engine, source: Source, at: Position) -> Outcome<Arc<Module>> {
@@ -83,22 +85,11 @@ fn refuse_cycle(name: &str) -> Result<()> {
     })
 }
 
-fn built_in(file: &str) -> Option<Source> {
-    let text = builtin::STDLIB.text(file)?;
-    Some(Source { name: format!("{BUILT_IN}{OVERRIDES}/{file}"), text: text.into() })
-}
-
-/// The built-in module that an override inherits from. An exact copy has nothing to inherit.
-pub fn original(source: &Source) -> Option<Source> {
-    let file = Path::new(&source.name).strip_prefix(OVERRIDES).ok()?;
-    built_in(file.to_str()?).filter(|original| original.text != source.text)
-}
-
 /// The source that `import path` means in the file `importer`.
 pub fn find(importer: Option<&str>, path: &str) -> Result<Source> {
     let name = path.trim_end_matches(".rhai");
     if let Some(name) = name.strip_prefix(ORIGINAL) {
-        return built_in(&format!("{name}.rhai")).ok_or_else(|| {
+        return library::built_in(&format!("{name}.rhai")).ok_or_else(|| {
             let names = builtin::STDLIB.paths().into_iter().map(|file| file.trim_end_matches(".rhai"));
             Error::input(format!("there is no built-in module `{name}`")).suggest(name, names)
         });
@@ -112,33 +103,16 @@ pub fn find(importer: Option<&str>, path: &str) -> Result<Source> {
             beside.canonicalize().context(Kind::Input, format_args!("cannot import {}", beside.display()))?;
         return Source::file(&real);
     }
-    let replacement = Path::new(OVERRIDES).join(&file);
-    // A dangling link is an override that is broken, not one that is absent.
-    if replacement.symlink_metadata().is_ok() {
-        return Source::file(&replacement);
+    if let Some(nearest) = library::layers(&file)?.into_iter().next() {
+        return Ok(nearest);
     }
-    if let Some(source) = built_in(&file) {
-        return Ok(source);
+    if let Some(now) = moved::to(name) {
+        return Err(Error::input(format!("the module `{name}` is now `{now}`")).hint(moved::HINT));
     }
     let folder = name.rsplit_once('/').map_or("", |(folder, _)| folder);
-    let siblings =
-        names_in(folder).into_iter().map(|sibling| Path::new(folder).join(sibling).display().to_string());
-    Err(Error::input(format!("there is no module `{name}`, built in or at {}", replacement.display()))
-        .suggest(name, siblings))
-}
-
-/// The modules directly in a folder of the stdlib, the user's own included.
-pub fn names_in(folder: &str) -> BTreeSet<String> {
-    let built_in = builtin::STDLIB.paths().into_iter().map(PathBuf::from);
-    let built_in = built_in.filter(|path| path.parent() == Some(Path::new(folder)));
-    let own = Path::new(OVERRIDES)
-        .join(folder)
-        .read_dir()
+    let siblings = library::names_in(folder)
         .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path());
-    let files =
-        built_in.chain(own).filter(|path| path.extension().is_some_and(|extension| extension == "rhai"));
-    files.filter_map(|path| Some(path.file_stem()?.to_str()?.to_owned())).collect()
+        .map(|sibling| Path::new(folder).join(sibling).display().to_string());
+    Err(Error::input(format!("there is no module `{name}`, built in or at stdlib/{file}"))
+        .suggest(name, siblings))
 }

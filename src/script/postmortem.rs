@@ -10,13 +10,13 @@ use super::value::IntoScript;
 use super::{Host, cleanup, failure};
 use crate::error::{Error, Kind, Result};
 
-pub struct Scene {
+pub struct FailureSite {
     pub error: Error,
     /// Of two with one name, the later is nearer to the failure.
     pub variables: Vec<(String, Dynamic)>,
 }
 
-type Visitor = Rc<dyn Fn(Scene) -> Result<()>>;
+type Visitor = Rc<dyn Fn(FailureSite) -> Result<()>>;
 
 thread_local! {
     static VISITOR: RefCell<Option<Visitor>> = const { RefCell::new(None) };
@@ -28,7 +28,7 @@ thread_local! {
     static UNWINDING: Cell<bool> = const { Cell::new(false) };
 }
 
-pub fn install(visitor: impl Fn(Scene) -> Result<()> + 'static) {
+pub fn install(visitor: impl Fn(FailureSite) -> Result<()> + 'static) {
     VISITOR.set(Some(Rc::new(visitor)));
 }
 
@@ -72,7 +72,7 @@ pub(super) fn pause(
     UNWINDING.set(true);
     variables.extend(cleanup::captured(engine));
     variables.push(("error".into(), cause.into_script()));
-    let scene = Scene { error: failure::explain(host, thrown, entry), variables };
+    let scene = FailureSite { error: failure::explain(host, thrown, entry), variables };
     if let Err(error) = undisturbed(|| visitor(scene))
         && error.kind != Kind::Interrupted
     {

@@ -29,6 +29,8 @@ pub struct Primitive {
     pub doc: &'static str,
     pub options: Vec<(&'static str, &'static str)>,
     pub example: &'static str,
+    /// It exists for the stdlib's own use, and is in no reference.
+    pub is_internal: bool,
     pub parameter_types: Vec<&'static str>,
     pub return_type: &'static str,
 }
@@ -65,7 +67,9 @@ impl Primitive {
 /// Every primitive that the engine knows.
 #[derive(Default)]
 pub struct Catalog {
+    /// The public ones.
     pub primitives: Vec<Arc<Primitive>>,
+    pub internal: Vec<Arc<Primitive>>,
     pub handles: Vec<TypeId>,
 }
 
@@ -131,6 +135,12 @@ impl Declaration<'_, '_> {
         self
     }
 
+    /// In place of an example.
+    pub fn internal(mut self) -> Self {
+        self.primitive.is_internal = true;
+        self
+    }
+
     pub fn bind<Arguments, B: Binding<Arguments>>(mut self, binding: B) {
         (self.primitive.parameter_types, self.primitive.return_type) = B::types();
         self.register(B::selectors(), Arc::new(move |call, arguments| binding.invoke(call, arguments)));
@@ -158,7 +168,8 @@ impl Declaration<'_, '_> {
                 });
             }
         }
-        self.api.catalog.primitives.push(primitive);
+        let catalog = &mut self.api.catalog;
+        if primitive.is_internal { &mut catalog.internal } else { &mut catalog.primitives }.push(primitive);
     }
 }
 

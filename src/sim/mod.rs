@@ -21,14 +21,9 @@ use tokio_rustls::TlsAcceptor;
 
 use crate::descriptors;
 use crate::error::{Context, Kind, Result};
-use crate::load::socket::{Socket, Wire};
+use crate::net::socket::{Socket, Wire};
 use engine::Engine;
 pub use upstream::Upstream;
-
-/// The `owned_by` of the simulator's model.
-pub const OWNER: &str = "llmd-sim";
-/// Marks every reply, for clients behind a gateway that does not pass `/v1/models` on.
-pub const HEADER: &str = "x-llmd-simulated";
 
 pub struct Config {
     pub model: String,

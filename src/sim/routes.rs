@@ -15,7 +15,6 @@ use tokio::time::Instant;
 
 use super::engine::Engine;
 use super::reply::Reply;
-use super::{HEADER, OWNER};
 
 const MAX_BODY_BYTES: usize = 32 << 20;
 const DEFAULT_OUTPUT_TOKENS: u32 = 16;
@@ -23,6 +22,7 @@ const DEFAULT_OUTPUT_TOKENS: u32 = 16;
 type Body = UnsyncBoxBody<Bytes, Infallible>;
 pub(super) type Response = http::Response<Body>;
 pub(super) type Refusal = (StatusCode, String);
+use crate::net::{SIMULATOR_HEADER, SIMULATOR_OWNER};
 
 #[derive(Deserialize)]
 struct Ask {
@@ -67,7 +67,7 @@ pub async fn answer(
         ("GET", "/v1/models") => Ok(json_reply(&json!({ "object": "list", "data": [{
             "id": engine.config.model,
             "object": "model",
-            "owned_by": OWNER,
+            "owned_by": SIMULATOR_OWNER,
             "max_model_len": engine.config.max_model_len,
         }] }))),
         ("GET", "/version") => {
@@ -84,7 +84,7 @@ pub async fn answer(
         *response.status_mut() = status;
         response
     });
-    response.headers_mut().insert(HEADER, HeaderValue::from_static("true"));
+    response.headers_mut().insert(SIMULATOR_HEADER, HeaderValue::from_static("true"));
     Ok(response)
 }
 

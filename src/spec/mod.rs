@@ -9,7 +9,7 @@ mod stack;
 mod tree;
 mod types;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
@@ -46,6 +46,8 @@ pub struct Request {
     pub names_cluster: bool,
     /// What `-U` names.
     pub endpoint: Option<String>,
+    /// The defaults of the settings that methods declare, by the method's name.
+    pub method_settings: BTreeMap<String, Value>,
     /// For stacks that name no token; see [`crate::hub::token_from_variables`].
     pub token: Option<Secret>,
 }
@@ -64,7 +66,7 @@ pub struct Spec {
 
 /// Merges, weakest first: defaults, `shared`, the stack, `--cluster-config`, `--set`, dedicated flags.
 pub fn load(request: &Request) -> Result<Spec> {
-    let schema = Schema::builtin()?;
+    let schema = Schema::builtin()?.with_sections(&request.method_settings)?;
     let Source { stem, origin, path, text } = request.source()?;
     let document = schema.parse(&text, &origin)?;
     let layout = Layout::read(document, &stem, &schema).map_err(|error| error.during(&origin))?;
@@ -92,7 +94,7 @@ pub fn load(request: &Request) -> Result<Spec> {
         for (path, value) in request.keys.iter().filter(|(_, value)| !value.is_null()) {
             layers.check_and_add(Assignment::of(path, value.clone()).layer(&layers.config, &schema)?)?;
         }
-        let stack = layers.settle(request.token.as_ref()).map_err(|error| match layout.stacks.len() {
+        let mut stack = layers.settle(request.token.as_ref()).map_err(|error| match layout.stacks.len() {
             1 => error.during(&origin),
             _ => error.during(format_args!("{origin}, stack `{name}`")),
         })?;
@@ -102,6 +104,11 @@ pub fn load(request: &Request) -> Result<Spec> {
         {
             return Err(Error::input(format!("two stacks end up with the name {}", stack.config["name"]))
                 .hint("rename one stack at a time: --set STACK:name=NEW"));
+        }
+        for unused in
+            request.method_settings.keys().filter(|name| stack.config["method"] != **name).collect::<Vec<_>>()
+        {
+            tree::take(&mut stack.config, unused);
         }
         stacks.push(stack);
     }
@@ -144,6 +151,7 @@ impl Request {
         json!({
             "namespace": { "name": self.namespace },
             "method": method,
+            "endpointUrl": self.endpoint,
             "model": {
                 "name": self.model,
                 "huggingfaceId": self.model,

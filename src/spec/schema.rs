@@ -70,6 +70,20 @@ impl Schema {
         Ok(Self { defaults: read("defaults.yaml")?, ..schema })
     }
 
+    /// With a section for each method that declares settings, whose defaults give them their types.
+    pub fn with_sections(mut self, sections: &BTreeMap<String, Value>) -> Result<Self> {
+        for (name, defaults) in sections {
+            if self.defaults.get(name).is_some() || self.is_foreign(name) {
+                return Err(Error::input(format!(
+                    "the method {name} has settings(), and a spec has a section `{name}` already"
+                ))
+                .hint("give the method another name, or keep its settings under `extra`"));
+            }
+            self.defaults[name] = defaults.clone();
+        }
+        Ok(self)
+    }
+
     /// Whether only llm-d-benchmark knows this key, so that what it holds goes unchecked.
     pub fn is_foreign(&self, path: &str) -> bool {
         self.unused.contains(path) || self.refused.contains_key(path)

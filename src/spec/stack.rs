@@ -208,7 +208,7 @@ fn check_names(config: &Value) -> Result<()> {
     check("model.name", "name one model, as in facebook/opt-125m", |name| {
         !name.is_empty() && !name.contains(',')
     })?;
-    for path in ["method", "harness.name"] {
+    for path in ["method", "engine", "harness.name"] {
         check(path, "give one name, of letters, digits, `-` and `_`", |name| {
             !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
         })?;

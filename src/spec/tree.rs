@@ -30,18 +30,8 @@ pub fn join(path: &str, key: &str) -> String {
 
 /// Maps merge key by key, lists and scalars replace, and a null changes nothing.
 pub fn merge(base: &mut Value, over: Value) {
-    match (base, over) {
-        (_, Value::Null) => {}
-        (Value::Object(base), Value::Object(over)) => {
-            for (key, value) in over.into_iter().filter(|(_, value)| !value.is_null()) {
-                merge(base.entry(key).or_insert(Value::Null), value);
-            }
-        }
-        (base, over @ Value::Object(_)) => {
-            *base = Value::Object(Map::new());
-            merge(base, over);
-        }
-        (base, over) => *base = over,
+    if !over.is_null() {
+        crate::tree::merge(base, crate::tree::without_nulls(over));
     }
 }
 

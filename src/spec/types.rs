@@ -14,6 +14,7 @@ pub enum Type {
     Count,
     Positive,
     Seconds,
+    SecondsOrZero,
     Number,
     Fraction,
     Text,
@@ -51,6 +52,7 @@ impl Type {
             Self::Count => "a whole number, 0 or more",
             Self::Positive => "a whole number, 1 or more",
             Self::Seconds => "a second or more, as in 90 or 15m",
+            Self::SecondsOrZero => "0, or a second or more, as in 90 or 15m",
             Self::Number => "a number",
             Self::Fraction => "a number from 0 to 1",
             Self::Text => "text (put a version such as 1.10 in quotes)",
@@ -71,7 +73,8 @@ impl Type {
             Self::Boolean | Self::Switch => boolean(value).map(Value::from),
             Self::Count => count(value).map(Value::from),
             Self::Positive => count(value).filter(|count| *count > 0).map(Value::from),
-            Self::Seconds => {
+            Self::SecondsOrZero if number(value) == Some(0.0) => Some(0.into()),
+            Self::Seconds | Self::SecondsOrZero => {
                 let seconds = text::duration(&scalar(value)?).ok()?.as_secs_f64();
                 (seconds >= 1.0).then(|| Value::from(seconds.ceil() as u64))
             }
@@ -134,6 +137,7 @@ mod tests {
             (Type::Count, json!("2"), json!(2)),
             (Type::Count, json!(2.0), json!(2)),
             (Type::Seconds, json!("15m"), json!(900)),
+            (Type::SecondsOrZero, json!(0), json!(0)),
             (Type::Fraction, json!(0), json!(0.0)),
             (Type::Quantity, json!(0.5), json!("0.5")),
             (Type::Words, json!(["--port", 80]), json!(["--port", "80"])),

@@ -14,7 +14,7 @@ use super::destination::Address;
 use super::parts::{self, Sum};
 use super::source::File;
 use super::store::{self, Store, explain};
-use super::tally::{Fate, Tally};
+use super::tally::{FileOutcome, Tally};
 use super::{PARALLEL, Settings, Verify, interrupted, until_cancelled};
 use crate::error::{Context, Error, Kind, Result};
 
@@ -63,12 +63,12 @@ impl Bucket {
         .await
     }
 
-    pub async fn send(&self, file: &File, tally: &Tally) -> Result<Fate> {
+    pub async fn send(&self, file: &File, tally: &Tally) -> Result<FileOutcome> {
         let key =
             self.key(file.name.to_str().ok_or_else(|| Error::failed("an object's name must be UTF-8"))?)?;
         // Credentials that may only write cannot look, and then the file is sent.
         if until_cancelled(&self.cancel, self.holds(&key, file)).await.unwrap_or(false) {
-            return Ok(Fate::AlreadyThere);
+            return Ok(FileOutcome::AlreadyThere);
         }
         // The client repeats single requests. This covers a damaged object, and those that it may not repeat.
         match self.attempt(&key, file, tally).await {
@@ -78,7 +78,7 @@ impl Bucket {
             }
             outcome => outcome,
         }
-        .map(|()| Fate::Sent)
+        .map(|()| FileOutcome::Sent)
     }
 
     fn key(&self, name: &str) -> Result<Key> {

@@ -7,7 +7,7 @@ use std::path::{Component, Path, PathBuf};
 use tokio_util::sync::CancellationToken;
 
 use super::source::{File, Source};
-use super::tally::{Fate, Tally};
+use super::tally::{FileOutcome, Tally};
 use crate::error::{Context, Error, Kind, Result};
 
 const BLOCK: u64 = 1 << 20;
@@ -36,21 +36,21 @@ impl Folder {
         Ok(Self { root, source: source.root.clone(), cancel: cancel.clone() })
     }
 
-    pub async fn send(&self, file: &File, tally: &Tally) -> Result<Fate> {
+    pub async fn send(&self, file: &File, tally: &Tally) -> Result<FileOutcome> {
         let (folder, owned) = (self.clone(), file.clone());
         let copied = tokio::task::spawn_blocking(move || folder.copy(&owned)).await;
         let fate = copied.context(Kind::Failed, "cannot copy it")?.context(Kind::Failed, "cannot copy it")?;
-        if matches!(fate, Fate::Sent) {
+        if matches!(fate, FileOutcome::Sent) {
             tally.advance(file.size);
         }
         Ok(fate)
     }
 
-    fn copy(&self, file: &File) -> io::Result<Fate> {
+    fn copy(&self, file: &File) -> io::Result<FileOutcome> {
         let target = self.root.join(&file.name);
         let is_candidate = target.metadata().is_ok_and(|there| there.is_file() && there.len() == file.size);
         if is_candidate && self.are_equal(&file.path, &target)? {
-            return Ok(Fate::AlreadyThere);
+            return Ok(FileOutcome::AlreadyThere);
         }
         let parent = resolve(target.parent().unwrap_or(&self.root))?;
         if parent.starts_with(&self.source) {
@@ -73,7 +73,7 @@ impl Folder {
         // A mounted bucket or share may have no modes.
         let _ = copy.as_file().set_permissions(original.metadata()?.permissions());
         copy.persist(target)?;
-        Ok(Fate::Sent)
+        Ok(FileOutcome::Sent)
     }
 
     fn are_equal(&self, one: &Path, other: &Path) -> io::Result<bool> {

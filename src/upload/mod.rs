@@ -21,7 +21,7 @@ use self::folder::Folder;
 pub use self::settings::{Settings, Verify};
 use self::source::{File, Source};
 pub use self::tally::Summary;
-use self::tally::{Fate, Tally};
+use self::tally::{FileOutcome, Tally};
 use crate::error::{Error, Kind, Result};
 
 /// How many files are on their way at once, and how many parts are in memory.
@@ -80,7 +80,7 @@ pub async fn upload(
 }
 
 impl Target {
-    async fn send(&self, file: &File, tally: &Tally) -> Result<Fate> {
+    async fn send(&self, file: &File, tally: &Tally) -> Result<FileOutcome> {
         let fate = match self {
             Self::Bucket(bucket) => bucket.send(file, tally).await,
             Self::Folder(folder) => folder.send(file, tally).await,

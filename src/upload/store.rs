@@ -12,12 +12,12 @@ use object_store::multipart::MultipartStore;
 use object_store::{BackoffConfig, ClientOptions, ObjectStore, RetryConfig, StaticCredentialProvider};
 use url::Url;
 
-use super::credentials::{aws, google, profile::Profile};
+use super::credentials::{aws, google};
 use super::destination::{Address, Cloud};
 use super::{Settings, variable};
 use crate::error::{Context, Error, Kind, Result};
+use crate::net::tls;
 use crate::secret::Secret;
-use crate::tls;
 
 /// So that a browser shows a report, and does not download it.
 const CONTENT_TYPES: [(&str, &str); 7] = [
@@ -61,13 +61,13 @@ pub async fn connect(address: &Address, settings: Settings) -> Result<Box<dyn St
 
     Ok(match address.cloud {
         Cloud::S3 => {
-            let profile = Profile::load()?;
-            let mut builder = AmazonS3Builder::new().with_region(profile.region()?);
-            if let Some(url) = profile.endpoint("s3") {
-                builder = builder.with_endpoint(endpoint(&url)?);
+            let profile = aws::Profile::load().await?;
+            let mut builder = AmazonS3Builder::new().with_region(&profile.region);
+            if let Some(url) = &profile.endpoint {
+                builder = builder.with_endpoint(endpoint(url)?);
             }
             let builder = builder
-                .with_credentials(aws::provider(profile, settings.metadata).await?)
+                .with_credentials(profile.provider(settings.metadata).await?)
                 .with_bucket_name(&address.bucket)
                 .with_http_connector(connector)
                 .with_disable_bulk_delete(true);

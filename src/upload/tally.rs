@@ -14,7 +14,7 @@ use crate::progress;
 /// After this many failures in a row the store is taken to be down, and no further file is tried.
 const HOPELESS: usize = 16;
 
-pub enum Fate {
+pub enum FileOutcome {
     Sent,
     AlreadyThere,
 }
@@ -49,15 +49,15 @@ impl Tally {
         progress::status(format_args!("uploading {} files: {done} of {all}", self.files));
     }
 
-    pub fn record(&self, file: &File, outcome: Result<Fate>) {
+    pub fn record(&self, file: &File, outcome: Result<FileOutcome>) {
         let mut summary = self.summary.get();
         self.failures_in_a_row.update(|count| if outcome.is_ok() { 0 } else { count + 1 });
         match outcome {
-            Ok(Fate::Sent) => {
+            Ok(FileOutcome::Sent) => {
                 summary.uploaded += 1;
                 summary.bytes += file.size;
             }
-            Ok(Fate::AlreadyThere) => {
+            Ok(FileOutcome::AlreadyThere) => {
                 summary.skipped += 1;
                 self.advance(file.size);
             }

@@ -1,30 +1,24 @@
 //! A namespace as Dynamo's own benchmarking tools expect it: the `dynamo-pvc` claim and the token Secret.
-import "server/checks" as checks;
-import "server/token" as token;
-import "storage" as storage;
+import "internal/server/checks" as checks;
+import "internal/server/token" as token;
+import "internal/storage" as storage;
+import "methods/dynamo/request" as request;
 
-export const SECRET = "hf-token-secret";
 // Dynamo's images run as this user, and must be able to read and write what is copied.
 const OWNER = #{ user: 1000, group: 1000 };
 
-/// The token's Secret under the name that Dynamo's manifests and profiler use, or nothing if there is no token.
-fn secrets(stack) {
-    stack.huggingface += #{ secretName: global::SECRET, tokenKey: "HF_TOKEN" };
-    token::secrets(stack)
-}
-
-/// Makes what is missing, and changes nothing that is there. None of it goes at teardown.
+/// Makes the claim and the Secret where they are missing, and changes nothing that is there. None of it goes at teardown.
 fn prepare(stack) {
     let k = connect(#{ namespace: stack.namespace.name });
     let claim = storage::claim(stack.dynamo.pvc);
-    if flags().dry_run {
-        return k.apply([claim] + secrets(stack));
+    if is_dry_run() {
+        return k.apply([claim] + request::secrets(stack));
     }
     checks::claim_is_usable(k, claim);
     if checks::if_allowed("the namespace", || k.find(`namespace/${k.namespace}`) == ()) == true {
         k.apply(#{ apiVersion: "v1", kind: "Namespace", metadata: #{ name: k.namespace } });
     }
-    let secrets = secrets(token::adopt(k, stack));
+    let secrets = request::secrets(token::adopt(k, stack));
     if secrets.is_empty() {
         warn("there is no token, so no Secret is made: set HF_TOKEN for a gated model");
     }
@@ -39,13 +33,13 @@ fn prepare(stack) {
     }
 }
 
-/// Copies a file or a folder into /data/configs, under its own name.
+/// Copies a file or a folder into /data/configs on the claim, under its own name.
 fn put_configs(stack, path) {
     let name = absolute_path(path).split("/").filter(|part| part != "").pop();
     open(stack, |pod| pod.copy_to(path, `/data/configs/${name}`));
 }
 
-/// Copies what /data/results holds into a folder.
+/// Copies what /data/results on the claim holds into a folder on this machine.
 fn get_results(stack, folder) {
     open(stack, |pod| pod.copy_from("/data/results", folder));
 }

@@ -1,7 +1,7 @@
 //! aiperf. A profile maps its flags to their values.
-import "profiles" as profiles;
+import "internal/aiperf_report" as aiperf_report;
+import "stacks" as stacks;
 import "tools" as tools;
-import "tools/frontend" as frontend;
 
 fn tool(stack, setting) {
     let api = if setting.api == () { #{} } else { #{ "endpoint-type": setting.api, endpoint: () } };
@@ -21,14 +21,30 @@ fn tool(stack, setting) {
     }
 }
 
-fn headers(stack) {
-    tools::bearer(profiles::offline(stack).get("api-key"))
+fn read(folder) {
+    let path = `${folder}/profile_export_aiperf.json`;
+    tools::read(path, #{}, |report| {
+        // Later versions list phases, with any warm-up first.
+        let config = report.get("input_config");
+        let asked = config?.get("phases")?.get(-1) ?? config?.get("loadgen") ?? #{};
+        let is_cut_short = report.get("was_cancelled") == true || report.get("is_complete") == false;
+        #{
+            version: report.get("aiperf_version"),
+            faults: if is_cut_short { [`${path} is of a run that did not finish.`] },
+            stages: [aiperf_report::stage(report) + #{
+                rate: asked.get("rate") ?? asked.get("request_rate"),
+                concurrency: asked.get("concurrency"),
+                error: report.get("error_summary")?.get(0)?.get("error_details")?.get("message"),
+            }],
+        }
+    })
 }
 
-fn check(stack) { tools::check(stack) }
-fn in_job(stack) { frontend::needs_job(stack) }
-fn job_needs(stack) { tools::job_needs(stack) }
-fn pack(stack, endpoint, folder) { tools::pack(stack, endpoint, folder) }
-fn commands(stack, pods) { tools::commands(stack, pods) }
-fn summarise(stack, shards, dir) { tools::summarise(stack, shards, dir) }
-fn run(stack, endpoint, dir) { tools::run(stack, endpoint, dir) }
+/// Behind Dynamo it runs in the frontend's pod. A server named with -U has none.
+fn runner(stack) {
+    if stack.method == "dynamo" && stacks::is_deployed_by_llmd(stack) { "exec" }
+}
+
+fn headers(stack) {
+    tools::bearer(tools::profile(stack).get("api-key"))
+}

@@ -1,10 +1,12 @@
 //! genai-perf. A profile maps its flags to their values.
-import "profiles" as profiles;
+import "internal/aiperf_report" as aiperf_report;
+import "internal/tool" as tool;
+import "stacks" as stacks;
 import "tools" as tools;
-import "tools/frontend" as frontend;
 
 // These take one value each time that they are given.
 const REPEATED = ["extra-inputs", "header"];
+const SUFFIX = "_genai_perf.json";
 
 fn tool(stack, setting) {
     let api = if setting.api == () { #{} } else { #{ "endpoint-type": setting.api, endpoint: () } };
@@ -31,9 +33,35 @@ fn tool(stack, setting) {
     }
 }
 
+/// Its report is in a folder that is named after the model and the load.
+fn read(folder) {
+    let paths = list_folder(folder, #{ deep: true }).filter(|path| path.ends_with(global::SUFFIX));
+    if paths.len() != 1 {
+        fail(if paths.is_empty() { `${folder} holds no file named *${global::SUFFIX}` } else { `${folder} holds the reports of ${paths.len()} runs` });
+    }
+    tools::read(`${folder}/${paths[0]}`, #{}, |report| {
+        let config = report.get("input_config");
+        let analyzer = config?.get("perf_analyzer");
+        let stage = aiperf_report::stage(report) + #{
+            rate: analyzer?.get("stimulus")?.get("request_rate"),
+            concurrency: analyzer?.get("stimulus")?.get("concurrency"),
+        };
+        if config?.get("endpoint")?.get("streaming") != true {
+            // It gives the whole request's latency under this name.
+            stage.ttft_ms = ();
+        }
+        with_failures(stage, analyzer?.get("measurement"))
+    })
+}
+
+/// Behind Dynamo it runs in the frontend's pod. A server named with -U has none.
+fn runner(stack) {
+    if stack.method == "dynamo" && stacks::is_deployed_by_llmd(stack) { "exec" }
+}
+
 fn headers(stack) {
     let headers = #{};
-    for header in listed(profiles::offline(stack).get("header")) {
+    for header in listed(tools::profile(stack).get("header")) {
         let parts = `${header}`.split(":", 2);
         if type_of(header) != "string" || parts.len() != 2 {
             fail("each `header` of a genai-perf profile must be text of the form Name:Value", #{ kind: "input" });
@@ -46,16 +74,23 @@ fn headers(stack) {
 }
 
 fn check(stack) {
-    tools::check(stack);
+    tool::check(stack);
     headers(stack);
 }
 
-fn in_job(stack) { frontend::needs_job(stack) }
-fn job_needs(stack) { tools::job_needs(stack) }
-fn pack(stack, endpoint, folder) { tools::pack(stack, endpoint, folder) }
-fn commands(stack, pods) { tools::commands(stack, pods) }
-fn summarise(stack, shards, dir) { tools::summarise(stack, shards, dir) }
-fn run(stack, endpoint, dir) { tools::run(stack, endpoint, dir) }
+// It counts no errors. Its two throughputs are over the same time, and that of requests counts every one that was sent.
+private fn with_failures(stage, measurement) {
+    let tokens = stage.ok * (stage.output_tokens.mean ?? 0.0);
+    stage.duration_s = if tokens > 0.0 && stage.output_tokens_per_s != () { tokens / stage.output_tokens_per_s };
+    let sent = if stage.duration_s != () && stage.requests_per_s != () { (stage.requests_per_s * stage.duration_s).round().to_int() };
+    let asked = if measurement?.get("mode") == "request_count" { measurement.get("num") };
+    let total = max(sent ?? 0, asked ?? 0);
+    stage.failed = max(0, total - stage.ok);
+    if stage.failed > 0 {
+        stage.requests_per_s = ();
+    }
+    #{ stages: [stage], warnings: if total == 0 { ["genai-perf does not say whether any request failed."] } }
+}
 
 private fn listed(value) {
     switch type_of(value) {

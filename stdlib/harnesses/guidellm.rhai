@@ -1,6 +1,4 @@
 //! guidellm. A profile is its scenario file.
-import "profiles" as profiles;
-import "stacks" as stacks;
 import "tools" as tools;
 
 fn tool(stack, setting) {
@@ -28,14 +26,43 @@ fn tool(stack, setting) {
     }
 }
 
-fn headers(stack) {
-    tools::bearer(profiles::offline(stack).get("spec")?.get("backend")?.get("api_key"))
+fn read(folder) {
+    // The file also holds every prompt and reply.
+    let wanted = #{ only: ["metadata", "benchmarks.config.strategy", "benchmarks.duration", "benchmarks.metrics"] };
+    tools::read(`${folder}/results.json`, wanted, |report| #{
+        version: report.metadata.get("guidellm_version"),
+        stages: report.benchmarks.map(|benchmark| stage(benchmark)),
+    })
 }
 
-fn check(stack) { tools::check(stack) }
-fn in_job(stack) { stacks::on_cluster(stack) }
-fn job_needs(stack) { tools::job_needs(stack) }
-fn pack(stack, endpoint, folder) { tools::pack(stack, endpoint, folder) }
-fn commands(stack, pods) { tools::commands(stack, pods) }
-fn summarise(stack, shards, dir) { tools::summarise(stack, shards, dir) }
-fn run(stack, endpoint, dir) { tools::run(stack, endpoint, dir) }
+fn headers(stack) {
+    tools::bearer(tools::profile(stack).get("spec")?.get("backend")?.get("api_key"))
+}
+
+private fn stage(benchmark) {
+    let metrics = benchmark.metrics;
+    let successful = |name| metrics.get(name)?.get("successful");
+    let of = |name, scale| {
+        let figure = successful.call(name);
+        tools::statistics(scale, |statistic| figure?.get(statistic) ?? figure?.get("percentiles")?.get(statistic))
+    };
+    let strategy = benchmark.config.get("strategy") ?? #{};
+    #{
+        rate: strategy.get("rate"),
+        concurrency: strategy.get("streams") ?? if strategy.get("type_") == "synchronous" { 1 },
+        duration_s: benchmark.duration,
+        ok: metrics.request_totals.successful,
+        failed: metrics.request_totals.errored,
+        // In flight when the stage's time was up.
+        cancelled: metrics.request_totals.incomplete,
+        requests_per_s: successful.call("requests_per_second")?.get("mean"),
+        input_tokens_per_s: successful.call("prompt_tokens_per_second")?.get("mean"),
+        output_tokens_per_s: successful.call("output_tokens_per_second")?.get("mean"),
+        ttft_ms: of.call("time_to_first_token_ms", 1.0),
+        // Its own `time_per_output_token_ms` includes the wait for the first token.
+        tpot_ms: of.call("inter_token_latency_ms", 1.0),
+        e2e_ms: of.call("request_latency", 1000.0),
+        input_tokens: of.call("prompt_token_count", 1.0),
+        output_tokens: of.call("output_token_count", 1.0),
+    }
+}

@@ -1,11 +1,7 @@
 //! llmd's own load generator: in a Job beside a server on a cluster, in this process otherwise.
-import "endpoints" as endpoints;
-import "job/manifest" as job;
+import "internal/job/manifest" as job;
+import "internal/profiles" as profiles;
 import "openai" as openai;
-import "profiles" as profiles;
-import "server/token" as token;
-import "serving" as serving;
-import "serving/replicas" as replicas;
 import "stacks" as stacks;
 
 // Time for every pod to be told the start, and to build its prompts.
@@ -17,7 +13,7 @@ const LEADER_PORT = 7420;
 fn check(stack) {
     profiles::offline(stack);
     let endpoint = profiles::offline_endpoint(stack);
-    let pods = if in_job(stack) { stack.harness.loadParallelism } else { 1 };
+    let pods = if stacks::on_cluster(stack) { stack.harness.loadParallelism } else { 1 };
     check_load(endpoint.url, options(stack, endpoint) + #{ tokenizer: "none", pods: pods });
 }
 
@@ -27,10 +23,6 @@ fn headers(stack) {
     let key = profile.get("server")?.get("api_key") ?? "";
     let headers = profile.get("api")?.get("headers") ?? #{};
     if key == "" { headers } else { #{ Authorization: secret(`Bearer ${key}`) } + headers }
-}
-
-fn in_job(stack) {
-    stacks::on_cluster(stack)
 }
 
 // The packed plan names its keys by these variables, which reach the pods through a Secret.
@@ -45,8 +37,11 @@ fn run(stack, endpoint, dir) {
 }
 
 fn pack(stack, endpoint, folder) {
+    import "internal/server/token" as token;
+    import "internal/serving/census" as census;
+    import "internal/serving/replicas" as replicas;
     let k = cluster(stack);
-    let more = replicas::options(k, serving::located(k, endpoint)) + #{ pods: stack.harness.loadParallelism, sealed: true };
+    let more = replicas::options(k, census::located(k, endpoint)) + #{ pods: stack.harness.loadParallelism, sealed: true };
     pack_load(folder, endpoint.url, options(token::adopt(k, stack), endpoint) + more);
 }
 
@@ -54,8 +49,9 @@ fn commands(stack, pods) {
     let programs = pods.map(|pod| pod.carry_llmd(job::PROGRAM));
     let arguments = ["load", "--packed", job::INPUT, "--out", job::RESULTS];
     if pods.len() > 1 {
+        import "internal/serving/pods" as pods;
         let address = job::place(stack).get(`pod/${pods[0].name}`).status.podIP;
-        arguments += ["--start-at", common_start(pods), "--leader", endpoints::authority(address, global::LEADER_PORT)];
+        arguments += ["--start-at", common_start(pods), "--leader", pods::authority(address, global::LEADER_PORT)];
     }
     programs.map(|program, index| program + arguments + ["--shard", index])
 }
@@ -66,6 +62,7 @@ fn summarise(stack, shards, dir) {
 }
 
 private fn options(stack, endpoint) {
+    import stacks::engine(stack) as engine;
     let harness = stack.harness;
     let profile = profiles::of(stack, endpoint);
     // A model may be served under another name than the Hub's.
@@ -91,6 +88,7 @@ private fn options(stack, endpoint) {
         shared_server: harness.sharedServer,
         stop_early: harness.stopEarly,
         gpus: endpoint.get("gpus"),
+        metric_names: engine::metrics(),
     }
 }
 

@@ -1,8 +1,8 @@
 //! `vllm bench serve`. A profile maps its flags to their values.
-import "stacks" as stacks;
 import "tools" as tools;
 
 const KEY_VARIABLE = "OPENAI_API_KEY";
+const PREFIXES = #{ min: "p0", p50: "median", max: "p100" };
 
 fn tool(stack, setting) {
     let defaults = #{
@@ -35,15 +35,35 @@ fn tool(stack, setting) {
     }
 }
 
+fn read(folder) {
+    tools::read(`${folder}/results.json`, #{}, |report| [stage(report)])
+}
+
 fn headers(stack) {
     let forwarded = if global::KEY_VARIABLE in stack.harness.forwardEnv { env(global::KEY_VARIABLE) };
     tools::bearer(forwarded ?? stack.harness.extraEnvVars.find(|entry| entry.name == global::KEY_VARIABLE)?.get("value"))
 }
 
-fn check(stack) { tools::check(stack) }
-fn in_job(stack) { stacks::on_cluster(stack) }
-fn job_needs(stack) { tools::job_needs(stack) }
-fn pack(stack, endpoint, folder) { tools::pack(stack, endpoint, folder) }
-fn commands(stack, pods) { tools::commands(stack, pods) }
-fn summarise(stack, shards, dir) { tools::summarise(stack, shards, dir) }
-fn run(stack, endpoint, dir) { tools::run(stack, endpoint, dir) }
+private fn stage(report) {
+    let prefixes = global::PREFIXES;
+    let latency = |metric| tools::statistics(1.0, |name| report.get(`${prefixes.get(name) ?? name}_${metric}_ms`));
+    let per_request = |total| if report.completed > 0 { #{ mean: 1.0 * (report.get(total) ?? 0) / report.completed } };
+    let rate = report.get("request_rate");
+    #{
+        // With no limit it is the text "inf".
+        rate: if type_of(rate) != "string" { rate },
+        concurrency: report.get("max_concurrency"),
+        duration_s: report.duration,
+        ok: report.completed,
+        // Early versions lack it. A data set may hold fewer prompts than were asked for.
+        failed: report.get("failed") ?? max(0, report.num_prompts - report.completed),
+        requests_per_s: report.get("request_throughput"),
+        output_tokens_per_s: report.get("output_throughput"),
+        ttft_ms: latency.call("ttft"),
+        tpot_ms: latency.call("tpot"),
+        itl_ms: latency.call("itl"),
+        e2e_ms: latency.call("e2el"),
+        input_tokens: per_request.call("total_input_tokens"),
+        output_tokens: per_request.call("total_output_tokens"),
+    }
+}

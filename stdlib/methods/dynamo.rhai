@@ -1,75 +1,70 @@
 //! The dynamo method: a DynamoGraphDeployment from the spec, from the user's file, or from Dynamo's profiler.
-import "dynamo/graph" as graph;
-import "dynamo/operator" as operator;
-import "dynamo/parts" as parts;
-import "dynamo/request" as request;
-import "dynamo/rollout" as rollout;
-import "dynamo/routing" as routing;
-import "dynamo/workspace" as workspace;
-import "manifest" as manifest;
-import "server/checks" as checks;
-import "server/fit" as fit;
-import "server/hardware" as hardware;
-import "server/revision" as revision;
-import "server/token" as token;
-import "server/vllm" as vllm;
-import "storage" as storage;
+import "internal/deploy" as deploy;
+import "internal/server/checks" as checks;
+import "internal/server/revision" as revision;
+import "internal/server/token" as token;
+import "internal/storage" as storage;
+import "methods/dynamo/graph" as graph;
+import "methods/dynamo/operator" as operator;
+import "methods/dynamo/parts" as parts;
+import "methods/dynamo/request" as request;
+import "methods/dynamo/rollout" as rollout;
+import "methods/dynamo/routing" as routing;
 
-fn on_cluster() {
-    true
+/// A worker has no HTTP server of vLLM's, and refuses that server's flags.
+fn settle(stack) {
+    stack.vllmCommon.flags.disableUvicornAccessLog = false;
+    stack
 }
 
-/// The objects that standup makes, in order. Needs no cluster.
-fn plan(stack) {
+/// llmd cannot tell what a file or a profiler will deploy.
+fn roles(stack) {
+    if source(stack) == "spec" { parts::roles(stack, routing::reads_events(parts::frontend_container(stack))) } else { [] }
+}
+
+fn plan(stack, servers) {
     let version = operator::assumed_version(stack);
-    let objects = switch source(stack) {
-        "request" => workspace::secrets(stack) + [request::write(stack, version, "llmd-request", true)],
-        "file" => workspace::secrets(stack) + graph::from_file(stack),
-        _ => {
-            let placed = parts::roles(stack).map(|role| #{ role: role, machine: hardware::assume(stack, role) });
-            placed.for_each(|| vllm::check(stack, this.role));
-            groundwork(stack, placed) + [generate(stack, version, placed)]
-        }
-    };
-    manifest::in_namespace(stack.namespace.name, objects)
+    switch source(stack) {
+        "request" => request::secrets(stack) + [request::write(stack, version, "llmd-request", true)],
+        "file" => request::secrets(stack) + graph::from_file(stack),
+        _ => [generate(stack, version, servers)],
+    }
 }
 
-/// Throws if standup could not succeed. Creates nothing.
-fn preflight(stack) {
+fn prerequisites(stack) {
+    served_version(stack);
+    operator::check(cluster(stack), stack);
+}
+
+fn preflight(stack, servers) {
     let k = cluster(stack);
-    let stack = token::for_pods(k, stack);
-    let source = source(stack);
-    let version = operator::version(k, stack, if source == "request" { request::PLURAL } else { graph::PLURAL });
-    operator::check(k, stack);
-    switch source {
+    switch source(stack) {
         "request" => {
-            request::check_token(k, stack);
-            checks::server_accepts(k, request::write(stack, version, "llmd-request", true));
+            request::check_token(k, token::adopt(k, stack));
+            checks::server_accepts(k, request::write(stack, served_version(stack), "llmd-request", true));
         }
-        "file" => check_objects(k, workspace::secrets(stack), graph::from_file(stack)),
-        _ => {
-            let placed = place(k, stack);
-            for server in placed {
-                let role = server.role;
-                vllm::check(stack, role);
-                let container = parts::worker(stack, role, server.machine).pod.containers[0];
-                fit::check(k, stack, server + #{ name: role.name, container: container, pods: role.replicas });
-            }
-            for claim in storage::claims(stack, reader(stack, placed).role) {
-                checks::claim_is_usable(k, claim);
-            }
-            check_objects(k, groundwork(stack, placed), [generate(stack, version, placed)]);
-        }
+        "file" => check_objects(stack, servers, request::secrets(token::adopt(k, stack)) + graph::from_file(stack)),
+        _ => check_objects(stack, servers, [generate(stack, served_version(stack), servers)]),
     }
 }
 
 /// Returns once every pod is ready and the frontend lists the model.
-fn standup(stack) {
+fn standup(stack, servers) {
     let k = cluster(stack);
-    let stack = token::for_pods(k, stack);
-    let name = if source(stack) == "request" { deploy_requested(k, stack) } else { deploy(k, stack) };
-    let served = rollout::wait(k, stack, name);
-    k.remember("model", model_among(stack, served));
+    if source(stack) != "spec" {
+        token::provide(k, request::secrets(token::adopt(k, stack)));
+    }
+    let name = switch source(stack) {
+        "request" => deploy_requested(k, stack),
+        "file" => start(k, provide_file(k, stack)),
+        _ => start(k, generate(stack, served_version(stack), servers)),
+    };
+    k.remember("model", model_among(stack, rollout::wait(k, stack, name)));
+}
+
+fn standup_seconds(stack) {
+    let profiling = if stack.dynamo.request.enabled { stack.dynamo.request.timeout } else { 0 };
+    stack.dynamo.deployTimeout + profiling + if stack.storage.modelPvc.enabled { stack.storage.downloadTimeout } else { 0 }
 }
 
 /// Where the stack serves and what, read from the cluster so that any process gets the same answer.
@@ -78,10 +73,7 @@ fn endpoint(stack) {
     let name = k.recall("graph");
     let object = if name != () { k.find(`${graph::KIND}/${name}`) };
     if object == () || "deletionTimestamp" in object.metadata || k.recall("model") == () {
-        fail(`stack ${stack.name} is not up in namespace ${k.namespace}`, #{
-            kind: "not_found",
-            hint: "run `llmd standup` with the same --spec, -p and -t, or give a server's address with -U",
-        });
+        deploy::not_up(stack);
     }
     let pods = graph::selectors(name);
     let kv_router = if routing::needs_events(object) { #{ kv_router: pods.frontend } } else { #{} };
@@ -106,6 +98,14 @@ fn pods(stack) {
     groups + [#{ role: "worker", selector: pods.workers }, #{ role: "dynamo", selector: pods.all }]
 }
 
+fn findings(stack, endpoint, summary) {
+    if "kv_router" in endpoint { routing::deaf_routers(stack, endpoint.kv_router, summary) } else { [] }
+}
+
+fn unread_sections() {
+    ["standalone", "router", "ome"]
+}
+
 private fn source(stack) {
     let has_file = stack.dynamo.manifest != "";
     if has_file && stack.dynamo.request.enabled {
@@ -114,57 +114,35 @@ private fn source(stack) {
     if has_file { "file" } else if stack.dynamo.request.enabled { "request" } else { "spec" }
 }
 
-private fn place(k, stack) {
-    parts::roles(stack).map(|role| #{ role: role, machine: hardware::resolve(k, stack, role) })
+private fn served_version(stack) {
+    operator::version(cluster(stack), stack, if source(stack) == "request" { request::PLURAL } else { graph::PLURAL })
 }
 
-/// The worker that the weights are downloaded for.
-private fn reader(stack, placed) {
-    placed.find(|server| storage::caches_model(stack, server.role)) ?? placed[0]
+private fn generate(stack, version, servers) {
+    graph::write(stack, version, [parts::frontend(stack, deploy::reader(stack, servers))] + servers.map(|server| parts::worker(server)))
 }
 
-private fn groundwork(stack, placed) {
-    let reader = reader(stack, placed);
-    token::secrets(stack) + storage::claims(stack, reader.role) + storage::downloads(stack, reader.role, reader.machine)
-}
-
-private fn generate(stack, version, placed) {
-    let reader = reader(stack, placed);
-    let frontend = parts::frontend(stack, reader.role, reader.machine);
-    let has_kv_router = routing::reads_events(frontend.pod.containers[0]);
-    let workers = placed.map(|server| {
-        parts::worker(if has_kv_router { routing::with_events(stack, server.role) } else { stack }, server.role, server.machine)
-    });
-    graph::write(stack, version, [frontend] + workers)
-}
-
-/// `objects` end with the deployment.
-private fn check_objects(k, groundwork, objects) {
-    let workloads = groundwork;
-    for part in graph::parts(objects[-1]) {
+// `objects` end with the deployment.
+private fn check_objects(stack, servers, objects) {
+    let workloads = graph::parts(objects[-1]).map(|part| {
         part.pod.containers = part.pod.containers.map(|container| #{ image: "" } + container);
-        workloads.push(#{ spec: #{ template: #{ spec: part.pod } } });
-    }
-    checks::pod_needs_exist(k, workloads, groundwork + objects);
-    checks::server_accepts(k, objects[-1]);
+        #{ spec: #{ template: #{ spec: part.pod } } }
+    });
+    deploy::check_needs(stack, servers, workloads, objects);
+    checks::server_accepts(cluster(stack), objects[-1]);
 }
 
-private fn deploy(k, stack) {
-    let object = if source(stack) == "file" {
-        let objects = graph::from_file(stack);
-        token::provide(k, workspace::secrets(stack));
-        for other in objects.extract(0, objects.len() - 1) {
-            if other.kind == "PersistentVolumeClaim" { storage::provide_claim(k, other); } else { k.apply(other, #{ share: true }); }
-        }
-        objects[-1]
-    } else {
-        let placed = place(k, stack);
-        let reader = reader(stack, placed);
-        token::provide(k, token::secrets(stack));
-        storage::provide_claims(k, stack, reader.role);
-        stack.annotations.common += storage::download(k, stack, reader.role, reader.machine);
-        generate(stack, operator::version(k, stack, graph::PLURAL), placed)
-    };
+// Makes all that the file holds but for its deployment, which it returns.
+private fn provide_file(k, stack) {
+    let objects = graph::from_file(stack);
+    let deployment = objects.pop();
+    for other in objects {
+        if other.kind == "PersistentVolumeClaim" { storage::provide_claim(k, other); } else { k.apply(other, #{ share: true }); }
+    }
+    deployment
+}
+
+private fn start(k, object) {
     vacate(k, object.metadata.name);
     rollout::start(k, object);
     k.remember("graph", object.metadata.name);
@@ -172,7 +150,6 @@ private fn deploy(k, stack) {
 }
 
 private fn deploy_requested(k, stack) {
-    token::provide(k, workspace::secrets(stack));
     vacate(k, ());
     let submitted = request::profile(k, stack, true, `${results_folder(stack)}/dynamo`);
     let name = request::wait_deployed(k, stack, submitted);
@@ -196,7 +173,7 @@ private fn model_among(stack, served) {
     if stack.model.name in served {
         return stack.model.name;
     }
-    if served.len() > 1 || source(stack) == "spec" || flags().model != () {
+    if served.len() > 1 || source(stack) == "spec" || "model.name" in (spec().flagged.get(stack.name) ?? []) {
         fail(`the frontend serves ${served.join(", ")}, not ${stack.model.name}`, #{
             hint: "make model.name and the worker's --served-model-name agree",
         });

@@ -1,9 +1,5 @@
 //! A server that somebody else deployed, named with -U. Only the load Job is llmd's.
 
-fn on_cluster() {
-    true
-}
-
 fn plan(stack) {
     []
 }

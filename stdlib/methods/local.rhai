@@ -1,7 +1,7 @@
 //! The model server as a process on this machine's loopback: `local.command`, by default `llmd sim`.
+import "internal/excerpts" as excerpts;
 import "openai" as openai;
-import "phases/engine_log" as engine_log;
-import "server/vllm" as vllm;
+import "stacks" as stacks;
 
 fn on_cluster() {
     false
@@ -22,14 +22,14 @@ fn preflight(stack) {
 }
 
 fn standup(stack) {
+    import stacks::engine(stack) as engine;
     let port = free_port();
-    let command = stack.local.command.map(|word| with_port(word.to_string(), port)) + vllm::extra_flags(stack);
+    let command = stack.local.command.map(|word| with_port(word.to_string(), port)) + engine::spell(stack.vllmCommon.extraFlags);
     let endpoint = #{ url: `http://127.0.0.1:${port}`, model: stack.model.name };
 
     let server = local_server(stack.name);
     server.stop();
-    let routes = if stack.vllmCommon.flags.serverDevMode { #{ VLLM_SERVER_DEV_MODE: "1" } } else { #{} };
-    server.start(command, #{ env: routes + stack.local.env, facts: endpoint });
+    server.start(command, #{ env: engine::local_variables(stack) + stack.local.env, facts: endpoint });
     retry(|| expect_listening(stack, server, endpoint), #{ timeout: stack.local.readyTimeout, kinds: ["unreachable", "timeout"] });
 }
 
@@ -53,9 +53,13 @@ fn teardown(stack) {
     #{ deleted: if stopped { ["the server process"] } else { [] }, kept: [] }
 }
 
+fn unread_sections() {
+    ["standalone", "decode", "prefill", "router", "ome", "dynamo"]
+}
+
 private fn expect_listening(stack, server, endpoint) {
     if !server.running {
-        let tail = engine_log::last_lines(server.log_tail(20), 12);
+        let tail = excerpts::last_lines(server.log_tail(20), 12);
         fail("the model server exited before it was ready", #{ detail: tail.join("\n") });
     }
     openai::models(stack, endpoint);

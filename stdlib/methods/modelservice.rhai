@@ -1,88 +1,65 @@
 //! The modelservice method: llm-d's charts, with a router before decode and prefill servers.
 import "endpoints" as endpoints;
-import "manifest" as manifest;
-import "modelservice/charts" as charts;
-import "modelservice/disaggregation" as disaggregation;
-import "modelservice/gateway" as gateway;
-import "modelservice/prerequisites" as prerequisites;
-import "modelservice/roles" as roles;
-import "modelservice/router" as router;
-import "modelservice/servers" as servers;
-import "server/checks" as checks;
-import "server/extras" as extras;
-import "server/fit" as fit;
-import "server/hardware" as hardware;
-import "server/pod" as pod;
-import "server/revision" as revision;
-import "server/token" as token;
-import "storage" as storage;
+import "internal/deploy" as deploy;
+import "internal/manifest" as manifest;
+import "internal/server/checks" as checks;
+import "internal/server/extras" as extras;
+import "internal/server/revision" as revision;
+import "methods/modelservice/charts" as charts;
+import "methods/modelservice/disaggregation" as disaggregation;
+import "methods/modelservice/gateway" as gateway;
+import "methods/modelservice/prerequisites" as prerequisites;
+import "methods/modelservice/roles" as roles;
+import "methods/modelservice/router" as router;
+import "methods/modelservice/workloads" as workloads;
 
 const GROUPS = "leaderworkersets.leaderworkerset.x-k8s.io";
 
-fn on_cluster() {
-    true
+fn settle(stack) {
+    roles::settle(stack)
 }
 
-/// The objects and releases that standup makes. Needs no cluster, and helm only to render a local chart.
-fn plan(stack) {
-    let stack = roles::settle(stack);
-    roles::check(stack);
-    let placed = roles::active(stack).map(|role| #{ role: role, machine: hardware::assume(stack, role) });
-    let reader = reader(stack, placed);
-    let namespace = stack.namespace.name;
-    let objects = token::secrets(stack) + storage::claims(stack, reader.role) + storage::downloads(stack, reader.role, reader.machine);
+fn roles(stack) {
+    roles::checked(stack)
+}
 
-    let planned = manifest::in_namespace(namespace, objects + stack.extraObjects + gateway::objects(stack));
-    for release in releases(stack, placed) {
+/// Needs helm only to render a local chart.
+fn plan(stack, servers) {
+    let planned = stack.extraObjects + gateway::objects(stack);
+    for release in releases(stack, servers) {
         planned.push(release);
         if charts::is_local(release.chart) && helm_version() != () {
-            planned += charts::render(release, namespace).map(|object| manifest::at_home(namespace, object));
+            planned += charts::render(release, stack.namespace.name);
         }
     }
     planned
 }
 
-/// Throws if standup could not succeed. Creates nothing.
-fn preflight(stack) {
-    let k = cluster(stack);
-    let stack = roles::settle(token::for_pods(k, stack));
-    roles::check(stack);
+fn prerequisites(stack) {
     disaggregation::require_sidecar(stack);
-    prerequisites::check(k, stack);
-    let stack = router::fit_to(k, stack);
-    let placed = place(k, stack);
-    for server in placed {
-        let role = server.role;
-        let container = pod::spec_for(stack, role, server.machine).containers[0];
-        fit::check(k, stack, server + #{ name: role.name, container: container, pods: role.pods });
-    }
+    prerequisites::check(cluster(stack), stack);
+}
 
-    let reader = reader(stack, placed);
-    let claims = storage::claims(stack, reader.role);
-    for claim in claims {
-        checks::claim_is_usable(k, claim);
-    }
-    let rendered = releases(stack, placed).reduce(|all, release| all + charts::render(release, k.namespace), []);
-    let workloads = storage::downloads(stack, reader.role, reader.machine) + rendered;
-    checks::pod_needs_exist(k, workloads, claims + token::secrets(stack) + stack.extraObjects + rendered);
+fn preflight(stack, servers) {
+    let k = cluster(stack);
+    let rendered = releases(router::fit_to(k, stack), servers).reduce(|all, release| all + charts::render(release, k.namespace), []);
+    deploy::check_needs(stack, servers, rendered, stack.extraObjects + rendered);
     checks::server_accepts(k, gateway::objects(stack));
     // The fields of one that is already up are helm's, so even a dry run would conflict.
     let controllers = rendered.filter(|object| object.kind in ["Deployment", "LeaderWorkerSet"]);
     checks::server_accepts(unbound(k), controllers.filter(|object| k.find(`${object.kind.to_lower()}/${object.metadata.name}`) == ()));
 }
 
-/// Returns once every server is ready and the way in is open.
-fn standup(stack) {
-    let k = cluster(stack);
-    let stack = router::fit_to(k, roles::settle(token::for_pods(k, stack)));
-    let placed = place(k, stack);
-    let reader = reader(stack, placed);
+/// The download may mount these.
+fn prepare(stack) {
+    cluster(stack).apply(stack.extraObjects, #{ share: true });
+}
 
-    token::provide(k, token::secrets(stack));
-    k.apply(stack.extraObjects, #{ share: true });
-    storage::provide_claims(k, stack, reader.role);
-    stack.annotations.common += storage::download(k, stack, reader.role, reader.machine);
-    for release in releases(stack, placed) {
+/// Returns once every server is ready and the way in is open.
+fn standup(stack, servers) {
+    let k = cluster(stack);
+    let stack = router::fit_to(k, stack);
+    for release in releases(stack, servers) {
         k.helm(release.release, release.chart, release.options + #{ share: release.get("share") ?? false });
     }
     k.apply(gateway::objects(stack));
@@ -94,9 +71,9 @@ fn standup(stack) {
     if gateway::has_gateway(stack) {
         gateway::wait(k, stack);
     }
-    for server in placed {
+    for server in servers {
         let role = server.role;
-        extras::monitor(k, stack, role, `${k.stack_id}-${role.name}`, servers::selector(stack) + #{ "llm-d.ai/role": role.name });
+        extras::monitor(k, stack, role, `${k.stack_id}-${role.name}`, workloads::selector(stack) + #{ "llm-d.ai/role": role.name });
         wait_for_role(k, stack, role);
     }
     let path = gateway::base_path(stack);
@@ -112,10 +89,7 @@ fn endpoint(stack) {
     let k = cluster(stack);
     let found = ["decode", "prefill"].map(|role| workload(k, role));
     if found[0] == () || "deletionTimestamp" in found[0].metadata {
-        fail(`stack ${stack.name} is not up in namespace ${k.namespace}`, #{
-            kind: "not_found",
-            hint: "run `llmd standup` with the same --spec, -p and -t, or give a server's address with -U",
-        });
+        deploy::not_up(stack);
     }
     let facts = found[0].metadata.annotations;
     let endpoint = endpoints::find(k, facts["llmd/entrance"] + (facts.get("llmd/path") ?? ""));
@@ -139,23 +113,18 @@ fn pods(stack) {
     ]
 }
 
-private fn place(k, stack) {
-    roles::active(stack).map(|role| #{ role: role, machine: hardware::resolve(k, stack, role) })
+fn unread_sections() {
+    ["standalone", "ome", "dynamo"]
 }
 
-/// The server that the weights are downloaded for.
-private fn reader(stack, placed) {
-    placed.find(|server| storage::caches_model(stack, server.role)) ?? placed[0]
-}
-
-private fn releases(stack, placed) {
+private fn releases(stack, servers) {
     let facts = manifest::compact(#{
         "llmd/model": stack.model.name,
         "llmd/entrance": gateway::entrance(stack),
         "llmd/path": gateway::base_path(stack),
         "llmd/release": stack.release,
     });
-    let releases = [servers::release(stack, placed, facts)];
+    let releases = [workloads::release(stack, servers, facts)];
     if stack.gateway.className != "none" { releases.push(router::release(stack)); }
     // A shared Gateway may be refused, which should come before a GPU is taken.
     if gateway::has_gateway(stack) { releases.insert(0, gateway::release(stack)); }
@@ -175,8 +144,7 @@ private fn wait_for_picker(k, stack) {
         return k.wait_ready(`${picker.kind.to_lower()}/${name}`, limit);
     }
     // Of several, only the elected leader becomes ready.
-    let labels = picker.spec.selector.matchLabels;
-    k.wait_pods(keys(labels).map(|key| `${key}=${labels[key]}`).join(","), limit + #{ count: 1 })
+    k.wait_pods(manifest::selector(picker.spec.selector.matchLabels), limit + #{ count: 1 })
 }
 
 private fn wait_for_role(k, stack, role) {

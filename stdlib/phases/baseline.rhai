@@ -15,7 +15,7 @@ fn resolve(stacks) {
     found
 }
 
-/// `baselines` is what `resolve` returned.
+/// Compares the run with its baseline, saves the comparison, and throws if it is worse. `baselines` is what `resolve` returned.
 fn phase(stack, baselines) {
     let baseline = baselines.get(label(stack));
     if baseline == () || flags().dry_run {

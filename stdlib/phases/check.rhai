@@ -3,11 +3,13 @@ import "openai" as openai;
 import "phases/upload" as upload;
 import "stacks" as stacks;
 
+/// Throws if the method, the engine, the harness, the workload or the output is wrong.
 fn phase(stack) {
     workload_only(stack);
     upload::check(stack);
 }
 
+/// Does the same, but leaves the output unchecked.
 fn workload_only(stack) {
     deployment(stack);
     workload_runs(stack);
@@ -16,10 +18,11 @@ fn workload_only(stack) {
 private fn deployment(stack) {
     // Importing finds a misspelt name, and a syntax error in a team's own file.
     import stacks::method(stack) as method;
+    import stacks::engine(stack) as engine;
     judge_slos(#{}, stack.harness.slos); // throws on one that cannot be read
 }
 
-/// For a command that sends no load, where `run` may yet be given another harness or workload.
+/// Throws if the method or the engine is wrong. It only warns of the load, since `run` may yet be given another.
 fn deployment_only(stack) {
     deployment(stack);
     try {

@@ -1,18 +1,18 @@
 //! A run that goes on in the cluster with no process watching it.
-import "job" as job;
-import "loads" as loads;
+import "internal/loads" as loads;
+import "internal/measurement" as measurement;
+import "internal/run_folder" as run_folder;
+import "internal/timing" as timing;
 import "phases/run" as run;
 import "phases/upload" as upload;
-import "results" as results;
 import "stacks" as stacks;
-import "timing" as timing;
-import "tools/frontend" as frontend;
 
 // Whoever collects a load has a say in these. Every other key was settled when it started.
 const OF_COLLECTING = ["output", "description.text", "description.keywords", "harness.waitTimeout"];
 // To ignore one of these would pass a run that was asked to fail.
 const OF_THE_VERDICT = ["harness.slos", "harness.slosOnlyReport", "harness.errorBudget", "baseline.path"];
 
+/// Starts the load in llmd's Job, and says how to fetch it.
 fn start(stack, endpoint) {
     import stacks::harness(stack) as harness;
     if !harness::in_job(stack) {
@@ -22,38 +22,34 @@ fn start(stack, endpoint) {
         return run::phase(stack, endpoint);
     }
     stacks::open_phase("Run", stack, endpoint.model);
-    job::start(timing::with_timeout_for_load(stack), endpoint, run::prepare(stack, endpoint), true);
+    loads::start(timing::with_timeout_for_load(stack), endpoint, #{ runner: "job", servers: measurement::prepare(stack, endpoint), detached: true });
     info(`get the results, within a day of its end, with: ${stacks::command_for("fetch", stack)}`);
 }
 
+/// Waits for the load, and returns what `phases::run` does.
 fn fetch(stack) {
     let load = open("Fetch", stack);
     if load == () {
         return;
     }
+    if "servers" !in load {
+        fail("the load that an earlier run left cannot be taken up", #{ kind: "not_found", hint: `save its files with: ${stacks::command_for("cancel", stack)}` });
+    }
     load.servers.late = !loads::is_running(load);
     scope(|| {
         // Whoever only looks in must be able to leave again.
         on_failure(|error| info("the load was left as it is"));
-        loads::wait(load);
+        loads::wait(load, ());
     });
     let dir = results_folder(stack);
     scope(|| {
-        results::record(load.stack, dir, load.started);
-        run::conclude(load.stack, dir, load.servers, || loads::finish(stack, load, dir))
+        run_folder::record(load.stack, dir, load.started);
+        measurement::conclude(load.stack, dir, load.servers, || loads::finish(load, dir))
     })
 }
 
-fn refuse_if_running(stack) {
-    if !flags().dry_run && stacks::on_cluster(stack) {
-        loads::refuse_detached(stack);
-    }
-}
-
+/// Stops the load, and saves what it has measured in a results folder of its own.
 fn cancel(stack) {
-    if !flags().dry_run && stacks::on_cluster(stack) && cluster(stack).recall("frontend-load") != () {
-        return frontend::clear_abandoned(stack);
-    }
     let load = open("Cancel", stack);
     if load != () {
         loads::salvage(stack, load);

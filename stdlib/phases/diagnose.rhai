@@ -1,12 +1,13 @@
 //! Saves what an engineer would collect by hand under diagnostics/, with the likely cause first in summary.txt.
-import "phases/crashes" as crashes;
+import "internal/crashes" as crashes;
+import "internal/snapshot" as snapshot;
 import "results" as results;
-import "snapshot" as snapshot;
 import "stacks" as stacks;
 
 const RECENT_EVENTS = 60;
 const LOW_DISK = 0.1;
 
+/// Writes diagnostics/ in the results folder, and says the likely cause.
 fn phase(stack) {
     if flags().dry_run {
         return;
@@ -19,7 +20,7 @@ fn phase(stack) {
         let k = cluster(stack);
         let since = started(stack);
         [
-            section("Pods", || pod_section(k, pods, dir, since)),
+            section("Pods", || pod_section(stack, pods, dir, since)),
             section("Claims", || claim_section(k)),
             section("Nodes", || node_section(k, pods)),
             section("Recent events", || event_section(k, pods)),
@@ -70,12 +71,13 @@ private fn process_section(stack) {
 }
 
 // What a server says of its own death comes before the state of any pod.
-private fn pod_section(k, pods, dir, since) {
+private fn pod_section(stack, pods, dir, since) {
+    let k = cluster(stack);
     let errors = [];
     let states = [];
     for pod in pods {
         let name = pod.metadata.name;
-        let crash = crashes::of_pod(k, pod, since);
+        let crash = crashes::of_pod(stack, pod, since);
         let problem = if !has_done_its_work(pod) { pod_problem(pod) };
         if crash?.message != () {
             errors.push(worded(crash));

@@ -3,14 +3,15 @@ import "endpoints" as endpoints;
 import "openai" as openai;
 import "stacks" as stacks;
 
+/// Returns the server that `endpointUrl` names, or else the method's own endpoint.
 fn phase(stack) {
     import stacks::method(stack) as method;
-    let place = flags().endpoint_url ?? stack.get("place");
+    let place = if !stacks::is_deployed_by_llmd(stack) { stack.endpointUrl };
     if flags().dry_run {
         return #{ url: place ?? "http://not-deployed.invalid", model: stack.model.name };
     }
     if place == () {
-        return method::endpoint(stack) + if method::on_cluster() { #{ own: true } } else { #{} };
+        return #{ model: stack.model.name } + method::endpoint(stack) + if method::on_cluster() { #{ own: true } } else { #{} };
     }
     let endpoint = if method::on_cluster() {
         let k = connect(#{ namespace: stack.namespace.name });

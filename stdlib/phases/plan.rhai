@@ -1,6 +1,7 @@
 //! A method plans objects and helm releases. Releases are shown as comments, so that kubectl can read the rest.
 import "stacks" as stacks;
 
+/// Prints what standup would create, with secrets masked.
 fn phase(stack) {
     import stacks::method(stack) as method;
     for item in method::plan(stack) {

@@ -1,9 +1,10 @@
 //! Refuses a stack that this cluster cannot run, before anything is created.
 import "stacks" as stacks;
 
+/// Refuses flags that do not go with a standup, and calls the method's `preflight`.
 fn phase(stack) {
     import stacks::method(stack) as method;
-    if flags().endpoint_url != () {
+    if !stacks::is_deployed_by_llmd(stack) {
         fail("-U names a server that is already there, so there is nothing to stand up", #{
             kind: "input",
             hint: "benchmark it with `llmd run -U URL`",

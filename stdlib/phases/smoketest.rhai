@@ -1,8 +1,9 @@
 //! Ready pods are not proof of a working stack, so this asks for a real token over the Service.
+import "internal/serving/strangers" as strangers;
 import "openai" as openai;
-import "serving/strangers" as strangers;
 import "stacks" as stacks;
 
+/// Throws unless the server lists the model and completes a prompt.
 fn phase(stack, endpoint) {
     stacks::open_phase("Smoke test", stack, endpoint.model);
     if flags().dry_run {

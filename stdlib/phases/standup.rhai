@@ -1,12 +1,14 @@
 //! Deploys a stack and waits until it is ready.
-import "phases/crashes" as crashes;
+import "internal/crashes" as crashes;
+import "internal/server/checks" as checks;
+import "internal/server/restarts" as restarts;
+import "internal/timing" as timing;
 import "phases/endpoint" as endpoint;
 import "phases/plan" as plan;
-import "server/checks" as checks;
-import "server/restarts" as restarts;
 import "serving" as serving;
 import "stacks" as stacks;
 
+/// Calls the method's `standup`, notes where the time went, and returns the endpoint.
 fn phase(stack) {
     stacks::open_phase("Standup", stack);
     let started = now().unix_ms / 1000.0;
@@ -15,7 +17,7 @@ fn phase(stack) {
     } else {
         stacks::advise("teardown", stack);
         if stacks::on_cluster(stack) {
-            stacks::keep_alive(cluster(stack), stack);
+            timing::keep_alive(cluster(stack), stack);
         }
         crashes::explaining(stack, || restarts::standup(stack));
     }

@@ -1,12 +1,12 @@
 //! Deletes what llmd created for a stack.
-import "job" as job;
-import "loads" as loads;
-import "server/checks" as checks;
-import "serving" as serving;
+import "internal/job/admission" as admission;
+import "internal/loads" as loads;
+import "internal/server/checks" as checks;
+import "internal/serving/census" as census;
 import "spawned" as spawned;
 import "stacks" as stacks;
-import "tools/frontend" as frontend;
 
+/// Saves any load that is still in the cluster, and then deletes what the stack's record lists.
 fn phase(stack) {
     import stacks::method(stack) as method;
     stacks::open_phase("Teardown", stack);
@@ -19,7 +19,6 @@ fn phase(stack) {
         return report(stack, method::teardown(stack));
     }
 
-    save_frontend_load(stack);
     let spared = unsaved_results(stack);
     cluster(stack).keep_logs([], "");
     // The record says what to delete, so a method needs no teardown of its own.
@@ -27,7 +26,7 @@ fn phase(stack) {
         // The GPUs are freed in any case. Only the record can lead the next try to whatever else is left.
         on_success(|| delete_recorded(stack, spared, !spared.is_empty()));
         on_failure(|error| delete_recorded(stack, spared, true));
-        defer(|| job::vacate(stack, spared));
+        defer(|| admission::vacate(stack, spared));
         spawned::close(cluster(stack));
     });
     if !spared.is_empty() {
@@ -48,16 +47,16 @@ fn preview(stack) {
 
 // Results that cannot be copied must not keep the GPUs held.
 private fn unsaved_results(stack) {
-    let holders = job::holders(stack);
+    let holders = [];
     try {
+        holders = loads::holders(stack);
         let load = loads::pending(stack);
         if load != () {
-            holders = load.holders;
             loads::salvage(stack, load);
         }
     } catch (error) {
         warn(error.message);
-        if !flags().deep {
+        if !flags().deep && !holders.is_empty() {
             note_restarts_so_far(stack);
             return holders;
         }
@@ -70,19 +69,10 @@ private fn note_restarts_so_far(stack) {
     try {
         let load = loads::pending(stack);
         if "restarts" !in load.servers {
-            cluster(stack).remember("restarts", serving::restarts(cluster(stack), load.servers));
+            cluster(stack).remember("restarts", census::restarts(cluster(stack), load.servers));
         }
     } catch (error) {
         warn(`could not note the servers' state: ${error.message}`);
-    }
-}
-
-// Those files go with the server's pod, which cannot be spared.
-private fn save_frontend_load(stack) {
-    try {
-        frontend::clear_abandoned(stack);
-    } catch (error) {
-        warn(`could not save the load that an earlier run left in the frontend: ${error.message}`);
     }
 }
 

@@ -9,8 +9,7 @@ fn check(stack) {
 
 /// Copies `dir` to `OUTPUT/<its name>`. A failure throws, and leaves `dir` as it is.
 fn phase(stack, dir) {
-    // A point goes with its experiment's folder.
-    if stack.output == "local" || "folder" in stack {
+    if stack.output == "local" {
         return;
     }
     let name = dir.split("/").filter(|part| part != "").pop();

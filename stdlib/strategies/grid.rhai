@@ -1,5 +1,5 @@
 //! Every combination of the parameters' lists.
-import "sweep/points" as points;
+import "internal/sweep/points" as points;
 
 /// The most trials that it will ask for.
 fn count(task) {

@@ -13,9 +13,9 @@ use tokio::process::{Child, Command};
 
 use super::kubeconfig;
 use crate::cluster::Cluster;
-use crate::error::{Context, Error, Kind, Result};
+use crate::error::{Cause, Context, Error, Kind, Result};
 use crate::secret::mask;
-use crate::warden::Warden;
+use crate::watchdog::Watchdog;
 
 /// Variables that would change the cluster, the identity or the store of releases, or print values.
 const OVERRULED: [&str; 4] = ["HELM_KUBE", "HELM_NAMESPACE", "HELM_DRIVER", "HELM_DEBUG"];
@@ -58,12 +58,12 @@ impl Helm {
         let mut kubeconfig = NamedTempFile::with_prefix("llmd-helm-")
             .context(Kind::Failed, "cannot make a temporary file for helm")?;
         // It leads helm's group, which after `kill -9` would otherwise go on installing behind the next teardown.
-        let warden = Warden::start(r#"rm -f -- "$1"; kill -s KILL 0"#, kubeconfig.path())?;
+        let watchdog = Watchdog::start(r#"rm -f -- "$1"; kill -s KILL 0"#, kubeconfig.path())?;
         if let Some(cluster) = &self.cluster {
             let text = kubeconfig::of(&cluster.present_credentials().config)?.to_string();
             kubeconfig.write_all(text.as_bytes()).context(Kind::Failed, "cannot write helm's kubeconfig")?;
         }
-        let mut helm = self.start(kubeconfig.path(), &warden)?;
+        let mut helm = self.start(kubeconfig.path(), &watchdog)?;
         let stdin = helm.stdin.take();
         let feed = async {
             // If helm does not read its input, its exit status says why.
@@ -83,7 +83,7 @@ impl Helm {
         String::from_utf8(output.stdout).context(Kind::Failed, "cannot read helm's output")
     }
 
-    fn start(&self, kubeconfig: &Path, warden: &Warden) -> Result<Child> {
+    fn start(&self, kubeconfig: &Path, watchdog: &Watchdog) -> Result<Child> {
         let mut command = Command::new("helm");
         command.arg(self.verb).args(&self.flags).arg("--kubeconfig").arg(kubeconfig);
         command.arg("--").args(&self.operands);
@@ -93,7 +93,7 @@ impl Helm {
             command.env_remove(name);
         }
         tracing::debug!("helm {} {} {}", self.verb, self.operands.join(" "), self.flags.join(" "));
-        command.process_group(warden.group()).kill_on_drop(true);
+        command.process_group(watchdog.group()).kill_on_drop(true);
         match command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn() {
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 Err(Error::new(Kind::NotFound, "there is no `helm` on the PATH")
@@ -113,15 +113,16 @@ fn complaint(output: &Output) -> Error {
     let (cause, rest) = complaint.split_once('\n').unwrap_or((complaint, ""));
     let cause = cause.trim_start_matches("INSTALLATION FAILED: ").trim_start_matches("UPGRADE FAILED: ");
     let signs = [
-        ("is forbidden", Kind::Forbidden),
-        ("cluster unreachable", Kind::Unreachable),
-        ("invalid ownership metadata", Kind::Conflict),
-        ("name that is still in use", Kind::Conflict),
-        ("release: already exists", Kind::Conflict),
+        ("is forbidden", Kind::Forbidden, None),
+        ("cluster unreachable", Kind::Unreachable, None),
+        ("invalid ownership metadata", Kind::Conflict, None),
+        ("name that is still in use", Kind::Conflict, Some(Cause::Race)),
+        ("release: already exists", Kind::Conflict, Some(Cause::Race)),
     ];
-    let kind =
-        signs.into_iter().find(|(sign, _)| cause.contains(sign)).map_or(Kind::Failed, |(_, kind)| kind);
-    let error = Error::new(kind, cause);
+    // helm has only words to tell its errors by.
+    let (_, kind, known) =
+        signs.into_iter().find(|(sign, ..)| cause.contains(sign)).unwrap_or(("", Kind::Failed, None));
+    let error = Error { cause: known, ..Error::new(kind, cause) };
     match rest.trim() {
         _ if cause == "unknown flag: --labels" => error.hint("install Helm 3.13 or later"),
         "" => error,

@@ -31,7 +31,7 @@ use tunnel::Tunnel;
 
 use super::Cluster;
 use crate::error::{Context, Error, Kind, Result};
-use crate::tls;
+use crate::net::tls;
 
 const LARGEST_BODY: usize = 64 << 20;
 

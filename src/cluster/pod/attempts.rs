@@ -5,17 +5,19 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use crate::error::{Error, Kind, Result};
+use crate::net::Backoff;
 use crate::progress;
 
 const MOST_ATTEMPTS: u32 = 8;
-const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const BACKOFF: Backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(5));
 const RETRY_FOR: Duration = Duration::from_secs(120);
 
 /// Counts failures in a row. Whoever makes progress starts a new count.
 #[derive(Default)]
 pub struct Attempts {
     failures: u32,
-    first_failure: Option<Instant>,
+    /// Since the first failure.
+    trying: Option<(Instant, Backoff)>,
 }
 
 impl Attempts {
@@ -35,14 +37,14 @@ impl Attempts {
             return Err(error);
         }
         self.failures += 1;
-        let since = *self.first_failure.get_or_insert_with(Instant::now);
+        let (since, backoff) = self.trying.get_or_insert_with(|| (Instant::now(), BACKOFF));
         if self.failures == MOST_ATTEMPTS || (self.failures > 2 && since.elapsed() > RETRY_FOR) {
             return Err(error
                 .during(format_args!("gave up after {} attempts", self.failures))
                 .hint("check the connection to the cluster, and try again"));
         }
         progress::status(format_args!("trying again: {error}"));
-        sleep(FIRST_PAUSE * (1 << (self.failures - 1))).await;
+        sleep(backoff.pause()).await;
         Ok(())
     }
 }

@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 use super::Stack;
 use super::difference;
 use super::expiry::{can_expire, is_timer};
-use super::identity::{Relation, STACK, Tenure};
+use super::identity::{ApplyOptions, Relation, STACK};
+use super::race::despite_races;
 use crate::cluster::fields::Fields;
 use crate::cluster::kinds::Target;
 use crate::cluster::patch::PatchType;
@@ -16,60 +17,57 @@ use crate::error::{Context, Error, Kind, Result};
 
 /// How long a leftover that is already being deleted may take to go.
 const LEFTOVER: Duration = Duration::from_secs(300);
-/// How often to look again when somebody changes the object between our read and our write.
-pub(super) const RACES: usize = 8;
 /// No object has this version, so an apply that demands it can create but not update.
 const NOT_YET_CREATED: &str = "1";
 
 impl Stack {
-    pub async fn apply(&self, manifest: &Value, tenure: Tenure, server_dry_run: bool) -> Result<Value> {
+    pub async fn apply(
+        &self,
+        manifest: &Value,
+        options: ApplyOptions,
+        server_dry_run: bool,
+    ) -> Result<Value> {
         let target = self.cluster.target_of(manifest).await?;
         if target.resource.is("Namespace") {
             return self.ensure_namespace(&target, manifest, server_dry_run).await;
         }
         let mut manifest = manifest.clone();
         if let Some(secret) = sealing::seal_object(&mut manifest)?.filter(|_| !server_dry_run) {
-            self.apply_sealed(secret, tenure.share).await?;
+            self.apply_sealed(secret, options.share).await?;
         }
-        self.identity.mark(&mut manifest, &target.namespace, tenure)?;
-        if let Some(timer) = self.owner().await?.filter(|_| self.expires(&target, tenure)) {
+        self.identity.mark(&mut manifest, &target.namespace, options)?;
+        if let Some(timer) = self.owner().await?.filter(|_| self.expires(&target, options)) {
             let others = manifest.items("/metadata/ownerReferences").iter().filter(|owner| !is_timer(owner));
             manifest["metadata"]["ownerReferences"] = others.cloned().chain([timer]).collect();
         }
-        let mut races = 0;
-        loop {
-            match self.try_apply(&target, manifest.clone(), tenure, server_dry_run).await {
-                Err(error) if is_race(&error) && races < RACES => races += 1,
-                applied => return applied,
-            }
-        }
+        despite_races(|_| self.try_apply(&target, manifest.clone(), options, server_dry_run)).await
     }
 
     pub(super) async fn apply_sealed(&self, secret: Value, share: bool) -> Result<()> {
         for secret in manifest::objects(secret)? {
-            Box::pin(self.apply(&secret, Tenure { keep: false, share }, false)).await?;
+            Box::pin(self.apply(&secret, ApplyOptions { keep: false, share }, false)).await?;
         }
         Ok(())
     }
 
     /// What is shared must not go from under its other users.
-    fn expires(&self, target: &Target, tenure: Tenure) -> bool {
-        !tenure.share && can_expire(target, &self.identity.namespace)
+    fn expires(&self, target: &Target, options: ApplyOptions) -> bool {
+        !options.share && can_expire(target, &self.identity.namespace)
     }
 
     async fn try_apply(
         &self,
         target: &Target,
         mut manifest: Value,
-        tenure: Tenure,
+        options: ApplyOptions,
         dry_run: bool,
     ) -> Result<Value> {
         // A kept claim is found by its label, with no record.
-        let is_lasting = !tenure.keep && !self.expires(target, tenure);
+        let is_lasting = !options.keep && !self.expires(target, options);
         let mut live = self.cluster.find(target).await?;
         if let Some(leftover) = &live
             && leftover.is_terminating()
-            && (tenure.share || self.identity.relation(leftover) == Relation::Own)
+            && (options.share || self.identity.relation(leftover) == Relation::Own)
             && !dry_run
         {
             self.cluster.wait_gone(target, Some(leftover.uid()), LEFTOVER).await?;
@@ -85,7 +83,7 @@ impl Stack {
             Relation::Shared { used_by_others: false, .. } => {
                 manifest["metadata"]["resourceVersion"] = version.clone()
             }
-            _ if !tenure.share => return Err(not_ours(target, &live)),
+            _ if !options.share => return Err(not_ours(target, &live)),
             Relation::Shared { .. } if !dry_run => {
                 require_same(target, &manifest, &live)?;
                 self.record(target, is_lasting).await?;
@@ -162,13 +160,6 @@ impl Stack {
             Err(error) => Err(error),
         }
     }
-}
-
-/// Whether a precondition on the object's version or UID failed, rather than a field or the lease.
-pub(super) fn is_race(error: &Error) -> bool {
-    let signs =
-        ["has been modified", "Precondition failed", "does not match the", "uid mismatch", "already exists"];
-    error.kind == Kind::Conflict && signs.iter().any(|sign| error.message.contains(sign))
 }
 
 pub(super) fn not_ours(target: &Target, live: &Value) -> Error {

@@ -11,9 +11,9 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::Stack;
-use super::apply::{RACES, is_race};
 use super::identity::MANAGED_BY;
 use super::lease::Ledger;
+use super::race::despite_races;
 use super::record::Expiry;
 use crate::cluster::Cluster;
 use crate::cluster::fields::Fields;
@@ -174,20 +174,17 @@ impl Stack {
     }
 
     async fn reparent(&self, target: &Target, owner: Option<&Value>) -> Result<()> {
-        for race in 0.. {
-            let Some(object) = self.cluster.find(target).await? else { break };
+        despite_races(|_| async {
+            let Some(object) = self.cluster.find(target).await? else { return Ok(()) };
             let before = object.items("/metadata/ownerReferences");
             let after: Vec<&Value> = before.iter().filter(|other| !is_timer(other)).chain(owner).collect();
             if before.iter().eq(after.iter().copied()) {
-                break;
+                return Ok(());
             }
             let patch = json!({"metadata": {"uid": object.uid(), "ownerReferences": after}});
-            match unless_absent(self.cluster.patch(target, &patch).await) {
-                Err(error) if is_race(&error) && race < RACES => {}
-                patched => return patched.map(drop),
-            }
-        }
-        Ok(())
+            unless_absent(self.cluster.patch(target, &patch).await).map(drop)
+        })
+        .await
     }
 }
 

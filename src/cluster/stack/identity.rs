@@ -42,7 +42,7 @@ fn digest(text: &str) -> String {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Tenure {
+pub struct ApplyOptions {
     /// Outlives an ordinary teardown.
     pub keep: bool,
     /// May be used by several stacks, and goes with the last.
@@ -69,16 +69,16 @@ pub struct Identity {
 
 impl Identity {
     /// Labels a manifest bound for `namespace`, which is empty for a kind that has none.
-    pub fn mark(&self, manifest: &mut Value, namespace: &str, tenure: Tenure) -> Result<()> {
-        if tenure.keep && manifest["kind"] != "PersistentVolumeClaim" {
+    pub fn mark(&self, manifest: &mut Value, namespace: &str, options: ApplyOptions) -> Result<()> {
+        if options.keep && manifest["kind"] != "PersistentVolumeClaim" {
             return Err(Error::input(format!("`keep` is for claims, not for a {}", manifest.text("/kind")))
                 .hint("apply it with cluster() if it should outlive the stack"));
         }
         let own = (STACK, self.id.as_str());
         let user = self.user_label(namespace);
-        let mut labels = vec![MANAGED_BY, if tenure.share { (user.as_str(), "true") } else { own }];
-        labels.extend(tenure.keep.then_some((KEEP, "true")));
-        if tenure.share {
+        let mut labels = vec![MANAGED_BY, if options.share { (user.as_str(), "true") } else { own }];
+        labels.extend(options.keep.then_some((KEEP, "true")));
+        if options.share {
             return add_labels(manifest, &labels);
         }
         let home = (namespace != self.namespace).then_some((HOME, self.namespace.as_str()));
@@ -182,14 +182,14 @@ mod tests {
     fn a_namesake_in_another_namespace_is_a_stranger() {
         let [here, there] =
             ["here", "there"].map(|namespace| Identity { id: "s".into(), namespace: namespace.into() });
-        let marked = |tenure| {
+        let marked = |options| {
             let mut role = json!({"kind": "ClusterRole"});
-            here.mark(&mut role, "", tenure).unwrap();
+            here.mark(&mut role, "", options).unwrap();
             [here.relation(&role), there.relation(&role)]
         };
-        assert_eq!(marked(Tenure::default()), [Relation::Own, Relation::Foreign]);
+        assert_eq!(marked(ApplyOptions::default()), [Relation::Own, Relation::Foreign]);
         assert_eq!(
-            marked(Tenure { share: true, keep: false })[1],
+            marked(ApplyOptions { share: true, keep: false })[1],
             Relation::Shared { used_by_us: false, used_by_others: true }
         );
     }

@@ -6,9 +6,10 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::Stack;
-use super::apply::{RACES, differs, is_race, not_ours};
+use super::apply::{differs, not_ours};
 use super::identity::{Relation, STACK};
-use super::teardown::Patience;
+use super::race::despite_races;
+use super::teardown::Timeouts;
 use crate::cluster::fields::Fields;
 use crate::cluster::helm::{Chart, release};
 use crate::cluster::kinds::Target;
@@ -29,13 +30,7 @@ impl Stack {
         }
         let timer = self.owner().await?.filter(|_| !share);
         let _in_flight = self.in_flight.read().await;
-        let mut races = 0;
-        let installed = loop {
-            match self.try_install(&target, &chart, share).await {
-                Err(error) if is_lost_race(&error) && races < RACES => races += 1,
-                installed => break installed,
-            }
-        };
+        let installed = despite_races(|_| self.try_install(&target, &chart, share)).await;
         match timer {
             // A failed install may have made pods too.
             Some(timer) if !installed.as_ref().is_err_and(|error| error.kind == Kind::Conflict) => {
@@ -68,7 +63,7 @@ impl Stack {
         }
         // Helm refuses to upgrade a pending release, and would skip the install hooks of a failed one.
         tracing::warn!("{target} was left {status}, so it is removed and installed afresh");
-        self.uninstall(target, false, Patience::new(chart.timeout)).await?;
+        self.uninstall(target, false, Timeouts::new(chart.timeout)).await?;
         chart.install(&self.cluster, &label).await
     }
 
@@ -111,8 +106,4 @@ impl Stack {
         }
         Ok(())
     }
-}
-
-fn is_lost_race(error: &Error) -> bool {
-    is_race(error) || (error.kind == Kind::Conflict && error.message.contains("name that is still in use"))
 }

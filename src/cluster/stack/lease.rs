@@ -30,7 +30,7 @@ struct Stored {
 }
 
 /// Who asks for the stack.
-pub struct Claim {
+pub struct Requester {
     pub origin: Origin,
     /// They named it by its id, so they mean this one whoever made it.
     pub any_owner: bool,
@@ -47,14 +47,14 @@ pub(super) struct Ledger {
     pub cluster: Cluster,
     pub stack_id: String,
     pub timer: Timer,
-    claim: Claim,
+    claim: Requester,
     target: Target,
     holder: Holder,
     state: State,
 }
 
 impl Ledger {
-    pub async fn new(cluster: &Cluster, stack_id: &str, claim: Claim) -> Result<Self> {
+    pub async fn new(cluster: &Cluster, stack_id: &str, claim: Requester) -> Result<Self> {
         Ok(Self {
             cluster: cluster.clone(),
             stack_id: stack_id.into(),

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::expiry::{is_running, timer_target};
 use super::identity::{Identity, Relation, STACK, name_and_method};
-use super::ownership::{self, Descent, Descents, Family};
+use super::ownership::{self, Descents, Family, Lineage};
 use super::record::{LABEL, Record};
 use crate::cluster::Cluster;
 use crate::cluster::fields::Fields;
@@ -88,9 +88,9 @@ async fn describe(cluster: &Cluster, config_map: &Value, holders: Option<&[Value
     let identity = Identity { id: id.into(), namespace: cluster.namespace().into() };
     let family = Family { cluster, identity: &identity, recorded: &record.objects };
     let descents = if_allowed(family.descents(holders.unwrap_or_default(), &mut Descents::new()).await)?;
-    let is_own = |(pod, descent): &(&Value, Descent)| {
-        *descent == Descent::Own
-            || (*descent == Descent::Unrecorded && identity.relation(pod) == Relation::Own)
+    let is_own = |(pod, descent): &(&Value, Lineage)| {
+        *descent == Lineage::Own
+            || (*descent == Lineage::Unrecorded && identity.relation(pod) == Relation::Own)
     };
     let gpus = holders
         .zip(descents)

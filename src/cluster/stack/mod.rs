@@ -9,6 +9,7 @@ mod lease;
 mod listing;
 mod logs;
 mod ownership;
+mod race;
 mod record;
 mod teardown;
 mod uninstall;
@@ -21,14 +22,14 @@ use serde_json::Value;
 use tokio::sync::{Mutex, RwLock};
 use tokio::time::{sleep, timeout};
 
-pub use self::identity::{Identity, Tenure, stack_id};
-pub use self::lease::Claim;
+pub use self::identity::{ApplyOptions, Identity, stack_id};
+pub use self::lease::Requester;
 use self::lease::{Ledger, RENEW_EVERY};
 pub use self::listing::list;
 pub use self::logs::LogKeeper;
 use self::ownership::Descents;
 pub use self::record::Origin;
-pub use self::teardown::{Extent, Inventory};
+pub use self::teardown::{Inventory, TeardownOptions};
 use super::kinds::Target;
 use super::{Cluster, sealing};
 use crate::error::{Error, Kind, Result};
@@ -52,7 +53,7 @@ pub struct Stack {
 
 impl Stack {
     /// Sends nothing yet. The stack lives in the cluster handle's namespace.
-    pub async fn new(cluster: &Cluster, id: &str, claim: Claim) -> Result<Self> {
+    pub async fn new(cluster: &Cluster, id: &str, claim: Requester) -> Result<Self> {
         let ledger = Arc::new(Mutex::new(Ledger::new(cluster, id, claim).await?));
         tokio::spawn(keep_renewing(Arc::downgrade(&ledger)));
         let identity = Identity { id: id.into(), namespace: cluster.namespace().into() };

@@ -16,7 +16,7 @@ use crate::error::{Kind, Result};
 const LONGEST_CHAIN: usize = 8;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Descent {
+pub(super) enum Lineage {
     Own,
     /// Of somebody's copy of one of the stack's objects.
     Copy,
@@ -24,7 +24,7 @@ pub(super) enum Descent {
 }
 
 /// By the UID of a pod's owner, or of a pod that has none.
-pub(super) type Descents = HashMap<String, Descent>;
+pub(super) type Descents = HashMap<String, Lineage>;
 
 pub(super) struct Family<'a> {
     pub cluster: &'a Cluster,
@@ -41,10 +41,10 @@ impl Stack {
         let family = Family { cluster: &self.cluster, identity: &self.identity, recorded: &recorded };
         let mut known = self.descents.lock().await;
         // The record may have grown since.
-        known.retain(|_, descent| *descent != Descent::Unrecorded);
+        known.retain(|_, descent| *descent != Lineage::Unrecorded);
         let descents = family.descents(&pods, &mut known).await?;
         let wanted =
-            if strictly || descents.contains(&Descent::Own) { Descent::Own } else { Descent::Unrecorded };
+            if strictly || descents.contains(&Lineage::Own) { Lineage::Own } else { Lineage::Unrecorded };
         Ok(pods
             .into_iter()
             .zip(descents)
@@ -55,7 +55,7 @@ impl Stack {
 }
 
 impl Family<'_> {
-    pub async fn descents(&self, pods: &[Value], known: &mut Descents) -> Result<Vec<Descent>> {
+    pub async fn descents(&self, pods: &[Value], known: &mut Descents) -> Result<Vec<Lineage>> {
         let mut descents = Vec::new();
         for pod in pods {
             let key = owner_of(pod).map_or(pod.uid(), |owner| owner.text("/uid"));
@@ -67,19 +67,19 @@ impl Family<'_> {
         Ok(descents)
     }
 
-    async fn descent(&self, pod: &Value) -> Result<Descent> {
-        let (mut object, mut descent) = (pod.clone(), Descent::Unrecorded);
+    async fn descent(&self, pod: &Value) -> Result<Lineage> {
+        let (mut object, mut descent) = (pod.clone(), Lineage::Unrecorded);
         for _ in 0..LONGEST_CHAIN {
             let target = self.cluster.target_of(&object).await?;
             if self.recorded.contains(&target) && self.identity.relation(&object) != Relation::Foreign {
-                return Ok(Descent::Own);
+                return Ok(Lineage::Own);
             }
             // A ReplicaSet repeats its Deployment's annotations, so only the last word counts.
             descent = match self.is_in_release(&target, &object).await? {
-                Some(true) => return Ok(Descent::Own),
-                Some(false) => Descent::Copy,
-                None if self.identity.is_copy(&object) => Descent::Copy,
-                None => Descent::Unrecorded,
+                Some(true) => return Ok(Lineage::Own),
+                Some(false) => Lineage::Copy,
+                None if self.identity.is_copy(&object) => Lineage::Copy,
+                None => Lineage::Unrecorded,
             };
             object = match parent(self.cluster, &object).await {
                 Ok(Some(parent)) => parent,
@@ -102,12 +102,12 @@ impl Family<'_> {
     }
 
     /// For a user who may not read a pod's owner. Controllers name what they make after it.
-    fn by_name(&self, object: &Value) -> Descent {
+    fn by_name(&self, object: &Value) -> Lineage {
         let owner = owner_of(object).map_or("", |owner| owner.text("/name"));
         let workload =
             object.label("pod-template-hash").and_then(|hash| owner.strip_suffix(&format!("-{hash}")));
         let is_recorded = self.recorded.iter().any(|target| target.name == workload.unwrap_or(owner));
-        if is_recorded { Descent::Own } else { Descent::Unrecorded }
+        if is_recorded { Lineage::Own } else { Lineage::Unrecorded }
     }
 }
 

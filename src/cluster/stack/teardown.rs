@@ -11,8 +11,9 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
 
-use super::apply::{RACES, is_race, not_ours};
+use super::apply::not_ours;
 use super::identity::{KEEP, Relation, STACK};
+use super::race::despite_races;
 use super::{Stack, ownership};
 use crate::cluster::fields::Fields;
 use crate::cluster::helm::release::is_release;
@@ -27,12 +28,12 @@ const LAST_CHANCE: Duration = Duration::from_secs(3);
 
 /// One time limit for a series of waits.
 #[derive(Clone, Copy)]
-pub(super) struct Patience {
+pub(super) struct Timeouts {
     deadline: Instant,
     at_least: Duration,
 }
 
-impl Patience {
+impl Timeouts {
     pub fn new(timeout: Duration) -> Self {
         Self { deadline: Instant::now() + timeout, at_least: LAST_CHANCE.min(timeout) }
     }
@@ -43,7 +44,7 @@ impl Patience {
 }
 
 /// How far a teardown goes.
-pub struct Extent {
+pub struct TeardownOptions {
     pub deep: bool,
     pub spared: Vec<Target>,
     pub keep_record: bool,
@@ -60,7 +61,7 @@ pub struct Inventory {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Fate {
+pub(super) enum Disposal {
     Delete,
     Keep,
     LeaveToOthers,
@@ -68,12 +69,12 @@ pub(super) enum Fate {
 }
 
 impl Inventory {
-    pub(super) fn add(&mut self, target: &Target, fate: Fate) {
-        match fate {
-            Fate::Delete => self.deleted.push(target.to_string()),
-            Fate::Keep => self.kept.push(target.to_string()),
-            Fate::LeaveToOthers => self.in_use.push(target.to_string()),
-            Fate::NotOurs => {}
+    pub(super) fn add(&mut self, target: &Target, disposal: Disposal) {
+        match disposal {
+            Disposal::Delete => self.deleted.push(target.to_string()),
+            Disposal::Keep => self.kept.push(target.to_string()),
+            Disposal::LeaveToOthers => self.in_use.push(target.to_string()),
+            Disposal::NotOurs => {}
         }
     }
 
@@ -102,30 +103,29 @@ impl Stack {
         for (target, object) in &found {
             match is_release(target) {
                 true => inventory.absorb(self.foresee(target, object, deep).await?),
-                false => inventory.add(target, self.fate(object, deep)),
+                false => inventory.add(target, self.disposal(object, deep)),
             }
         }
         problems.into_iter().next().map_or(Ok(inventory.distinct()), Err)
     }
 
     /// On any failure the rest is still removed and the record stays, so that it can be repeated.
-    pub async fn teardown(&self, extent: Extent, timeout: Duration) -> Result<Inventory> {
-        let Extent { deep, spared, keep_record } = extent;
+    pub async fn teardown(&self, extent: TeardownOptions, timeout: Duration) -> Result<Inventory> {
+        let TeardownOptions { deep, spared, keep_record } = extent;
         let _no_applies = self.in_flight.write().await;
         self.ledger.lock().await.doom();
-        let patience = Patience::new(timeout);
+        let patience = Timeouts::new(timeout);
         let record = self.ledger.lock().await.open().await?.cloned().unwrap_or_default();
         let (found, mut problems) = self.survey(&record.objects, deep).await?;
         let (staying, found): (Vec<_>, Vec<_>) =
             found.into_iter().partition(|(target, _)| spared.contains(target));
-        if found
-            .iter()
-            .any(|(_, object)| matches!(self.fate(object, deep), Fate::Delete | Fate::LeaveToOthers))
-        {
+        if found.iter().any(|(_, object)| {
+            matches!(self.disposal(object, deep), Disposal::Delete | Disposal::LeaveToOthers)
+        }) {
             self.fence().await?;
         }
         let mut inventory = Inventory::default();
-        staying.iter().for_each(|(target, _)| inventory.add(target, Fate::Keep));
+        staying.iter().for_each(|(target, _)| inventory.add(target, Disposal::Keep));
         let mut going = Vec::new();
         for (target, object) in &found {
             let lingering_uid = if is_release(target) {
@@ -134,8 +134,8 @@ impl Stack {
                     .map(|removed| inventory.absorb(removed))
                     .map(|()| None)
             } else {
-                self.let_go(target, object.clone(), deep).await.map(|(fate, uid)| {
-                    inventory.add(target, fate);
+                self.let_go(target, object.clone(), deep).await.map(|(disposal, uid)| {
+                    inventory.add(target, disposal);
                     uid
                 })
             };
@@ -173,7 +173,7 @@ impl Stack {
     /// Removes one of the stack's objects, kept or not, and waits until it and its pods are gone.
     pub async fn delete(&self, target: &Target, timeout: Duration) -> Result<()> {
         if let Some(object) = self.cluster.find(target).await? {
-            if self.fate(&object, true) == Fate::NotOurs {
+            if self.disposal(&object, true) == Disposal::NotOurs {
                 return Err(not_ours(target, &object));
             }
             self.fence().await?;
@@ -231,41 +231,44 @@ impl Stack {
         }
     }
 
-    pub(super) fn fate(&self, object: &Value, deep: bool) -> Fate {
+    pub(super) fn disposal(&self, object: &Value, deep: bool) -> Disposal {
         match self.identity.relation(object) {
-            Relation::Foreign | Relation::Shared { used_by_us: false, .. } => Fate::NotOurs,
-            _ if object.label(KEEP).is_some() && !deep => Fate::Keep,
-            Relation::Shared { used_by_others: true, .. } => Fate::LeaveToOthers,
-            Relation::Own | Relation::Shared { .. } => Fate::Delete,
+            Relation::Foreign | Relation::Shared { used_by_us: false, .. } => Disposal::NotOurs,
+            _ if object.label(KEEP).is_some() && !deep => Disposal::Keep,
+            Relation::Shared { used_by_others: true, .. } => Disposal::LeaveToOthers,
+            Relation::Own | Relation::Shared { .. } => Disposal::Delete,
         }
     }
 
-    /// Carries out the fate of an object read before the last fence. Gives its UID if it is still going.
-    async fn let_go(&self, target: &Target, mut object: Value, deep: bool) -> Result<(Fate, Option<String>)> {
-        let mut races = 0;
-        loop {
-            let fate = self.fate(&object, deep);
+    /// Carries out the disposal of an object read before the last fence. Gives its UID if it is still going.
+    async fn let_go(&self, target: &Target, object: Value, deep: bool) -> Result<(Disposal, Option<String>)> {
+        let read = &object;
+        despite_races(|is_first| async move {
+            let mut object = read.clone();
+            if !is_first {
+                let Some(fresh) = self.cluster.find(target).await? else {
+                    return Ok((self.disposal(read, deep), None));
+                };
+                object = fresh;
+                self.fence().await?;
+            }
+            let disposal = self.disposal(&object, deep);
             let mut unchanged = json!({"uid": object.uid()});
             if self.identity.relation(&object) != Relation::Own {
                 // Another stack may be joining or leaving at this moment.
                 unchanged["resourceVersion"] = object["metadata"]["resourceVersion"].clone();
             }
-            let lingers = match fate {
-                Fate::Keep | Fate::NotOurs => Ok(false),
-                Fate::Delete => self.cluster.start_deleting(target, unchanged).await,
-                Fate::LeaveToOthers => {
+            let lingers = match disposal {
+                Disposal::Keep | Disposal::NotOurs => Ok(false),
+                Disposal::Delete => self.cluster.start_deleting(target, unchanged).await,
+                Disposal::LeaveToOthers => {
                     unchanged["labels"] = json!({self.identity.user_label(&target.namespace): null});
                     self.cluster.patch(target, &json!({"metadata": unchanged})).await.map(|_| false)
                 }
             };
-            match lingers {
-                Err(error) if is_race(&error) && races < RACES => races += 1,
-                lingers => return Ok((fate, lingers?.then(|| object.uid().into()))),
-            }
-            let Some(fresh) = self.cluster.find(target).await? else { return Ok((fate, None)) };
-            object = fresh;
-            self.fence().await?;
-        }
+            Ok((disposal, lingers?.then(|| object.uid().into())))
+        })
+        .await
     }
 
     /// Pods hold the GPUs, so teardown ends by looking for them, whatever the record said.

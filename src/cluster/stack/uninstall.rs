@@ -7,9 +7,9 @@ use futures::future::join_all;
 use serde_json::{Value, json};
 
 use super::Stack;
-use super::apply::{RACES, is_race};
 use super::identity::{KEEP, Relation};
-use super::teardown::{Fate, Inventory, Patience, may_need_older_objects};
+use super::race::despite_races;
+use super::teardown::{Disposal, Inventory, Timeouts, may_need_older_objects};
 use crate::cluster::fields::Fields;
 use crate::cluster::helm::release::{self, Contents};
 use crate::cluster::kinds::Target;
@@ -18,12 +18,12 @@ use crate::error::{Error, Kind, Result};
 impl Stack {
     /// What [`Stack::uninstall`] would do, given the release's newest revision.
     pub(super) async fn foresee(&self, target: &Target, newest: &Value, deep: bool) -> Result<Inventory> {
-        let fate = self.fate(newest, deep);
-        let contents = match fate {
-            Fate::Delete => self.contents(target, &self.cluster.revisions(target).await?).await,
+        let disposal = self.disposal(newest, deep);
+        let contents = match disposal {
+            Disposal::Delete => self.contents(target, &self.cluster.revisions(target).await?).await,
             _ => Contents::default(),
         };
-        as_one(contents.problems).map(|()| inventory_of(target, fate, &contents.objects, deep))
+        as_one(contents.problems).map(|()| inventory_of(target, disposal, &contents.objects, deep))
     }
 
     /// Removes the release and waits until its pods are gone, or leaves it to its other users.
@@ -31,11 +31,11 @@ impl Stack {
         &self,
         target: &Target,
         deep: bool,
-        patience: Patience,
+        patience: Timeouts,
     ) -> Result<Inventory> {
-        let (fate, revisions) = self.withdraw(target).await?;
-        let (Fate::Delete, Some(newest)) = (fate, revisions.last()) else {
-            return Ok(inventory_of(target, fate, &[], deep));
+        let (disposal, revisions) = self.withdraw(target).await?;
+        let (Disposal::Delete, Some(newest)) = (disposal, revisions.last()) else {
+            return Ok(inventory_of(target, disposal, &[], deep));
         };
         if release::has_delete_hooks(newest) {
             tracing::warn!("{target} has delete hooks, which llmd does not run");
@@ -48,34 +48,31 @@ impl Stack {
             problems.extend(self.cluster.patch(claim, &kept).await.err());
         }
         let doomed =
-            contents.iter().filter(|(part, object)| fate_of_part(part, object, deep) == Fate::Delete);
+            contents.iter().filter(|(part, object)| fate_of_part(part, object, deep) == Disposal::Delete);
         problems.extend(self.delete_all(doomed, patience).await.err());
         as_one(problems).map_err(|error| error.during(target))?;
         for revision in &revisions {
             let secret = self.cluster.target_of(revision).await?;
             self.cluster.start_deleting(&secret, json!({"uid": revision.uid()})).await?;
         }
-        Ok(inventory_of(target, fate, &contents, deep))
+        Ok(inventory_of(target, disposal, &contents, deep))
     }
 
     /// Leaves a shared release, or marks ours as going, so that nobody joins or upgrades what is left of it.
-    async fn withdraw(&self, target: &Target) -> Result<(Fate, Vec<Value>)> {
-        let mut races = 0;
-        loop {
+    async fn withdraw(&self, target: &Target) -> Result<(Disposal, Vec<Value>)> {
+        despite_races(|_| async {
             let revisions = self.cluster.revisions(target).await?;
-            let Some(newest) = revisions.last() else { return Ok((Fate::NotOurs, revisions)) };
-            let fate = self.fate(newest, true);
-            let labels = match fate {
-                Fate::Delete => json!({"status": "uninstalling"}),
-                Fate::LeaveToOthers => json!({self.identity.user_label(&target.namespace): null}),
-                Fate::Keep | Fate::NotOurs => return Ok((fate, revisions)),
+            let Some(newest) = revisions.last() else { return Ok((Disposal::NotOurs, revisions)) };
+            let disposal = self.disposal(newest, true);
+            let labels = match disposal {
+                Disposal::Delete => json!({"status": "uninstalling"}),
+                Disposal::LeaveToOthers => json!({self.identity.user_label(&target.namespace): null}),
+                Disposal::Keep | Disposal::NotOurs => return Ok((disposal, revisions)),
             };
             self.fence().await?;
-            match self.relabel(newest, labels).await {
-                Err(error) if is_race(&error) && races < RACES => races += 1,
-                relabelled => return relabelled.map(|()| (fate, revisions)),
-            }
-        }
+            self.relabel(newest, labels).await.map(|()| (disposal, revisions))
+        })
+        .await
     }
 
     /// Fails if the revision has changed since it was read.
@@ -112,7 +109,7 @@ impl Stack {
     async fn delete_all(
         &self,
         objects: impl Iterator<Item = &(Target, Value)>,
-        patience: Patience,
+        patience: Timeouts,
     ) -> Result<()> {
         let (mut problems, mut going) = (Vec::new(), Vec::new());
         for (target, object) in objects {
@@ -155,22 +152,22 @@ fn made_claim(set: &Value, claim: &Value) -> bool {
         && set.items("/spec/volumeClaimTemplates").iter().any(is_named_after)
 }
 
-fn fate_of_part(target: &Target, object: &Value, deep: bool) -> Fate {
+fn fate_of_part(target: &Target, object: &Value, deep: bool) -> Disposal {
     // Deleting one of these would take other people's objects with it.
     let holds_others = target.resource.is("Namespace") || target.resource.group() == "apiextensions.k8s.io";
     let asks_to_stay = object["metadata"]["annotations"]["helm.sh/resource-policy"] == "keep";
     let stays = if is_claim(target) { !deep } else { holds_others || asks_to_stay };
-    if stays { Fate::Keep } else { Fate::Delete }
+    if stays { Disposal::Keep } else { Disposal::Delete }
 }
 
 /// The release, with its claims and whatever else stays.
-fn inventory_of(target: &Target, fate: Fate, contents: &[(Target, Value)], deep: bool) -> Inventory {
+fn inventory_of(target: &Target, disposal: Disposal, contents: &[(Target, Value)], deep: bool) -> Inventory {
     let mut inventory = Inventory::default();
-    inventory.add(target, fate);
+    inventory.add(target, disposal);
     for (part, object) in contents {
-        let fate = fate_of_part(part, object, deep);
-        if fate == Fate::Keep || is_claim(part) {
-            inventory.add(part, fate);
+        let disposal = fate_of_part(part, object, deep);
+        if disposal == Disposal::Keep || is_claim(part) {
+            inventory.add(part, disposal);
         }
     }
     inventory

@@ -4,7 +4,7 @@ mod claims;
 mod evidence;
 pub mod pods;
 mod readiness;
-mod scene;
+mod snapshot;
 mod watcher;
 
 use std::time::Duration;
@@ -57,14 +57,14 @@ impl Cluster {
     ) -> Result<Value> {
         let mut watcher = Watcher::of_object(self, target, goal, timeout);
         let mut pods_unwatched = readiness::runs_pods(&target.resource);
-        watcher.scene.follows_object =
+        watcher.snapshot.follows_object =
             pods_unwatched || target.resource.is("Pod") || target.resource.is("PersistentVolumeClaim");
         loop {
             let (_, object) = watcher.changed_with_object().await?;
             if std::mem::take(&mut pods_unwatched) {
                 watcher.watch_pods_of(&object).await?;
             }
-            match judge(&object, &watcher.scene.current_pods()) {
+            match judge(&object, &watcher.snapshot.current_pods()) {
                 Verdict::Met => return Ok(object),
                 Verdict::Pending(state) => watcher.last_seen = state,
                 Verdict::Failed(reason) => return Err(watcher.fail(&reason).await),
@@ -83,7 +83,7 @@ impl Cluster {
         watcher.watch_pods(selector).await?;
         loop {
             watcher.changed().await?;
-            let current = watcher.scene.current_pods();
+            let current = watcher.snapshot.current_pods();
             let live =
                 current.iter().filter(|pod| !pods::has_succeeded(pod) && !pods::has_failed(pod)).count();
             let wanted = count.unwrap_or(live.max(1));
@@ -160,7 +160,7 @@ impl Cluster {
                 Err(error) if error.kind == Kind::NotFound => return Ok(()),
                 changed => changed?,
             };
-            let Some(object) = &watcher.scene.object else { return Ok(()) };
+            let Some(object) = &watcher.snapshot.object else { return Ok(()) };
             if uid.get_or_insert_with(|| object.uid().into()) != object.uid() {
                 return Ok(());
             }

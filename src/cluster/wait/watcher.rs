@@ -9,7 +9,7 @@ use kube::core::Selector;
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
-use super::scene::Scene;
+use super::snapshot::Snapshot;
 use super::{evidence, readiness};
 use crate::cluster::Cluster;
 use crate::cluster::fields::Fields;
@@ -48,7 +48,7 @@ pub struct Watcher {
     late: Vec<Feed>,
     /// The object is not waited for: if it is absent, it has gone.
     pub must_exist: bool,
-    pub scene: Scene,
+    pub snapshot: Snapshot,
     pub last_seen: String,
 }
 
@@ -65,7 +65,7 @@ impl Watcher {
             omens_since: HashMap::new(),
             late: Vec::new(),
             must_exist: false,
-            scene: Scene::default(),
+            snapshot: Snapshot::default(),
             last_seen: "the cluster has not answered".into(),
         }
     }
@@ -106,8 +106,9 @@ impl Watcher {
 
     /// A namespace may have many events, so only a wait that is held up asks.
     async fn watch_what_holds_it_up(&mut self) -> Result<()> {
-        let has_pending_pod = self.scene.current_pods().iter().any(|pod| pod["status"]["phase"] == "Pending");
-        let needs_claims = self.scene.needs_claims();
+        let has_pending_pod =
+            self.snapshot.current_pods().iter().any(|pod| pod["status"]["phase"] == "Pending");
+        let needs_claims = self.snapshot.needs_claims();
         for (feed, is_needed, kind, fields) in [
             (Feed::PodEvents, has_pending_pod, "events", "involvedObject.kind=Pod"),
             (Feed::Claims, needs_claims, "persistentvolumeclaims", ""),
@@ -121,12 +122,12 @@ impl Watcher {
         Ok(())
     }
 
-    /// Whether every feed has answered once, so that the scene is whole.
+    /// Whether every feed has answered once, so that the snapshot is whole.
     pub fn has_heard_all(&self) -> bool {
         self.unheard.iter().all(|feed| self.late.contains(feed))
     }
 
-    /// Returns when the scene has changed, and says where.
+    /// Returns when the snapshot has changed, and says where.
     pub async fn changed(&mut self) -> Result<Feed> {
         loop {
             if self.has_heard_all() {
@@ -159,14 +160,14 @@ impl Watcher {
             };
             self.unheard.retain(|unheard| *unheard != feed);
             match feed {
-                Feed::Object => self.scene.object = objects.into_iter().next(),
-                Feed::Pods => self.scene.pods = objects,
-                Feed::ReplicaSets => self.scene.replica_sets = objects,
-                Feed::Deployments => self.scene.deployments = objects,
-                Feed::Refusals => self.scene.refusals = objects,
-                Feed::PodEvents => self.scene.pod_events = objects,
-                Feed::Claims => self.scene.claims = objects,
-                Feed::ClaimEvents => self.scene.claim_events = objects,
+                Feed::Object => self.snapshot.object = objects.into_iter().next(),
+                Feed::Pods => self.snapshot.pods = objects,
+                Feed::ReplicaSets => self.snapshot.replica_sets = objects,
+                Feed::Deployments => self.snapshot.deployments = objects,
+                Feed::Refusals => self.snapshot.refusals = objects,
+                Feed::PodEvents => self.snapshot.pod_events = objects,
+                Feed::Claims => self.snapshot.claims = objects,
+                Feed::ClaimEvents => self.snapshot.claim_events = objects,
             }
             return Ok(feed);
         }
@@ -175,9 +176,9 @@ impl Watcher {
     /// Returns at the next change while the object exists, and fails if it goes.
     pub async fn changed_with_object(&mut self) -> Result<(Feed, Value)> {
         loop {
-            let existed = self.scene.object.is_some();
+            let existed = self.snapshot.object.is_some();
             let feed = self.changed().await?;
-            match &self.scene.object {
+            match &self.snapshot.object {
                 Some(object) => return Ok((feed, object.clone())),
                 None if existed => {
                     let message = format!("it was deleted; before that, {}", self.last_seen);
@@ -211,12 +212,12 @@ impl Watcher {
     }
 
     async fn heed_omens(&mut self) -> Result<()> {
-        let omens = self.scene.omens();
-        self.omens_since.retain(|key, _| omens.iter().any(|omen| omen.key == key));
-        for omen in omens {
-            if self.omens_since.entry(omen.key.into()).or_insert_with(Instant::now).elapsed() >= omen.grace {
-                let error = self.giving_up(omen.kind, &omen.sentence);
-                return Err(evidence::attach(&self.cluster, error, None, omen.pod).await);
+        let trouble_signs = self.snapshot.trouble_signs();
+        self.omens_since.retain(|key, _| trouble_signs.iter().any(|sign| sign.key == key));
+        for sign in trouble_signs {
+            if self.omens_since.entry(sign.key.into()).or_insert_with(Instant::now).elapsed() >= sign.grace {
+                let error = self.giving_up(sign.kind, &sign.sentence);
+                return Err(evidence::attach(&self.cluster, error, None, sign.pod).await);
             }
         }
         Ok(())
@@ -227,10 +228,10 @@ impl Watcher {
     }
 
     fn state(&self) -> String {
-        std::iter::once(self.last_seen.clone()).chain(self.scene.problems()).collect::<Vec<_>>().join("; ")
+        std::iter::once(self.last_seen.clone()).chain(self.snapshot.problems()).collect::<Vec<_>>().join("; ")
     }
 
     fn with_evidence(&self, error: Error) -> impl Future<Output = Error> {
-        evidence::attach(&self.cluster, error, self.scene.object.as_ref(), self.scene.worst_pod())
+        evidence::attach(&self.cluster, error, self.snapshot.object.as_ref(), self.snapshot.worst_pod())
     }
 }

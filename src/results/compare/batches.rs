@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::Path;
 
-use crate::load::{Outcome, Record, StageSummary, json_lines};
+use crate::summary::{Outcome, Record, StageSummary, json_lines};
 
 const FEWEST: usize = 5;
 const MOST: usize = 20;

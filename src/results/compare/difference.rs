@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
-use super::estimate::{Basis, Estimate, FEWEST_IN_TAIL, Nature, Spread, client_lagged};
-use crate::load::{StageSummary, rounded};
+use super::estimate::{Basis, Estimate, FEWEST_IN_TAIL, FigureKind, Spread, client_lagged};
+use crate::summary::{StageSummary, rounded};
 
 /// 99%, because a comparison judges a dozen figures in each stage.
 const OUTSIDE: f64 = 0.005;
@@ -53,8 +53,8 @@ pub fn all(a: &[Estimate], b: &[Estimate], threshold: f64) -> Vec<Difference> {
 }
 
 fn between(a: &Estimate, b: &Estimate, threshold: f64) -> Difference {
-    let nature = if b.nature == Nature::ThinTail { b.nature } else { a.nature };
-    let absolute = nature == Nature::Errors;
+    let nature = if b.nature == FigureKind::ThinTail { b.nature } else { a.nature };
+    let absolute = nature == FigureKind::Errors;
     // Ratios are worked in logarithms, so that no interval passes -100%.
     let gap = |a: f64, b: f64| if absolute { b - a } else { (b.max(1e-9) / a.max(1e-9)).ln() };
     let as_change = |gap: f64| rounded(if absolute { gap } else { gap.exp_m1() });
@@ -78,7 +78,7 @@ fn between(a: &Estimate, b: &Estimate, threshold: f64) -> Difference {
         _ if lag == 0.0 => false,
         Verdict::TooFew => false,
         Verdict::Regressed => change.abs() - lag / a.value <= limit,
-        _ => lag / a.value > limit * if nature == Nature::Tail { LAG_IN_TAIL } else { LAG_IN_MIDDLE },
+        _ => lag / a.value > limit * if nature == FigureKind::Tail { LAG_IN_TAIL } else { LAG_IN_MIDDLE },
     };
     Difference {
         figure: a.figure.clone(),
@@ -101,7 +101,7 @@ fn is_far_above(high: &Estimate, low: &Estimate) -> bool {
         .map_or(low.value, |most| most.max(low.value));
     match high.basis {
         Basis::Failures(count) => count as f64 >= FEWEST_IN_TAIL && high.value > most * OUTAGE.0 + OUTAGE.1,
-        Basis::Latencies { all, steps } if high.nature != Nature::Latency => {
+        Basis::Latencies { all, steps } if high.nature != FigureKind::Latency => {
             let beyond = |(times, more_ms): (f64, f64), fewest: f64| {
                 let limit = (low.value * times).max(most * LASTING.0).max(most + more_ms / steps);
                 Some(all.slower_than(limit)).filter(|slow| high.value > limit && slow.count >= fewest)
@@ -135,15 +135,15 @@ fn widening(a: &Spread, b: &Spread) -> f64 {
     student * (batches / (batches - 1.0)).sqrt()
 }
 
-fn verdict(nature: Nature, change: f64, [low, high]: [f64; 2], limit: f64) -> Verdict {
+fn verdict(nature: FigureKind, change: f64, [low, high]: [f64; 2], limit: f64) -> Verdict {
     let least = if change > 0.0 { low } else { -high };
     // Runs differ by more than any one of them shows, and in their tails most of all.
-    let margin = if nature == Nature::Tail { limit } else { limit / 2.0 };
+    let margin = if nature == FigureKind::Tail { limit } else { limit / 2.0 };
     match nature {
-        Nature::ThinTail => Verdict::TooFew,
+        FigureKind::ThinTail => Verdict::TooFew,
         _ if change.abs() <= limit => Verdict::Same,
         _ if least <= margin => Verdict::Unclear,
-        _ if (change > 0.0) == (nature == Nature::Throughput) => Verdict::Improved,
+        _ if (change > 0.0) == (nature == FigureKind::Throughput) => Verdict::Improved,
         _ => Verdict::Regressed,
     }
 }

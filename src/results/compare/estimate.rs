@@ -7,7 +7,7 @@ use rand_distr::StandardNormal;
 use super::batches::{self, Batches, Latency, Row, weighted};
 use super::run::Run;
 use crate::error::Result;
-use crate::load::{Flag, StageSummary, Statistics};
+use crate::summary::{Figure, Flag, StageSummary, Statistics};
 
 pub const ERROR_RATE: &str = "error_rate";
 const DRAWS: usize = 2000;
@@ -16,7 +16,7 @@ const FEWEST_BATCHES: usize = 3;
 pub const FEWEST_IN_TAIL: f64 = 10.0;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Nature {
+pub enum FigureKind {
     Throughput,
     Errors,
     Latency,
@@ -26,7 +26,7 @@ pub enum Nature {
 
 pub struct Estimate<'a> {
     pub figure: String,
-    pub nature: Nature,
+    pub nature: FigureKind,
     pub value: f64,
     pub spread: Option<Spread>,
     /// How far a client that lagged may have moved the value.
@@ -87,32 +87,29 @@ pub fn figures<'a>(stage: &StageSummary, batches: &'a Batches, seed: u64) -> Vec
         (Some(_), _) => Some(1.0),
         _ => stage.e2e_ms.as_ref().and_then(|e2e| Some(deviation(e2e)? / e2e.mean)),
     };
-    for (figure, value, row) in [
-        ("requests_per_s", stage.requests_per_s, &batches.requests),
-        ("output_tokens_per_s", stage.output_tokens_per_s, &batches.tokens),
-    ] {
+    for (figure, row) in [(Figure::Requests, &batches.requests), (Figure::OutputTokens, &batches.tokens)] {
+        let value = stage.rate(figure);
         let Some(value) = value.filter(|value| *value > 0.0) else { continue };
         let spread = resampled(value, &every, |weights| weighted(row, weights), random)
             .or_else(|| assumed(value, value * variation? / ok.sqrt(), random));
         // A stream that waits for the client sends nothing.
         let idle = stage.e2e_ms.as_ref().map_or(0.0, |e2e| lag_ms(stage, None) / e2e.mean);
-        add(figure, Nature::Throughput, value, spread, value * idle, Basis::Other);
+        add(figure.name(), FigureKind::Throughput, value, spread, value * idle, Basis::Other);
     }
 
     if let Some(rate) = stage.error_rate {
         let share = |weights: &Row| weighted(&batches.failed, weights) / weighted(&batches.ended, weights);
         let spread = resampled(rate, &batches.ended, share, random)
             .or_else(|| assumed(rate, (rate * (1.0 - rate) / stage.requests.total as f64).sqrt(), random));
-        add(ERROR_RATE, Nature::Errors, rate, spread, 0.0, Basis::Failures(stage.requests.failed));
+        add(ERROR_RATE, FigureKind::Errors, rate, spread, 0.0, Basis::Failures(stage.requests.failed));
     }
 
-    let summarised = [("ttft_ms", &stage.ttft_ms), ("tpot_ms", &stage.tpot_ms), ("e2e_ms", &stage.e2e_ms)];
-    for ((name, statistics), latency) in summarised.into_iter().zip(&batches.latencies) {
-        let Some(statistics) = statistics else { continue };
+    for (figure, latency) in [Figure::Ttft, Figure::Tpot, Figure::E2e].into_iter().zip(&batches.latencies) {
+        let Some(statistics) = stage.latency(figure) else { continue };
         let (ranks, count) = (latency.ranks(), statistics.count.map_or(ok, |count| count as f64));
         // A busy machine only ever adds to the wait for a first token, so the quickest show a shift best.
-        let quickest = (name == "ttft_ms").then(|| ranks.quantile(0.1, &every));
-        let tokens = stage.output_tokens.as_ref().filter(|_| name == "tpot_ms");
+        let quickest = (figure == Figure::Ttft).then(|| ranks.quantile(0.1, &every));
+        let tokens = stage.output_tokens.as_ref().filter(|_| figure == Figure::Tpot);
         let steps = tokens.map_or(1.0, |tokens| (tokens.mean - 1.0).max(1.0));
         // The last is the statistic's standard error in those of the mean, for a normal distribution.
         for (statistic, value, share, errors) in [
@@ -130,12 +127,12 @@ pub fn figures<'a>(stage: &StageSummary, batches: &'a Batches, seed: u64) -> Vec
             let spread = resampled(value, &latency.counts, of, random)
                 .or_else(|| assumed(value, errors * deviation(statistics)? / count.sqrt(), random));
             let nature = match share.filter(|share| *share > 0.5) {
-                Some(share) if (count * (1.0 - share)).round() < FEWEST_IN_TAIL => Nature::ThinTail,
-                Some(_) => Nature::Tail,
-                None => Nature::Latency,
+                Some(share) if (count * (1.0 - share)).round() < FEWEST_IN_TAIL => FigureKind::ThinTail,
+                Some(_) => FigureKind::Tail,
+                None => FigureKind::Latency,
             };
             let (lag, basis) = (lag_ms(stage, share) / steps, Basis::Latencies { all: latency, steps });
-            add(&format!("{name}.{statistic}"), nature, value, spread, lag, basis);
+            add(&figure.path(Some(statistic)), nature, value, spread, lag, basis);
         }
     }
     all

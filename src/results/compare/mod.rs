@@ -16,10 +16,11 @@ use std::path::Path;
 use serde::Serialize;
 
 use self::difference::{Difference, Verdict};
-use self::run::{Point, Run};
+use self::run::Run;
 use self::setting::{Setting, in_words};
+use super::stored::{Point, Status};
 use crate::error::{Error, Result};
-use crate::load::{Load, StageSummary};
+use crate::summary::{Load, StageSummary};
 
 pub const DEFAULT_THRESHOLD: f64 = 0.05;
 /// Tools round the rates that they report.
@@ -108,16 +109,20 @@ fn experiments(a: &[Point], b: &[Point], options: Options) -> Vec<Pair> {
     let only_in_a = a.iter().filter(|point| b.iter().all(|other| other.name != point.name));
     let compared = |name: &String| {
         let [a, b] = [a, b].map(|points| points.iter().find(|point| point.name == *name));
-        let baseline = a.filter(|a| a.status == "passed").and_then(|a| a.dir.as_ref());
-        let pair = match (baseline, b.map(|b| (b.status.as_str(), &b.dir))) {
-            (Some(a), Some(("passed", Some(b)))) => {
+        let baseline = a.filter(|a| a.status == Status::Passed).and_then(|a| a.dir.as_ref());
+        let pair = match (baseline, b.map(|b| (b.status, &b.dir))) {
+            (Some(a), Some((Status::Passed, Some(b)))) => {
                 runs(a, b, options).unwrap_or_else(|error| failed(format!("{error}.")))
             }
-            (None, None | Some(("passed" | "skipped", _))) => noted("A has no passed run of this point."),
-            (None, Some(("failed", _))) if a.is_some_and(|a| a.status == "failed") => {
+            (None, None | Some((Status::Passed | Status::Skipped, _))) => {
+                noted("A has no passed run of this point.")
+            }
+            (None, Some((Status::Failed, _))) if a.is_some_and(|a| a.status == Status::Failed) => {
                 noted("It failed in both.")
             }
-            (_, Some((status, _))) => failed(format!("B has no passed run of it: its status is {status}.")),
+            (_, Some((status, _))) => {
+                failed(format!("B has no passed run of it: its status is {}.", status.word()))
+            }
             (Some(_), None) => failed("B lacks it.".into()),
         };
         Pair { name: Some(name.clone()), ..pair }

@@ -1,22 +1,20 @@
-//! Opens what a path names: a run or an experiment.
+//! A stored run that is whole enough to be compared, and the points of an experiment.
 
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::error::{Context, Error, Kind, Result};
-use crate::load::{Summary, read_json};
-use crate::{text, yaml};
+use crate::results::stored::{self, Experiment, Point, Status};
+use crate::summary::{Summary, read_json};
 
 pub struct Run {
     path: PathBuf,
     /// None for a summary that was saved under another name, whose neighbours are not its own.
     dir: Option<PathBuf>,
     pub summary: Summary,
-    status: Option<String>,
+    status: Option<Status>,
     /// Each of these is null if the folder lacks its file.
     pub spec: Value,
     pub platform: Value,
@@ -25,41 +23,34 @@ pub struct Run {
     pub workload: Value,
 }
 
-#[derive(Deserialize)]
-pub struct Point {
-    pub name: String,
-    pub dir: Option<PathBuf>,
-    pub status: String,
-}
-
 impl Run {
     pub fn open(path: &Path) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct State {
-            status: String,
+        let dir =
+            if path.is_dir() { Some(path) } else { path.parent().filter(|_| path.ends_with("summary.json")) };
+        let mut stored = dir.map(stored::Run::open).unwrap_or_default();
+        if let Some(cause) = stored.unreadable.first() {
+            return Err(damaged(path, cause));
         }
-        let file = if path.is_dir() { path.join("summary.json") } else { path.into() };
-        let dir = file.parent().filter(|_| file.ends_with("summary.json")).map(Path::to_owned);
-        let summary = read_json(&file).map_err(|error| damaged(path, error))?;
-        let tree = |name: &str| {
-            let file = dir.as_ref().map(|dir| dir.join(name)).filter(|file| file.exists());
-            let tree = file.map_or(Ok(Value::Null), |file| match name.ends_with(".yaml") {
-                true => yaml::parse(&text::read(&file)?, name),
-                false => parse(&file),
-            });
-            tree.map_err(|error| damaged(path, error))
+        let summary = match (stored.summary.take(), dir) {
+            (Some(summary), _) => summary,
+            (None, Some(_)) => return Err(damaged(path, "summary.json is missing")),
+            (None, None) => read_json(path).map_err(|error| damaged(path, error))?,
         };
-        let (spec, platform, deployment) =
-            (tree("spec.yaml")?, tree("platform.json")?, tree("deployment.json")?);
-        let workload = tree("setup.json")?["workload"].clone();
-        let mut run =
-            Self { path: path.into(), dir, summary, status: None, spec, platform, deployment, workload };
-        if run.file("spec.yaml").is_some() && run.file("run.json").is_none() {
-            return Err(run.damaged("run.json is missing"));
+        let parsed = |name| stored.parsed(name).map_err(|error| damaged(path, error));
+        let (spec, status) = (parsed("spec.yaml")?, stored.record.as_ref().map(|record| record.status));
+        if status.is_none() && dir.is_some_and(|dir| dir.join("spec.yaml").exists()) {
+            return Err(damaged(path, "run.json is missing"));
         }
-        let state = run.file("run.json").map(|file| parse::<State>(&file)).transpose();
-        run.status = state.map_err(|error| run.damaged(error))?.map(|state| state.status);
-        Ok(run)
+        Ok(Self {
+            path: path.into(),
+            dir: dir.map(Path::to_owned),
+            summary,
+            status,
+            spec,
+            platform: parsed("platform.json")?,
+            deployment: parsed("deployment.json")?,
+            workload: parsed("setup.json")?["workload"].clone(),
+        })
     }
 
     pub fn file(&self, name: &str) -> Option<PathBuf> {
@@ -73,30 +64,24 @@ impl Run {
     /// What keeps it from being a passed run, as the rest of a sentence.
     pub fn fault(&self, in_progress: bool) -> Option<String> {
         let problems = self.summary.problems.join(" ");
-        match self.status.as_deref() {
+        match self.status {
             _ if !self.summary.complete => Some(format!("is incomplete. {problems}")),
             _ if !self.summary.passed => Some(format!("failed. {problems}")),
-            None | Some("passed") => None,
-            Some("running") if in_progress => None,
-            Some(status) => Some(format!("did not pass: its run.json says {status}.")),
+            None | Some(Status::Passed) => None,
+            Some(Status::Running) if in_progress => None,
+            Some(Status::Running) => Some("did not pass: its run.json says running.".into()),
+            Some(status) => Some(format!("did not pass: its run.json says {}.", status.word())),
         }
     }
 }
 
 /// None unless the path is an experiment's folder.
 pub fn points(path: &Path) -> Result<Option<Vec<Point>>> {
-    #[derive(Deserialize)]
-    struct Experiment {
-        kind: Option<String>,
-        points: Vec<Point>,
-    }
     path.metadata().context(Kind::Input, format_args!("cannot open {}", path.display()))?;
-    let file = path.join("experiment.json");
-    if !file.exists() {
+    let Some(experiment) = Experiment::listed(path).map_err(|cause| damaged(path, cause))? else {
         return Ok(None);
-    }
-    let Experiment { kind, points } = read_json(&file).map_err(|error| damaged(path, error))?;
-    if kind.as_deref() == Some("search") {
+    };
+    if experiment.kind == "search" {
         return Err(Error::input(format!(
             "{} is a search, and each search tries other loads",
             path.display()
@@ -104,11 +89,7 @@ pub fn points(path: &Path) -> Result<Option<Vec<Point>>> {
         .hint("read the two headlines, or compare runs at one load"));
     }
     let placed = |point: Point| Point { dir: point.dir.map(|dir| path.join(dir)), ..point };
-    Ok(Some(points.into_iter().map(placed).collect()))
-}
-
-fn parse<T: DeserializeOwned>(file: &Path) -> Result<T> {
-    serde_json::from_str(&text::read(file)?).context(Kind::Input, file.display())
+    Ok(Some(experiment.points.into_iter().map(placed).collect()))
 }
 
 fn damaged(path: &Path, cause: impl Display) -> Error {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::load::excerpt;
+use crate::summary::excerpt;
 
 #[derive(Serialize)]
 pub struct Setting {

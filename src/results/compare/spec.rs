@@ -34,6 +34,7 @@ pub fn differences(a: &Run, b: &Run) -> Result<Vec<Setting>> {
         .get(run.spec["method"].as_str().unwrap_or_default())
     {
         Some(groups) => groups.iter().any(|group| setting.is_among(group)),
+        None if run.spec["method"].as_str().is_some_and(|method| setting.is_among(&[method])) => true,
         None if observed => setting.is_among(&keys.of_other_methods),
         None => {
             setting.is_among(&keys.of_other_methods) || setting.is_among(&keys.of_other_methods_unobserved)

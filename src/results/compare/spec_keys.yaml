@@ -1,6 +1,6 @@
 # Which keys of a spec can move a run's figures. A key stands for all that is under it.
 
-always: [method, extra, harness]
+always: [method, engine, extra, harness]
 
 of_a_method:
   existing: []

@@ -4,7 +4,7 @@ use super::difference::{Difference, Verdict};
 use super::estimate::ERROR_RATE;
 use super::setting::shown;
 use super::{Comparison, Pair};
-use crate::load::rounded;
+use crate::summary::rounded;
 use crate::text;
 
 impl Comparison {

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::estimate::deviation;
 use super::run::Run;
 use super::setting::{Setting, between};
-use crate::load::{Load, StageSummary, Statistics};
+use crate::summary::{Load, StageSummary, Statistics};
 
 /// A file may move, and a seed only picks among like requests.
 const INCIDENTAL: [&str; 3] = [".path", ".file", ".seed"];

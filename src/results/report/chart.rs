@@ -194,5 +194,5 @@ fn tick(value: &f64) -> String {
         100.0.. => return number(*value),
         _ => (*value, ""),
     };
-    format!("{}{unit}", crate::load::rounded(scaled))
+    format!("{}{unit}", crate::summary::rounded(scaled))
 }

@@ -92,7 +92,7 @@ fn facts(experiment: &Experiment) -> Vec<String> {
     use Status::{Failed, Passed, Pending, Running, Skipped, Unknown};
     let counts = [Passed, Failed, Skipped, Pending, Running, Unknown].into_iter().filter_map(|status| {
         let count = experiment.points.iter().filter(|point| point.status == status).count();
-        (count > 0).then(|| format!("{count} {}", page::word(status)))
+        (count > 0).then(|| format!("{count} {}", status.word()))
     });
     let summaries = experiment.points.iter().filter_map(|point| point.run.summary.as_ref());
     let models = Vec::from_iter(BTreeSet::from_iter(summaries.map(|summary| summary.model.as_str())));

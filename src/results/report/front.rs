@@ -6,9 +6,13 @@ use super::chart::{self, BLUE, Chart, PALE, PALETTE, RED, Scale, Series, Shape};
 use super::page;
 use super::row::Row;
 use crate::error::Result;
+use crate::summary::Figure;
 
-pub const LATENCIES: [(&str, &str); 3] =
-    [("ttft_ms", "Time to first token"), ("tpot_ms", "Time per output token"), ("e2e_ms", "End to end")];
+pub const LATENCIES: [(Figure, &str); 3] = [
+    (Figure::Ttft, "Time to first token"),
+    (Figure::Tpot, "Time per output token"),
+    (Figure::E2e, "End to end"),
+];
 /// With more marks than this, only those on the front are numbered.
 const FEW: usize = 12;
 
@@ -16,7 +20,8 @@ const FEW: usize = 12;
 type At = (f64, f64);
 
 pub fn section(rows: &[Row]) -> Result<Markup> {
-    let figures = chart::figures(LATENCIES.iter().filter_map(|(latency, title)| plot(rows, latency, title)))?;
+    let figures =
+        chart::figures(LATENCIES.iter().filter_map(|(latency, title)| plot(rows, latency.name(), title)))?;
     let note = "Right and low is better. No other passed result beats one on the front in both. \
                 Numbers are those of the table.";
     Ok(page::charts("Latency against throughput", note, &figures))
@@ -28,9 +33,9 @@ fn plot(rows: &[Row], latency: &str, title: &str) -> Option<Chart> {
     let statistic =
         ["p99", "mean"].into_iter().find(|statistic| all_have(&format!("{latency}.{statistic}")))?;
     let rates = [
-        ("output_tokens_per_s_per_gpu", "output tokens/s per GPU"),
-        ("output_tokens_per_s", "output tokens/s"),
-        ("requests_per_s", "requests/s"),
+        (Figure::OutputTokensPerGpu.name(), "output tokens/s per GPU"),
+        (Figure::OutputTokens.name(), "output tokens/s"),
+        (Figure::Requests.name(), "requests/s"),
     ];
     let (rate, x) = rates.into_iter().find(|(name, _)| all_have(name))?;
     let at = |row: &Row| row.figure(rate).zip(row.figure(&format!("{latency}.{statistic}")));

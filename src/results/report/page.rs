@@ -3,8 +3,9 @@
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use serde_json::Value;
 
-use super::row::Row;
+use super::row::{Row, own_figures};
 use crate::results::stored::Status;
+use crate::summary::Figure;
 
 /// Nothing is fetched and no script runs, whatever the page holds.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
@@ -12,23 +13,23 @@ const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
 /// A notice with more lines than this scrolls.
 const IN_SIGHT: usize = 7;
 
-const TILES: [(&str, &str, &str); 6] = [
-    ("output_tokens_per_s", "Output", "tokens/s"),
-    ("output_tokens_per_s_per_gpu", "Per GPU", "tokens/s"),
-    ("requests_per_s", "Requests", "/s"),
-    ("ttft_ms.p99", "First token, p99", "ms"),
-    ("tpot_ms.p99", "Per token, p99", "ms"),
-    ("e2e_ms.p99", "End to end, p99", "ms"),
+const TILES: [(Figure, Option<&str>, &str, &str); 6] = [
+    (Figure::OutputTokens, None, "Output", "tokens/s"),
+    (Figure::OutputTokensPerGpu, None, "Per GPU", "tokens/s"),
+    (Figure::Requests, None, "Requests", "/s"),
+    (Figure::Ttft, Some("p99"), "First token, p99", "ms"),
+    (Figure::Tpot, Some("p99"), "Per token, p99", "ms"),
+    (Figure::E2e, Some("p99"), "End to end, p99", "ms"),
 ];
-const COLUMNS: [(&str, &str); 8] = [
-    ("requests_per_s", "Requests/s"),
-    ("goodput_per_s", "Good/s"),
-    ("output_tokens_per_s", "Tokens/s"),
-    ("output_tokens_per_s_per_gpu", "Per GPU"),
-    ("ttft_ms.p50", "TTFT p50"),
-    ("ttft_ms.p99", "TTFT p99"),
-    ("tpot_ms.p99", "TPOT p99"),
-    ("e2e_ms.p99", "E2E p99"),
+const COLUMNS: [(Figure, Option<&str>, &str); 8] = [
+    (Figure::Requests, None, "Requests/s"),
+    (Figure::Goodput, None, "Good/s"),
+    (Figure::OutputTokens, None, "Tokens/s"),
+    (Figure::OutputTokensPerGpu, None, "Per GPU"),
+    (Figure::Ttft, Some("p50"), "TTFT p50"),
+    (Figure::Ttft, Some("p99"), "TTFT p99"),
+    (Figure::Tpot, Some("p99"), "TPOT p99"),
+    (Figure::E2e, Some("p99"), "E2E p99"),
 ];
 
 pub struct Head<'a> {
@@ -47,7 +48,7 @@ pub fn document(head: &Head, body: Markup) -> Markup {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 meta http-equiv="Content-Security-Policy" content=(POLICY);
-                title { (head.title) " · " (word(head.status)) " · llmd" }
+                title { (head.title) " · " (head.status.word()) " · llmd" }
                 style { (PreEscaped(include_str!("style.css"))) }
             }
             body {
@@ -70,12 +71,8 @@ pub fn document(head: &Head, body: Markup) -> Markup {
     }
 }
 
-pub fn word(status: Status) -> String {
-    format!("{status:?}").to_lowercase()
-}
-
 pub fn badge(status: Status) -> Markup {
-    html! { span class={ "badge " (word(status)) } { (word(status)) } }
+    html! { span class={ "badge " (status.word()) } { (status.word()) } }
 }
 
 pub fn notice(class: &str, title: &str, lines: &[String]) -> Markup {
@@ -89,8 +86,8 @@ pub fn notice(class: &str, title: &str, lines: &[String]) -> Markup {
 pub fn tiles(row: &Row, caption: &str) -> Markup {
     html! {
         dl.tiles {
-            @for (name, title, unit) in TILES {
-                @if let Some(value) = row.figure(name) {
+            @for (figure, statistic, title, unit) in TILES {
+                @if let Some(value) = row.figure(&figure.path(statistic)) {
                     div { dt { (title) } dd { (number(value)) " " small { (unit) } } }
                 }
             }
@@ -111,7 +108,8 @@ pub fn charts(title: &str, note: &str, figures: &[Markup]) -> Markup {
 
 /// A table of the figures that any row has. Settings come last, so that long ones push no figure out of sight.
 pub fn table(rows: &[Row], name: impl Fn(&Row) -> Markup, settings: &[&str]) -> Markup {
-    let mut columns = COLUMNS.to_vec();
+    let mut columns = Vec::from(COLUMNS.map(|(figure, statistic, title)| (figure.path(statistic), title)));
+    columns.extend(own_figures(rows).into_iter().map(|name| (name.to_owned(), name)));
     columns.retain(|(name, _)| rows.iter().any(|row| row.figure(name).is_some()));
     html! {
         div.table { table {
@@ -165,6 +163,7 @@ pub fn figure(value: Option<f64>) -> Markup {
 /// At least three digits, with thousands set apart.
 pub fn number(value: f64) -> String {
     match value {
+        _ if value != 0.0 && value.abs() < 0.005 => format!("{value:.2e}"),
         ..10.0 => format!("{value:.2}"),
         ..100.0 => format!("{value:.1}"),
         _ => {

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::load::StageSummary;
 use crate::results::stored::{Experiment, Point, Run, Status};
+use crate::summary::{Figure, StageSummary};
 
 pub struct Row<'a> {
     pub run: &'a Run,
@@ -48,9 +48,14 @@ pub fn of_experiment(experiment: &Experiment) -> Vec<Row<'_>> {
 
 /// The row with the most throughput, among those that hold if any does.
 pub fn busiest<'a, 'b>(rows: impl IntoIterator<Item = &'a Row<'b>>) -> Option<&'a Row<'b>> {
-    let rate = |row: &Row| row.figure("output_tokens_per_s").unwrap_or_default();
+    let rate = |row: &Row| row.figure(Figure::OutputTokens.name()).unwrap_or_default();
     let measured = rows.into_iter().filter(|row| row.stage.is_some_and(|(_, stage)| stage.requests.ok > 0));
     measured.max_by(|a, b| a.holds().cmp(&b.holds()).then(rate(a).total_cmp(&rate(b))))
+}
+
+/// The numbers that a team's harness has added.
+pub fn own_figures<'a>(rows: &[Row<'a>]) -> Vec<&'a str> {
+    StageSummary::own_figures(rows.iter().filter_map(|row| row.stage).map(|(_, stage)| stage))
 }
 
 /// The keys that any point sets, in order of appearance.
@@ -67,7 +72,10 @@ pub fn setting_keys<'a>(rows: &[Row<'a>]) -> Vec<&'a str> {
 impl<'a> Row<'a> {
     /// By its name in `summary.json`, as in `ttft_ms.p99`.
     pub fn figure(&self, name: &str) -> Option<f64> {
-        name.split('.').fold(&self.figures, |value, key| &value[key]).as_f64()
+        self.figures
+            .get(name)
+            .unwrap_or_else(|| name.split('.').fold(&self.figures, |value, key| &value[key]))
+            .as_f64()
     }
 
     /// It passed, and met even the SLOs that were only to be reported.

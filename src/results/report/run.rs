@@ -8,8 +8,8 @@ use super::row::{self, Row};
 use super::traffic::Traffic;
 use super::{chart, front};
 use crate::error::Result;
-use crate::load::{Summary, audit_line};
 use crate::results::stored::{Run, Standup, Status};
+use crate::summary::{Figure, STATISTICS, Summary, audit_line};
 
 /// The page, and the folder's damage.
 pub fn page(run: &Run) -> Result<(Markup, Vec<String>)> {
@@ -129,21 +129,20 @@ fn audit(summary: &Summary) -> Markup {
 }
 
 fn percentiles(rows: &[Row]) -> Markup {
-    let statistics = ["mean", "min", "p50", "p90", "p95", "p99", "max"];
-    let latencies = front::LATENCIES.into_iter().chain([("itl_ms", "Inter-token latency")]);
-    let all = latencies.flat_map(|(name, title)| rows.iter().map(move |row| (name, title, row)));
+    let latencies = front::LATENCIES.into_iter().chain([(Figure::Itl, "Inter-token latency")]);
+    let all = latencies.flat_map(|(name, title)| rows.iter().map(move |row| (name.name(), title, row)));
     let lines: Vec<_> = all.filter(|(name, _, row)| row.figures.get(name).is_some()).collect();
     html! {
         @if !lines.is_empty() {
             details open[rows.len() == 1] {
                 summary { "Percentiles, in ms" }
                 div.table { table {
-                    thead { tr { th { "Latency" } th { "Stage" } @for name in statistics { th.n { (name) } } } }
+                    thead { tr { th { "Latency" } th { "Stage" } @for name in STATISTICS { th.n { (name) } } } }
                     @for (name, title, row) in lines {
                         tr {
                             td { (title) }
                             td { (row.label()) }
-                            @for statistic in statistics { (figure(row.figures[name][statistic].as_f64())) }
+                            @for statistic in STATISTICS { (figure(row.figures[name][statistic].as_f64())) }
                         }
                     }
                 } }

@@ -2,38 +2,39 @@
 
 use serde_json::{Value, json};
 
-use super::page::word;
-use super::row::{Row, setting_keys};
+use super::row::{Row, own_figures, setting_keys};
 use crate::error::{Context, Kind, Result};
+use crate::summary::{Figure, STATISTICS};
 
 const LABELS: [&str; 9] =
     ["name", "stage", "status", "run_status", "reason", "simulated", "harness", "model", "load"];
-const PLAIN: [&str; 14] = [
-    "load.rate",
-    "load.concurrency",
-    "duration_s",
-    "requests.total",
-    "requests.ok",
-    "requests.failed",
-    "error_rate",
-    "requests_per_s",
-    "goodput_per_s",
-    "input_tokens_per_s",
-    "output_tokens_per_s",
-    "output_tokens_per_s_per_gpu",
-    "input_tokens.mean",
-    "output_tokens.mean",
+const BEFORE_RATES: [&str; 6] =
+    ["load.rate", "load.concurrency", "duration_s", "requests.total", "requests.ok", "requests.failed"];
+const RATES: [Figure; 6] = [
+    Figure::ErrorRate,
+    Figure::Requests,
+    Figure::Goodput,
+    Figure::InputTokens,
+    Figure::OutputTokens,
+    Figure::OutputTokensPerGpu,
 ];
-const LATENCIES: [&str; 4] = ["ttft_ms", "tpot_ms", "itl_ms", "e2e_ms"];
-const STATISTICS: [&str; 6] = ["mean", "p50", "p90", "p95", "p99", "max"];
+const AFTER_RATES: [&str; 2] = ["input_tokens.mean", "output_tokens.mean"];
 
 pub fn csv(rows: &[Row]) -> Result<Vec<u8>> {
     let keys = setting_keys(rows);
-    let latencies =
-        LATENCIES.iter().flat_map(|name| STATISTICS.map(|statistic| format!("{name}.{statistic}")));
-    let figures: Vec<String> = PLAIN.map(String::from).into_iter().chain(latencies).collect();
+    let statistics = || STATISTICS.into_iter().filter(|statistic| *statistic != "min");
+    let latencies = Figure::MAIN_LATENCIES
+        .into_iter()
+        .flat_map(|figure| statistics().map(move |statistic| figure.path(Some(statistic))));
+    let plain = BEFORE_RATES.into_iter().chain(RATES.map(Figure::name)).chain(AFTER_RATES).map(String::from);
+    let figures: Vec<String> =
+        plain.chain(latencies).chain(own_figures(rows).into_iter().map(String::from)).collect();
     let settings = keys.iter().map(|key| format!("settings.{key}"));
-    let header = LABELS.map(String::from).into_iter().chain(settings).chain(figures.iter().cloned());
+    let header = LABELS
+        .map(String::from)
+        .into_iter()
+        .chain(settings)
+        .chain(figures.iter().map(|name| cell(&json!(name))));
 
     let action = "cannot write summary.csv";
     let mut sheet = csv::Writer::from_writer(Vec::new());
@@ -53,8 +54,8 @@ fn labels(row: &Row) -> [Value; LABELS.len()] {
     [
         json!(point.map(|point| &point.name).or(row.run.record.as_ref().map(|record| &record.stack))),
         json!(row.stage.map(|(number, _)| number)),
-        json!(word(row.status)),
-        json!(word(point.map_or_else(|| row.run.status(), |point| point.status))),
+        json!(row.status.word()),
+        json!(point.map_or_else(|| row.run.status(), |point| point.status).word()),
         json!(row.reason()),
         json!(summary.map(|summary| summary.simulated)),
         json!(summary.map(|summary| &summary.harness)),

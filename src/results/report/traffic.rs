@@ -11,8 +11,8 @@ use serde::Deserialize;
 
 use super::chart::{AMBER, BLUE, Chart, GREEN, PALETTE, RED, Scale, Series, Shape};
 use super::front::LATENCIES;
-use crate::load::{Metric, Outcome, READINGS_FILE, RECORDS_FILE, Reading};
 use crate::results::stored::Run;
+use crate::summary::{Metric, Outcome, READINGS_FILE, RECORDS_FILE, Reading};
 use crate::text::MAX_FILE_BYTES;
 
 const FINEST_US: u64 = 500_000;

@@ -1,25 +1,17 @@
 //! Whether a model fits its GPUs.
 
-use std::sync::LazyLock;
-
 use serde_json::Value;
 
 use super::hub::{TOKEN_OPTION, hub};
-use crate::capacity::{self, Gpu, Report, Server};
+use crate::capacity::{self, Gpu, Report, SETTINGS, Server};
 use crate::error::{Context, Kind, Result};
 use crate::script::primitive::{Api, Call};
 use crate::script::value::data;
 
-/// The flags of `llmd capacity`, as names and descriptions.
-static SETTINGS: LazyLock<Vec<(String, String)>> = LazyLock::new(|| {
-    let help = |flag: &clap::Arg| format!("{}.", flag.get_help().cloned().unwrap_or_default());
-    Server::flags().get_arguments().map(|flag| (flag.get_id().to_string(), help(flag))).collect()
-});
-
 pub fn declare(api: &mut Api) {
     api.topic("Capacity");
 
-    let settings: Vec<_> = SETTINGS.iter().map(|(name, help)| (name.as_str(), help.as_str())).collect();
+    let settings: Vec<_> = SETTINGS.iter().map(|setting| (setting.name, setting.help)).collect();
     api.declare(
         "capacity(model)",
         "Says whether vLLM could serve a Hub id or a folder, as `llmd capacity --json` does. The `verdict` is \
@@ -49,7 +41,7 @@ pub fn declare(api: &mut Api) {
         "Reads a container's image, command and variables. Returns `is_vllm`, the model's `source`, `settings` to \
          pass to `capacity`, and the flags that are `unread` because only the pod will know their values.",
     )
-    .example(r#"vllm_launch(#{ command: ["vllm", "serve", "org/model", "-tp", "2"] }).settings.tp"#)
+    .internal()
     .bind(|_: &Call, container: Value| {
         let container = serde_path_to_error::deserialize(container).context(Kind::Input, "not a container")?;
         Ok(data(&capacity::read_launch(&container))?)
@@ -59,19 +51,11 @@ pub fn declare(api: &mut Api) {
         "gpu_gib(name)",
         "The memory of a GPU, by its name or node label, or `()` if llmd does not know it.",
     )
-    .example(r#"gpu_gib("nvidia-h100-80gb")"#)
+    .internal()
     .bind(|_: &Call, name: String| Ok(name.parse::<Gpu>().ok().map(|gpu| gpu.gib)));
 }
 
 fn server(call: &Call) -> Result<Server> {
-    let mut words = Vec::new();
-    for setting in Server::flags().get_arguments() {
-        let flag = format!("--{}", setting.get_long().unwrap_or_default());
-        words.extend(call.option::<Value>(setting.get_id().as_str())?.and_then(|value| match value {
-            Value::Bool(is_on) if !setting.is_require_equals_set() => is_on.then_some(flag),
-            Value::String(text) => Some(format!("{flag}={text}")),
-            other => Some(format!("{flag}={other}")),
-        }));
-    }
-    Server::parse(words).map_err(|error| error.during("capacity"))
+    let text = |value: Value| value.as_str().map_or_else(|| value.to_string(), String::from);
+    Server::read(|setting| Ok(call.option(setting.name)?.map(text))).map_err(|error| error.during("capacity"))
 }

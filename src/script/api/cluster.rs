@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use tokio::sync::OnceCell;
 
-use super::stack::Bond;
+use super::stack::StackBinding;
 use crate::cluster::Cluster;
 use crate::cluster::credentials::{Credentials, IN_CLUSTER, Source};
 use crate::error::{Error, Result};
@@ -76,14 +76,15 @@ pub struct ClusterHandle {
     link: Arc<Link>,
     /// `None` leaves it to the context.
     pub named_namespace: Option<String>,
-    pub bond: Option<Arc<Bond>>,
+    pub binding: Option<Arc<StackBinding>>,
 }
 
 impl Handle for ClusterHandle {
     const NAME: &'static str = "Cluster";
 
     fn describe(&self) -> String {
-        let stack = self.bond.as_ref().map(|bond| format!(", stack {}", bond.id)).unwrap_or_default();
+        let stack =
+            self.binding.as_ref().map(|binding| format!(", stack {}", binding.id)).unwrap_or_default();
         format!("cluster({}{stack})", self.named_namespace.as_deref().unwrap_or("the context's namespace"))
     }
 }
@@ -97,7 +98,7 @@ impl ClusterHandle {
             return Err(Error::input(format!("`{name}` cannot be the name of a namespace"))
                 .hint("use at most 63 lower-case letters, digits and inner hyphens"));
         }
-        Ok(Self { link, named_namespace, bond: None })
+        Ok(Self { link, named_namespace, binding: None })
     }
 
     /// The connection, made on first use.
@@ -170,7 +171,7 @@ pub fn declare(api: &mut Api) {
         "k.token_expires",
         "When the login lapses, in Unix seconds, if it is a JWT that nothing renews. Else `()`.",
     )
-    .example("cluster().token_expires")
+    .internal()
     .bind(|_: &Call, k: ClusterHandle| Ok(k.link.credentials()?.refreshed().expires()));
 
     api.declare("k.version", "The API server's version.")

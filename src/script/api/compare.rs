@@ -34,6 +34,6 @@ pub fn declare(api: &mut Api) {
     });
 
     api.declare("real_path(path)", "Where a path leads now, through any link such as `latest`.")
-        .example(r#"real_path(".")"#)
+        .internal()
         .bind(|_: &Call, path: PathBuf| Ok(path.canonicalize().context(Kind::Input, path.display())?));
 }

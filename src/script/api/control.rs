@@ -6,7 +6,7 @@ use crate::error::{Context, Error, Kind, Result};
 use crate::script::cleanup::{self, When};
 use crate::script::primitive::{Api, Call, Outcome};
 use crate::script::value::{FromScript, data};
-use crate::script::{failure, modules, postmortem};
+use crate::script::{failure, postmortem};
 
 pub fn declare(api: &mut Api) {
     api.topic("Control");
@@ -53,7 +53,7 @@ pub fn declare(api: &mut Api) {
         "if_abandoned(advice)",
         "Sets what is shown if a second Ctrl-C ends llmd before its cleanups have run.",
     )
-    .example(r#"if_abandoned("finish with: llmd teardown --spec local")"#)
+    .internal()
     .bind(|call: &Call, advice: String| {
         *call.host.parting_advice() = Some(advice);
         Ok(())
@@ -84,19 +84,9 @@ pub fn declare(api: &mut Api) {
     .example("flags().dry_run")
     .bind(|call: &Call| Ok(data(&call.host.flags)?));
 
-    api.declare("module_names(folder)", "The modules in a stdlib folder, a team's own included.")
-        .example(r#"module_names("methods")"#)
-        .bind(|_: &Call, folder: String| Ok(Vec::from_iter(modules::names_in(&folder))));
-
-    api.declare("module_path(folder, name)", "The path to import for a named module in a stdlib folder. Throws, with the nearest name, if there is none.")
-        .example(r#"import module_path("methods", "local") as method;"#)
-        .bind(|_: &Call, folder: String, name: String| {
-            let names = modules::names_in(&folder);
-            if !names.contains(&name) {
-                return Err(Error::input(format!("`{name}` is not one of the {folder}")).suggest(&name, names).into());
-            }
-            Ok(format!("{folder}/{name}"))
-        });
+    api.declare("is_dry_run()", "Whether primitives are holding back, as with `--dry-run`.")
+        .example("is_dry_run()")
+        .bind(|call: &Call| Ok(call.host.flags.dry_run));
 }
 
 fn try_each(call: &Call, items: Vec<Dynamic>, body: FnPtr) -> Outcome<()> {
@@ -137,7 +127,13 @@ impl FromScript for Kind {
 fn fail(call: &Call, message: String) -> Outcome<()> {
     let kind = call.option("kind")?.unwrap_or(Kind::Failed);
     let verdict = call.option("verdict")?.unwrap_or(false);
-    Err(Error { kind, message, detail: call.option("detail")?, hint: call.option("hint")?, verdict }.into())
+    Err(Error {
+        detail: call.option("detail")?,
+        hint: call.option("hint")?,
+        verdict,
+        ..Error::new(kind, message)
+    }
+    .into())
 }
 
 /// Rhai's own `exit(1)` would end the process with code 0.

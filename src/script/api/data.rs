@@ -12,6 +12,7 @@ use crate::error::{Context, Error, Kind, Result};
 use crate::script::primitive::{Api, Call};
 use crate::script::value::{FromScript, IntoScript, Word, to_masked_json};
 use crate::secret::{self, Secret};
+use crate::tree::{self, Tree};
 use crate::{text, yaml};
 
 pub fn declare(api: &mut Api) {
@@ -136,7 +137,7 @@ pub fn declare(api: &mut Api) {
         "An object or a chart's values as a stack would send them, after the Secret that their keys and passwords move to, if any.",
     )
     .option("release", "They are the values of the release with this name.")
-    .example(r#"sealed(#{ kind: "ConfigMap", metadata: #{ name: "demo" } })"#)
+    .internal()
     .bind(|call: &Call, object: Dynamic| {
         // A Secret's values may be too short for the mask to know them.
         let shown = to_masked_json(object.clone())?;
@@ -154,16 +155,22 @@ pub fn declare(api: &mut Api) {
         .bind(|_: &Call, text: Word| Ok(quantity(&text.0)?));
 }
 
-fn merge(mut base: Map, over: Map) -> Map {
-    for (key, value) in over {
-        let below = base.remove(&key).and_then(Dynamic::try_cast::<Map>);
-        let merged = match (below, value.try_cast_result::<Map>()) {
-            (below, Ok(above)) => merge(below.unwrap_or_default(), above).into(),
-            (_, Err(other)) => other,
-        };
-        base.insert(key, merged);
+impl Tree for Dynamic {
+    fn into_entries(self) -> Result<Vec<(String, Self)>, Self> {
+        Ok(self.try_cast_result::<Map>()?.into_iter().map(|(key, value)| (key.into(), value)).collect())
     }
-    base
+
+    fn merge_entries(&mut self, entries: Vec<(String, Self)>) {
+        let mut map = self.take().try_cast::<Map>().unwrap_or_default();
+        entries.into_iter().for_each(|(key, value)| tree::merge(map.entry(key.into()).or_default(), value));
+        *self = map.into();
+    }
+}
+
+fn merge(base: Map, over: Map) -> Map {
+    let mut merged = Dynamic::from(base);
+    tree::merge(&mut merged, over.into());
+    merged.cast()
 }
 
 fn shell_quote(word: &str) -> Result<String> {

@@ -13,7 +13,7 @@ use crate::error::{Context, Kind};
 use crate::script::host::lock;
 use crate::script::primitive::{Api, Call, Outcome};
 use crate::script::value::{FromScript, to_masked_json};
-use crate::warden::Warden;
+use crate::watchdog::Watchdog;
 use crate::{files, secret, text, yaml};
 
 const REVEAL: (&str, &str) = ("reveal", "Leave secrets unmasked, in a file that a program needs them in.");
@@ -36,6 +36,7 @@ pub fn declare(api: &mut Api) {
         });
 
     api.declare("list_folder(path)", "The names of the files and folders directly in a folder, sorted.")
+        .option("deep", "Give the paths of all that is under it, at any depth.")
         .example(r#"write_text("notes/a.txt", "hello"); list_folder("notes")"#)
         .bind(list);
 
@@ -141,11 +142,11 @@ fn temp_folder(call: &Call) -> Outcome<PathBuf> {
         None => {
             let folder = private(&std::env::temp_dir())?;
             // A program that llmd ran may write there for a moment longer.
-            let warden = Warden::start(r#"rm -rf -- "$1"; sleep 1; rm -rf -- "$1""#, folder.path())?;
+            let watchdog = Watchdog::start(r#"rm -rf -- "$1"; sleep 1; rm -rf -- "$1""#, folder.path())?;
             let path = folder.path().to_owned();
             call.host.at_exit(async move {
                 drop(folder);
-                warden.dismiss();
+                watchdog.dismiss();
             });
             root.insert(path)
         }
@@ -153,10 +154,15 @@ fn temp_folder(call: &Call) -> Outcome<PathBuf> {
     Ok(private(parent)?.keep())
 }
 
-fn list(_: &Call, path: PathBuf) -> Outcome<Vec<String>> {
-    let names = fs::read_dir(&path).and_then(|entries| {
-        entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
-    });
+fn list(call: &Call, path: PathBuf) -> Outcome<Vec<String>> {
+    let depth = if call.option("deep")?.unwrap_or(false) { usize::MAX } else { 1 };
+    // With its dot, a file is an error and not an empty folder.
+    let root = path.join(".");
+    let entries = walkdir::WalkDir::new(&root).min_depth(1).max_depth(depth).into_iter();
+    let name = |entry: walkdir::DirEntry| {
+        entry.path().strip_prefix(&root).unwrap_or(entry.path()).display().to_string()
+    };
+    let names: Result<_, _> = entries.map(|entry| entry.map(name)).collect();
     let mut names: Vec<String> =
         names.context(Kind::Input, format_args!("cannot list {}", path.display()))?;
     names.sort();

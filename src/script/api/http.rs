@@ -61,7 +61,7 @@ pub fn declare(api: &mut Api) {
     .bind(|_: &Call, url: String| Ok(json!(Address::parse(&url)?)));
 
     api.declare("is_same_model(one, other)", "Whether two names differ at most by the tag `:latest`.")
-        .example(r#"is_same_model("llama3:latest", "llama3")"#)
+        .internal()
         .bind(|_: &Call, one: String, other: String| Ok(is_same_model(&one, &other)));
 
     api.declare(

@@ -8,9 +8,10 @@ use serde_json::Value;
 
 use super::hub::{TOKEN_OPTION, hub};
 use crate::error::{Context, Kind, Result};
-use crate::load::{self, Observing, Options, Placement, Plan, Slo};
+use crate::load::{self, Options, Placement, Plan};
 use crate::script::primitive::{Api, Call, Outcome};
 use crate::script::value::data;
+use crate::summary::{Observing, Slo};
 
 const DEFAULT_WORKLOAD: &str = "sanity_random";
 
@@ -31,9 +32,15 @@ const PLAN_OPTIONS: &[(&str, &str)] = &[
     TOKEN_OPTION,
     ("stop_early", "A stage sends no more once it cannot pass. Requests in flight finish."),
     ("metrics", "The URLs of the servers' Prometheus pages. Default: `/metrics` at the URL."),
+    NAMES_OPTION,
     REPLICAS_OPTION,
     ROUTED_OPTION,
 ];
+
+pub(super) const NAMES_OPTION: (&str, &str) = (
+    "metric_names",
+    "What an engine calls its metrics, as its `metrics()` gives them. They are tried before those that llmd knows.",
+);
 
 pub(super) const REPLICAS_OPTION: (&str, &str) = (
     "replicas",
@@ -91,14 +98,14 @@ pub fn declare(api: &mut Api) {
     .options(PLAN_OPTIONS)
     .options(JUDGING_OPTIONS)
     .options(&[PODS_OPTION])
-    .example(r#"check_load("http://127.0.0.1:8000", #{ model: "sim", pods: 2 })"#)
+    .internal()
     .bind(|call: &Call, url: String| Ok(plan(call, &url, count(call, "pods")?.unwrap_or(1)).map(drop)?));
 
     api.declare(
         "sending_time(profile)",
         "The `least` seconds for which a workload sends, and the `most`, which is `()` if that depends on the server.",
     )
-    .example(r#"sending_time(workload("quick")).least"#)
+    .internal()
     .bind(|_: &Call, profile: Value| {
         let (least, most) = load::sending_time(profile)?;
         Ok(serde_json::json!({"least": least, "most": most}))
@@ -114,7 +121,7 @@ pub fn declare(api: &mut Api) {
         if call.dry_run(format_args!("merge results into {}", out.display())) {
             return Ok(None);
         }
-        Ok(Some(data(&load::merge(&shards, &out)?)?))
+        Ok(Some(data(&crate::summary::merge(&shards, &out)?)?))
     });
 }
 
@@ -134,6 +141,7 @@ fn plan(call: &Call, url: &str, shards: u64) -> Result<Plan> {
         seed: count(call, "seed")?,
         observing: Observing {
             metrics: call.option("metrics")?,
+            metric_names: parsed(call, NAMES_OPTION.0)?.unwrap_or_default(),
             stop_early: call.option("stop_early")?.unwrap_or(false),
             ..auditing(call)?
         },

@@ -95,7 +95,7 @@ pub fn declare(api: &mut Api) {
         "The argument list of each running server that this process has asked for, by its name. Each port from \
          `free_port` reads `{port}`.",
     )
-    .example("local_commands()")
+    .internal()
     .bind(|call: &Call| {
         let held = call.host.state::<Held>();
         let mut commands = BTreeMap::new();

@@ -60,7 +60,7 @@ pub fn declare(api: &mut Api) {
         "Writes the logs of a stack's own pods to `ROLE-POD-CONTAINER.log` as they come, up to 1 GiB each, with gaps marked. \
          Each group has a `role` and a `selector`. Other arguments first bring the earlier logs up to date and stop them; `[]` only does that.",
     )
-    .example(r#"cluster(#{ name: "demo", method: "standalone" }).keep_logs([#{ role: "web", selector: "app=web" }], "logs")"#)
+    .internal()
     .bind(keep);
 
     api.declare("k.logs(selector)", "A map from the name of each pod with these labels to its log.")
@@ -79,13 +79,13 @@ pub fn declare(api: &mut Api) {
 }
 
 fn keep(call: &Call, k: ClusterHandle, groups: Value, folder: PathBuf) -> Outcome<()> {
-    let (bond, groups): (_, Vec<_>) =
+    let (binding, groups): (_, Vec<_>) =
         (k.bound()?, serde_json::from_value(groups).context(Kind::Input, "groups")?);
     if call.host.flags.dry_run {
         return Ok(());
     }
     Ok(call.block_on(async {
-        let mut keeper = bond.logs.lock().await;
+        let mut keeper = binding.logs.lock().await;
         if let Some(earlier) = keeper.take_if(|keeper| keeper.groups != groups || keeper.folder != folder) {
             earlier.finish().await;
         }

@@ -11,7 +11,7 @@ use crate::cluster::fields::Fields;
 use crate::cluster::kinds::Target;
 use crate::cluster::objects::Query;
 use crate::cluster::patch::PatchType;
-use crate::cluster::stack::{Identity, Tenure};
+use crate::cluster::stack::{ApplyOptions, Identity};
 use crate::cluster::{manifest, sealing};
 use crate::error::Result;
 use crate::progress;
@@ -109,7 +109,7 @@ pub fn declare(api: &mut Api) {
         if call.dry_run(format_args!("patch {target}")) {
             return Ok(json!({}));
         }
-        on_target(call, &k, &target, async |cluster, target| match k.bond {
+        on_target(call, &k, &target, async |cluster, target| match k.binding {
             Some(_) => k.stack().await?.patch_as(kind, target, &changes).await,
             None => cluster.patch_as(kind, target, &changes).await,
         })
@@ -126,7 +126,7 @@ pub fn declare(api: &mut Api) {
         if call.dry_run(format_args!("delete {target}")) {
             return Ok(());
         }
-        on_target(call, &k, &target, async |cluster, target| match k.bond {
+        on_target(call, &k, &target, async |cluster, target| match k.binding {
             Some(_) => k.stack().await?.delete(target, timeout).await,
             None => cluster.delete(target, timeout).await,
         })
@@ -162,38 +162,43 @@ fn list(
 
 fn apply(call: &Call, k: ClusterHandle, manifest: Value) -> Outcome<Value> {
     let flag = |name| call.option(name).map(|given| given.unwrap_or(false));
-    let (tenure, server_dry_run) =
-        (Tenure { keep: flag("keep")?, share: flag("share")? }, flag("server_dry_run")?);
-    if tenure.keep || tenure.share {
+    let (options, server_dry_run) =
+        (ApplyOptions { keep: flag("keep")?, share: flag("share")? }, flag("server_dry_run")?);
+    if options.keep || options.share {
         k.bound().map_err(|error| error.during("`keep` and `share` need a stack"))?;
     }
     let wants_array = manifest.is_array();
     let mut objects = manifest::objects(manifest)?;
     for object in &mut objects {
         *object = if call.host.flags.dry_run {
-            let planned = plan(&k, object.take(), tenure)?;
+            let planned = plan(&k, object.take(), options)?;
             if !server_dry_run {
                 progress::data(manifest::masked_document(&planned)?);
             }
             planned
         } else {
-            call.block_on(send(&k, object, tenure, server_dry_run))?
+            call.block_on(send(&k, object, options, server_dry_run))?
         };
     }
     Ok(if wants_array || objects.len() != 1 { objects.into() } else { objects.remove(0) })
 }
 
-async fn send(k: &ClusterHandle, object: &mut Value, tenure: Tenure, server_dry_run: bool) -> Result<Value> {
+async fn send(
+    k: &ClusterHandle,
+    object: &mut Value,
+    options: ApplyOptions,
+    server_dry_run: bool,
+) -> Result<Value> {
     let cluster = k.connected().await?;
     cluster.forget_origin(object).await?;
-    if k.bond.is_some() {
-        return k.stack().await?.apply(object, tenure, server_dry_run).await;
+    if k.binding.is_some() {
+        return k.stack().await?.apply(object, options, server_dry_run).await;
     }
     cluster.apply(&cluster.target_of(object).await?, object, server_dry_run).await
 }
 
 /// The object as it would be sent, as far as that can be known without a cluster.
-fn plan(k: &ClusterHandle, mut object: Value, tenure: Tenure) -> Result<Value> {
+fn plan(k: &ClusterHandle, mut object: Value, options: ApplyOptions) -> Result<Value> {
     if object["kind"] == "Namespace" {
         return Ok(object);
     }
@@ -201,11 +206,11 @@ fn plan(k: &ClusterHandle, mut object: Value, tenure: Tenure) -> Result<Value> {
     {
         object["metadata"]["namespace"] = home.into();
     }
-    if let Some(bond) = &k.bond {
+    if let Some(binding) = &k.binding {
         sealing::seal_object(&mut object)?;
         let namespace = object.text("/metadata/namespace").to_string();
         let home = k.named_namespace.clone().unwrap_or_else(|| namespace.clone());
-        Identity { id: bond.id.clone(), namespace: home }.mark(&mut object, &namespace, tenure)?;
+        Identity { id: binding.id.clone(), namespace: home }.mark(&mut object, &namespace, options)?;
     }
     Ok(object)
 }

@@ -76,7 +76,7 @@ pub fn declare(api: &mut Api) {
         "Calls `body` and returns its value, while a command is run in the pod again and again. By its absence \
          the pod can tell that llmd has died.",
     )
-    .example(r#"cluster().pod("cli").with_heartbeat(["touch", "/work/alive"], "10s", || 1)"#)
+    .internal()
     .bind(with_heartbeat);
 }
 

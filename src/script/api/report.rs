@@ -32,14 +32,14 @@ pub fn declare(api: &mut Api) {
     });
 
     api.declare("keep_standup_times(stack, times)", "Keeps a map for `take_standup_times`, in this process.")
-        .example("keep_standup_times(spec().stacks[0], #{ seconds: 12.5, steps: [] })")
+        .internal()
         .bind(|call: &Call, stack: Value, times: Value| {
             lock(&call.host.state::<Standups>().0).insert(key(&stack), times);
             Ok(())
         });
 
     api.declare("take_standup_times(stack)", "What was last kept for the stack, once, and otherwise ().")
-        .example("take_standup_times(spec().stacks[0])")
+        .internal()
         .bind(|call: &Call, stack: Value| {
             let times = lock(&call.host.state::<Standups>().0).remove(&key(&stack));
             Ok(times.unwrap_or_default())

@@ -34,14 +34,14 @@ pub fn declare(api: &mut Api) {
         "latest_results(stack)",
         "The folder that `latest` leads to in the stack's workspace, or `()`.",
     )
-    .example("latest_results(spec().stacks[0])")
+    .internal()
     .bind(|call: &Call, stack: Value| Ok(workspace(call, &stack).join("latest").canonicalize().ok()));
 
     api.declare(
         "lock_folder(dir)",
         "Holds a folder until this process ends, however it ends. Throws `conflict` if another process holds it.",
     )
-    .example(r#"lock_folder(temp_folder())"#)
+    .internal()
     .bind(|call: &Call, dir: PathBuf| {
         let held = folder::lock(&dir)?;
         call.host.at_exit(async move { drop(held) });
@@ -51,9 +51,9 @@ pub fn declare(api: &mut Api) {
     api.declare(
         "write_benchmark_reports(dir, facts)",
         "Writes a Benchmark Report v0.2 for each stage of the summary in `dir`. The facts are `engines`, as \
-         serving.rhai finds them, `namespace`, `description`, `keywords` and `profile`.",
+         a census has them, `namespace`, `description`, `keywords` and `profile`.",
     )
-    .example(r#"write_benchmark_reports("results", #{ engines: [], namespace: "", description: "", keywords: [], profile: #{} })"#)
+    .internal()
     .bind(|call: &Call, dir: PathBuf, facts: Dynamic| {
         let facts = serde_path_to_error::deserialize(to_masked_json(facts)?).context(Kind::Input, "facts")?;
         if !call.dry_run(format_args!("write reports in {}", dir.display())) {

@@ -3,17 +3,21 @@
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
-use rhai::{Dynamic, Map};
-use serde_json::Value;
+use rhai::{CallFnOptions, Dynamic, FnAccess, Map, Scope};
+use serde_json::{Value, json};
 
 use crate::error::Result;
-use crate::script::Flags;
 use crate::script::primitive::{Api, Call};
-use crate::script::value::IntoScript;
+use crate::script::source::Sources;
+use crate::script::value::{FromScript, IntoScript};
+use crate::script::{Flags, Source, library};
 use crate::spec::{self, Request, Spec, Stack};
 
 #[derive(Default)]
 struct Loaded(OnceLock<Result<Map>>);
+
+#[derive(Default)]
+struct MethodSettings(OnceLock<BTreeMap<String, Value>>);
 
 pub fn declare(api: &mut Api) {
     api.topic("Specs");
@@ -21,14 +25,16 @@ pub fn declare(api: &mut Api) {
     api.declare(
         "spec()",
         "The spec that the flags name, as `name`, `path` (for `--spec`, from any folder) and `stacks`. A stack has every key of specs/defaults.yaml; \
-         its `huggingface.token` is a secret, or `()`. `flagged` lists, by stack name, the keys that flags set.",
+         its `huggingface.token` is a secret, or `()`. `flagged` lists, by stack name, the keys that flags set, and `is_narrowed` says that `--stack` was given.",
     )
     .example("spec().stacks[0].model.name")
-    .bind(|call: &Call| Ok(call.host.state::<Loaded>().0.get_or_init(|| load(&call.host.flags)).clone()?));
+    .bind(|call: &Call| Ok(call.host.state::<Loaded>().0.get_or_init(|| load(call, &call.host.flags)).clone()?));
 
     api.declare("spec(name)", "Another spec, by name or path, with this process's flags applied to it.")
         .example(r#"spec("cicd/kind").stacks[0].harness.image"#)
-        .bind(|call: &Call, name: String| Ok(load(&Flags { spec: Some(name), ..call.host.flags.clone() })?));
+        .bind(|call: &Call, name: String| {
+            Ok(load(call, &Flags { spec: Some(name), ..call.host.flags.clone() })?)
+        });
 
     api.declare(
         "spec_with(changes)",
@@ -36,21 +42,21 @@ pub fn declare(api: &mut Api) {
     )
     .example(r#"spec_with(#{ "model.maxModelLen": 4096 }).stacks[0].model.maxModelLen"#)
     .bind(|call: &Call, changes: BTreeMap<String, Value>| {
-        let mut request = request(&call.host.flags)?;
+        let mut request = request(call, &call.host.flags)?;
         request.keys.extend(changes);
-        Ok(as_map(spec::load(&request)?))
+        Ok(as_map(call, spec::load(&request)?))
     });
 }
 
-fn load(flags: &Flags) -> Result<Map> {
-    let spec = spec::load(&request(flags)?)?;
+fn load(call: &Call, flags: &Flags) -> Result<Map> {
+    let spec = spec::load(&request(call, flags)?)?;
     if !spec.unused.is_empty() {
         tracing::info!("unused keys in {}: {}", spec.origin, Vec::from_iter(spec.unused.clone()).join(", "));
     }
-    Ok(as_map(spec))
+    Ok(as_map(call, spec))
 }
 
-fn as_map(spec: Spec) -> Map {
+fn as_map(call: &Call, spec: Spec) -> Map {
     let flagged = spec.stacks.iter().map(|stack| {
         (stack.config["name"].as_str().unwrap_or_default().into(), stack.flagged.clone().into_script())
     });
@@ -59,13 +65,14 @@ fn as_map(spec: Spec) -> Map {
     Map::from([
         ("unused".into(), Vec::from_iter(spec.unused).into_script()),
         ("flagged".into(), flagged.into()),
+        ("is_narrowed".into(), (!call.host.flags.stack.is_empty()).into()),
         ("name".into(), spec.name.into()),
         ("path".into(), spec.path.into()),
         ("stacks".into(), stacks.into()),
     ])
 }
 
-fn request(flags: &Flags) -> Result<Request> {
+fn request(call: &Call, flags: &Flags) -> Result<Request> {
     // A script that writes `-m "$MODEL"` means no model when that is unset.
     let given = |flag: &Option<String>| flag.clone().filter(|value| !value.is_empty());
     let all_given = |flag: &[String]| flag.iter().filter(|value| !value.is_empty()).cloned().collect();
@@ -87,8 +94,37 @@ fn request(flags: &Flags) -> Result<Request> {
             || flags.context.is_some()
             || given(&flags.server).is_some(),
         endpoint: given(&flags.endpoint_url),
+        method_settings: call.host.state::<MethodSettings>().0.get_or_init(|| method_settings(call)).clone(),
         token: crate::hub::token_from_variables(),
     })
+}
+
+/// Nothing else of a method's file is run, since its top level may ask for the spec.
+fn method_settings(call: &Call) -> BTreeMap<String, Value> {
+    let engine = call.context.engine();
+    let of_file = |source: &Source| {
+        // The section of a method that is broken takes any keys, so that its stack can still be torn down.
+        let Ok(ast) = call.host.state::<Sources>().compile(engine, &Scope::new(), source) else {
+            return Some(json!({}));
+        };
+        ast.iter_functions()
+            .find(|it| it.name == "settings" && it.params.is_empty() && it.access == FnAccess::Public)?;
+        let options = CallFnOptions::new().eval_ast(false);
+        let found = engine.call_fn_with_options::<Map>(options, &mut Scope::new(), &ast, "settings", ());
+        let found = found
+            .map_err(|error| error.to_string())
+            .and_then(|map| Value::from_script(map.into()).map_err(|error| error.message));
+        Some(found.unwrap_or_else(|error| {
+            tracing::warn!("settings() of {} must return a map that is written out: {error}", source.name);
+            json!({})
+        }))
+    };
+    let of_method = |name: String| {
+        let layers = library::layers(&format!("methods/{name}.rhai")).ok()?;
+        let mut declaring = layers.iter().filter(|source| source.text.contains("fn settings"));
+        Some((name, declaring.find_map(of_file)?))
+    };
+    library::names_in("methods").into_iter().filter_map(of_method).collect()
 }
 
 fn for_scripts(stack: Stack) -> Dynamic {

@@ -13,7 +13,9 @@ use tokio::sync::OnceCell;
 use super::cluster::{ClusterHandle, Link};
 use super::objects::{DELETE_TIMEOUT, delete_timeout};
 use crate::cluster::fields::Fields;
-use crate::cluster::stack::{self, Claim, Extent, Inventory, LogKeeper, Origin, Stack, stack_id};
+use crate::cluster::stack::{
+    self, Inventory, LogKeeper, Origin, Requester, Stack, TeardownOptions, stack_id,
+};
 use crate::error::{Error, Result};
 use crate::script::host::lock;
 use crate::script::primitive::{Api, Call, Outcome};
@@ -24,7 +26,7 @@ const DEEP: (&str, &str) = ("deep", "Also remove the stack's kept claims. Defaul
 
 /// What all handles of one stack in this process share.
 #[derive(Default)]
-pub struct Bond {
+pub struct StackBinding {
     pub id: String,
     origin: Origin,
     any_owner: bool,
@@ -34,27 +36,27 @@ pub struct Bond {
 }
 
 /// By namespace and stack id.
-type Bonds = Mutex<HashMap<(String, String), Arc<Bond>>>;
+type StackBindings = Mutex<HashMap<(String, String), Arc<StackBinding>>>;
 
 thread_local! {
     static CURRENT: RefCell<Option<ClusterHandle>> = const { RefCell::new(None) };
 }
 
 impl ClusterHandle {
-    pub fn bound(&self) -> Result<&Bond> {
-        self.bond.as_deref().ok_or_else(|| {
+    pub fn bound(&self) -> Result<&StackBinding> {
+        self.binding.as_deref().ok_or_else(|| {
             Error::input("this handle is bound to no stack")
                 .hint("get one with cluster(stack), not cluster()")
         })
     }
 
     pub async fn stack(&self) -> Result<&Stack> {
-        let bond = self.bound()?;
+        let binding = self.bound()?;
         let open = async || {
-            let claim = Claim { origin: bond.origin.clone(), any_owner: bond.any_owner };
-            Stack::new(&self.connected().await?, &bond.id, claim).await
+            let claim = Requester { origin: binding.origin.clone(), any_owner: binding.any_owner };
+            Stack::new(&self.connected().await?, &binding.id, claim).await
         };
-        bond.stack.get_or_try_init(open).await
+        binding.stack.get_or_try_init(open).await
     }
 }
 
@@ -69,7 +71,7 @@ pub fn declare(api: &mut Api) {
     .bind(bind_to_stack);
 
     api.declare("current_stack()", "The handle that `cluster(stack)` last gave on this thread, or `()`.")
-        .example("current_stack() ?? cluster()")
+        .internal()
         .bind(|_: &Call| Ok(CURRENT.with_borrow(Clone::clone)));
 
     api.declare(
@@ -123,21 +125,21 @@ pub fn declare(api: &mut Api) {
         let inventory = call.block_on(async {
             let cluster = k.connected().await?;
             let spared = try_join_all(spare.iter().map(|target| cluster.target(target))).await?;
-            k.stack().await?.teardown(Extent { deep, spared, keep_record }, timeout).await
+            k.stack().await?.teardown(TeardownOptions { deep, spared, keep_record }, timeout).await
         })?;
         Ok(data(&inventory)?)
     });
 
     api.declare(
         "k.own(pods)",
-        "Those of the pods whose owners lead, by UID, to an object that the stack made. If none does, all but known copies of its objects. A handle that is bound to no stack goes by `current_stack()`.",
+        "Those of the pods whose owners lead, by UID, to an object that the stack made. If none does, all but known copies of its objects. A handle that is bound to no stack goes by the one that `cluster(stack)` last gave.",
     )
     .example(r#"let k = cluster(#{ name: "demo", method: "standalone" }); k.own(k.list("pods"))"#)
     .bind(|call: &Call, k: ClusterHandle, pods: Vec<Value>| {
         if call.host.flags.dry_run {
             return Ok(pods);
         }
-        let k = if k.bond.is_some() { k } else { CURRENT.with_borrow(Clone::clone).unwrap_or(k) };
+        let k = if k.binding.is_some() { k } else { CURRENT.with_borrow(Clone::clone).unwrap_or(k) };
         Ok(call.block_on(async { k.stack().await?.own(pods, false).await })?)
     });
 
@@ -190,11 +192,12 @@ fn bind_to_stack(call: &Call, stack: Value) -> Outcome<ClusterHandle> {
         let path =
             |spec: &String| fs::canonicalize(spec).map_or(spec.clone(), |path| path.display().to_string());
         let origin = Origin::here(stack.text("/name"), stack.text("/method"), flags.spec.as_ref().map(path));
-        let bond = Arc::new(Bond { id, origin, any_owner: flags.id.is_some(), ..Bond::default() });
-        call.host.at_exit(let_go(bond.clone(), flags.ttl.map(Duration::from_secs)));
-        bond
+        let binding =
+            Arc::new(StackBinding { id, origin, any_owner: flags.id.is_some(), ..StackBinding::default() });
+        call.host.at_exit(let_go(binding.clone(), flags.ttl.map(Duration::from_secs)));
+        binding
     };
-    k.bond = Some(lock(&call.host.state::<Bonds>()).entry(key).or_insert_with(new_bond).clone());
+    k.binding = Some(lock(&call.host.state::<StackBindings>()).entry(key).or_insert_with(new_bond).clone());
     if !flags.dry_run {
         call.block_on(async {
             let stack = k.stack().await?;
@@ -210,11 +213,11 @@ fn bind_to_stack(call: &Call, stack: Value) -> Outcome<ClusterHandle> {
 }
 
 /// A script that ends with no attempt at a teardown has left its stack up on purpose.
-async fn let_go(bond: Arc<Bond>, ttl: Option<Duration>) {
-    let Some(stack) = bond.stack.get() else { return };
+async fn let_go(binding: Arc<StackBinding>, ttl: Option<Duration>) {
+    let Some(stack) = binding.stack.get() else { return };
     let leave_up = async { if stack.is_attended().await { stack.leave_up(ttl).await } else { Ok(()) } };
     if !matches!(tokio::time::timeout(LEAVE_UP_WITHIN, leave_up).await, Ok(Ok(()))) {
-        tracing::warn!("stack {} could not be marked as left up, so it may expire", bond.id);
+        tracing::warn!("stack {} could not be marked as left up, so it may expire", binding.id);
     }
     stack.release().await;
 }

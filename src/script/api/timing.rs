@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use rhai::{Dynamic, FnPtr};
 
 use crate::error::{Error, Kind};
+use crate::net::Backoff;
 use crate::progress;
 use crate::script::primitive::{Api, Call, Outcome};
 use crate::script::{cleanup, failure};
@@ -62,6 +63,8 @@ fn retry(call: &Call, attempt: FnPtr) -> Outcome<Dynamic> {
     let timeout = call.option("timeout")?.unwrap_or(Duration::from_secs(60));
     let kinds = call.option("kinds")?.unwrap_or_else(|| vec![Kind::Unreachable]);
     let started = Instant::now();
+    // Slowly, since it is mostly used to wait for something that is starting.
+    let mut backoff = Backoff::new(Duration::from_millis(20), Duration::from_secs(2)).growing_by(1.15);
     loop {
         let thrown = match call.invoke(&attempt, ()) {
             Ok(value) => return Ok(value),
@@ -79,9 +82,6 @@ fn retry(call: &Call, attempt: FnPtr) -> Outcome<Dynamic> {
         if waited >= Duration::from_secs(1) {
             progress::status(format_args!("trying again: {error}"));
         }
-        pause(
-            call,
-            (waited / 4).clamp(Duration::from_millis(20), Duration::from_secs(2)).min(timeout - waited),
-        )?;
+        pause(call, backoff.pause().min(timeout - waited))?;
     }
 }

@@ -6,12 +6,13 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::load::{
-    BUDGET_OPTION, JUDGING_OPTIONS, REPLICAS_OPTION, ROUTED_OPTION, auditing, error_budget, parsed, slos,
+    BUDGET_OPTION, JUDGING_OPTIONS, NAMES_OPTION, REPLICAS_OPTION, ROUTED_OPTION, auditing, error_budget,
+    parsed, slos,
 };
 use crate::error::{Context, Kind, Result};
-use crate::load::{self, Counters, Finding, Pages, Restart, Summary};
 use crate::script::primitive::{Api, Call, Outcome};
 use crate::script::value::data;
+use crate::summary::{Counters, Finding, Pages, Restart, Summary};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -39,7 +40,7 @@ pub fn declare(api: &mut Api) {
         "What to audit the run by: `before` and `after` map each server's name to its `parse_metrics`, and were read \
          `seconds` apart. With `late`, the load had ended long before.",
     )
-    .example(r#"judge_run("results", #{ slos: ["ttft_ms.p99 < 500"] }).passed"#)
+    .internal()
     .bind(judge_run);
 
     api.declare(
@@ -59,7 +60,7 @@ pub fn declare(api: &mut Api) {
         "Flags and fails the stages of the summary in `dir` during which a serving pod restarted. Each restart has \
          `pod` and `at`, an RFC 3339 time or `()`. With `joined`, the pod is one more than the load began with.",
     )
-    .example(r#"note_restarts("results", [#{ pod: "web-0", at: now().text }])"#)
+    .internal()
     .bind(|call: &Call, dir: PathBuf, restarts: Value| {
         let restarts: Vec<Restart> = serde_path_to_error::deserialize(restarts).context(Kind::Input, "restarts")?;
         amend(call, dir, |summary| restarts.iter().for_each(|restart| summary.note_restart(restart)))?;
@@ -85,8 +86,12 @@ pub fn declare(api: &mut Api) {
         let summary: Summary =
             serde_path_to_error::deserialize(summary).context(Kind::Input, "not a summary")?;
         Ok(match call.option("verdict")?.unwrap_or(true) {
-            true => format!("{}\n{}", load::table(&summary), load::verdict_line(&summary, true)),
-            false => load::table(&summary),
+            true => format!(
+                "{}\n{}",
+                crate::summary::table(&summary),
+                crate::summary::verdict_line(&summary, true)
+            ),
+            false => crate::summary::table(&summary),
         })
     });
 
@@ -95,15 +100,16 @@ pub fn declare(api: &mut Api) {
         "What llmd follows on a Prometheus page, under the same names for every engine: `requests`, `input_tokens`, \
          `output_tokens`, `running` and more. It is empty unless the page is a model server's.",
     )
+    .options(&[NAMES_OPTION])
     .example(r#"parse_metrics("vllm:num_requests_running 2").running"#)
-    .bind(|_: &Call, page: String| Ok(data(&load::parse_page(&page))?));
+    .bind(|call: &Call, page: String| Ok(data(&crate::summary::parse_page(&page, &parsed(call, NAMES_OPTION.0)?.unwrap_or_default()))?));
 
     api.declare(
         "metric_sum(page, selector)",
         "The sum of the series of a Prometheus page that `name` or `name{label=\"value\"}` matches, or `()` if none does.",
     )
     .example(r#"metric_sum("hits 2", "hits")"#)
-    .bind(|_: &Call, page: String, selector: String| Ok(data(&load::metric_sum(&page, &selector))?));
+    .bind(|_: &Call, page: String, selector: String| Ok(data(&crate::summary::metric_sum(&page, &selector))?));
 }
 
 fn judge_run(call: &Call, dir: PathBuf) -> Outcome<Option<Value>> {

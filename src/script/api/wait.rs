@@ -122,7 +122,7 @@ pub fn declare(api: &mut Api) {
         "pod_problem(pod)",
         "Why a pod is not ready, as a sentence. `()` if it is ready or has succeeded.",
     )
-    .example(r#"cluster().list("pods").map(|pod| pod_problem(pod))"#)
+    .internal()
     .bind(|_: &Call, pod: Value| Ok(pods::problem(&pod)));
 }
 

@@ -1,6 +1,6 @@
 //! What one file defines and imports.
 
-use rhai::{AST, ASTNode, Expr, FnAccess, Position, ScriptFuncDef, Stmt};
+use rhai::{AST, ASTFlags, ASTNode, Expr, FnAccess, Position, ScriptFuncDef, Stmt};
 
 use super::syntax::{body, walk, walk_file};
 
@@ -8,7 +8,9 @@ pub struct File {
     pub ast: AST,
     pub functions: Vec<Function>,
     pub imports: Vec<Import>,
-    /// The built-in module that this file overrides.
+    /// Those at its top level, and whether each is exported.
+    pub constants: Vec<(String, bool)>,
+    /// The next layer under it.
     pub original: Option<String>,
 }
 
@@ -53,7 +55,14 @@ impl File {
         });
         let named = ast.iter_fn_def().filter(|definition| !definition.name.contains('$'));
         let functions = named.map(|definition| Function::new(definition)).collect();
-        Self { ast, functions, imports, original: None }
+        let constant = |statement: &Stmt| match statement {
+            Stmt::Var(variable, flags, _) => {
+                Some((variable.0.name.to_string(), flags.contains(ASTFlags::EXPORTED)))
+            }
+            _ => None,
+        };
+        let constants = ast.statements().iter().filter_map(constant).collect();
+        Self { ast, functions, imports, constants, original: None }
     }
 
     /// Whether the file calls a function of its own by that name, or passes it as a value.

@@ -9,12 +9,12 @@ use std::sync::{Arc, Mutex, OnceLock};
 use rhai::{Engine, EvalAltResult, Module, ModuleResolver, Position};
 
 use super::program::Program;
-use super::{STDLIB, own_plug_ins, verdict};
+use super::{own_plug_ins, verdict};
 use crate::error::{Error, Result};
 use crate::script::host::lock;
 use crate::script::primitive::Outcome;
 use crate::script::source::BUILT_IN;
-use crate::script::{Host, Source, engine, failure, modules};
+use crate::script::{Host, Source, engine, failure, library, modules};
 
 /// These free GPUs or save results, so a mistake in a team's files must not stop them.
 const RESCUES: [&str; 4] =
@@ -47,7 +47,9 @@ fn warn(error: Error, consequence: &str) {
 
 /// A built-in file has passed in llmd's tests, and can import nothing else unless there are overrides.
 fn is_beyond_doubt(source: &Source) -> bool {
-    source.name.starts_with(BUILT_IN) && !Path::new(STDLIB).is_dir()
+    source.name.starts_with(BUILT_IN)
+        && library::roots().is_empty()
+        && library::missing_roots().next().is_none()
 }
 
 /// Comes before the engine is built, since that loads the prelude.
@@ -70,8 +72,8 @@ pub fn before_run(host: &Host, engine: &Engine, source: &Source) -> Result<()> {
     let mut program = Program::new(host, engine, false);
     program.add(source.clone());
     program.import(engine::PRELUDE);
+    program.survey_library();
     run.admit(&program)?;
-    program.warn_of_namesakes();
 
     // Which of these the run uses is not known yet. The gate refuses a broken one once it is.
     if program.has_computed_import() && run.only_warns.get() == Some(&false) {
@@ -117,7 +119,9 @@ impl<R: ModuleResolver> ModuleResolver for Gate<R> {
             run.admit(&program).map_err(Box::<EvalAltResult>::from)?;
         }
         if !lock(&run.passed_over).contains(&source.name) {
-            let can_fall_back = run.is_rescue.load(Relaxed) && modules::original(&source).is_some();
+            let can_fall_back = run.is_rescue.load(Relaxed)
+                && !source.name.starts_with(BUILT_IN)
+                && library::place_of(&source.name).and_then(|(file, _)| library::built_in(file)).is_some();
             match self.resolver.resolve(engine, importer, path, at) {
                 Err(thrown) if can_fall_back && thrown.unwrap_inner().is_catchable() => {
                     let cause = failure::cause(&self.host, &thrown);

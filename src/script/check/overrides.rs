@@ -2,54 +2,105 @@
 
 use std::path::Path;
 
-use super::STDLIB;
 use super::file::{File, Function};
+use super::{contract, moved};
+use crate::builtin::STDLIB;
 use crate::error::Error;
-use crate::{builtin, text};
+use crate::script::library;
+use crate::text;
 
 /// llmd calls hooks by name, so a public function with any other name would never run.
-const HOOKS: &str = "stdlib/hooks.rhai";
+const HOOKS: &str = "hooks.rhai";
 
-pub fn stray_functions(name: &str, file: &File, original: &File) -> Vec<Error> {
+/// What the layers under a file have.
+pub struct Originals<'a> {
+    pub files: Vec<&'a File>,
+    /// They are only the defaults of a plug-in, which may have any other function too.
+    pub are_defaults: bool,
+}
+
+/// `is_mentioned` tells whether any of the team's files holds a text.
+pub fn strays(
+    name: &str,
+    file: &File,
+    originals: &Originals,
+    is_mentioned: &dyn Fn(&str) -> bool,
+) -> Vec<Error> {
+    let below = || originals.files.iter().flat_map(|original| &original.functions);
     let replaces =
         |own: &Function, other: &Function| !own.is_private && own.is(&other.name, other.parameters.len());
-    let inherited =
-        || original.functions.iter().filter(|other| !file.functions.iter().any(|own| replaces(own, other)));
+    let inherited = || below().filter(|other| !file.functions.iter().any(|own| replaces(own, other)));
+    let problem = |own: &str, words: &str| Error::input(format!("{name}: `{own}` {words}"));
+    let unused = |own: &str| {
+        let hint = format!("remove it, or move it to a module of your own; {}", moved::HINT);
+        (!originals.are_defaults && !is_mentioned(&format!("::{own}")))
+            .then(|| problem(own, "replaces nothing").hint(hint))
+    };
     let stray = |own: &Function| {
-        let must_be_hook = name == HOOKS && !own.is_private;
+        let must_be_hook = library::place_of(name).is_some_and(|(file, _)| file == HOOKS) && !own.is_private;
         let is_helper = !must_be_hook && file.calls(&own.name);
-        if is_helper || original.functions.iter().any(|other| replaces(own, other)) {
+        if is_helper || below().any(|other| replaces(own, other)) || contract::names(name, own) {
             return None;
         }
-        let problem = |words: String| Error::input(format!("{name}: `{}` {words}", own.name));
         let names = || inherited().map(|other| other.name.as_str());
-        Some(match inherited().find(|other| other.name == own.name) {
-            Some(_) if own.is_private => {
-                problem("is private, so it replaces nothing".into()).hint("remove `private`")
+        match (inherited().find(|other| other.name == own.name), text::nearest(&own.name, names())) {
+            (Some(_), _) if own.is_private => {
+                Some(problem(&own.name, "is private, so it replaces nothing").hint("remove `private`"))
             }
-            Some(other) => problem(format!("must take ({})", other.parameters.join(", "))),
-            None if must_be_hook => {
-                problem("is neither a hook nor a `private fn`".into()).suggest(&own.name, names())
+            (Some(other), _) => {
+                Some(problem(&own.name, &format!("must take ({})", other.parameters.join(", "))))
             }
-            None => {
-                let meant = text::nearest(&own.name, names())?;
-                problem("replaces nothing".into())
-                    .hint(format!("did you mean `{meant}`? If it is new, name it less alike"))
+            _ if must_be_hook => {
+                Some(problem(&own.name, "is neither a hook nor a `private fn`").suggest(&own.name, names()))
             }
-        })
+            (_, Some(meant)) => Some(
+                problem(&own.name, "replaces nothing")
+                    .hint(format!("did you mean `{meant}`? If it is new, name it less alike")),
+            ),
+            _ if own.is_private => None,
+            _ => unused(&own.name),
+        }
     };
-    file.functions.iter().filter_map(stray).collect()
+    let is_new = |own: &&String| {
+        originals.files.iter().all(|original| original.constants.iter().all(|(other, _)| other != *own))
+    };
+    let exported = file.constants.iter().filter(|(_, is_exported)| *is_exported).map(|(name, _)| name);
+    file.functions
+        .iter()
+        .filter_map(stray)
+        .chain(exported.filter(is_new).filter_map(|own| unused(own)))
+        .collect()
+}
+
+/// For a file of the team's that has no built-in under it, and lies where only an override would.
+pub fn orphan(name: &str, is_mentioned: &dyn Fn(&str) -> bool) -> Option<Error> {
+    let file = library::place_of(name)?.0;
+    let module = file.strip_suffix(".rhai").filter(|_| STDLIB.text(file).is_none())?;
+    if let Some(now) = moved::to(module) {
+        return Some(
+            Error::input(format!("{name} replaces nothing: the module `{module}` is now `{now}`")).hint(
+                format!("move your changes there or, if the file is your own, rename it; {}", moved::HINT),
+            ),
+        );
+    }
+    let folder = Path::new(module).parent()?.to_str()?;
+    let is_llmds = module.starts_with("internal/")
+        || (folder.contains('/') && STDLIB.text(&format!("{folder}.rhai")).is_some());
+    let stem = Path::new(module).file_name()?.to_str()?;
+    (is_llmds && !is_mentioned(&format!("/{stem}\""))).then(|| {
+        Error::input(format!("{name} replaces nothing, and nothing imports it"))
+            .suggest(stem, library::names_in(folder).iter().filter(|other| *other != stem))
+    })
 }
 
 /// The built-in module that a file of the team's own is named much like.
-pub fn namesake(path: &Path) -> Option<&'static str> {
-    let own = path.strip_prefix(STDLIB).ok()?;
-    if builtin::STDLIB.text(own.to_str()?).is_some() {
+pub fn namesake(name: &str) -> Option<&'static str> {
+    let own = Path::new(library::place_of(name)?.0);
+    if STDLIB.text(own.to_str()?).is_some() {
         return None;
     }
     let stem = |path: &'static str| Path::new(path).file_stem()?.to_str();
-    let siblings =
-        || builtin::STDLIB.paths().into_iter().filter(|path| Path::new(path).parent() == own.parent());
+    let siblings = || STDLIB.paths().into_iter().filter(|path| Path::new(path).parent() == own.parent());
     let nearest = text::nearest(own.file_stem()?.to_str()?, siblings().filter_map(stem))?;
     siblings().find(|path| stem(path) == Some(nearest))
 }

@@ -8,13 +8,14 @@ use rhai::{Engine, Position, Scope};
 
 use super::calls::{Judge, Natives};
 use super::file::{File, Function};
+use super::overrides::Originals;
 use super::syntax::Callbacks;
-use super::{STDLIB, contract, overrides, scripts_under};
+use super::{contract, overrides, team_files};
 use crate::error::Error;
 use crate::script::host::lock;
 use crate::script::primitive::Catalog;
 use crate::script::source::{BUILT_IN, Sources};
-use crate::script::{Host, Source, modules};
+use crate::script::{Host, Source, library, modules};
 
 pub struct Program<'a> {
     host: &'a Host,
@@ -56,12 +57,16 @@ impl<'a> Program<'a> {
         // Kept for the whole run: a module checked later may be handed a map that was made here.
         lock(&self.host.state::<Mutex<Callbacks>>()).learn(&file.ast, !source.name.starts_with(BUILT_IN));
 
-        if let Some(original) = modules::original(&source) {
-            file.original = Some(original.name.clone());
-            self.add(original);
+        match library::original(&source) {
+            Ok(Some(original)) => {
+                file.original = Some(original.name.clone());
+                self.add(original);
+            }
+            Ok(None) => {}
+            Err(error) => self.load_errors.push(error),
         }
         // A built-in's imports matter only if they can lead to a file of the user's.
-        if self.doubts(&source.name) || Path::new(STDLIB).is_dir() {
+        if self.doubts(&source.name) || !library::roots().is_empty() {
             for import in &mut file.imports {
                 match import.path.as_ref().map(|path| modules::find(Some(&source.name), path)) {
                     Some(Ok(imported)) => {
@@ -92,37 +97,52 @@ impl<'a> Program<'a> {
         self.files.get(name)?.as_ref()
     }
 
-    /// A file's own functions, and then those that it inherits from the built-in that it overrides.
+    /// A file's own functions, and then those that it inherits.
     pub(super) fn functions<'s>(&'s self, file: &'s File) -> impl Iterator<Item = &'s Function> {
-        file.functions.iter().chain(self.original(file).into_iter().flat_map(|original| &original.functions))
+        file.functions.iter().chain(self.originals(file).flat_map(|(_, original)| &original.functions))
     }
 
-    fn original(&self, file: &File) -> Option<&File> {
-        self.file(file.original.as_ref()?)
+    /// The layers under a file, each with its name.
+    fn originals<'s>(&'s self, file: &'s File) -> impl Iterator<Item = (&'s str, &'s File)> {
+        let under = |file: &'s File| Some((file.original.as_deref()?, self.file(file.original.as_ref()?)?));
+        std::iter::successors(under(file), move |(_, file)| under(file))
     }
 
-    /// Warns of each file under ./stdlib that nothing here imports, and whose name is nearly a built-in's.
-    pub fn warn_of_namesakes(&self) {
-        let files = scripts_under(Path::new(STDLIB)).unwrap_or_default();
-        let is_plug_in =
-            |path: &Path| contract::folders().any(|folder| path.starts_with(Path::new(STDLIB).join(folder)));
-        for path in
-            files.iter().filter(|path| !is_plug_in(path) && !self.is_imported(&path.to_string_lossy()))
-        {
-            if let Some(built_in) = overrides::namesake(path) {
+    /// Looks at all of the team's library, imported or not, for files that were meant to replace a built-in.
+    pub fn survey_library(&mut self) {
+        self.load_errors.extend(library::missing_roots());
+        for path in library::own_files().unwrap_or_default() {
+            let name = path.to_string_lossy();
+            if let Some(error) = overrides::orphan(&name, &|text| self.is_mentioned(text)) {
+                self.load_errors.push(error);
+            } else if !contract::is_plug_in(&name)
+                && !self.is_imported(&name)
+                && let Some(built_in) = overrides::namesake(&name)
+            {
                 tracing::warn!(
-                    "{} replaces nothing and is not imported: did you mean {STDLIB}/{built_in}?",
-                    path.display()
+                    "{name} replaces nothing and is not imported: did you mean stdlib/{built_in}?"
                 );
             }
         }
+    }
+
+    /// Whether a text is in any file of the team's: those here, the library's and those in ./scripts.
+    fn is_mentioned(&self, text: &str) -> bool {
+        let here = self
+            .names()
+            .filter(|name| !name.starts_with(BUILT_IN))
+            .filter_map(|name| self.host.state::<Sources>().text(name));
+        let others =
+            team_files().unwrap_or_default().into_iter().filter_map(|path| crate::text::read(&path).ok());
+        here.chain(others).any(|file| file.contains(text))
     }
 
     pub fn findings(&self) -> Vec<Error> {
         let mut findings = self.load_errors.clone();
         let (natives, catalog) =
             (self.host.state::<OnceLock<Natives>>(), self.host.state::<OnceLock<Catalog>>());
-        let primitives: &[Arc<_>] = catalog.get().map_or(&[], |catalog| &catalog.primitives);
+        let primitives: &[Arc<_>] =
+            &catalog.get().map(|all| [&all.primitives[..], &all.internal].concat()).unwrap_or_default();
         let callbacks = self.host.state::<Mutex<Callbacks>>();
         let callbacks = lock(&callbacks);
         let mut acyclic = BTreeSet::new();
@@ -133,12 +153,18 @@ impl<'a> Program<'a> {
             let natives = natives.get_or_init(|| Natives::of(self.engine));
             let judge = Judge { program: self, file, natives, primitives, callbacks: &callbacks };
             findings.extend(judge.findings().into_iter().map(|(at, error)| self.placed(error, name, at)));
-            if let Some(original) = self.original(file) {
-                findings.extend(overrides::stray_functions(name, file, original));
+            let (defaults, layers): (Vec<_>, Vec<_>) =
+                self.originals(file).partition(|(name, _)| library::is_defaults(name));
+            if file.original.is_some() {
+                let files = layers.iter().chain(&defaults).map(|(_, file)| *file).collect();
+                let originals = Originals { files, are_defaults: layers.is_empty() };
+                findings.extend(overrides::strays(name, file, &originals, &|text| self.is_mentioned(text)));
             }
             // A file that others import by name may be a helper that only shares the folder.
-            if !self.is_imported(name) {
-                findings.extend(contract::breach(name, &self.functions(file).collect::<Vec<_>>()));
+            if !self.is_imported(name) && !self.is_overridden(name) {
+                let all = layers.iter().flat_map(|(_, layer)| &layer.functions);
+                findings
+                    .extend(contract::breach(name, &file.functions.iter().chain(all).collect::<Vec<_>>()));
             }
         }
         findings
@@ -146,6 +172,10 @@ impl<'a> Program<'a> {
 
     fn doubts(&self, name: &str) -> bool {
         self.doubts_built_ins || !name.starts_with(BUILT_IN)
+    }
+
+    fn is_overridden(&self, name: &str) -> bool {
+        self.files.values().flatten().any(|file| file.original.as_deref() == Some(name))
     }
 
     fn is_imported(&self, name: &str) -> bool {

@@ -5,11 +5,9 @@ use std::collections::BTreeSet;
 
 use crate::builtin;
 use crate::error::Result;
+use crate::script::check::PLUG_IN_KINDS;
 use crate::script::engine::PRELUDE;
-use crate::script::modules;
-
-/// Folders whose modules all have the same functions, which the manual describes once.
-const INTERFACES: [&str; 2] = ["methods/", "harnesses/"];
+use crate::script::{library, modules};
 
 pub struct Module {
     pub name: String,
@@ -23,13 +21,14 @@ pub struct Function {
     pub doc: String,
 }
 
+/// The public modules and the plug-ins, with neither the parts of those nor what is internal.
 pub fn names() -> BTreeSet<String> {
-    let paths = builtin::STDLIB.paths().into_iter();
+    let paths = builtin::STDLIB.paths().into_iter().filter(|path| !path.starts_with("internal/"));
     let folders: BTreeSet<&str> = paths.map(|path| path.trim_end_matches(|c| c != '/')).collect();
     let inside = |folder: &'static str| {
-        modules::names_in(folder.trim_end_matches('/')).into_iter().map(move |name| format!("{folder}{name}"))
+        library::names_in(folder.trim_end_matches('/')).into_iter().map(move |name| format!("{folder}{name}"))
     };
-    folders.into_iter().flat_map(inside).collect()
+    folders.into_iter().filter(|folder| folder.matches('/').count() <= 1).flat_map(inside).collect()
 }
 
 pub fn modules() -> Result<Vec<Module>> {
@@ -40,7 +39,9 @@ pub fn page(modules: &[Module]) -> String {
     let mut page = String::from(
         "# The stdlib\n\nWritten by `llmd reference --stdlib`, from the modules' comments. \
          After `import \"phases\" as phases;`, call\n`phases::standup(stack)`. \
-         The primitives are in [reference.md](reference.md).\n",
+         These functions stay from release to release. Whatever is not listed here may change,\nand that is all \
+         of `internal/`. The primitives are in [reference.md](reference.md), and the functions of methods,\nengines \
+         and harnesses in [extending.md](extending.md).\n",
     );
     page.extend(modules.iter().map(|module| format!("\n{}", module.entry())));
     page
@@ -48,9 +49,8 @@ pub fn page(modules: &[Module]) -> String {
 
 impl Module {
     pub fn read(name: &str) -> Result<Self> {
-        let source = modules::find(None, name)?;
-        let mut module = Self::parse(name, &source.text);
-        if let Some(original) = modules::original(&source) {
+        let mut module = Self::parse(name, &modules::find(None, name)?.text);
+        for original in library::layers(&format!("{name}.rhai"))?.iter().skip(1) {
             module.inherit(Self::parse(name, &original.text));
         }
         Ok(module)
@@ -88,8 +88,13 @@ impl Module {
     }
 
     pub fn entry(&self) -> String {
-        let is_interface = INTERFACES.iter().any(|folder| self.name.starts_with(folder));
-        let listed = self.functions.iter().filter(|function| !(is_interface && function.doc.is_empty()));
+        // The manual describes once what all plug-ins of a kind have.
+        let is_plug_in = self.name.split_once('/').is_some_and(|(folder, _)| PLUG_IN_KINDS.contains(&folder));
+        let is_built_in = builtin::STDLIB.text(&format!("{}.rhai", self.name)).is_some();
+        let listed = self
+            .functions
+            .iter()
+            .filter(|function| !(is_plug_in && (is_built_in || function.doc.is_empty())));
         let list: Vec<String> = listed.map(Function::item).collect();
         let parts = [format!("## `{}`", self.name), self.doc.clone(), list.join("\n")];
         parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n") + "\n"

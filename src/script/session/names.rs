@@ -24,7 +24,9 @@ impl Session {
     pub fn global_names(&self) -> Vec<String> {
         let catalog = self.host.state::<OnceLock<Catalog>>();
         let primitives = catalog.get().into_iter().flat_map(|catalog| &catalog.primitives);
-        let methods: Vec<&str> = primitives.clone().map(|primitive| primitive.name()).collect();
+        let internal = catalog.get().into_iter().flat_map(|catalog| &catalog.internal);
+        let methods: Vec<&str> =
+            primitives.clone().chain(internal).map(|primitive| primitive.name()).collect();
         let plain =
             primitives.filter(|primitive| primitive.signature.starts_with(&format!("{}(", primitive.name())));
         let mut prelude = self.engine.collect_fn_metadata(

@@ -1,0 +1,254 @@
+//! Turns the records of one stage, in any order and from any number of shards, into its figures.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::model::{Failures, Load, Requests, StageSummary};
+use super::record::{Outcome, Record, TokenSource};
+use super::samples::{Samples, rounded};
+use super::shares::Share;
+use super::slo::Slo;
+use super::stage::Stage;
+use super::trend::Trend;
+
+const EXACT_GAPS: usize = 1_000_000;
+/// Tokens are counted by the slice of time that they arrived in.
+const SLICE_US: u64 = 100_000;
+const FEWEST_STEADY_SLICES: u64 = 10;
+
+#[derive(Default)]
+pub struct Tally {
+    pub requests: Requests,
+    pub simulated: bool,
+    slos: Vec<Slo>,
+    /// Requests that succeeded within every SLO.
+    good: u64,
+    failures: BTreeMap<Outcome, Failures>,
+    /// Successes, by the replica that llmd picked.
+    replicas: BTreeMap<String, u64>,
+    token_sources: BTreeSet<TokenSource>,
+    first_scheduled_us: Option<u64>,
+    first_ended_us: Option<u64>,
+    last_sent_us: u64,
+    last_first_output_us: u64,
+    last_ended_us: u64,
+    sent: u64,
+    /// In millionths of a token, since an event's share of its request's tokens need not be whole.
+    arrived: BTreeMap<u64, u64>,
+    input_total: u64,
+    output_total: u64,
+    cached_total: Option<u64>,
+    ttft: Samples,
+    tpot: Samples,
+    itl: Samples,
+    e2e: Samples,
+    first_byte: Samples,
+    first_answer: Samples,
+    scheduled_ttft: Samples,
+    scheduled_e2e: Samples,
+    ttft_trend: Trend,
+    e2e_trend: Trend,
+    lag: Samples,
+    input: Samples,
+    output: Samples,
+    asked_input: Samples,
+    asked_output: Samples,
+}
+
+impl Tally {
+    pub fn new(slos: &[Slo]) -> Self {
+        Self { slos: slos.to_vec(), itl: Samples::exact_up_to(EXACT_GAPS), ..Self::default() }
+    }
+
+    pub fn add(&mut self, record: &Record) {
+        let earliest = |known: Option<u64>, time: u64| Some(known.unwrap_or(time).min(time));
+        self.first_scheduled_us = earliest(self.first_scheduled_us, record.scheduled_us);
+        self.last_sent_us = self.last_sent_us.max(record.sent_us.unwrap_or_default());
+        self.last_ended_us = self.last_ended_us.max(record.ended_us);
+        self.sent += u64::from(record.sent_us.is_some());
+        self.simulated |= record.simulated;
+        self.requests.total += 1;
+        self.requests.retried += record.retries;
+        self.lag.extend([record.lag_us]);
+        match record.outcome {
+            Outcome::Ok => {
+                self.requests.ok += 1;
+                self.good += u64::from(self.slos.iter().all(|slo| slo.admits(record)));
+                self.first_ended_us = earliest(self.first_ended_us, record.ended_us);
+                if let Some(replica) = &record.replica {
+                    *self.replicas.entry(replica.clone()).or_default() += 1;
+                }
+                self.add_latencies(record);
+                self.add_tokens(record);
+            }
+            Outcome::Cancelled => self.requests.cancelled += 1,
+            class => {
+                self.requests.failed += 1;
+                let first = || Failures { count: 0, example: record.error.clone().unwrap_or_default() };
+                self.failures.entry(class).or_insert_with(first).count += 1;
+            }
+        }
+    }
+
+    fn add_latencies(&mut self, record: &Record) {
+        let waited = record.waited_us();
+        self.ttft.extend(record.ttft_us);
+        self.e2e.extend(record.e2e_us);
+        self.first_byte.extend(record.first_byte_us);
+        self.first_answer.extend(record.first_answer_us);
+        self.scheduled_ttft.extend(record.ttft_us.map(|time| waited + time));
+        self.scheduled_e2e.extend(record.e2e_us.map(|time| waited + time));
+        for (trend, time) in [(&mut self.ttft_trend, record.ttft_us), (&mut self.e2e_trend, record.e2e_us)] {
+            time.into_iter().for_each(|time| trend.add(record.scheduled_us as f64, (waited + time) as f64));
+        }
+        if !record.was_held_back() {
+            self.itl.extend(record.gaps_us.iter().copied().map(u64::from));
+        }
+        self.tpot.extend(record.tpot_ns());
+    }
+
+    fn add_tokens(&mut self, record: &Record) {
+        self.input.extend(record.input_tokens);
+        self.output.extend([record.output_tokens]);
+        self.asked_input.extend([record.asked_input_tokens]);
+        self.asked_output.extend([record.asked_output_tokens]);
+        self.input_total += record.input_tokens.unwrap_or(record.asked_input_tokens);
+        self.output_total += record.output_tokens;
+        self.token_sources.extend(record.output_tokens_from);
+        if let Some(cached) = record.cached_tokens {
+            *self.cached_total.get_or_insert(0) += cached;
+        }
+        let share = record.output_tokens * 1_000_000 / (record.gaps_us.len() as u64 + 1);
+        let mut time = record.sent_us.unwrap_or_default() + record.ttft_us.unwrap_or_default();
+        self.last_first_output_us = self.last_first_output_us.max(time);
+        for gap in [0].iter().chain(&record.gaps_us) {
+            time += u64::from(*gap);
+            *self.arrived.entry(time / SLICE_US).or_default() += share;
+        }
+    }
+
+    /// Between the first reply's end and the last request's start, load is neither rising nor draining.
+    fn steady_tokens_per_s(&self) -> Option<f64> {
+        self.tokens_per_s_until(self.last_sent_us, FEWEST_STEADY_SLICES)
+    }
+
+    /// An overloaded server is full until the last request leaves its queue, so this is then its capacity.
+    fn carried_per_s(&self) -> Option<f64> {
+        let tokens_per_s = self.tokens_per_s_until(self.last_first_output_us, 1)?;
+        (self.output_total > 0)
+            .then(|| rounded(tokens_per_s * self.requests.ok as f64 / self.output_total as f64))
+    }
+
+    fn tokens_per_s_until(&self, end_us: u64, fewest_slices: u64) -> Option<f64> {
+        let (from, to) = (self.first_ended_us?.div_ceil(SLICE_US), end_us / SLICE_US);
+        let slices = to.checked_sub(from).filter(|slices| *slices >= fewest_slices)?;
+        let millionths: u64 = self.arrived.range(from..to).map(|(_, millionths)| millionths).sum();
+        Some(rounded(millionths as f64 / (slices * SLICE_US) as f64))
+    }
+
+    pub fn finish(self, load: Stage) -> StageSummary {
+        let start_us = self.first_scheduled_us.unwrap_or_default();
+        let since_start = |time_us: u64| time_us.saturating_sub(start_us) as f64 / 1e6;
+        let (mut duration_s, mut sent_per_s) = (since_start(self.last_ended_us), None);
+        if let Stage::Constant(offered) | Stage::Poisson(offered) | Stage::Trace(offered) = load {
+            // A stage lasts as long as its schedule, even if its last reply came sooner.
+            let scheduled_s = self.requests.total as f64 / offered.rate;
+            duration_s = duration_s.max(scheduled_s);
+            let sending_s = since_start(self.last_sent_us).max(scheduled_s);
+            sent_per_s = (self.sent > 0).then(|| rounded(self.sent as f64 / sending_s));
+        }
+        let per_second =
+            |total: u64| (total > 0 && duration_s > 0.0).then(|| rounded(total as f64 / duration_s));
+        let ended = self.requests.ok + self.requests.failed;
+        let good = (!self.slos.is_empty() && ended > 0 && duration_s > 0.0).then_some(self.good as f64);
+        let rises = [self.ttft_trend.sure_rise(), self.e2e_trend.sure_rise()];
+        StageSummary {
+            load: Load::Own(load),
+            carried_per_s: self.carried_per_s(),
+            latency_growth: rises.into_iter().flatten().reduce(f64::max).map(rounded),
+            goodput_per_s: good.map(|good| rounded(good / duration_s)),
+            good_share: good.map(|good| rounded(good / ended as f64)),
+            start_s: Some(start_us as f64 / 1e6),
+            end_s: Some(self.last_ended_us as f64 / 1e6),
+            duration_s: Some(rounded(duration_s)),
+            sent_per_s,
+            requests_per_s: per_second(self.requests.ok),
+            input_tokens_per_s: per_second(self.input_total),
+            output_tokens_per_s: per_second(self.output_total),
+            steady_output_tokens_per_s: self.steady_tokens_per_s(),
+            requests: self.requests,
+            failures: self.failures,
+            ttft_ms: self.ttft.statistics(1e3),
+            tpot_ms: self.tpot.statistics(1e6),
+            itl_ms: self.itl.statistics(1e3),
+            e2e_ms: self.e2e.statistics(1e3),
+            first_byte_ms: self.first_byte.statistics(1e3),
+            first_answer_ms: self.first_answer.statistics(1e3),
+            ttft_from_scheduled_ms: self.scheduled_ttft.statistics(1e3),
+            e2e_from_scheduled_ms: self.scheduled_e2e.statistics(1e3),
+            client_lag_ms: self.lag.statistics(1e3),
+            input_tokens: self.input.statistics(1.0),
+            output_tokens: self.output.statistics(1.0),
+            asked_input_tokens: self.asked_input.statistics(1.0),
+            asked_output_tokens: self.asked_output.statistics(1.0),
+            cached_tokens: self.cached_total,
+            output_tokens_from: self.token_sources,
+            replicas: (self.replicas.into_iter())
+                .map(|(name, requests)| Share { name, requests: Some(requests), ..Share::default() })
+                .collect(),
+            ..StageSummary::default()
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::summary::stage::Rate;
+
+    /// 100 tokens in 25 events, 40 ms apart, the first 40 ms after sending.
+    fn record(scheduled_ms: u64, sent_ms: u64) -> Record {
+        Record {
+            outcome: Outcome::Ok,
+            scheduled_us: scheduled_ms * 1000,
+            sent_us: Some(sent_ms * 1000),
+            ended_us: sent_ms * 1000 + 1_000_000,
+            ttft_us: Some(40_000),
+            e2e_us: Some(1_000_000),
+            gaps_us: vec![40_000; 24],
+            output_tokens: 100,
+            ..Record::default()
+        }
+    }
+
+    fn summarise(rate: f64, records: impl IntoIterator<Item = Record>) -> StageSummary {
+        let mut tally = Tally::new(&[]);
+        records.into_iter().for_each(|record| tally.add(&record));
+        tally.finish(Stage::Constant(Rate { rate, requests: 10, max_in_flight: None }))
+    }
+
+    #[test]
+    fn events_are_not_tokens_and_failures_stay_out_of_the_figures() {
+        let failed = Record { outcome: Outcome::Cut, ttft_us: Some(1), ..record(0, 0) };
+        let stage = summarise(10.0, [record(0, 0), failed]);
+        assert_eq!((stage.itl_ms.unwrap().mean, stage.tpot_ms.unwrap().mean), (40.0, 9.696969));
+        assert_eq!((stage.ttft_ms.unwrap().min, stage.output_tokens_per_s), (Some(40.0), Some(100.0)));
+    }
+
+    #[test]
+    fn time_spent_behind_a_cap_is_counted_from_the_schedule() {
+        let stage = summarise(10.0, (0..10).map(|index| record(index * 100, index * 1000)));
+        assert_eq!(
+            (stage.e2e_ms.unwrap().max, stage.e2e_from_scheduled_ms.unwrap().max),
+            (Some(1000.0), Some(9100.0))
+        );
+        assert_eq!((stage.requests_per_s, stage.carried_per_s), (Some(1.0), Some(1.0)));
+        assert!((stage.latency_growth.unwrap() - 9.0).abs() < 1e-3);
+    }
+
+    #[test]
+    fn steady_throughput_leaves_out_the_ramp_and_the_drain() {
+        let stage = summarise(10.0, (0..30).map(|index| record(index * 100, index * 100)));
+        assert_eq!(stage.steady_output_tokens_per_s, Some(1000.0));
+        assert_eq!(stage.output_tokens_per_s, Some(769.230769));
+    }
+}

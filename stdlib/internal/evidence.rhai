@@ -1,0 +1,19 @@
+//! What a results folder gets besides the figures, however the load ends and whichever process collects it.
+import "internal/audit" as audit;
+import "internal/snapshot" as snapshot;
+
+/// Calls `measure`. Then judges its summary by the census of `servers`, saves what they were, their pods and
+/// their logs, and masks the secrets in what other programs wrote.
+fn gather(stack, dir, servers, measure) {
+    scope(|| {
+        defer(|| mask_files(dir));
+        defer(|| snapshot::save(stack, dir));
+        defer(|| if "deployment" in servers { write_json(`${dir}/deployment.json`, servers.deployment) });
+        defer(|| if path_exists(`${dir}/summary.json`) { audit::judge(stack, dir, servers) });
+        on_failure(|error| if path_exists(`${dir}/summary.json`) && read_json(`${dir}/summary.json`).passed {
+            note_findings(dir, [#{ problem: `The load did not end well: ${error.message}.` }]);
+        });
+        snapshot::follow(stack, dir);
+        measure.call();
+    });
+}

@@ -1,0 +1,92 @@
+//! The servers behind an endpoint, as a load and its audit need to know them.
+import "internal/serving/pods" as pods;
+import "openai" as openai;
+import "stacks" as stacks;
+
+/// The options `replicas` and `routed` of `load` and `judge_run`.
+fn options(k, endpoint) {
+    let present = pods::all(k, endpoint);
+    let found = list(present, if !present.is_empty() { balanced_port(k, endpoint) }, endpoint);
+    #{ replicas: found, routed: found.all(|replica| replica.address == ()) }
+}
+
+/// Calls `tell` with the replicas each time that they differ from those `known`. It never returns by itself.
+fn follow(k, endpoint, known, tell) {
+    let port = balanced_port(k, endpoint);
+    let latest = json_text(known);
+    pods::place(k, endpoint).watch("pods", endpoint.pods, |present| {
+        let now = json_text(list(pods::without_strangers(k, endpoint, present), port, endpoint));
+        if now != latest {
+            tell.call(now);
+            latest = now;
+        }
+    });
+}
+
+/// Each ready pod's engine as an endpoint of its own, behind any sidecar, with the pod's `name` and `role`.
+fn engines(k, endpoint) {
+    let namespace = pods::place(k, endpoint).namespace;
+    options(k, endpoint).replicas.filter(|replica| replica.metrics != ()).map(|replica| {
+        let url = parse_url(replica.metrics);
+        let via = #{ namespace: namespace, target: `pod/${replica.name}:${url.port}` };
+        #{ name: replica.name, role: replica.role, url: `http://${url.authority}`, via: via }
+    })
+}
+
+/// A server's Prometheus page, or "" if it gives none.
+fn page(stack, server) {
+    try {
+        return openai::request(stack, server, "/metrics", #{ timeout: "5s" }).body;
+    } catch {
+        return "";
+    }
+}
+
+/// What llmd follows on that page.
+fn metrics(stack, server) {
+    import stacks::engine(stack) as engine;
+    parse_metrics(page(stack, server), #{ metric_names: engine::metrics() })
+}
+
+// The `selector` and `targetPort` of the Service that would pick a pod for each connection, or () if a router picks.
+private fn balanced_port(k, endpoint) {
+    let service = if endpoint.get("routed") != true { pods::service(k, endpoint) };
+    if service == () || "selector" !in service.spec {
+        return;
+    }
+    let wanted = endpoint.via.target.split(":").get(1);
+    let port = service.spec.ports.find(|port| wanted in [(), `${port.port}`, port.get("name")]);
+    if port != () { #{ selector: service.spec.selector, targetPort: port.targetPort } }
+}
+
+private fn list(present, balanced, endpoint) {
+    let ready = present.filter(|pod| pods::ready_since(pod) != ());
+    ready.sort(|a, b| if a.metadata.name < b.metadata.name { -1 } else { 1 });
+    // Beside a decoder, OME's engine is the one that prefills.
+    let prefills = if ready.some(|pod| pods::role(pod) == "decoder") { "engine" } else { "prefill" };
+    ready.map(|pod| {
+        let ports = pods::ports_of(pod);
+        let serving = serving_port(pod, ports, balanced);
+        let named = if "pod" in endpoint { parse_url(endpoint.url).port };
+        let metrics = ports.find(|port| port.get("name") == "metrics")?.port ?? serving ?? named ?? ports.get(0)?.port;
+        #{
+            name: pod.metadata.name,
+            role: if pods::role(pod) == prefills { "prefill" } else if pods::role(pod) in ["decode", "decoder"] { "decode" },
+            metrics: if metrics != () { `http://${pods::authority(pod.status.podIP, metrics)}/metrics` },
+            address: if serving != () && !is_meshed(pod) { pods::authority(pod.status.podIP, serving) },
+        }
+    })
+}
+
+// A mesh may refuse a caller that names the pod, and picks one for each request to the Service.
+private fn is_meshed(pod) {
+    (pod.spec.containers + (pod.spec.get("initContainers") ?? [])).some(|container| container.name in ["istio-proxy", "linkerd-proxy"])
+}
+
+private fn serving_port(pod, ports, balanced) {
+    if balanced == () || keys(balanced.selector).some(|key| pods::labels(pod).get(key) != balanced.selector[key]) {
+        return;
+    }
+    let target = balanced.targetPort;
+    if type_of(target) == "string" { ports.find(|port| port.get("name") == target)?.port } else { target }
+}
