@@ -107,12 +107,25 @@ impl Error {
     pub fn suggest<S: AsRef<str>>(self, name: &str, candidates: impl IntoIterator<Item = S>) -> Self {
         let candidates: Vec<S> = candidates.into_iter().collect();
         let names: Vec<&str> = candidates.iter().map(AsRef::as_ref).collect();
-        match crate::text::nearest(name, names.iter().copied()) {
+        match nearest(name, names.iter().copied()) {
             Some(nearest) => self.hint(format!("did you mean `{nearest}`?")),
             None if names.is_empty() || names.len() > 30 => self,
             None => self.hint(format!("choose from: {}", names.join(", "))),
         }
     }
+}
+
+/// The candidate that `name` is most likely a misspelling of.
+pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let name = name.to_lowercase();
+    candidates
+        .into_iter()
+        // The distance takes time by the product of the lengths, and is at least their difference.
+        .filter(|candidate| candidate.len().abs_diff(name.len()) <= name.len().div_ceil(3))
+        .map(|candidate| (strsim::damerau_levenshtein(&name, &candidate.to_lowercase()), candidate))
+        .filter(|(distance, _)| *distance <= name.len().div_ceil(3))
+        .min()
+        .map(|(_, candidate)| candidate)
 }
 
 fn is_about_a_certificate(error: &(dyn std::error::Error + 'static)) -> bool {

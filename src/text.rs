@@ -37,19 +37,6 @@ pub fn duration(text: &str) -> Result<Duration> {
     })
 }
 
-/// The candidate that `name` is most likely a misspelling of.
-pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let name = name.to_lowercase();
-    candidates
-        .into_iter()
-        // The distance takes time by the product of the lengths, and is at least their difference.
-        .filter(|candidate| candidate.len().abs_diff(name.len()) <= name.len().div_ceil(3))
-        .map(|candidate| (strsim::damerau_levenshtein(&name, &candidate.to_lowercase()), candidate))
-        .filter(|(distance, _)| *distance <= name.len().div_ceil(3))
-        .min()
-        .map(|(_, candidate)| candidate)
-}
-
 /// Columns two spaces apart, with no rules between them.
 pub fn table(header: Vec<String>, rows: impl IntoIterator<Item = Vec<String>>) -> String {
     let mut table = comfy_table::Table::new();

@@ -17,15 +17,10 @@ fn record(stack) {
     }
 }
 
-/// Reads the summary.json of a results folder.
-fn summary(dir) {
-    read_json(`${dir}/summary.json`)
-}
-
 /// Returns a folder's `status`, which is "not run" if it has no run, and its `summary` or ().
 fn outcome(dir) {
     #{
         status: if path_exists(`${dir}/run.json`) { read_json(`${dir}/run.json`).status } else { "not run" },
-        summary: if path_exists(`${dir}/summary.json`) { summary(dir) },
+        summary: if path_exists(`${dir}/summary.json`) { read_json(`${dir}/summary.json`) },
     }
 }

@@ -148,7 +148,7 @@ private fn point(stack, endpoint, dir, load, requests, confirms) {
     } else {
         status
     };
-    verdict + #{ name: name, row: #{ name: name, status: shown, summary: results::summary(staged.folder) } }
+    verdict + #{ name: name, row: #{ name: name, status: shown, summary: results::outcome(staged.folder).summary } }
 }
 
 // Stopping early needs a total, which streams lack. They go no faster than fewer of them did.

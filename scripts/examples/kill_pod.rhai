@@ -2,6 +2,7 @@
 //     llmd scripts/examples/kill_pod.rhai --spec S -p NS -w WORKLOAD -- --after 30s
 import "cycle" as cycle;
 import "phases" as phases;
+import "results" as results;
 import "serving" as serving;
 
 let after = seconds(arguments(#{ after: "30s" }).after);
@@ -23,10 +24,11 @@ cycle::with_stack(stack, |endpoint| {
     try {
         phases::fetch(stack);
     } catch (error) {
-        if `${victim} restarted or went away` !in error.message {
+        let summary = results::outcome(results_folder(stack)).summary;
+        if "server_restarted" !in (summary?.flags ?? []) {
             throw error;
         }
-        let stages = read_json(`${results_folder(stack)}/summary.json`).stages;
+        let stages = summary.stages;
         let sent = stages.reduce(|sum, stage| sum + stage.requests.total, 0);
         let ok = stages.reduce(|sum, stage| sum + stage.requests.ok, 0);
         return print(`with ${victim} deleted, ${sent - ok} of ${sent} requests failed`);

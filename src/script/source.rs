@@ -10,7 +10,7 @@ use rhai::{AST, Engine, LexError, ParseErrorType, Position, Scope};
 use super::aliases::{Aliases, Renames};
 use super::host::lock;
 use crate::builtin;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, nearest};
 use crate::text;
 
 /// Starts the name of a compiled-in file.
@@ -128,5 +128,5 @@ fn undefined(name: &str, scope: &Scope, text: &str) -> Option<String> {
         ));
     }
     let others = scope.iter_raw().map(|(name, ..)| name).chain(words).filter(|word| *word != name);
-    text::nearest(name, others).map(|nearest| format!("did you mean `{nearest}`?"))
+    nearest(name, others).map(|nearest| format!("did you mean `{nearest}`?"))
 }

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use super::types::{self, Type};
 use super::{reference, tree};
 use crate::builtin::SPECS;
-use crate::error::{Context, Error, Kind, Result};
+use crate::error::{Context, Error, Kind, Result, nearest};
 use crate::yaml::{self, Scalar};
 
 /// `specs/schema.yaml` explains each field.
@@ -203,7 +203,7 @@ impl Schema {
         if key.contains('.') {
             return error.hint("write each part of a dotted key as a map of its own");
         }
-        if let Some(nearest) = crate::text::nearest(key, ours.clone().chain(self.other_keys(path))) {
+        if let Some(nearest) = nearest(key, ours.clone().chain(self.other_keys(path))) {
             return error.hint(format!("did you mean `{}`?", tree::join(path, nearest)));
         }
         match ours.collect::<Vec<_>>().join(", ") {

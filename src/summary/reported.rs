@@ -95,7 +95,9 @@ pub fn summarise(found: Value, circumstances: Circumstances) -> Result<Summary> 
         let mut stage: Stage = parse(stage, &place)?;
         stage.take_records().map_err(|error| error.during(&place))?;
         let failure = stage.error.take().map(|error| excerpt(error.as_bytes()));
-        warnings.extend(failure.map(|error| format!("Stage {number}: a request failed with: {error}")));
+        // Where none succeeded, this is the cause, and there is no table to show a warning under.
+        let told = if stage.ok == Some(0) { &mut faults } else { &mut warnings };
+        told.extend(failure.map(|error| format!("Stage {number}: a request failed with: {error}")));
         let mut stage = stage.summary().map_err(|error| error.during(&place))?;
         if let Some((reported, implied)) = doubtful_tpot(&stage) {
             warnings.push(format!(

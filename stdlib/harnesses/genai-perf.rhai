@@ -83,7 +83,8 @@ private fn with_failures(stage, measurement) {
     let tokens = stage.ok * (stage.output_tokens.mean ?? 0.0);
     stage.duration_s = if tokens > 0.0 && stage.output_tokens_per_s != () { tokens / stage.output_tokens_per_s };
     let sent = if stage.duration_s != () && stage.requests_per_s != () { (stage.requests_per_s * stage.duration_s).round().to_int() };
-    let asked = if measurement?.get("mode") == "request_count" { measurement.get("num") };
+    // In other modes, and in some releases, `num` is no number.
+    let asked = if measurement?.get("mode") == "request_count" && type_of(measurement.get("num")) == "i64" { measurement.num };
     let total = max(sent ?? 0, asked ?? 0);
     stage.failed = max(0, total - stage.ok);
     if stage.failed > 0 {

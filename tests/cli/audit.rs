@@ -176,7 +176,9 @@ fn real_servers_pages_give_their_counts() {
     let is_deaf = |page: &str, prompt: f64| {
         read(
             "dynamo-1.6.1-frontend-kv",
-            &format!(r#"{{ import "audit" as a; {page}; a::heard_of_no_cache(page, {prompt:?}) }}"#),
+            &format!(
+                r#"{{ import "methods/dynamo/routing" as a; {page}; a::heard_of_no_cache(page, {prompt:?}) }}"#
+            ),
         )
     };
     let no_events = r#"page.replace("events_applied", "other")"#;

@@ -464,7 +464,7 @@ fn a_gpu_that_llmd_does_not_know_is_sized_by_its_nodes_label() {
         |mib: u64| format!(r#"#{{ metadata: #{{ labels: #{{ "nvidia.com/gpu.memory": "{mib}" }} }} }}"#);
     let gib = |nodes: String| {
         Sandbox::new()
-            .eval(&format!(r#"import "server/gpus" as gpus; gpus::least_gib([{nodes}]) ?? 0"#))
+            .eval(&format!(r#"import "internal/server/gpu_supply" as gpus; gpus::least_gib([{nodes}]) ?? 0"#))
             .json()
     };
     // An H100 has this label, and 79.19 GiB.

@@ -53,12 +53,7 @@ fn valid_rhai_raises_no_alarm() {
 fn a_broken_method_stops_only_the_runs_that_use_it() {
     let sandbox = Sandbox::new();
     sandbox.write("stdlib/methods/mine.rhai", "fn on_cluster() { false }\nfn teardown(stack) { slep(1) }");
-    sandbox
-        .run(["check"])
-        .exits(2)
-        .says("mine.rhai:2:")
-        .says("lacks plan(stack)")
-        .says("save_logs(stack, dir)");
+    sandbox.run(["check"]).exits(2).says("mine.rhai:2:").says("lacks plan(stack)").says("endpoint(stack)");
     let using = |name| format!(r#"import module_path("methods", "{name}") as method; method::on_cluster()"#);
     sandbox.eval(&using("mine")).exits(2).says("did you mean `sleep`?");
     sandbox.eval(&using("local")).succeeds().prints("false").says("may not use");
@@ -81,12 +76,11 @@ fn an_override_that_does_not_load_does_not_block_teardown() {
         ("methods/local", "fn ("),
         ("hooks", "fail(`no`);"),
         ("prelude", "}"),
-        ("job", "import \"gone\" as g;"),
+        ("internal/loads", "import \"gone\" as g;"),
     ] {
         sandbox.write(&format!("stdlib/{module}.rhai"), text);
     }
-    let left_out =
-        "without stdlib/hooks.rhai, stdlib/job.rhai, stdlib/methods/local.rhai, stdlib/prelude.rhai";
+    let left_out = "without stdlib/hooks.rhai, stdlib/internal/loads.rhai, stdlib/methods/local.rhai, stdlib/prelude.rhai";
     sandbox.run(["teardown"]).exits(2).says("deleted the server process").says(left_out);
     assert!(!sandbox.run(["standup"]).exits(2).stderr.contains("using the built-in"));
 }
@@ -102,9 +96,9 @@ fn an_override_that_replaces_nothing_is_found() {
         sandbox.write("stdlib/methods/local.rhai", text);
         sandbox.run(["plan"]).exits(2).says(cause);
     }
-    sandbox.write("stdlib/methods/local.rhai", "fn ours() { plans() } private fn plans() { 1 }");
-    sandbox.write("stdlib/phases/smoke_test.rhai", "fn phase(stack, endpoint) {}");
-    sandbox.run(["plan"]).succeeds().says("did you mean stdlib/phases/smoketest.rhai?");
+    sandbox.write("stdlib/methods/local.rhai", "fn plan(stack) { plans() } private fn plans() { [] }");
+    sandbox.write("stdlib/stack.rhai", "fn ours() {}");
+    sandbox.run(["plan"]).succeeds().says("did you mean stdlib/stacks.rhai?");
 }
 
 #[test]

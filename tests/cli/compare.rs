@@ -204,7 +204,7 @@ fn a_run_that_failed_or_has_nothing_in_common_never_passes() {
         compare(&sandbox).exits(1).prints(reason);
     }
     let sandbox = sandbox();
-    sandbox.write("b/run.json", r#"{ "status": "running" }"#);
+    sandbox.write("b/run.json", r#"{ "format": 1, "status": "running" }"#);
     compare(&sandbox).exits(1).prints("run.json says running");
 }
 
@@ -227,7 +227,7 @@ fn another_harness_compares_by_its_summary_and_the_setups_are_told_apart() {
     sandbox.write("b/spec.yaml", "decode: { replicas: 2, port: 80 }");
     compare(&sandbox).exits(2).says("run.json is missing");
     for file in ["a/run.json", "b/run.json"] {
-        sandbox.write(file, r#"{ "status": "passed" }"#);
+        sandbox.write(file, r#"{ "format": 1, "status": "passed" }"#);
     }
     let outcome = compare(&sandbox).succeeds().prints("guidellm").prints("spec.decode.replicas");
     assert!(!outcome.prints("no interval").prints("~ Rough").stdout.contains("decode.port"));

@@ -17,7 +17,7 @@ fn differing_keys(sandbox: &Sandbox) -> Vec<String> {
 fn write_specs(sandbox: &Sandbox, specs: [Value; 2]) {
     for (dir, spec) in ["a", "b"].into_iter().zip(specs) {
         sandbox.write(&format!("{dir}/spec.yaml"), spec.to_string());
-        sandbox.write(&format!("{dir}/run.json"), r#"{ "status": "passed" }"#);
+        sandbox.write(&format!("{dir}/run.json"), r#"{ "format": 1, "status": "passed" }"#);
     }
 }
 

@@ -27,7 +27,7 @@ fn failed_worker(prefix: &str, error: &str) -> String {
 fn cause(log: &str) -> String {
     let sandbox = Sandbox::new();
     sandbox.write("log", log);
-    let script = r#"import "phases/engine_log" as engine_log; write_json("cause.json", [engine_log::cause(read_text("log"))])"#;
+    let script = r#"import "engines/vllm/errors" as errors; write_json("cause.json", [errors::cause(read_text("log"))])"#;
     sandbox.eval(script).succeeds();
     sandbox.read_json("cause.json")[0]["message"].as_str().unwrap_or("none").into()
 }

@@ -53,11 +53,11 @@ fn an_override_wraps_the_built_in_and_inherits_the_rest() {
     sandbox.write("stdlib/methods/local.rhai", wrapper);
     sandbox.run(NIGHTLY).succeeds().prints("one more step").says("deleted the server process");
 
-    let constant = r#"import "job/manifest" as job; job::START_DEADLINE_SECONDS"#;
+    let constant = r#"import "internal/job/manifest" as job; job::START_DEADLINE_SECONDS"#;
     let built_in = sandbox.eval(constant).succeeds().stdout;
-    sandbox.write("stdlib/job/manifest.rhai", "");
+    sandbox.write("stdlib/internal/job/manifest.rhai", "");
     assert_eq!(sandbox.eval(constant).succeeds().stdout, built_in);
-    sandbox.write("stdlib/job/manifest.rhai", "export const START_DEADLINE_SECONDS = 7;");
+    sandbox.write("stdlib/internal/job/manifest.rhai", "export const START_DEADLINE_SECONDS = 7;");
     assert_eq!(sandbox.eval(constant).succeeds().stdout, "7\n");
     sandbox.eval(r#"import "builtin:cycel" as cycle;"#).exits(2).says("`cycle`");
 }

@@ -9,8 +9,27 @@ use serde_json::{Value, json};
 use crate::support::odd::{KEY, Quirk, odd};
 use crate::support::{Sandbox, conformance_dir};
 
+/// Code that summarises a copy of the folder `native` in `dir`, as a run whose tool ended well does.
+pub fn summarise(tool: &str, dir: &str, options: &str) -> String {
+    format!(
+        r#"{{
+            import "harnesses/{tool}" as harness;
+            import "internal/tool" as tool;
+            let options = {options};
+            let stack = spec().stacks[0];
+            stack.harness += #{{ name: "{tool}", slos: options.get("slos") ?? [], errorBudget: options.get("error_budget") ?? 0.01 }};
+            remove_path("{dir}");
+            run_command(["sh", "-c", "mkdir -p native {dir} && cp -r native left"]);
+            write_text("left/.llmd/exit-code", "0");
+            write_json("left/.llmd/facts.json", options);
+            tool::summarise(stack, "left", "{dir}", |folder| harness::read(folder));
+            read_json("{dir}/summary.json")
+        }}"#
+    )
+}
+
 fn read(sandbox: &Sandbox, tool: &str, options: &str) -> Value {
-    sandbox.eval(&format!(r#"summary_table(read_results("{tool}", "native", "out", {options}))"#)).succeeds();
+    sandbox.eval(&format!("summary_table({})", summarise(tool, "out", options))).succeeds();
     sandbox.read_json("out/summary.json")
 }
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::support::{Sandbox, conformance_dir};
 
 fn read(sandbox: &Sandbox) -> Value {
-    sandbox.eval(r#"read_results("genai-bench", "native", "out").passed"#).succeeds();
+    sandbox.eval(&crate::foreign::summarise("genai-bench", "out", "#{}")).succeeds();
     sandbox.read_json("out/summary.json")
 }
 

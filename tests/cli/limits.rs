@@ -10,14 +10,17 @@ use crate::support::Sandbox;
 fn with_listed(objects: Value, code: &str) -> crate::support::Outcome {
     let sandbox = Sandbox::new();
     sandbox.write("listed.json", objects.to_string());
-    sandbox.write("stdlib/server/checks.rhai", r#"fn if_allowed(what, look) { read_json("listed.json") }"#);
+    sandbox.write(
+        "stdlib/internal/server/checks.rhai",
+        r#"fn if_allowed(what, look) { read_json("listed.json") }"#,
+    );
     sandbox.run(["eval", code, "--spec", "cicd/kind"])
 }
 
 #[test]
 fn a_container_is_fitted_to_a_limit_ranges_minimum_maximum_and_ratio() {
     let rule = json!({"type": "Container", "min": {"cpu": "50m"}, "max": {"memory": "4Gi"}, "maxLimitRequestRatio": {"cpu": "2", "memory": "10"}});
-    let code = r#"import "limit_ranges" as ranges;
+    let code = r#"import "internal/limit_ranges" as ranges;
         let resources = #{ requests: #{ cpu: "10m", memory: "256Mi" }, limits: #{ cpu: "4", memory: "8Gi" } };
         let job = #{ spec: #{ template: #{ spec: #{ containers: [#{ name: "a", resources: resources }] } } } };
         print(json_text(ranges::fit((), job, ["a"]).spec.template.spec.containers[0].resources))"#;
@@ -34,7 +37,7 @@ fn nodes_that_are_all_tainted_or_of_another_architecture_are_refused() {
         let node = json!({"metadata": {"name": "a", "labels": labels}, "spec": {"taints": [{"key": taint, "effect": "NoSchedule"}]}});
         with_listed(
             json!([node]),
-            r#"import "job/placement" as placement; placement::check(spec().stacks[0])"#,
+            r#"import "internal/job/placement" as placement; placement::check(spec().stacks[0])"#,
         )
     };
     let (own, cordoned) =

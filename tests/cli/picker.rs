@@ -30,7 +30,7 @@ fn report(sandbox: &Sandbox, log: &str) -> Outcome {
     sandbox.write("pods.json", json!(pods).to_string());
     sandbox.write("run/logs/epp-router-main.log", log);
     sandbox.eval(
-        r#"import "modelservice/picker" as picker; let pods = from_json(read_text("pods.json"));
+        r#"import "internal/picker" as picker; let pods = from_json(read_text("pods.json"));
         picker::report("run", picker::logs("run", pods), pods);"#,
     )
 }

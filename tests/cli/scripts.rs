@@ -210,7 +210,8 @@ fn the_repl_keeps_variables_functions_and_imports_between_entries() {
 fn every_built_in_module_compiles() {
     let stdlib = Path::new(env!("CARGO_MANIFEST_DIR")).join("stdlib");
     let import = |file: &PathBuf| format!("import {:?} as m;", file.strip_prefix(&stdlib).unwrap());
-    let imports: String = files_under(&stdlib).iter().map(import).collect();
+    let imports: String =
+        files_under(&stdlib).iter().filter(|file| file.extension().unwrap() == "rhai").map(import).collect();
     Sandbox::new().eval(&imports).succeeds();
 }
 

@@ -13,7 +13,7 @@ const STREAMS: &str = "#{ start: 16, least: 1, limit: 4096, tolerance: 0.05, max
 fn searches(range: &str, highest: &[f64], capacity: &str) -> Vec<Value> {
     let sandbox = Sandbox::new();
     let script = format!(
-        r#"import "search/bracket" as bracket;
+        r#"import "internal/search/bracket" as bracket;
         write_json("found.json", {highest:?}.map(|most| bracket::close_in({range}, |load| {{
             let capacity = {capacity};
             #{{ passed: load <= most, capacity: if capacity != () && capacity < load * 0.97 {{ capacity }} }}
@@ -57,7 +57,7 @@ fn a_search_says_when_it_found_no_boundary() {
 #[test]
 fn a_load_that_the_client_cannot_send_spoils_the_answer_only_if_the_server_outlasts_it() {
     let script = format!(
-        r#"import "search/bracket" as bracket;
+        r#"import "internal/search/bracket" as bracket;
         json_text([50, 500].map(|most| bracket::close_in({RATES}, |load| #{{ passed: load <= min(most, 100), doubt: load > 100 }}).ended))"#
     );
     assert_eq!(Sandbox::new().eval(&script).succeeds().json(), json!(["found", "doubtful"]));
@@ -68,7 +68,7 @@ fn a_load_that_a_second_stage_refutes_is_not_the_answer() {
     // Short stages pass up to 100, and the long ones that follow only up to `lasting`.
     for (range, lasting) in [(RATES, 96.0), (RATES, 60.0), (STREAMS, 90.0)] {
         let script = format!(
-            r#"import "search/bracket" as bracket;
+            r#"import "internal/search/bracket" as bracket;
             let most = 100.0;
             let confirm = |load| {{ most = {lasting:?}; #{{ passed: load <= most, confirms: true }} }};
             json_text(bracket::close_in({range} + #{{ maxStages: 16 }}, |load| #{{ passed: load <= most }}, confirm))"#
@@ -160,7 +160,7 @@ fn a_search_that_could_not_answer_is_refused() {
 
 #[test]
 fn a_second_search_of_a_stack_gets_a_folder_of_its_own() {
-    let twice = r#"import "ledger" as ledger;
-        let dirs = [1, 2].map(|n| scope(|| ledger::open("search", "s", spec().stacks[0]).dir)); dirs[0] != dirs[1]"#;
+    let twice = r#"import "internal/ledger" as ledger;
+        let dirs = [1, 2].map(|n| scope(|| ledger::open("search", "s", spec().stacks[0], ()).dir)); dirs[0] != dirs[1]"#;
     Sandbox::new().eval(twice).succeeds().prints("true");
 }

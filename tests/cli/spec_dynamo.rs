@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::{Outcome, Sandbox};
 
-const PLAN: &str = r#"import "methods/dynamo" as m; import "dynamo/routing" as routing;
+const PLAN: &str = r#"import "methods/dynamo" as m; import "methods/dynamo/routing" as routing;
     let graph = m::plan(spec().stacks[0])[-1];
     print(json_text(graph.spec + #{ kv_router: routing::needs_events(graph) }))"#;
 const KV: &str = "dynamo: { frontend: { args: [--router-mode, kv] } }";

@@ -4,10 +4,10 @@ use serde_json::{Value, json};
 
 use crate::support::{Outcome, Sandbox};
 
-const RESOLVE: &str = r#"import "server/hardware" as hardware;
+const RESOLVE: &str = r#"import "internal/server/machine" as machine;
     let stack = spec().stacks[0];
     let k = #{ list: |kind, selector| read_json("nodes.json") };
-    print(json_text(hardware::resolve(k, stack, stack.standalone)))"#;
+    print(json_text(machine::resolve(k, stack, stack.standalone)))"#;
 
 fn node(product: &str, spec: Value) -> Value {
     json!({

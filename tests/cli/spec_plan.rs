@@ -170,7 +170,7 @@ fn a_key_that_the_command_would_drop_is_refused() {
 
 #[test]
 fn a_route_is_made_only_on_request_and_keeps_development_routes_inside() {
-    let code = r#"import "server/extras" as extras;
+    let code = r#"import "internal/server/extras" as extras;
         let k = #{
             platform: "openshift",
             stack_id: "s-1",

@@ -5,8 +5,9 @@ use serde_json::{Value, json};
 use crate::support::{SHORT_WORKLOAD, Sandbox, assert_valid_report, conformance_dir};
 
 fn value(sandbox: &Sandbox, expression: &str, flags: &str) -> Value {
-    let code =
-        format!("let stack = spec().stacks[0]; import \"profiles\" as profiles; json_text({expression})");
+    let code = format!(
+        "let stack = spec().stacks[0]; import \"internal/profiles\" as profiles; json_text({expression})"
+    );
     sandbox.run(["eval", &code].into_iter().chain(flags.split_whitespace())).succeeds().json()
 }
 
@@ -109,8 +110,9 @@ fn every_harness_gets_a_valid_report_for_each_stage() {
         let sample = std::fs::read(data.join("harness-results").join(folder).join(source)).unwrap();
         sandbox.write(&format!("native/{}", name.unwrap_or(source)), sample);
         let code = format!(
-            r#"import "results" as results; read_results("{tool}", "native", "llmd-results/latest");
-            results::publish(spec().stacks[0], "llmd-results/latest", [])"#
+            r#"import "internal/run_folder" as folder; {};
+            folder::publish(spec().stacks[0], "llmd-results/latest", [])"#,
+            crate::foreign::summarise(tool, "llmd-results/latest", "#{}")
         );
         sandbox.eval(&code).succeeds();
         let summary = sandbox.read_json("llmd-results/latest/summary.json");
@@ -172,7 +174,7 @@ fn overrides_reach_into_lists_and_one_that_matches_nothing_is_an_error() {
         ("model.name=x", "a single value"),
         ("length=1", "nothing fills the placeholder"),
     ] {
-        let code = "import \"profiles\" as profiles; profiles::offline(spec().stacks[0])";
+        let code = "import \"internal/profiles\" as profiles; profiles::offline(spec().stacks[0])";
         sandbox.run(["eval", code, "-o", overrides].into_iter().chain(flags.split(' '))).exits(2).says(cause);
     }
     sandbox.run(["scripts/nightly.rhai", "-o", "load.stages.0.rat=5"]).exits(2).says("did you mean `rate`");

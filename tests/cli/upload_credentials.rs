@@ -11,7 +11,10 @@ use crate::support::Sandbox;
 use crate::support::store::{ODD_NAMES, Request, Store, noise, reply};
 
 fn keys(id: &str) -> Value {
-    json!({ "AccessKeyId": id, "SecretAccessKey": "secret-canary", "Token": "session-canary" })
+    json!({
+        "Version": 1, "Code": "Success", "AccessKeyId": id, "SecretAccessKey": "secret-canary",
+        "Token": "session-canary", "Expiration": "2999-01-01T00:00:00Z",
+    })
 }
 
 /// Uploads, and returns the last request that the bucket got.
@@ -39,9 +42,10 @@ fn a_metadata_service_is_asked_only_when_chosen() {
         "/latest/meta-data/iam/security-credentials/" => reply(200, "role"),
         "/latest/meta-data/iam/security-credentials/role" => reply(200, keys("INSTANCE")),
         "/container" => reply(200, keys("CONTAINER")),
-        path if path.starts_with("/computeMetadata") => {
-            reply(200, json!({ "access_token": "of-the-machine" }))
-        }
+        path if path.starts_with("/computeMetadata") => reply(
+            200,
+            json!({ "access_token": "of-the-machine", "expires_in": 3599, "token_type": "Bearer" }),
+        ),
         _ => None,
     });
     let in_container =
@@ -96,8 +100,10 @@ fn aws_profiles_give_keys_a_region_and_an_endpoint() {
 #[test]
 fn a_web_identity_is_exchanged_for_keys() {
     let store = Store::start(|request| {
-        let answer = "<AccessKeyId>WEB</AccessKeyId><SecretAccessKey>s</SecretAccessKey>\
-                      <SessionToken>t</SessionToken><Expiration>2999-01-01T00:00:00Z</Expiration>";
+        let answer = "<AssumeRoleWithWebIdentityResponse><AssumeRoleWithWebIdentityResult><Credentials>\
+            <AccessKeyId>WEB</AccessKeyId><SecretAccessKey>s</SecretAccessKey>\
+            <SessionToken>t</SessionToken><Expiration>2999-01-01T00:00:00Z</Expiration>\
+            </Credentials></AssumeRoleWithWebIdentityResult></AssumeRoleWithWebIdentityResponse>";
         (request.path == "/" && request.form()["WebIdentityToken"] == "jwt-canary")
             .then(|| reply(200, answer))?
     });
@@ -136,8 +142,9 @@ fn a_service_account_uploads_any_file_to_google() {
 
 #[test]
 fn a_users_token_is_renewed_when_it_expires_and_a_refusal_shows_no_secret() {
+    let body = |request: &Request| serde_json::from_slice::<Value>(&request.body).unwrap();
     let issued = AtomicUsize::new(0);
-    let store = Store::start(move |request| match (request.path == "/token").then(|| request.form())? {
+    let store = Store::start(move |request| match (request.path == "/token").then(|| body(request))? {
         form if form["refresh_token"] == "good-canary" => {
             let count = issued.fetch_add(1, Ordering::SeqCst);
             reply(
@@ -145,7 +152,7 @@ fn a_users_token_is_renewed_when_it_expires_and_a_refusal_shows_no_secret() {
                 json!({ "access_token": format!("user-{count}"), "expires_in": if count < 2 { 0 } else { 3600 } }),
             )
         }
-        form => reply(400, format!("invalid_grant {form:?}")),
+        form => reply(400, json!({ "error": "invalid_grant", "error_description": form.to_string() })),
     });
     let user = |refresh_token: &str| {
         let token_uri = format!("{}/token", store.url);

@@ -103,7 +103,8 @@ fn a_missing_crd_or_operator_is_named() {
     let dynamo = Dynamo::without_operator();
     let standup = |set: &str| llmd(&dynamo, "standup", &["--set", set]).exits(1);
     let version = |plural: &str| {
-        let code = format!(r#"import "dynamo/operator" as o; o::version(cluster(), stack, "{plural}")"#);
+        let code =
+            format!(r#"import "methods/dynamo/operator" as o; o::version(cluster(), stack, "{plural}")"#);
         call(&dynamo, &code, &["--set", NEWEST])
     };
     version("absentees").exits(1).says("lacks the CRD absentees.nvidia.com in v1beta1 or v1alpha1");
@@ -156,7 +157,7 @@ fn what_a_request_spawned_is_removed_by_a_later_process_and_nothing_else() {
     llmd(&dynamo, "standup", &flags[..2]).exits(1).says("cannot start without secret/hf-token-secret");
     llmd(&dynamo, "standup", &flags).succeeds().says("chosen-frontend");
     // The process ends before it has seen the deployment.
-    let submit = r#"import "dynamo/request" as r; r::profile(cluster(stack), stack, true, "out");"#;
+    let submit = r#"import "methods/dynamo/request" as r; r::profile(cluster(stack), stack, true, "out");"#;
     call(&dynamo, submit, &[]).succeeds();
     assert_eq!(dynamo.resources().len(), 2);
     dynamo.kubectl(&["wait", "--for=condition=Ready", "dgd/chosen", "--timeout=90s"]).succeeds();
@@ -215,7 +216,7 @@ fn v1beta1_is_chosen_stood_up_and_replaced_when_it_changes() {
     assert!(log_of(&dynamo, "prefill-").contains("--disaggregation-mode prefill"));
     assert!(log_of(&dynamo, "decode-").contains("--disaggregation-mode decode"));
 
-    let code = r#"import "dynamo/rollout" as r;
+    let code = r#"import "methods/dynamo/rollout" as r;
         r::state(#{ metadata: #{ generation: 2 }, status: #{ state: "successful", observedGeneration: 1 } }) ?? "stale""#;
     dynamo.eval(code).succeeds().prints("stale");
     llmd(&dynamo, "standup", &["--set", NEWEST]).succeeds().says("whose spec has changed");

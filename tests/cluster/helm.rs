@@ -308,7 +308,7 @@ fn every_missing_prerequisite_is_named_at_once() {
     let mut namespace = Namespace::unmade();
     let check = |class: &str| {
         format!(
-            r#"import "modelservice/prerequisites" as prerequisites;
+            r#"import "methods/modelservice/prerequisites" as prerequisites;
             prerequisites::check(cluster(), merge(spec("cicd/kind").stacks[0], #{{ gateway: #{{ className: "{class}" }} }}))"#
         )
     };

@@ -19,6 +19,7 @@ mod endpoints;
 mod examples;
 mod exec;
 mod expiry;
+mod extending;
 mod frontend;
 mod gateways;
 mod harnesses;

@@ -36,7 +36,9 @@ fn the_figures_are_those_of_the_frontends_histograms_and_the_workers_have_every_
     assert!(audited_by(&[8201])["problems"].to_string().contains("not one of the stack's servers"));
 
     server.sandbox.write("page", server.curl(&format!("{URL}/metrics")));
-    let deaf = server
-        .llmd(&["eval", r#"import "audit" as audit; audit::heard_of_no_cache(read_text("page"), 256.0)"#]);
+    let deaf = server.llmd(&[
+        "eval",
+        r#"import "methods/dynamo/routing" as routing; routing::heard_of_no_cache(read_text("page"), 256.0)"#,
+    ]);
     deaf.succeeds().prints("false");
 }

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::parse::Workload;
 use crate::builtin::SPECS;
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, Kind, Result, nearest};
 use crate::{secret, text, yaml};
 
 /// The harness whose profiles llmd's own generator reads.
@@ -109,7 +109,7 @@ impl Lookup<'_> {
                     })?
                 }
                 Value::Object(map) if !may_add && !map.contains_key(key) => {
-                    let near = text::nearest(key, map.keys().map(String::as_str))
+                    let near = nearest(key, map.keys().map(String::as_str))
                         .map(|near| format!("did you mean `{near}`? "));
                     let hint = format!("{}To add a key, write +{path}", near.unwrap_or_default());
                     return Err(unmatched(format!("there is no `{key}`")).hint(hint));

@@ -5,9 +5,8 @@ use std::path::Path;
 use super::file::{File, Function};
 use super::{contract, moved};
 use crate::builtin::STDLIB;
-use crate::error::Error;
+use crate::error::{Error, nearest};
 use crate::script::library;
-use crate::text;
 
 /// llmd calls hooks by name, so a public function with any other name would never run.
 const HOOKS: &str = "hooks.rhai";
@@ -43,7 +42,7 @@ pub fn strays(
             return None;
         }
         let names = || inherited().map(|other| other.name.as_str());
-        match (inherited().find(|other| other.name == own.name), text::nearest(&own.name, names())) {
+        match (inherited().find(|other| other.name == own.name), nearest(&own.name, names())) {
             (Some(_), _) if own.is_private => {
                 Some(problem(&own.name, "is private, so it replaces nothing").hint("remove `private`"))
             }
@@ -101,6 +100,6 @@ pub fn namesake(name: &str) -> Option<&'static str> {
     }
     let stem = |path: &'static str| Path::new(path).file_stem()?.to_str();
     let siblings = || STDLIB.paths().into_iter().filter(|path| Path::new(path).parent() == own.parent());
-    let nearest = text::nearest(own.file_stem()?.to_str()?, siblings().filter_map(stem))?;
+    let nearest = nearest(own.file_stem()?.to_str()?, siblings().filter_map(stem))?;
     siblings().find(|path| stem(path) == Some(nearest))
 }

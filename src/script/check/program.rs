@@ -119,9 +119,15 @@ impl<'a> Program<'a> {
                 && !self.is_imported(&name)
                 && let Some(built_in) = overrides::namesake(&name)
             {
-                tracing::warn!(
-                    "{name} replaces nothing and is not imported: did you mean stdlib/{built_in}?"
-                );
+                let doubt =
+                    format!("{name} replaces nothing and is not imported: did you mean stdlib/{built_in}?");
+                // Elsewhere it may be a module of the team's, for a script that lies outside ./scripts.
+                let is_override = built_in == "hooks.rhai" || built_in.starts_with("phases/");
+                let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+                match is_override && !self.is_mentioned(&format!("{stem}\"")) {
+                    true => self.load_errors.push(Error::input(doubt)),
+                    false => tracing::warn!("{doubt}"),
+                }
             }
         }
     }

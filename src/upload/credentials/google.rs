@@ -2,11 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use object_store::gcp::{GcpCredential, GcpCredentialProvider};
+use object_store::gcp::{GcpCredential, GcpCredentialProvider, GoogleCloudStorageBuilder};
 use reqsign_core::time::Timestamp;
 use reqsign_google::{
-    AuthorizedUserCredentialProvider, Credential, SelfSignedJwtCredentialProvider, StaticCredentialProvider,
-    VmMetadataCredentialProvider,
+    AuthorizedUserCredentialProvider, Credential, StaticCredentialProvider, VmMetadataCredentialProvider,
 };
 use serde_json::Value;
 
@@ -30,7 +29,12 @@ pub async fn provider(metadata: bool) -> Result<GcpCredentialProvider> {
     let mut machine = Machine::default();
     let provider = match named.map(PathBuf::from).or(saved) {
         Some(path) => {
-            of_file(&path).map_err(|error| error.during(format_args!("cannot use {}", path.display())))?
+            let named = |error: Error| error.during(format_args!("cannot use {}", path.display()));
+            let file = read(&path).map_err(named)?;
+            if file["type"] == "service_account" {
+                return self_signed(&file).map_err(named);
+            }
+            of_login(file).map_err(named)?
         }
         None if metadata => {
             machine.asks_metadata = true;
@@ -45,9 +49,8 @@ pub async fn provider(metadata: bool) -> Result<GcpCredentialProvider> {
     Ok(Renewing::start(provider, machine, convert).await?)
 }
 
-fn of_file(path: &Path) -> Result<Provider<Credential>> {
-    let text = text::read(path)?;
-    let file: Value = serde_json::from_str(&text).context(Kind::Input, "it is not JSON")?;
+fn read(path: &Path) -> Result<Value> {
+    let file: Value = serde_json::from_str(&text::read(path)?).context(Kind::Input, "it is not JSON")?;
     for login in [&file, &file["source_credentials"]] {
         for value in
             ["private_key", "client_secret", "refresh_token"].iter().filter_map(|key| login[key].as_str())
@@ -59,18 +62,24 @@ fn of_file(path: &Path) -> Result<Provider<Credential>> {
             return Err(Error::input("only a `file` or `url` credential_source is supported"));
         }
     }
-    let lacking = |_| Error::input(format!("it lacks a field that a {} needs", file["type"]));
-    Ok(match (file["type"].as_str(), file["token_uri"].as_str()) {
-        // It signs a token of its own, with no request.
-        (Some("service_account"), _) => Box::new(SelfSignedJwtCredentialProvider::for_scope(
-            serde_json::from_str(&text).map_err(lacking)?,
-            SCOPE,
-        )),
-        (Some("authorized_user"), Some(url)) => {
-            let user = AuthorizedUserCredentialProvider::new(serde_json::from_str(&text).map_err(lacking)?);
+    Ok(file)
+}
+
+/// A service account signs tokens of its own, with no request.
+fn self_signed(file: &Value) -> Result<GcpCredentialProvider> {
+    let store = GoogleCloudStorageBuilder::new().with_bucket_name("unused");
+    let store = store.with_service_account_key(file.to_string()).build();
+    Ok(store.context(Kind::Input, "its key is not valid")?.credentials().clone())
+}
+
+fn of_login(file: Value) -> Result<Provider<Credential>> {
+    Ok(match file["token_uri"].as_str().filter(|_| file["type"] == "authorized_user") {
+        Some(url) => {
+            let user = serde_json::from_value(file.clone()).context(Kind::Input, "it is incomplete")?;
+            let user = AuthorizedUserCredentialProvider::new(user);
             Box::new(user.with_token_uri(url).context(Kind::Input, "token_uri")?)
         }
-        _ => Box::new(StaticCredentialProvider::new(text).with_scope(SCOPE)),
+        None => Box::new(StaticCredentialProvider::new(file.to_string()).with_scope(SCOPE)),
     })
 }
 

@@ -124,7 +124,7 @@ impl CommandExecute for Machine {
     }
 }
 
-/// object_store signs the requests, so only the JWT of a Google service account is signed here.
+/// object_store signs the requests, so only the JWT of a Google service account that impersonates another is signed here.
 impl CryptoProvider for Machine {
     fn rsa_pkcs1v15_sha256_sign(&self, key: &[u8], message: &[u8]) -> Answer<Vec<u8>> {
         let key = PrivateKeyDer::from_pem_slice(key).ok().and_then(|key| any_supported_type(&key).ok());
