@@ -16,6 +16,15 @@ pub fn problems(stage: &StageSummary, run_is_complete: bool) -> Vec<String> {
         .map(|figure| format!("the statistics of {} are out of order, which cannot be true", figure.name()))
         .collect();
 
+    // The two are means of the same requests only if all of them ended well.
+    if let (Some(first), Some(whole)) = (&stage.ttft_ms, &stage.e2e_ms)
+        && stage.requests.ok == stage.requests.total
+        && first.count == whole.count
+        && first.mean > whole.mean * ROUNDING + 0.01
+    {
+        problems.push("its first tokens came later than its replies ended, which cannot be true".into());
+    }
+
     let counted_per_s = stage.duration_s.map(|seconds| stage.requests.ok as f64 / seconds);
     let tokens_per_s =
         counted_per_s.zip(stage.output_tokens.as_ref()).map(|(rate, tokens)| rate * tokens.mean);
