@@ -142,9 +142,8 @@ fn a_renewed_token_is_read_again_and_one_that_will_lapse_is_refused() {
         namespace.kubectl(&[&["create", "token", "default"], flags].concat()).succeeds().stdout
     };
     namespace.write_kubeconfig(&server, &token(&["--duration=10m"]));
-    as_colleague(&namespace, &[NIGHTLY, "--spec=sim.yaml", "-w=endless.yaml"])
-        .exits(1)
-        .says("token expires in");
+    namespace.sandbox.write("long.yaml", SHORT_WORKLOAD.replace("num_requests: 8", "duration: 601"));
+    as_colleague(&namespace, &[NIGHTLY, "--spec=sim.yaml", "-w=long.yaml"]).exits(1).says("token expires in");
     assert_eq!(namespace.contents(), NOTHING);
 
     namespace.kubectl(&["create", "secret", "generic", "tie"]).succeeds();

@@ -43,9 +43,10 @@ fn is_refusal(event: &Value) -> bool {
     event["reason"] == "ProvisioningFailed" && signs.iter().any(|sign| message.contains(sign))
 }
 
+/// A refusal stands, though the controller goes on saying that it waits for the provisioner.
 fn latest<'a>(claim: &Value, events: &'a [Value]) -> Option<&'a Value> {
     events
         .iter()
         .filter(|event| event["involvedObject"]["uid"] == claim.uid())
-        .max_by_key(|event| last_seen(event))
+        .max_by_key(|event| (is_refusal(event), last_seen(event)))
 }

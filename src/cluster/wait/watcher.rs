@@ -43,7 +43,7 @@ pub struct Watcher {
     main: Feed,
     feeds: SelectAll<BoxStream<'static, (Feed, Result<Vec<Value>>)>>,
     unheard: Vec<Feed>,
-    omens_since: HashMap<String, Instant>,
+    signs_since: HashMap<String, Instant>,
     /// The feeds that were added only once the wait was held up. Nothing waits for their answer.
     late: Vec<Feed>,
     /// The object is not waited for: if it is absent, it has gone.
@@ -62,7 +62,7 @@ impl Watcher {
             main,
             feeds: SelectAll::new(),
             unheard: Vec::new(),
-            omens_since: HashMap::new(),
+            signs_since: HashMap::new(),
             late: Vec::new(),
             must_exist: false,
             snapshot: Snapshot::default(),
@@ -131,7 +131,7 @@ impl Watcher {
     pub async fn changed(&mut self) -> Result<Feed> {
         loop {
             if self.has_heard_all() {
-                self.heed_omens().await?;
+                self.heed_trouble_signs().await?;
             }
             if Instant::now() >= self.deadline {
                 let after =
@@ -211,11 +211,11 @@ impl Watcher {
         self.with_evidence(self.giving_up(Kind::Failed, &self.state())).await
     }
 
-    async fn heed_omens(&mut self) -> Result<()> {
+    async fn heed_trouble_signs(&mut self) -> Result<()> {
         let trouble_signs = self.snapshot.trouble_signs();
-        self.omens_since.retain(|key, _| trouble_signs.iter().any(|sign| sign.key == key));
+        self.signs_since.retain(|key, _| trouble_signs.iter().any(|sign| sign.key == key));
         for sign in trouble_signs {
-            if self.omens_since.entry(sign.key.into()).or_insert_with(Instant::now).elapsed() >= sign.grace {
+            if self.signs_since.entry(sign.key.into()).or_insert_with(Instant::now).elapsed() >= sign.grace {
                 let error = self.giving_up(sign.kind, &sign.sentence);
                 return Err(evidence::attach(&self.cluster, error, None, sign.pod).await);
             }

@@ -45,7 +45,9 @@ fn wait(k, name, timeout) {
     try {
         let pod = k.wait_for(`pod/${name}`, |pod| has_ended(pod), #{ timeout: timeout, must_exist: true });
         let ending = state(pod, "load").get("terminated");
-        if ending?.exitCode != 0 {
+        if ending?.exitCode != 0 && "deletionTimestamp" in pod.metadata {
+            return `pod ${name} was lost, with its results`;
+        } else if ending?.exitCode != 0 {
             return `the load in pod ${name} ended with code ${ending?.exitCode ?? "unknown"} (${ending?.get("reason") ?? "evicted"})`;
         }
     } catch (error) {
