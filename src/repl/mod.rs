@@ -44,14 +44,14 @@ pub fn open_on_failure(host: Arc<Host>) {
     if !is_attended() {
         return tracing::warn!("--on-failure repl needs a terminal, so a failure will clean up at once");
     }
-    postmortem::install(move |scene| {
+    postmortem::install(move |site| {
         // A job can be sent to the background after it starts.
         if !is_attended() {
             return Ok(());
         }
-        tracing::error!("{}", scene.error.report());
+        tracing::error!("{}", site.error.report());
         let mut session = Session::new(host.clone())?;
-        let names = session.adopt(scene.variables).join(", ");
+        let names = session.adopt(site.variables).join(", ");
         tracing::info!("Paused before the cleanups. In scope: {names}. Ctrl-D cleans up and goes on.");
         let ended = converse(&host, &mut session);
         session.step_out()?;

@@ -72,8 +72,8 @@ pub(super) fn pause(
     UNWINDING.set(true);
     variables.extend(cleanup::captured(engine));
     variables.push(("error".into(), cause.into_script()));
-    let scene = FailureSite { error: failure::explain(host, thrown, entry), variables };
-    if let Err(error) = undisturbed(|| visitor(scene))
+    let site = FailureSite { error: failure::explain(host, thrown, entry), variables };
+    if let Err(error) = undisturbed(|| visitor(site))
         && error.kind != Kind::Interrupted
     {
         tracing::error!("{}", error.report());

@@ -39,11 +39,12 @@ impl Folder {
     pub async fn send(&self, file: &File, tally: &Tally) -> Result<FileOutcome> {
         let (folder, owned) = (self.clone(), file.clone());
         let copied = tokio::task::spawn_blocking(move || folder.copy(&owned)).await;
-        let fate = copied.context(Kind::Failed, "cannot copy it")?.context(Kind::Failed, "cannot copy it")?;
-        if matches!(fate, FileOutcome::Sent) {
+        let outcome =
+            copied.context(Kind::Failed, "cannot copy it")?.context(Kind::Failed, "cannot copy it")?;
+        if matches!(outcome, FileOutcome::Sent) {
             tally.advance(file.size);
         }
-        Ok(fate)
+        Ok(outcome)
     }
 
     fn copy(&self, file: &File) -> io::Result<FileOutcome> {

@@ -81,11 +81,11 @@ pub async fn upload(
 
 impl Target {
     async fn send(&self, file: &File, tally: &Tally) -> Result<FileOutcome> {
-        let fate = match self {
+        let outcome = match self {
             Self::Bucket(bucket) => bucket.send(file, tally).await,
             Self::Folder(folder) => folder.send(file, tally).await,
         }?;
-        file.ensure_unchanged().map(|()| fate)
+        file.ensure_unchanged().map(|()| outcome)
     }
 }
 

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::manifests::{IDLE, deployment};
 use crate::namespace::Namespace;
 use crate::simulated::{NIGHTLY, NOTHING, llmd, prepared, servers, start};
-use crate::support::{Outcome, files_under};
+use crate::support::{Outcome, SHORT_WORKLOAD, files_under};
 
 /// As another person, who may edit the namespace.
 fn as_colleague(namespace: &Namespace, arguments: &[&str]) -> Outcome {
