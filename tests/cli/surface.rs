@@ -91,9 +91,10 @@ fn only_a_plug_in_imports_its_own_parts_and_the_phases_load_none() {
 #[test]
 fn flags_are_read_only_by_entry_scripts_and_phases() {
     let entries = ["phases", "prelude", "cycle", "search", "experiment", "tuning"];
+    let call = Regex::new(r"\bflags\(\)").unwrap();
     for (module, text) in files("stdlib", "rhai") {
         let may = entries.contains(&module.as_str()) || module.starts_with("phases/");
-        assert!(may || !Regex::new(r"\bflags\(\)").unwrap().is_match(&text), "{module} reads flags()");
+        assert!(may || !call.is_match(&text), "{module} reads flags()");
     }
 }
 

@@ -38,7 +38,7 @@ pub struct Requester {
 
 enum State {
     Free,
-    Held(Stored),
+    Held(Box<Stored>),
     /// For good: what is there now is somebody else's work, even after they have let go.
     Refused(Error),
 }
@@ -121,7 +121,8 @@ impl Ledger {
     }
 
     pub async fn release(&mut self) -> Result<()> {
-        while let State::Held(Stored { record, version, .. }) = &self.state {
+        while let State::Held(stored) = &self.state {
+            let Stored { record, version, .. } = stored.as_ref();
             if record.is_empty() {
                 return self.remove().await;
             }
@@ -244,7 +245,7 @@ impl Ledger {
         }
         match (stored, &self.state) {
             (Some(stored), _) if stored.record.is_held_by(&self.holder) => {
-                self.state = State::Held(stored);
+                self.state = State::Held(Box::new(stored));
                 Ok(())
             }
             // Nobody can have taken over yet, so it was deleted by hand, and teardown needs it back.
@@ -286,8 +287,11 @@ impl Ledger {
             Some(_) => self.cluster.replace(&self.target, &config_map).await?,
             None => self.cluster.create(&self.target, &config_map).await?,
         };
-        self.state =
-            State::Held(Stored { record, version: written.text("/metadata/resourceVersion").into(), at });
+        self.state = State::Held(Box::new(Stored {
+            record,
+            version: written.text("/metadata/resourceVersion").into(),
+            at,
+        }));
         Ok(())
     }
 
