@@ -28,12 +28,12 @@ fn judge(stack, dir, servers) {
             seconds: (now().unix_ms - opened.at) / 1000.0,
             late: servers.get("late") ?? false,
         };
+        // Behind a URL there may be servers that llmd cannot see, but the one that it started must count something.
+        if !stacks::on_cluster(stack) && stacks::is_deployed_by_llmd(stack) && stood_still(options.counters) {
+            options.replicas = [#{ name: servers.endpoint.url }];
+        }
     }
     let summary = judge_run(dir, options);
-    // Behind any other URL there may be servers whose counters llmd did not see.
-    if !stacks::on_cluster(stack) && stacks::is_deployed_by_llmd(stack) && summary.requests.ok > 0 && stood_still(options.get("counters")) {
-        note_findings(dir, [`The server counted no request where the client counted ${summary.requests.ok}, so the load went elsewhere.`]);
-    }
 
     if !servers.pods.is_empty() {
         let changes = servers.get("restarts") ?? census::restarts(cluster(stack), servers);
@@ -49,7 +49,7 @@ fn judge(stack, dir, servers) {
 
 private fn stood_still(counters) {
     let counts = |pages| values(pages).map(|page| page.get("requests") ?? page.get("output_tokens")).filter(|count| count != ());
-    counters != () && !counts.call(counters.before).is_empty() && counts.call(counters.before) == counts.call(counters.after)
+    !counts.call(counters.before).is_empty() && counts.call(counters.before) == counts.call(counters.after)
 }
 
 // By server. One that gives no page is left out, and the judge says what follows from that.

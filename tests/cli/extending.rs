@@ -65,7 +65,7 @@ fn what_a_harness_reads_wrongly_fails_the_run_by_name() {
         ("#{ records: [#{ ttft_ms: 5.0 }] }", "record 1 has neither"),
         ("[#{ ok: 3, own: #{ e2e_ms: 1 } }]", "own.e2e_ms"),
         ("[#{ ok: 3, ttft_ms: 9.0, e2e_ms: 5.0 }]", "cannot be true"),
-        ("[#{ ok: 3, e2e_ms: 5.0 }]", "counted no request where the client counted 3"),
+        ("[#{ ok: 3, e2e_ms: 5.0 }]", "counted 0 requests where the client counted 3, so something"),
     ] {
         let harness =
             format!(r#"fn tool(stack, setting) {{ #{{ command: ["true"] }} }} fn read(folder) {{ {read} }}"#);

@@ -173,13 +173,15 @@ fn a_missing_or_damaged_stage_fails_the_run_and_earlier_ones_are_kept() {
     assert_eq!(sandbox.read_json("out/summary.json")["requests"]["ok"], 3);
 }
 
-/// With a `vllm` that records its arguments, writes whole results and then runs `ending`.
+/// With a `vllm` that records its arguments, sends two requests, writes whole results and then runs `ending`.
 fn with_stand_in(ending: &str) -> Sandbox {
     let sandbox = Sandbox::new();
     let script = format!(
         r#"#!/bin/sh
 printf '%s\n' "$@" > arguments
-for word; do case $word in --result-dir=*) out=${{word#*=}};; esac; done
+for word; do case $word in --result-dir=*) out=${{word#*=}};; --base-url=*) url=${{word#*=}};; esac; done
+curl -s --noproxy '*' -H 'content-type: application/json' -d '{{"model": "llmd/simulated", "prompt": "a", "max_tokens": 1}}' \
+  "$url/v1/completions" "$url/v1/completions" > /dev/null
 echo '{{"num_prompts": 2, "completed": 2, "duration": 1}}' > "$out/results.json"
 {ending}"#
     );
