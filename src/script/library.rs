@@ -15,10 +15,12 @@ const FOLDER: &str = "stdlib";
 const SHARED: &str = "LLMD_PATH";
 const DEFAULTS: &str = "internal/defaults";
 
+static BASE: OnceLock<Option<PathBuf>> = OnceLock::new();
 static ROOTS: OnceLock<Vec<PathBuf>> = OnceLock::new();
 
 /// Comes before any module is looked for.
 pub fn set_base(base: Option<&Path>) {
+    BASE.get_or_init(|| base.map(Path::to_owned));
     ROOTS.get_or_init(|| {
         let mut seen = BTreeSet::new();
         let all = base.map(|base| base.join(FOLDER)).into_iter().chain([FOLDER.into()]).chain(shared());
@@ -40,7 +42,24 @@ pub fn roots() -> &'static [PathBuf] {
 /// A misspelt folder would leave out its hooks without a word.
 pub fn missing_roots() -> impl Iterator<Item = Error> {
     let missing = shared().into_iter().filter(|root| !root.is_dir());
-    missing.map(|root| Error::input(format!("{SHARED} names {}, which is no folder", root.display())))
+    let missing =
+        missing.map(|root| Error::input(format!("{SHARED} names {}, which is no folder", root.display())));
+    missing.chain(BASE.get().into_iter().flatten().filter_map(|base| wrong_base(base)))
+}
+
+fn wrong_base(base: &Path) -> Option<Error> {
+    let problem = |words: &str| Error::input(format!("--base-dir names {}, which {words}", base.display()));
+    if !base.is_dir() {
+        return Some(problem("is no folder"));
+    }
+    let is_root = || roots().iter().any(|root| root.canonicalize().ok() == base.canonicalize().ok());
+    let stray =
+        STDLIB.paths().into_iter().find(|file| is_script(Path::new(file)) && base.join(file).exists());
+    let stray = stray.filter(|_| !base.join(FOLDER).is_dir() && !is_root())?;
+    Some(
+        problem(&format!("has {stray} but no `{FOLDER}`"))
+            .hint(format!("move the modules there, or name the folder in {SHARED}")),
+    )
 }
 
 fn shared() -> Vec<PathBuf> {

@@ -25,6 +25,18 @@ pub fn problems(stage: &StageSummary, run_is_complete: bool) -> Vec<String> {
         problems.push("its first tokens came later than its replies ended, which cannot be true".into());
     }
 
+    if let (Load::Reported(load), Some(seconds), Some(whole)) = (&stage.load, stage.duration_s, &stage.e2e_ms)
+    {
+        let at_once =
+            load.concurrency.filter(|streams| *streams > 0).unwrap_or(u64::MAX).min(stage.requests.ok);
+        let least_s = whole.mean / 1e3 * stage.requests.ok as f64 / at_once.max(1) as f64;
+        if least_s > seconds * RATE_FACTOR {
+            problems.push(format!(
+                "it lasted {seconds} s where its replies took {least_s:.3} s, which cannot be true"
+            ));
+        }
+    }
+
     let counted_per_s = stage.duration_s.map(|seconds| stage.requests.ok as f64 / seconds);
     let tokens_per_s =
         counted_per_s.zip(stage.output_tokens.as_ref()).map(|(rate, tokens)| rate * tokens.mean);

@@ -14,12 +14,16 @@ use crate::tree::without_nulls;
 const TPOT_LEEWAY: f64 = 1.5;
 /// Samples are kept in whole thousandths.
 const GRAIN: f64 = 1e3;
+/// The tool may have started by another machine's clock.
+const CLOCK_SKEW_S: f64 = 600.0;
 const MOST_STAGES: usize = 10_000;
 
 /// What is known of a run from outside its files.
 pub struct Circumstances {
     pub origin: Origin,
     pub expected_stages: Option<usize>,
+    /// The time since the tool started, if that is known.
+    pub elapsed_s: Option<f64>,
     /// Such as an exit code, a sentence each.
     pub faults: Vec<String>,
     pub warnings: Vec<String>,
@@ -74,7 +78,7 @@ struct Request {
 
 /// `found` is a list of stages, or a map with `stages` or `records`.
 pub fn summarise(found: Value, circumstances: Circumstances) -> Result<Summary> {
-    let Circumstances { mut origin, expected_stages, mut faults, mut warnings } = circumstances;
+    let Circumstances { mut origin, expected_stages, elapsed_s, mut faults, mut warnings } = circumstances;
     let mut report: Report =
         parse(if found.is_array() { json!({ "stages": found }) } else { found }, "the results")?;
     if !report.records.is_empty() && !report.stages.is_empty() {
@@ -105,6 +109,13 @@ pub fn summarise(found: Value, circumstances: Circumstances) -> Result<Summary> 
                  {implied:.2} ms, so that figure is left out."
             ));
             stage.tpot_ms = None;
+        }
+        if let Some((seconds, _)) =
+            stage.duration_s.zip(elapsed_s).filter(|(own, all)| *own > all.max(0.0) + CLOCK_SKEW_S)
+        {
+            faults.push(format!(
+                "Stage {number}: it lasted {seconds} s, longer than the tool ran, which cannot be true."
+            ));
         }
         stages.push(stage);
     }

@@ -16,6 +16,8 @@ use super::{client_lag, contradictions, shares, token_counts};
 
 /// The share of a stage that the next may overlap.
 const MOST_OVERLAP: f64 = 0.05;
+/// The share of its requests that another tool may cancel at a stage's end without a warning.
+const MOST_CANCELLED: f64 = 0.1;
 /// Kubernetes gives times in whole seconds.
 const CLOCK_GRAIN_S: f64 = 1.0;
 
@@ -264,6 +266,12 @@ fn stage_warnings(stage: &StageSummary) -> Vec<String> {
         .map(|(_, evidence)| format!("{evidence}, so it may have limited the result; {}", client_lag::CURE))
         .collect();
     warnings.extend(token_counts::warnings(stage));
+    let Requests { total, cancelled, .. } = stage.requests;
+    if matches!(stage.load, Load::Reported(_)) && cancelled as f64 > total as f64 * MOST_CANCELLED {
+        warnings.push(format!(
+            "{cancelled} of {total} requests were cancelled, so the latencies leave out the slowest"
+        ));
+    }
     if let retried @ 1.. = stage.requests.retried {
         warnings.push(format!(
             "{retried} requests were sent again because the server had closed their connection"

@@ -81,7 +81,7 @@ fn check(stack) {
 // It counts no errors. Its two throughputs are over the same time, and that of requests counts every one that was sent.
 private fn with_failures(stage, measurement) {
     let tokens = stage.ok * (stage.output_tokens.mean ?? 0.0);
-    stage.duration_s = if tokens > 0.0 && stage.output_tokens_per_s != () { tokens / stage.output_tokens_per_s };
+    stage.duration_s = if tokens > 0.0 && (stage.output_tokens_per_s ?? 0.0) > 0.0 { tokens / stage.output_tokens_per_s };
     let sent = if stage.duration_s != () && stage.requests_per_s != () { (stage.requests_per_s * stage.duration_s).round().to_int() };
     // In other modes, and in some releases, `num` is no number.
     let asked = if measurement?.get("mode") == "request_count" && type_of(measurement.get("num")) == "i64" { measurement.num };

@@ -17,7 +17,7 @@ fn stage(report) {
         failed: (failed ?? 0).to_int(),
         duration_s: seconds,
         requests_per_s: average(report, "request_throughput"),
-        input_tokens_per_s: if seconds != () && prompt_tokens != () { prompt_tokens / seconds },
+        input_tokens_per_s: if (seconds ?? 0.0) > 0.0 && prompt_tokens != () { prompt_tokens / seconds },
         output_tokens_per_s: average(report, "output_token_throughput"),
         ttft_ms: latency(report, "time_to_first_token"),
         // A request's decode time over its tokens after the first, whatever the name says.

@@ -28,8 +28,8 @@ fn judge(stack, dir, servers) {
             seconds: (now().unix_ms - opened.at) / 1000.0,
             late: servers.get("late") ?? false,
         };
-        // Behind a URL there may be servers that llmd cannot see, but the one that it started must count something.
-        if !stacks::on_cluster(stack) && stacks::is_deployed_by_llmd(stack) && stood_still(options.counters) {
+        // Behind other URLs there may be servers that llmd cannot see.
+        if !stacks::on_cluster(stack) && stacks::is_deployed_by_llmd(stack) && servers.endpoint.get("routed") != true {
             options.replicas = [#{ name: servers.endpoint.url }];
         }
     }
@@ -42,14 +42,9 @@ fn judge(stack, dir, servers) {
             changes.retain(|change| change.at != ());
         }
         note_restarts(dir, changes.filter(|change| "joined" !in change || !harness.sharedServer));
-        import stacks::method(stack) as method;
-        note_findings(dir, method::findings(stack, servers.endpoint, summary));
     }
-}
-
-private fn stood_still(counters) {
-    let counts = |pages| values(pages).map(|page| page.get("requests") ?? page.get("output_tokens")).filter(|count| count != ());
-    !counts.call(counters.before).is_empty() && counts.call(counters.before) == counts.call(counters.after)
+    import stacks::method(stack) as method;
+    note_findings(dir, method::findings(stack, servers.endpoint, summary));
 }
 
 // By server. One that gives no page is left out, and the judge says what follows from that.

@@ -9,11 +9,20 @@ fn gather(stack, dir, servers, measure) {
         defer(|| mask_files(dir));
         defer(|| snapshot::save(stack, dir));
         defer(|| if "deployment" in servers { write_json(`${dir}/deployment.json`, servers.deployment) });
-        defer(|| if path_exists(`${dir}/summary.json`) { audit::judge(stack, dir, servers) });
-        on_failure(|error| if path_exists(`${dir}/summary.json`) && read_json(`${dir}/summary.json`).passed {
-            note_findings(dir, [#{ problem: `The load did not end well: ${error.message}.` }]);
-        });
+        defer(|| scope(|| {
+            on_failure(|error| withdraw_pass(dir, `The run could not be judged: ${error.message}.`));
+            if path_exists(`${dir}/summary.json`) {
+                audit::judge(stack, dir, servers);
+            }
+        }));
+        on_failure(|error| withdraw_pass(dir, `The load did not end well: ${error.message}.`));
         snapshot::follow(stack, dir);
         measure.call();
     });
+}
+
+private fn withdraw_pass(dir, problem) {
+    if path_exists(`${dir}/summary.json`) && read_json(`${dir}/summary.json`).passed {
+        note_findings(dir, [#{ problem: problem }]);
+    }
 }

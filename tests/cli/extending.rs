@@ -65,6 +65,10 @@ fn what_a_harness_reads_wrongly_fails_the_run_by_name() {
         ("#{ records: [#{ ttft_ms: 5.0 }] }", "record 1 has neither"),
         ("[#{ ok: 3, own: #{ e2e_ms: 1 } }]", "own.e2e_ms"),
         ("[#{ ok: 3, ttft_ms: 9.0, e2e_ms: 5.0 }]", "cannot be true"),
+        ("[#{ ok: 3, duration_s: 1.0, e2e_ms: 5000.0 }]", "it lasted 1 s where its replies took 5.000 s"),
+        ("[#{ ok: 30, concurrency: 2, duration_s: 1.0, e2e_ms: 400.0 }]", "its replies took 6.000 s"),
+        ("[#{ ok: 3, duration_s: 1100.0 }]", "longer than the tool ran"),
+        ("#{ records: [#{ e2e_ms: 5.0, ttft_ms: 1.0 / 0.0 }] }", "ttft_ms: inf is no measurement"),
         ("[#{ ok: 3, e2e_ms: 5.0 }]", "counted 0 requests where the client counted 3, so something"),
     ] {
         let harness =
@@ -148,6 +152,12 @@ fn an_override_that_an_upgrade_left_behind_stops_the_run() {
         ("results", "fn publish(stack, dir) {}", "`publish` replaces nothing"),
         ("internal/server/pods", "fn spec_for(stack, role, machine) { #{} }", "did you mean `pod`"),
         ("phases/smoke_test", "fn phase(stack, endpoint) {}", "did you mean stdlib/phases/smoketest.rhai"),
+        ("phase/smoketest", "fn phase(stack, endpoint) {}", "did you mean stdlib/phases/smoketest.rhai"),
+        ("smoketest", "fn phase(stack, endpoint) {}", "did you mean stdlib/phases/smoketest.rhai"),
+        ("method/local", "fn standup(stack) {}", "did you mean stdlib/methods/local.rhai"),
+        ("stdlib/hooks", "fn after_run(stack, results) {}", "did you mean stdlib/hooks.rhai"),
+        ("methods/local", "fn prepare(stack) {}", "prepare(stack) would never run"),
+        ("harnesses/llmd", "fn read(folder) { [] }", "read(folder) would never run"),
         ("hook", "fn after_run(stack, results) {}", "did you mean stdlib/hooks.rhai"),
     ] {
         let sandbox = Sandbox::new();
@@ -155,4 +165,53 @@ fn an_override_that_an_upgrade_left_behind_stops_the_run() {
         sandbox.run([NIGHTLY]).exits(2).says(cause);
         assert!(!sandbox.path("llmd-results/latest/summary.json").exists());
     }
+}
+
+#[test]
+fn a_harness_that_counts_more_than_the_local_server_fails() {
+    let sandbox = with_curl();
+    let text = sandbox.read("stdlib/harnesses/curl.rhai").replace("fn read(", "fn unused(");
+    let read = "fn read(folder) { unused(folder); [#{ ok: 500, cancelled: 400, own: #{ status: 7 } }] }";
+    sandbox.write("stdlib/harnesses/curl.rhai", text + read);
+    let night = sandbox.run(CURL).exits(1).says("counted 5 requests where the client counted 500");
+    night.prints("400 of 900 requests were cancelled");
+    let sheet = sandbox.read("llmd-results/latest/summary.csv");
+    assert!(sheet.lines().next().unwrap().ends_with(",own.status"), "{sheet}");
+}
+
+#[test]
+fn a_methods_findings_fail_the_summary_off_a_cluster_too_and_so_does_their_crash() {
+    for (body, cause) in
+        [(r#"[#{ problem: "Not as asked." }]"#, "Not as asked."), (r#"fail("broken")"#, "broken")]
+    {
+        let sandbox = Sandbox::new();
+        sandbox.write("short.yaml", SHORT_WORKLOAD);
+        sandbox.write(
+            "stdlib/methods/local.rhai",
+            format!("fn findings(stack, endpoint, summary) {{ {body} }}"),
+        );
+        sandbox.run([NIGHTLY, "-w", "short.yaml"]).exits(1).says(cause);
+        let summary = sandbox.read_json("llmd-results/latest/summary.json");
+        assert!(summary["passed"] == false && summary["problems"].to_string().contains(cause), "{summary:#}");
+    }
+}
+
+#[test]
+fn an_override_of_plan_that_would_not_be_deployed_is_refused() {
+    let planned = |method: &str, parameters: &str| {
+        let sandbox = Sandbox::new();
+        sandbox.write(&format!("stdlib/methods/{method}.rhai"), format!("fn plan({parameters}) {{ [] }}"));
+        plan(&sandbox, &format!("method={method}"))
+    };
+    planned("standalone", "stack, servers").succeeds();
+    planned("standalone", "stack").exits(2).says("write it as plan(stack, servers)");
+    planned("ome", "stack, servers").exits(2).says("does not call `plan`");
+}
+
+#[test]
+fn a_base_dir_whose_modules_would_be_passed_over_is_refused() {
+    let sandbox = Sandbox::new();
+    sandbox.write("lib/hooks.rhai", "fn after_run(stack, results) {}");
+    sandbox.run([NIGHTLY, "--base-dir=lib"]).exits(2).says("has hooks.rhai but no `stdlib`");
+    sandbox.run([NIGHTLY, "--base-dir=nope"]).exits(2).says("is no folder");
 }

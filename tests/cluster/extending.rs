@@ -55,3 +55,13 @@ fn a_harness_whose_requests_never_reached_the_servers_fails() {
     namespace.sandbox.write("stdlib/harnesses/idle.rhai", harness);
     llmd(namespace, NIGHTLY, &["-l", "idle"]).exits(1).says("counted 0 requests where the client counted 3");
 }
+
+#[test]
+fn a_selector_that_matches_no_pod_fails_before_the_load() {
+    let namespace = &prepared(Namespace::new());
+    let method = r#"import "builtin:methods/standalone" as original;
+        fn endpoint(stack) { original::endpoint(stack) + #{ pods: "app=typo" } }"#;
+    namespace.sandbox.write("stdlib/methods/standalone.rhai", method);
+    llmd(namespace, NIGHTLY, &[]).exits(1).says("no pod has the labels app=typo");
+    assert_eq!(namespace.contents(), NOTHING);
+}

@@ -30,11 +30,13 @@ pub fn csv(rows: &[Row]) -> Result<Vec<u8>> {
     let figures: Vec<String> =
         plain.chain(latencies).chain(own_figures(rows).into_iter().map(String::from)).collect();
     let settings = keys.iter().map(|key| format!("settings.{key}"));
+    let title =
+        |name: &String| if LABELS.contains(&name.as_str()) { format!("own.{name}") } else { name.clone() };
     let header = LABELS
         .map(String::from)
         .into_iter()
         .chain(settings)
-        .chain(figures.iter().map(|name| cell(&json!(name))));
+        .chain(figures.iter().map(|name| cell(&json!(title(name)))));
 
     let action = "cannot write summary.csv";
     let mut sheet = csv::Writer::from_writer(Vec::new());

@@ -2,14 +2,15 @@
 
 use std::path::PathBuf;
 
+use rhai::{Array, Dynamic, Map};
 use serde_json::Value;
 
 use super::load::{BUDGET_OPTION, JUDGING_OPTIONS, error_budget, judging, parsed};
-use crate::error::{Context, Kind};
+use crate::error::{Context, Error, Kind, Result};
 use crate::load::DEFAULT_ERROR_BUDGET;
 use crate::results::tool_json;
 use crate::script::primitive::{Api, Call, Outcome};
-use crate::script::value::data;
+use crate::script::value::{FromScript, MAX_DEPTH, data, too_deep};
 use crate::summary::{self, Circumstances, Origin};
 
 pub fn declare(api: &mut Api) {
@@ -42,8 +43,11 @@ pub fn declare(api: &mut Api) {
     .bind(write_summary);
 }
 
-fn write_summary(call: &Call, out: PathBuf, found: Value) -> Outcome<Option<Value>> {
+fn write_summary(call: &Call, out: PathBuf, found: Dynamic) -> Outcome<Option<Value>> {
+    refuse_non_finite(&found, 0)?;
+    let found = Value::from_script(found)?;
     let started = call.option::<String>("started")?.map(|text| text.parse()).transpose();
+    let (started, now) = (started.context(Kind::Input, "option `started`")?, jiff::Timestamp::now());
     let origin = Origin {
         harness: call.option("harness")?.unwrap_or_else(|| "unknown".into()),
         harness_version: call.option("version")?,
@@ -53,7 +57,7 @@ fn write_summary(call: &Call, out: PathBuf, found: Value) -> Outcome<Option<Valu
         seed: None,
         simulated: call.option("simulated")?.unwrap_or(false),
         shards: 1,
-        started: started.context(Kind::Input, "option `started`")?.unwrap_or_else(jiff::Timestamp::now),
+        started: started.unwrap_or(now),
         ignore_eos: false,
         unreported_requests: parsed(call, "unreported")?,
         error_budget: error_budget(call)?.unwrap_or(DEFAULT_ERROR_BUDGET),
@@ -62,6 +66,7 @@ fn write_summary(call: &Call, out: PathBuf, found: Value) -> Outcome<Option<Valu
     let circumstances = Circumstances {
         origin,
         expected_stages: call.option("stages")?,
+        elapsed_s: started.map(|started| now.duration_since(started).as_secs_f64()),
         faults: call.option("faults")?.unwrap_or_default(),
         warnings: call.option("warnings")?.unwrap_or_default(),
     };
@@ -71,4 +76,20 @@ fn write_summary(call: &Call, out: PathBuf, found: Value) -> Outcome<Option<Valu
     let summary = summary::summarise(found, circumstances)?;
     summary.write(&out)?;
     Ok(Some(data(&summary)?))
+}
+
+/// As JSON these would be null, and an SLO would be judged on the other samples alone.
+fn refuse_non_finite(value: &Dynamic, depth: usize) -> Result<()> {
+    if depth > MAX_DEPTH {
+        Err(too_deep())
+    } else if let Some(items) = value.read_lock::<Array>() {
+        items.iter().try_for_each(|item| refuse_non_finite(item, depth + 1))
+    } else if let Some(map) = value.read_lock::<Map>() {
+        map.iter()
+            .try_for_each(|(key, item)| refuse_non_finite(item, depth + 1).map_err(|error| error.during(key)))
+    } else if value.as_float().is_ok_and(|number| !number.is_finite()) {
+        Err(Error::input(format!("{value} is no measurement")))
+    } else {
+        Ok(())
+    }
 }

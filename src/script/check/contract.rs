@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::file::Function;
+use super::file::{File, Function};
 use crate::error::Error;
 use crate::script::library;
 
@@ -28,6 +28,30 @@ const OF_A_RUNNER: [Need; 5] = [
     &["discard(stack)"],
 ];
 
+/// A function that only a default calls, and the functions that together take that default's place.
+const CALLED_BY_DEFAULTS: [(&str, &str, &[&str]); 6] = [
+    ("methods", "prerequisites(stack)", &["preflight(stack)"]),
+    ("methods", "preflight(stack, servers)", &["preflight(stack)"]),
+    ("methods", "prepare(stack)", &["standup(stack)"]),
+    ("methods", "standup(stack, servers)", &["standup(stack)"]),
+    ("harnesses", "tool(stack, setting)", &["pack(stack, endpoint, folder)", "run(stack, endpoint, dir)"]),
+    ("harnesses", "read(folder)", &["summarise(stack, shards, dir)", "run(stack, endpoint, dir)"]),
+];
+
+fn name_of(signature: &str) -> &str {
+    signature.split('(').next().unwrap_or_default()
+}
+
+fn defines(file: &File, signature: &str) -> bool {
+    let arity = signature.split(',').count();
+    file.functions.iter().any(|function| function.is(name_of(signature), arity) && !function.is_private)
+}
+
+fn is_off_a_cluster(layers: &[&File]) -> bool {
+    let mut functions = layers.iter().flat_map(|layer| &layer.functions);
+    functions.find(|function| function.is("on_cluster", 0)).is_some_and(|own| own.constant == Some(false))
+}
+
 fn kind_of(name: &str) -> Option<&'static str> {
     let folder = Path::new(library::place_of(name)?.0).parent()?;
     KINDS.into_iter().find(|kind| folder == Path::new(kind))
@@ -43,19 +67,14 @@ pub fn names(file: &str, function: &Function) -> bool {
     is_plug_in(file) && required.contains(&function.name.as_str())
 }
 
-/// `functions` are the file's own and those that it inherits, but for the defaults.
-pub fn breach(file: &str, functions: &[&Function]) -> Option<Error> {
+/// `layers` are the file and those under it, but for the defaults.
+pub fn breach(file: &str, layers: &[&File]) -> Option<Error> {
     let kind = kind_of(file)?;
-    let is_defined = |signature: &&str| {
-        let mut words = signature.split(['(', ',', ')']).filter(|word| !word.is_empty());
-        let (name, arity) = (words.next().unwrap_or_default(), words.count());
-        functions.iter().any(|function| function.is(name, arity) && !function.is_private)
-    };
-    let named = |name: &str| functions.iter().find(|function| function.name == name && !function.is_private);
+    let is_defined = |signature: &&str| layers.iter().any(|layer| defines(layer, signature));
+    let functions = || layers.iter().flat_map(|layer| &layer.functions);
+    let named = |name: &str| functions().find(|function| function.name == name && !function.is_private);
     let needs: Vec<Need> = match kind {
-        "methods" if named("on_cluster").is_some_and(|own| own.constant == Some(false)) => {
-            [OF_A_METHOD, OFF_A_CLUSTER].concat()
-        }
+        "methods" if is_off_a_cluster(layers) => [OF_A_METHOD, OFF_A_CLUSTER].concat(),
         "methods" => OF_A_METHOD.into(),
         "engines" => vec![&["container(stack, role)"]],
         // One that has no tool sends the load in a way of its own.
@@ -73,6 +92,37 @@ pub fn breach(file: &str, functions: &[&Function]) -> Option<Error> {
         needs.into_iter().filter(|need| !need.iter().any(is_defined)).map(|need| need[0]).collect();
     (!missing.is_empty()).then(|| {
         Error::input(format!("{file} lacks {}", missing.join(", ")))
-            .hint(format!("docs/extending.md says what {kind} must have"))
+            .hint("docs/extending.md describes each function")
     })
+}
+
+/// The functions of the first of the `layers` that llmd would never call, or whose result it would not deploy.
+pub fn idle(file: &str, layers: &[&File]) -> Vec<Error> {
+    let (Some(kind), [own, below @ ..]) = (kind_of(file), layers) else { return Vec::new() };
+    let is_defined = |signature: &&str| layers.iter().any(|layer| defines(layer, signature));
+    let mut found = Vec::new();
+    for (_, signature, rivals) in CALLED_BY_DEFAULTS.iter().filter(|(of, ..)| *of == kind) {
+        let is_used = layers.iter().any(|layer| layer.calls(name_of(signature)));
+        if defines(own, signature) && !is_used && rivals.iter().all(is_defined) {
+            let rivals = rivals.join(" and ");
+            let error =
+                Error::input(format!("{file}: {signature} would never run, since the module has {rivals}"));
+            found.push(error.hint("call it from there, or remove it"));
+        }
+    }
+
+    let has =
+        |layer: &File, name: &str| layer.functions.iter().any(|own| own.name == name && !own.is_private);
+    if kind == "methods" && !is_off_a_cluster(layers) && has(own, "plan") && !has(own, "standup") {
+        let shown_only = |hint: &str| {
+            Error::input(format!("{file}: its `plan` would be shown, but not deployed")).hint(hint)
+        };
+        let with_servers = OF_A_METHOD[0][1];
+        if below.iter().any(|layer| has(layer, "standup")) && !below.iter().any(|layer| layer.calls("plan")) {
+            found.push(shown_only("this method's `standup` does not call `plan`, so replace that too"));
+        } else if !defines(own, with_servers) && below.iter().any(|layer| defines(layer, with_servers)) {
+            found.push(shown_only(&format!("write it as {with_servers}")));
+        }
+    }
+    found
 }

@@ -92,7 +92,7 @@ pub fn orphan(name: &str, is_mentioned: &dyn Fn(&str) -> bool) -> Option<Error> 
     })
 }
 
-/// The built-in module that a file of the team's own is named much like.
+/// The built-in module that a file of the team's own is named much like, or would replace in another folder.
 pub fn namesake(name: &str) -> Option<&'static str> {
     let own = Path::new(library::place_of(name)?.0);
     if STDLIB.text(own.to_str()?).is_some() {
@@ -100,6 +100,19 @@ pub fn namesake(name: &str) -> Option<&'static str> {
     }
     let stem = |path: &'static str| Path::new(path).file_stem()?.to_str();
     let siblings = || STDLIB.paths().into_iter().filter(|path| Path::new(path).parent() == own.parent());
-    let nearest = nearest(own.file_stem()?.to_str()?, siblings().filter_map(stem))?;
-    siblings().find(|path| stem(path) == Some(nearest))
+    let misspelt = nearest(own.file_stem()?.to_str()?, siblings().filter_map(stem));
+    siblings().find(|path| stem(path) == misspelt).or_else(|| misplaced(own))
+}
+
+fn misplaced(own: &Path) -> Option<&'static str> {
+    let own = own.strip_prefix("stdlib").unwrap_or(own);
+    let folder = own.parent()?.to_str()?;
+    let folders = || ["phases"].into_iter().chain(contract::KINDS);
+    let is_meant = |path: &Path| match folder {
+        "" => folders().any(|other| path.parent() == Some(Path::new(other))),
+        _ => path.parent() == nearest(folder, folders()).map(Path::new),
+    };
+    let mut namesakes =
+        STDLIB.paths().into_iter().filter(|path| Path::new(path).file_name() == own.file_name());
+    namesakes.find(|path| Path::new(path) == own || is_meant(Path::new(path)))
 }

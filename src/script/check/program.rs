@@ -122,7 +122,8 @@ impl<'a> Program<'a> {
                 let doubt =
                     format!("{name} replaces nothing and is not imported: did you mean stdlib/{built_in}?");
                 // Elsewhere it may be a module of the team's, for a script that lies outside ./scripts.
-                let is_override = built_in == "hooks.rhai" || built_in.starts_with("phases/");
+                let is_override = ["hooks.rhai", "phases/"].iter().any(|start| built_in.starts_with(start))
+                    || contract::is_plug_in(&format!("{BUILT_IN}stdlib/{built_in}"));
                 let stem = path.file_stem().unwrap_or_default().to_string_lossy();
                 match is_override && !self.is_mentioned(&format!("{stem}\"")) {
                     true => self.load_errors.push(Error::input(doubt)),
@@ -168,9 +169,9 @@ impl<'a> Program<'a> {
             }
             // A file that others import by name may be a helper that only shares the folder.
             if !self.is_imported(name) && !self.is_overridden(name) {
-                let all = layers.iter().flat_map(|(_, layer)| &layer.functions);
-                findings
-                    .extend(contract::breach(name, &file.functions.iter().chain(all).collect::<Vec<_>>()));
+                let all: Vec<_> = [file].into_iter().chain(layers.iter().map(|(_, layer)| *layer)).collect();
+                findings.extend(contract::breach(name, &all));
+                findings.extend(contract::idle(name, &all));
             }
         }
         findings

@@ -50,6 +50,15 @@ fn restarts(k, census) {
     found + joiners.map(|pod| #{ pod: pod.metadata.name, at: pods::ready_since(pod), joined: true })
 }
 
+/// Throws if the endpoint's selector matches no pod, since nothing could then be audited.
+fn require_pods(k, endpoint) {
+    if "pods" in endpoint && checks::if_allowed("the serving pods", || pods::place(k, endpoint).list("pods", endpoint.pods).len()) == 0 {
+        fail(`no pod has the labels ${endpoint.pods}, which the method gives as its servers'`, #{
+            hint: "mend `pods` in what the method's endpoint returns",
+        });
+    }
+}
+
 /// Waits for the pods that are still starting, without which the load would measure a part of the stack.
 fn await_all(k, endpoint, timeout) {
     let living = pods::all(k, endpoint).filter(|pod| pod.status.phase in ["Pending", "Running"] && "deletionTimestamp" !in pod.metadata);
