@@ -15,12 +15,11 @@ const FOLDER: &str = "stdlib";
 const SHARED: &str = "LLMD_PATH";
 const DEFAULTS: &str = "internal/defaults";
 
-static BASE: OnceLock<Option<PathBuf>> = OnceLock::new();
 static ROOTS: OnceLock<Vec<PathBuf>> = OnceLock::new();
+static WRONG_ROOTS: OnceLock<Vec<Error>> = OnceLock::new();
 
 /// Comes before any module is looked for.
 pub fn set_base(base: Option<&Path>) {
-    BASE.get_or_init(|| base.map(Path::to_owned));
     ROOTS.get_or_init(|| {
         let mut seen = BTreeSet::new();
         let all = base.map(|base| base.join(FOLDER)).into_iter().chain([FOLDER.into()]).chain(shared());
@@ -32,6 +31,12 @@ pub fn set_base(base: Option<&Path>) {
         });
         all.filter(|root| root.is_dir() && seen.insert(root.canonicalize().ok())).collect()
     });
+    WRONG_ROOTS.get_or_init(|| {
+        let missing = shared().into_iter().filter(|root| !root.is_dir());
+        let error =
+            |root: PathBuf| Error::input(format!("{SHARED} names {}, which is no folder", root.display()));
+        missing.map(error).chain(base.and_then(wrong_base)).collect()
+    });
 }
 
 /// The team's own folders that exist.
@@ -40,11 +45,8 @@ pub fn roots() -> &'static [PathBuf] {
 }
 
 /// A misspelt folder would leave out its hooks without a word.
-pub fn missing_roots() -> impl Iterator<Item = Error> {
-    let missing = shared().into_iter().filter(|root| !root.is_dir());
-    let missing =
-        missing.map(|root| Error::input(format!("{SHARED} names {}, which is no folder", root.display())));
-    missing.chain(BASE.get().into_iter().flatten().filter_map(|base| wrong_base(base)))
+pub fn wrong_roots() -> &'static [Error] {
+    WRONG_ROOTS.get().map_or(&[], Vec::as_slice)
 }
 
 fn wrong_base(base: &Path) -> Option<Error> {

@@ -32,10 +32,12 @@ private fn prepare_cluster(stack, given) {
     let k = cluster(stack);
     let endpoint = census::located(k, given);
     if stacks::is_deployed_by_llmd(stack) {
-        census::require_pods(k, endpoint);
         strangers::refuse(k, endpoint);
         census::await_all(k, endpoint, stack.harness.smoketest.modelReadyTimeout);
     }
     let servers = census::take(stack, endpoint);
+    if servers.pods.is_empty() && stacks::is_deployed_by_llmd(stack) {
+        census::require_pods(k, endpoint);
+    }
     servers + #{ deployment: deployment::on_cluster(stack, endpoint, servers.engines) }
 }

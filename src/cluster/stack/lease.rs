@@ -47,19 +47,19 @@ pub(super) struct Ledger {
     pub cluster: Cluster,
     pub stack_id: String,
     pub timer: Timer,
-    claim: Requester,
+    requester: Requester,
     target: Target,
     holder: Holder,
     state: State,
 }
 
 impl Ledger {
-    pub async fn new(cluster: &Cluster, stack_id: &str, claim: Requester) -> Result<Self> {
+    pub async fn new(cluster: &Cluster, stack_id: &str, requester: Requester) -> Result<Self> {
         Ok(Self {
             cluster: cluster.clone(),
             stack_id: stack_id.into(),
             timer: Timer::default(),
-            claim,
+            requester,
             target: cluster.target(&format!("configmap/{}", Record::name(stack_id))).await?,
             holder: Holder::this_process(),
             state: State::Free,
@@ -186,7 +186,7 @@ impl Ledger {
 
     async fn newcomer(&self) -> Result<Origin> {
         let (user, at) = (self.cluster.user().await?, format!("{:.0}", jiff::Timestamp::now()));
-        Ok(Origin { user, at, ..self.claim.origin.clone() })
+        Ok(Origin { user, at, ..self.requester.origin.clone() })
     }
 
     /// Refuses somebody else's stack, unless it has expired and holds no results.
@@ -200,7 +200,9 @@ impl Ledger {
                 record.origin = Some(self.newcomer().await?);
             }
         }
-        let Some(origin) = record.origin.as_ref().filter(|_| !self.claim.any_owner) else { return Ok(()) };
+        let Some(origin) = record.origin.as_ref().filter(|_| !self.requester.any_owner) else {
+            return Ok(());
+        };
         if !origin.is_other_than(&self.newcomer().await?, was_left_on_purpose) {
             return Ok(());
         }

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::expiry::{is_running, timer_target};
 use super::identity::{Identity, Relation, STACK, name_and_method};
-use super::ownership::{self, Descents, Family, Lineage};
+use super::ownership::{self, Family, Lineage, Lineages};
 use super::record::{LABEL, Record};
 use crate::cluster::Cluster;
 use crate::cluster::fields::Fields;
@@ -87,14 +87,14 @@ async fn describe(cluster: &Cluster, config_map: &Value, holders: Option<&[Value
     let (damaged, record) = (read.is_err(), read.unwrap_or_default());
     let identity = Identity { id: id.into(), namespace: cluster.namespace().into() };
     let family = Family { cluster, identity: &identity, recorded: &record.objects };
-    let descents = if_allowed(family.descents(holders.unwrap_or_default(), &mut Descents::new()).await)?;
-    let is_own = |(pod, descent): &(&Value, Lineage)| {
-        *descent == Lineage::Own
-            || (*descent == Lineage::Unrecorded && identity.relation(pod) == Relation::Own)
+    let lineages = if_allowed(family.lineages(holders.unwrap_or_default(), &mut Lineages::new()).await)?;
+    let is_own = |(pod, lineage): &(&Value, Lineage)| {
+        *lineage == Lineage::Own
+            || (*lineage == Lineage::Unrecorded && identity.relation(pod) == Relation::Own)
     };
     let gpus = holders
-        .zip(descents)
-        .map(|(pods, descents)| pods.iter().zip(descents).filter(is_own).map(|(pod, _)| gpus(pod)).sum());
+        .zip(lineages)
+        .map(|(pods, lineages)| pods.iter().zip(lineages).filter(is_own).map(|(pod, _)| gpus(pod)).sum());
     let timer = match &record.expiry {
         Some(_) => if_allowed(cluster.find(&timer_target(cluster, id).await?).await)?
             .map(|timer| timer.filter(is_running)),

@@ -27,7 +27,7 @@ pub use self::lease::Requester;
 use self::lease::{Ledger, RENEW_EVERY};
 pub use self::listing::list;
 pub use self::logs::LogKeeper;
-use self::ownership::Descents;
+use self::ownership::Lineages;
 pub use self::record::Origin;
 pub use self::teardown::{Inventory, TeardownOptions};
 use super::kinds::Target;
@@ -48,13 +48,13 @@ pub struct Stack {
     ledger: Arc<Mutex<Ledger>>,
     /// Shared by applies that are on their way, so that teardown can wait for them all.
     in_flight: Arc<RwLock<()>>,
-    descents: Arc<Mutex<Descents>>,
+    lineages: Arc<Mutex<Lineages>>,
 }
 
 impl Stack {
     /// Sends nothing yet. The stack lives in the cluster handle's namespace.
-    pub async fn new(cluster: &Cluster, id: &str, claim: Requester) -> Result<Self> {
-        let ledger = Arc::new(Mutex::new(Ledger::new(cluster, id, claim).await?));
+    pub async fn new(cluster: &Cluster, id: &str, requester: Requester) -> Result<Self> {
+        let ledger = Arc::new(Mutex::new(Ledger::new(cluster, id, requester).await?));
         tokio::spawn(keep_renewing(Arc::downgrade(&ledger)));
         let identity = Identity { id: id.into(), namespace: cluster.namespace().into() };
         Ok(Self {
@@ -62,7 +62,7 @@ impl Stack {
             identity,
             ledger,
             in_flight: Arc::default(),
-            descents: Arc::default(),
+            lineages: Arc::default(),
         })
     }
 

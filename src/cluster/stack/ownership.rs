@@ -24,7 +24,7 @@ pub(super) enum Lineage {
 }
 
 /// By the UID of a pod's owner, or of a pod that has none.
-pub(super) type Descents = HashMap<String, Lineage>;
+pub(super) type Lineages = HashMap<String, Lineage>;
 
 pub(super) struct Family<'a> {
     pub cluster: &'a Cluster,
@@ -39,43 +39,43 @@ impl Stack {
         let recorded =
             self.ledger.lock().await.open().await?.map(|record| record.objects.clone()).unwrap_or_default();
         let family = Family { cluster: &self.cluster, identity: &self.identity, recorded: &recorded };
-        let mut known = self.descents.lock().await;
+        let mut known = self.lineages.lock().await;
         // The record may have grown since.
-        known.retain(|_, descent| *descent != Lineage::Unrecorded);
-        let descents = family.descents(&pods, &mut known).await?;
+        known.retain(|_, lineage| *lineage != Lineage::Unrecorded);
+        let lineages = family.lineages(&pods, &mut known).await?;
         let wanted =
-            if strictly || descents.contains(&Lineage::Own) { Lineage::Own } else { Lineage::Unrecorded };
+            if strictly || lineages.contains(&Lineage::Own) { Lineage::Own } else { Lineage::Unrecorded };
         Ok(pods
             .into_iter()
-            .zip(descents)
-            .filter(|(_, descent)| *descent == wanted)
+            .zip(lineages)
+            .filter(|(_, lineage)| *lineage == wanted)
             .map(|(pod, _)| pod)
             .collect())
     }
 }
 
 impl Family<'_> {
-    pub async fn descents(&self, pods: &[Value], known: &mut Descents) -> Result<Vec<Lineage>> {
-        let mut descents = Vec::new();
+    pub async fn lineages(&self, pods: &[Value], known: &mut Lineages) -> Result<Vec<Lineage>> {
+        let mut lineages = Vec::new();
         for pod in pods {
             let key = owner_of(pod).map_or(pod.uid(), |owner| owner.text("/uid"));
             if !known.contains_key(key) {
-                known.insert(key.into(), self.descent(pod).await?);
+                known.insert(key.into(), self.lineage(pod).await?);
             }
-            descents.push(known[key]);
+            lineages.push(known[key]);
         }
-        Ok(descents)
+        Ok(lineages)
     }
 
-    async fn descent(&self, pod: &Value) -> Result<Lineage> {
-        let (mut object, mut descent) = (pod.clone(), Lineage::Unrecorded);
+    async fn lineage(&self, pod: &Value) -> Result<Lineage> {
+        let (mut object, mut lineage) = (pod.clone(), Lineage::Unrecorded);
         for _ in 0..LONGEST_CHAIN {
             let target = self.cluster.target_of(&object).await?;
             if self.recorded.contains(&target) && self.identity.relation(&object) != Relation::Foreign {
                 return Ok(Lineage::Own);
             }
             // A ReplicaSet repeats its Deployment's annotations, so only the last word counts.
-            descent = match self.is_in_release(&target, &object).await? {
+            lineage = match self.is_in_release(&target, &object).await? {
                 Some(true) => return Ok(Lineage::Own),
                 Some(false) => Lineage::Copy,
                 None if self.identity.is_copy(&object) => Lineage::Copy,
@@ -88,7 +88,7 @@ impl Family<'_> {
                 Err(error) => return Err(error),
             };
         }
-        Ok(descent)
+        Ok(lineage)
     }
 
     /// None unless the object says that it is of one of the stack's releases.

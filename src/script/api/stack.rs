@@ -53,8 +53,8 @@ impl ClusterHandle {
     pub async fn stack(&self) -> Result<&Stack> {
         let binding = self.bound()?;
         let open = async || {
-            let claim = Requester { origin: binding.origin.clone(), any_owner: binding.any_owner };
-            Stack::new(&self.connected().await?, &binding.id, claim).await
+            let requester = Requester { origin: binding.origin.clone(), any_owner: binding.any_owner };
+            Stack::new(&self.connected().await?, &binding.id, requester).await
         };
         binding.stack.get_or_try_init(open).await
     }
@@ -187,7 +187,7 @@ fn bind_to_stack(call: &Call, stack: Value) -> Outcome<ClusterHandle> {
     let mut k = ClusterHandle::new(call, Link::of_flags(call), namespace_of(&stack)?)?;
     let key = (k.namespace(call)?, id.clone());
     let (flags, mut is_first) = (&call.host.flags, false);
-    let new_bond = || {
+    let new_binding = || {
         is_first = true;
         let path =
             |spec: &String| fs::canonicalize(spec).map_or(spec.clone(), |path| path.display().to_string());
@@ -197,7 +197,8 @@ fn bind_to_stack(call: &Call, stack: Value) -> Outcome<ClusterHandle> {
         call.host.at_exit(let_go(binding.clone(), flags.ttl.map(Duration::from_secs)));
         binding
     };
-    k.binding = Some(lock(&call.host.state::<StackBindings>()).entry(key).or_insert_with(new_bond).clone());
+    k.binding =
+        Some(lock(&call.host.state::<StackBindings>()).entry(key).or_insert_with(new_binding).clone());
     if !flags.dry_run {
         call.block_on(async {
             let stack = k.stack().await?;

@@ -42,19 +42,30 @@ fn name_of(signature: &str) -> &str {
     signature.split('(').next().unwrap_or_default()
 }
 
-fn defines(file: &File, signature: &str) -> bool {
-    let arity = signature.split(',').count();
-    file.functions.iter().any(|function| function.is(name_of(signature), arity) && !function.is_private)
+/// The nearest public function of that name.
+fn named<'a>(layers: &[&'a File], name: &str) -> Option<&'a Function> {
+    public(layers).find(|function| function.name == name)
+}
+
+fn defines(layers: &[&File], signature: &str) -> bool {
+    public(layers).any(|function| function.is(name_of(signature), signature.split(',').count()))
+}
+
+fn public<'a>(layers: &[&'a File]) -> impl Iterator<Item = &'a Function> {
+    layers.iter().flat_map(|layer| &layer.functions).filter(|function| !function.is_private)
 }
 
 fn is_off_a_cluster(layers: &[&File]) -> bool {
-    let mut functions = layers.iter().flat_map(|layer| &layer.functions);
-    functions.find(|function| function.is("on_cluster", 0)).is_some_and(|own| own.constant == Some(false))
+    named(layers, "on_cluster").is_some_and(|own| own.constant == Some(false))
 }
 
 fn kind_of(name: &str) -> Option<&'static str> {
-    let folder = Path::new(library::place_of(name)?.0).parent()?;
-    KINDS.into_iter().find(|kind| folder == Path::new(kind))
+    kind_at(library::place_of(name)?.0)
+}
+
+/// By a path inside the library, as in `methods/local.rhai`.
+pub fn kind_at(file: &str) -> Option<&'static str> {
+    KINDS.into_iter().find(|kind| Path::new(file).parent() == Some(Path::new(kind)))
 }
 
 pub fn is_plug_in(name: &str) -> bool {
@@ -70,26 +81,26 @@ pub fn names(file: &str, function: &Function) -> bool {
 /// `layers` are the file and those under it, but for the defaults.
 pub fn breach(file: &str, layers: &[&File]) -> Option<Error> {
     let kind = kind_of(file)?;
-    let is_defined = |signature: &&str| layers.iter().any(|layer| defines(layer, signature));
-    let functions = || layers.iter().flat_map(|layer| &layer.functions);
-    let named = |name: &str| functions().find(|function| function.name == name && !function.is_private);
     let needs: Vec<Need> = match kind {
         "methods" if is_off_a_cluster(layers) => [OF_A_METHOD, OFF_A_CLUSTER].concat(),
         "methods" => OF_A_METHOD.into(),
         "engines" => vec![&["container(stack, role)"]],
         // One that has no tool sends the load in a way of its own.
-        "harnesses" => match named("in_job").map(|own| own.constant) {
-            _ if named("tool").is_some() => OF_A_TOOL.into(),
+        "harnesses" => match named(layers, "in_job").map(|own| own.constant) {
+            _ if named(layers, "tool").is_some() => OF_A_TOOL.into(),
             Some(Some(true)) => IN_A_JOB.into(),
             Some(Some(false)) => OUTSIDE_A_JOB.into(),
-            _ if named("run").or(named("commands")).is_some() => Vec::new(),
+            _ if named(layers, "run").or(named(layers, "commands")).is_some() => Vec::new(),
             _ => OF_A_TOOL.into(),
         },
         "runners" => OF_A_RUNNER.into(),
         _ => vec![&["count(task)"], &["next(task, trials)"]],
     };
-    let missing: Vec<&str> =
-        needs.into_iter().filter(|need| !need.iter().any(is_defined)).map(|need| need[0]).collect();
+    let missing: Vec<&str> = needs
+        .into_iter()
+        .filter(|need| !need.iter().any(|signature| defines(layers, signature)))
+        .map(|need| need[0])
+        .collect();
     (!missing.is_empty()).then(|| {
         Error::input(format!("{file} lacks {}", missing.join(", ")))
             .hint("docs/extending.md describes each function")
@@ -98,12 +109,13 @@ pub fn breach(file: &str, layers: &[&File]) -> Option<Error> {
 
 /// The functions of the first of the `layers` that llmd would never call, or whose result it would not deploy.
 pub fn idle(file: &str, layers: &[&File]) -> Vec<Error> {
-    let (Some(kind), [own, below @ ..]) = (kind_of(file), layers) else { return Vec::new() };
-    let is_defined = |signature: &&str| layers.iter().any(|layer| defines(layer, signature));
+    let (Some(kind), Some((own, below))) = (kind_of(file), layers.split_at_checked(1)) else {
+        return Vec::new();
+    };
     let mut found = Vec::new();
     for (_, signature, rivals) in CALLED_BY_DEFAULTS.iter().filter(|(of, ..)| *of == kind) {
         let is_used = layers.iter().any(|layer| layer.calls(name_of(signature)));
-        if defines(own, signature) && !is_used && rivals.iter().all(is_defined) {
+        if defines(own, signature) && !is_used && rivals.iter().all(|rival| defines(layers, rival)) {
             let rivals = rivals.join(" and ");
             let error =
                 Error::input(format!("{file}: {signature} would never run, since the module has {rivals}"));
@@ -111,16 +123,15 @@ pub fn idle(file: &str, layers: &[&File]) -> Vec<Error> {
         }
     }
 
-    let has =
-        |layer: &File, name: &str| layer.functions.iter().any(|own| own.name == name && !own.is_private);
+    let has = |layers: &[&File], name: &str| named(layers, name).is_some();
     if kind == "methods" && !is_off_a_cluster(layers) && has(own, "plan") && !has(own, "standup") {
         let shown_only = |hint: &str| {
             Error::input(format!("{file}: its `plan` would be shown, but not deployed")).hint(hint)
         };
         let with_servers = OF_A_METHOD[0][1];
-        if below.iter().any(|layer| has(layer, "standup")) && !below.iter().any(|layer| layer.calls("plan")) {
+        if has(below, "standup") && !below.iter().any(|layer| layer.calls("plan")) {
             found.push(shown_only("this method's `standup` does not call `plan`, so replace that too"));
-        } else if !defines(own, with_servers) && below.iter().any(|layer| defines(layer, with_servers)) {
+        } else if !defines(own, with_servers) && defines(below, with_servers) {
             found.push(shown_only(&format!("write it as {with_servers}")));
         }
     }

@@ -47,9 +47,7 @@ fn warn(error: Error, consequence: &str) {
 
 /// A built-in file has passed in llmd's tests, and can import nothing else unless there are overrides.
 fn is_beyond_doubt(source: &Source) -> bool {
-    source.name.starts_with(BUILT_IN)
-        && library::roots().is_empty()
-        && library::missing_roots().next().is_none()
+    source.name.starts_with(BUILT_IN) && library::roots().is_empty() && library::wrong_roots().is_empty()
 }
 
 /// Comes before the engine is built, since that loads the prelude.

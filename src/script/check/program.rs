@@ -110,7 +110,7 @@ impl<'a> Program<'a> {
 
     /// Looks at all of the team's library, imported or not, for files that were meant to replace a built-in.
     pub fn survey_library(&mut self) {
-        self.load_errors.extend(library::missing_roots());
+        self.load_errors.extend_from_slice(library::wrong_roots());
         for path in library::own_files().unwrap_or_default() {
             let name = path.to_string_lossy();
             if let Some(error) = overrides::orphan(&name, &|text| self.is_mentioned(text)) {
@@ -123,7 +123,7 @@ impl<'a> Program<'a> {
                     format!("{name} replaces nothing and is not imported: did you mean stdlib/{built_in}?");
                 // Elsewhere it may be a module of the team's, for a script that lies outside ./scripts.
                 let is_override = ["hooks.rhai", "phases/"].iter().any(|start| built_in.starts_with(start))
-                    || contract::is_plug_in(&format!("{BUILT_IN}stdlib/{built_in}"));
+                    || contract::kind_at(built_in).is_some();
                 let stem = path.file_stem().unwrap_or_default().to_string_lossy();
                 match is_override && !self.is_mentioned(&format!("{stem}\"")) {
                     true => self.load_errors.push(Error::input(doubt)),
