@@ -341,8 +341,8 @@ dynamo:
 # --- What every model server on a cluster shares
 
 images:                             # pullPolicy auto: Always for the tags latest, main and nightly, else IfNotPresent
-  vllmOpenai: { repository: docker.io/vllm/vllm-openai, tag: v0.26.0, pullPolicy: auto }
-  vllm: { repository: docker.io/vllm/vllm-openai, tag: v0.26.0, pullPolicy: auto }
+  vllmOpenai: { repository: docker.io/vllm/vllm-openai, tag: v0.33.0, pullPolicy: auto }
+  vllm: { repository: docker.io/vllm/vllm-openai, tag: v0.33.0, pullPolicy: auto }
   routerEndpointPicker: { repository: ghcr.io/llm-d/llm-d-router-endpoint-picker, tag: v0.10.0, pullPolicy: auto }
   routingSidecar: { repository: ghcr.io/llm-d/llm-d-router-disagg-sidecar, tag: v0.10.0, pullPolicy: auto }
   benchmark: { repository: ghcr.io/llm-d/llm-d-benchmark, tag: v0.8.0, pullPolicy: auto }

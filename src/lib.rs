@@ -29,6 +29,7 @@ pub mod builtin;
 pub mod descriptors;
 pub mod error;
 pub mod files;
+pub mod launch;
 pub mod machine;
 pub mod progress;
 pub mod secret;

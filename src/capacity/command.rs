@@ -1,17 +1,14 @@
 //! Reads the settings out of a container that starts vLLM, so that the server is judged as it will run.
 
-use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use regex::{Captures, Regex};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::facts::Release;
 use super::server::{SETTINGS, Takes};
+use crate::launch::{Command, Container, Signature, UNKNOWN};
 
-/// Stands for what only the running pod knows.
-const UNKNOWN: char = '\u{fffd}';
 /// Settings of the estimate that are not flags of vLLM.
 const OWN_SETTINGS: [&str; 4] = ["gpu", "gpu_memory", "gpus", "vllm_version"];
 /// Flags that change memory in ways that the estimate cannot follow.
@@ -19,35 +16,11 @@ const OPAQUE: [&str; 4] = ["config", "decode-context-parallel-size", "dcp", "num
 /// The flags that choose CUDA graphs. Each may go on with a dot and a key.
 const COMPILATION: [&str; 6] = ["compilation-config", "cc", "optimization-level", "O", "O0", "O1"];
 
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("the pattern is valid")
-}
+pub const VLLM_COMMAND: &str = r"(?:\bvllm\s+serve|vllm\.entrypoints\.openai\.api_server|dynamo\.vllm)\b";
+pub const VLLM_IMAGE: &str = "^vllm(?:$|-openai)";
 
-static START: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"(?m)^[^#\n]*?(?:\bvllm\s+serve|vllm\.entrypoints\.openai\.api_server|dynamo\.vllm)\b")
-});
-static ASSIGNMENT: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#"(?:^|[\s;])([A-Z_][A-Z0-9_]*)=("[^"]*"|[^\s;]*)"#));
-static SUBSTITUTION: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"\$(?:(\w+)|\{(\w+)(?::?-([^}]*))?\}|\((\w+)\)|\([^)]*\)+|\{[^}]*\})|`[^`]*`"));
-/// Up to the first separator or comment outside quotes.
-static ONE_COMMAND: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#"^(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|[^'"\\\n;&|#])*"#));
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Container {
-    image: String,
-    command: Vec<Value>,
-    args: Vec<Value>,
-    env: Vec<Variable>,
-}
-
-#[derive(Deserialize)]
-struct Variable {
-    name: String,
-    value: Option<String>,
-}
+static VLLM: LazyLock<Signature> =
+    LazyLock::new(|| Signature::new(VLLM_COMMAND, Some(VLLM_IMAGE)).expect("the patterns are valid"));
 
 #[derive(Debug, Default, Serialize)]
 pub struct Launch {
@@ -62,19 +35,13 @@ pub struct Launch {
 }
 
 pub fn read_launch(container: &Container) -> Launch {
-    let known = |value: &Option<String>| value.clone().unwrap_or(UNKNOWN.into());
-    let mut variables = container.env.iter().map(|entry| (entry.name.clone(), known(&entry.value))).collect();
-    let (repository, tag) =
-        container.image.rsplit('/').next().and_then(|name| name.split_once(':')).unwrap_or_default();
+    let command = container.read(&VLLM);
+    let mut launch = Launch { is_vllm: command.is_some(), ..Launch::default() };
+    command.iter().for_each(|command| launch.read_flags(command));
+    let variables = command.map_or_else(|| container.variables(), |command| command.variables);
     // Other projects' images have versions of their own.
-    let is_vllm_image = repository == "vllm" || repository.starts_with("vllm-openai");
-
-    let mut launch = Launch::default();
-    if let Some(words) = server_words(container, is_vllm_image, &mut variables) {
-        launch.is_vllm = true;
-        launch.read_flags(&words);
-    }
-    if let Some(release) = tag.parse::<Release>().ok().filter(|_| is_vllm_image) {
+    if let Some(release) = container.image().1.parse::<Release>().ok().filter(|_| VLLM.is_image_of(container))
+    {
         launch.settings.insert("vllm_version".into(), release.to_string().into());
     }
     if let Some(backend) = variables.get("VLLM_ALL2ALL_BACKEND") {
@@ -88,62 +55,12 @@ pub fn read_launch(container: &Container) -> Launch {
     launch
 }
 
-/// The words after `vllm serve`, with variables filled in.
-fn server_words(
-    container: &Container,
-    is_vllm_image: bool,
-    variables: &mut BTreeMap<String, String>,
-) -> Option<Vec<String>> {
-    let text = |word: &Value| word.as_str().map_or_else(|| word.to_string(), String::from);
-    let words: Vec<String> = container.command.iter().chain(&container.args).map(text).collect();
-    let mut scripts =
-        words.iter().filter(|word| word.contains(char::is_whitespace)).map(|word| word.replace("\\\n", " "));
-    let Some((end, script)) = scripts.find_map(|script| Some((START.find(&script)?.end(), script))) else {
-        let runs_vllm = START.is_match(&words.join(" ")) || (is_vllm_image && container.command.is_empty());
-        let is_entry = |word: &String| word == "serve" || START.is_match(word);
-        let first = words.iter().position(is_entry).map_or(0, |index| index + 1);
-        return runs_vllm.then(|| words[first..].iter().map(|word| expand(word, variables)).collect());
-    };
-    for assignment in ASSIGNMENT.captures_iter(&script[..end]) {
-        let value = expand(assignment[2].trim_matches(['"', '\'']), variables);
-        // One that is set twice may be set in a branch.
-        let is_sure =
-            script.matches(&format!("{}=", &assignment[1])).count() == 1 && !assignment[2].contains('(');
-        variables.insert(assignment[1].into(), if is_sure { value } else { UNKNOWN.into() });
-    }
-    let rest = expand(&script[end..], variables);
-    Some(
-        ONE_COMMAND
-            .find(&rest)
-            .and_then(|command| shlex::split(command.as_str()))
-            .unwrap_or(vec![UNKNOWN.into()]),
-    )
-}
-
-fn expand(text: &str, variables: &BTreeMap<String, String>) -> String {
-    let value = |found: &Captures| {
-        let name = [1, 2, 4].into_iter().find_map(|group| found.get(group));
-        let set = name.and_then(|name| variables.get(name.as_str())).map(String::as_str);
-        let fallback = found.get(3).map(|fallback| fallback.as_str());
-        set.filter(|value| !value.is_empty()).or(fallback).or(set).map_or(UNKNOWN.into(), String::from)
-    };
-    SUBSTITUTION.replace_all(text, value).into_owned()
-}
-
 impl Launch {
-    fn read_flags(&mut self, words: &[String]) {
-        let is_flag = |word: &&String| word.starts_with('-') && word.parse::<f64>().is_err();
-        let mut words = words.iter().peekable();
-        self.source = words.next_if(|word| !is_flag(word)).cloned();
-        while let Some(word) = words.next() {
-            if !is_flag(&word) {
-                self.unread.extend(word.contains(UNKNOWN).then(|| "a variable that may hold flags".into()));
-                continue;
-            }
-            let (name, attached) =
-                word.split_once('=').map_or((word.as_str(), None), |(name, value)| (name, Some(value)));
-            let value = attached.or_else(|| words.next_if(|word| !is_flag(word)).map(String::as_str));
-            let name = name.trim_start_matches('-').replace('_', "-");
+    fn read_flags(&mut self, command: &Command) {
+        self.source = command.operand.clone();
+        self.unread.extend(command.is_open().then(|| "a variable that may hold flags".into()));
+        for (name, value) in &command.flags {
+            let value = value.as_deref();
             let (is_on, name) = name.strip_prefix("no-").map_or((true, name.as_str()), |name| (false, name));
             let setting = SETTINGS.iter().find(|setting| {
                 (setting.flag() == name || setting.aliases.contains(&name))

@@ -25,7 +25,7 @@ mod table;
 mod weights;
 
 pub use assess::{assess, look_up};
-pub use command::{Container, Launch, read_launch};
+pub use command::{Launch, VLLM_COMMAND, VLLM_IMAGE, read_launch};
 pub use facts::Gpu;
 pub use report::{Report, Verdict};
 pub use server::{SETTINGS, Server, Takes};

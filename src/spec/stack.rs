@@ -23,6 +23,7 @@ pub struct Layers<'a> {
     given: Value,
     /// Those that came from flags.
     flagged: Value,
+    is_scenario: bool,
 }
 
 impl<'a> Layers<'a> {
@@ -31,7 +32,7 @@ impl<'a> Layers<'a> {
         if is_scenario {
             tree::merge(&mut config, schema.scenario.defaults.clone());
         }
-        Self { schema, config, given: Value::Null, flagged: Value::Null }
+        Self { schema, config, given: Value::Null, flagged: Value::Null, is_scenario }
     }
 
     pub fn add(&mut self, layer: &Value) {
@@ -78,8 +79,19 @@ impl<'a> Layers<'a> {
         }
         check_names(&config)?;
         config["huggingface"]["token"] = Value::Null;
+        self.list_given_keys(&mut config);
         let flagged = self.flagged_keys();
         Ok(Stack { token: token.filter(|_| config["huggingface"]["enabled"] == true), config, flagged })
+    }
+
+    /// For a method that deploys the user's own files, which a default must not change. A scenario's keys describe
+    /// what llm-d-benchmark's other methods deploy, so only flags count there.
+    fn list_given_keys(&self, config: &mut Value) {
+        let path = tree::join(config["method"].as_str().unwrap_or_default(), "given");
+        if tree::get(&self.schema.defaults, &path).is_some() {
+            let given = if self.is_scenario { &self.flagged } else { &self.given };
+            tree::put(config, &path, tree::paths(given, "").into());
+        }
     }
 
     fn flagged_keys(&self) -> Vec<String> {

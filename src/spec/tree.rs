@@ -46,6 +46,15 @@ pub fn is_blank(value: &Value) -> bool {
     }
 }
 
+/// The dotted key of every value under `path` that is no map.
+pub fn paths(value: &Value, path: &str) -> Vec<String> {
+    match value {
+        Value::Object(map) => map.iter().flat_map(|(key, item)| paths(item, &join(path, key))).collect(),
+        Value::Null => Vec::new(),
+        _ => vec![path.to_owned()],
+    }
+}
+
 #[cfg(test)]
 pub mod tests {
     use proptest::prelude::*;

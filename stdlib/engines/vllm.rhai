@@ -62,6 +62,10 @@ fn has_given_up(log) {
     errors::has_given_up(log)
 }
 
+fn signature() {
+    vllm_signature()
+}
+
 fn read_command(container) {
     let found = vllm_launch(container);
     found + #{ is_recognised: found.is_vllm }

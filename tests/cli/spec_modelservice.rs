@@ -29,7 +29,7 @@ fn values(spec: &str, chart: &str) -> Value {
 #[test]
 fn releases_are_planned_as_comments_with_pinned_versions() {
     let spec = "{ chartVersions: { llmDRouter: auto }, images: { vllm: { tag: auto } }, huggingface: { token: hf_canary } }";
-    let plan = run(&["plan"], spec).succeeds().prints("# version: v0.10.0").prints("vllm-openai:v0.26.0");
+    let plan = run(&["plan"], spec).succeeds().prints("# version: v0.10.0").prints("vllm-openai:v0.33.0");
     let kinds: Vec<_> = plan.stdout.lines().filter(|line| line.starts_with("kind:")).collect();
     assert_eq!(kinds, ["kind: Secret"]);
     assert!(!plan.stdout.contains("canary"));

@@ -5,7 +5,7 @@
 # "fitted": to start-up logs on H100, in llm-d-incubation/llm-d-planner (accuracy/results) and
 # llm-d/llm-d-benchmark (config_explorer/empirical-vllm-memory-results.md).
 
-assumed_release: 26                 # that of the default image
+assumed_release: 33                 # that of the default image
 measured: { gpu: H100, releases: [15, 19] }
 margin: { measured: 0.5, elsewhere: 2.0 }       # our judgement: closer than this is `tight`
 

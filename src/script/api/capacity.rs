@@ -1,6 +1,6 @@
 //! Whether a model fits its GPUs.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::hub::{TOKEN_OPTION, hub};
 use crate::capacity::{self, Gpu, Report, SETTINGS, Server};
@@ -43,9 +43,12 @@ pub fn declare(api: &mut Api) {
     )
     .internal()
     .bind(|_: &Call, container: Value| {
-        let container = serde_path_to_error::deserialize(container).context(Kind::Input, "not a container")?;
-        Ok(data(&capacity::read_launch(&container))?)
+        Ok(data(&capacity::read_launch(&super::launch::container(container)?))?)
     });
+
+    api.declare("vllm_signature()", "The signature by which `vllm_launch` knows vLLM.")
+        .internal()
+        .bind(|_: &Call| Ok(json!({ "command": capacity::VLLM_COMMAND, "image": capacity::VLLM_IMAGE })));
 
     api.declare(
         "gpu_gib(name)",

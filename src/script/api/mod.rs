@@ -14,6 +14,7 @@ mod helm;
 mod help;
 mod http;
 mod hub;
+mod launch;
 mod library;
 mod lines;
 mod load;
@@ -70,5 +71,6 @@ pub fn declare_all(api: &mut Api) {
     reported::declare(api);
     hub::declare(api);
     capacity::declare(api);
+    launch::declare(api);
     help::declare(api);
 }

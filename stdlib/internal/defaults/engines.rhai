@@ -32,6 +32,8 @@ fn has_given_up(log) {
     false
 }
 
+fn signature() {}
+
 fn read_command(container) {
     #{ is_recognised: false, source: (), settings: #{}, unread: [] }
 }

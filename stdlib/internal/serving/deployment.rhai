@@ -70,7 +70,8 @@ private fn alike(servers) {
 private fn described(stack, pod, node, workers) {
     import stacks::engine(stack) as engine;
     secrets_in(pod.spec);
-    let container = pod.spec.containers.find(|container| gpus_of(container) > 0) ?? pod.spec.containers[0];
+    let named = pod.metadata.get("annotations")?.get("llmd/engine-container");
+    let container = pod.spec.containers.find(|container| if named == () { gpus_of(container) > 0 } else { container.name == named }) ?? pod.spec.containers[0];
     let image_id = pod.status.containerStatuses.find(|status| status.name == container.name)?.imageID ?? "";
     let environment = #{};
     for variable in (container.get("env") ?? []).filter(|variable| "value" in variable) {

@@ -61,6 +61,11 @@ fn ports_of(pod) {
     declared.map(|port| port + #{ port: port.containerPort })
 }
 
+/// Those on which it runs an engine that answers requests, if its method has noted them. There may be none.
+fn engine_ports(pod) {
+    pod.metadata.get("annotations")?.get("llmd/engine-ports")?.split(",")?.filter(|port| port != "")?.map(|port| parse_int(port))
+}
+
 /// As a URL writes them.
 fn authority(host, port) {
     if ":" in host { `[${host}]:${port}` } else { `${host}:${port}` }

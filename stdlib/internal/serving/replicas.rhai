@@ -28,7 +28,7 @@ fn engines(k, endpoint) {
     let namespace = pods::place(k, endpoint).namespace;
     options(k, endpoint).replicas.filter(|replica| replica.metrics != ()).map(|replica| {
         let url = parse_url(replica.metrics);
-        let via = #{ namespace: namespace, target: `pod/${replica.name}:${url.port}` };
+        let via = #{ namespace: namespace, target: `pod/${replica.name.split(":")[0]}:${url.port}` };
         #{ name: replica.name, role: replica.role, url: `http://${url.authority}`, via: via }
     })
 }
@@ -64,18 +64,18 @@ private fn list(present, balanced, endpoint) {
     ready.sort(|a, b| if a.metadata.name < b.metadata.name { -1 } else { 1 });
     // Beside a decoder, OME's engine is the one that prefills.
     let prefills = if ready.some(|pod| pods::role(pod) == "decoder") { "engine" } else { "prefill" };
-    ready.map(|pod| {
+    ready.reduce(|all, pod| {
         let ports = pods::ports_of(pod);
         let serving = serving_port(pod, ports, balanced);
         let named = if "pod" in endpoint { parse_url(endpoint.url).port };
-        let metrics = ports.find(|port| port.get("name") == "metrics")?.port ?? serving ?? named ?? ports.get(0)?.port;
-        #{
-            name: pod.metadata.name,
+        let engines = pods::engine_ports(pod) ?? [ports.find(|port| port.get("name") == "metrics")?.port ?? serving ?? named ?? ports.get(0)?.port];
+        all + engines.map(|port| #{
+            name: if engines.len() == 1 { pod.metadata.name } else { `${pod.metadata.name}:${port}` },
             role: if pods::role(pod) == prefills { "prefill" } else if pods::role(pod) in ["decode", "decoder"] { "decode" },
-            metrics: if metrics != () { `http://${pods::authority(pod.status.podIP, metrics)}/metrics` },
+            metrics: if port != () { `http://${pods::authority(pod.status.podIP, port)}/metrics` },
             address: if serving != () && !is_meshed(pod) { pods::authority(pod.status.podIP, serving) },
-        }
-    })
+        })
+    }, [])
 }
 
 // A mesh may refuse a caller that names the pod, and picks one for each request to the Service.
