@@ -162,7 +162,6 @@ aliases:
 # Refused unless false, empty or one of `harmless`.
 refused:
   fma.enabled: { feature: fast model actuation (fma) }
-  kustomize.enabled: { feature: deployment from kustomize guides }
   nok8s.enabled: { feature: deployment in local containers (nok8s) }
   wva.enabled: { feature: the workload variant autoscaler (wva) }
   eppKedaSaturation.enabled: { feature: autoscaling with keda }
@@ -212,7 +211,7 @@ unused: [
   vllmCommon.maxModelLen, vllmCommon.loggingLevel, vllmCommon.vllmPort, vllmCommon.workerMultiprocMethod,
   standalone.parallelism.data, standalone.parallelism.dataLocal, standalone.parallelism.workers,
   # Settings of features that are refused when switched on.
-  fma, fmaWarmupStep, kustomize, nok8s, wva, keda, eppKedaSaturation, dra, idleCleanup, standalone.launcher,
+  fma, fmaWarmupStep, nok8s, wva, keda, eppKedaSaturation, dra, idleCleanup, standalone.launcher,
   standalone.deployment, storage.hostPath, ROLE.autoscaling, requester,
   chartVersions.prometheusAdapter, chartVersions.wva,
   # That tool's own machinery.
