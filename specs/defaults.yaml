@@ -5,7 +5,7 @@
 
 name: ""                # of the stack; by default the spec's file name
 method: ""              # a script in stdlib/methods; by default the one whose `enabled` is true
-engine: vllm            # a script in stdlib/engines; `custom` adds no flag to a customCommand
+engine: vllm            # or sglang, trtllm, custom, or a script in stdlib/engines; see docs/engines.md
 endpointUrl: ""         # a server that is already there, as -U names it
 namespace:
   name: ""              # by default the kubeconfig's
@@ -79,7 +79,7 @@ search:
 # --- The local method: the server is a process on this machine
 
 local:
-  command: [llmd, sim, --port, "{port}", --model, "${model.name}"]
+  command: [llmd, sim, --port, "{port}", --model, "${model.name}"]    # []: the engine's own, as for standalone
   env: {}
   readyTimeout: 300
 
@@ -309,7 +309,8 @@ dynamo:
   deployTimeout: 1800
   apiVersion: auto                  # v1alpha1 or v1beta1; auto: the newer that the cluster serves
   manifest: ""                      # a file with your own DynamoGraphDeployment, in place of the generated one
-  image: { repository: nvcr.io/nvidia/ai-dynamo/vllm-runtime, tag: 1.3.0, pullPolicy: IfNotPresent }
+  image: { repository: nvcr.io/nvidia/ai-dynamo/vllm-runtime, tag: 1.6.1, pullPolicy: IfNotPresent }
+  runtimeVersion: ""                # Dynamo's version in an image whose tag does not say it, as in 1.6.1
   legacyFlags: false                # true for an image that takes --is-prefill-worker, not --disaggregation-mode
   operator:
     check: true                     # whether preflight looks for its Deployment

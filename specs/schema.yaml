@@ -112,6 +112,23 @@ presets:
       shm: { size: 64Gi }
     prefill: *xlarge
 
+# The defaults that differ with the engine. Those of `scenario` that only suit vLLM are taken back.
+engines:
+  sglang:
+    images: { vllmOpenai: &sglang { repository: docker.io/lmsysorg/sglang, tag: v1.0.1 }, vllm: *sglang }
+    dynamo: { image: { repository: nvcr.io/nvidia/ai-dynamo/sglang-runtime }, request: { backend: sglang } }
+    local: { command: [] }
+    routing: { connector: sglang }
+    model: { gpuMemoryUtilization: 0 }
+    vllmCommon: { nixlSideChannelPort: 5600 }
+  trtllm:
+    images: { vllmOpenai: &trtllm { repository: nvcr.io/nvidia/tensorrt-llm/release, tag: 1.3.0rc29 }, vllm: *trtllm }
+    dynamo: { image: { repository: nvcr.io/nvidia/ai-dynamo/tensorrtllm-runtime }, request: { backend: trtllm } }
+    local: { command: [] }
+    monitoring: { metricsPath: /prometheus/metrics }
+    model: { gpuMemoryUtilization: 0 }
+    vllmCommon: { nixlSideChannelPort: 5600, flags: { disableUvicornAccessLog: false, allowLongMaxModelLen: false } }
+
 # A switch left at `auto` is on when the spec sets a key under `set`, or a value holds `mentioned`.
 switches:
   storage.modelPvc.enabled: { set: [storage.modelPvc, standalone.modelMountPath], mentioned: /model-cache }

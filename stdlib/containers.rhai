@@ -16,8 +16,9 @@ fn start(stack, role, own) {
         let kv = stack.vllmCommon.filter(|key| key in ["kvTransfer", "kvEvents"] && this.enabled);
         refuse_dropped(kv, `engine: ${stack.engine}`, "write its flags into the command");
     }
+    let started = if command::is_generated(role) { #{ command: ["sh", "-c"], args: [own.script] } } else { command::as_written(role) };
     // These come last, so they win.
-    let added = (own.get("kv_arguments") ?? []) + engine::spell(stack.vllmCommon.extraFlags);
+    let added = (own.get("kv_arguments") ?? []) + engine::spell_for(started, stack.vllmCommon.extraFlags);
     let launch = if role.vllm.modelCommand == "imageDefault" {
         manifest::compact(#{ args: role.vllm.args + added })
     } else {

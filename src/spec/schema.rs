@@ -23,6 +23,7 @@ pub struct Schema {
     pub pinned: Vec<String>,
     pub moving_tags: Vec<String>,
     pub presets: Value,
+    pub engines: Value,
     pub methods: Methods,
     pub scenario: Scenario,
     pub roles: Vec<String>,

@@ -65,7 +65,8 @@ impl<'a> Layers<'a> {
         let token = token.map(Secret::given).or_else(|| ambient_token.cloned());
         self.choose_method();
         self.apply_preset()?;
-        self.pin_versions();
+        let defaults = self.apply_engine_defaults();
+        self.pin_versions(&defaults);
         self.schema.refuse_unsupported(&self.config)?;
         let mut config = reference::replace_all(&self.config, self.schema)?;
         self.schema.conform(&mut config, "")?;
@@ -130,8 +131,21 @@ impl<'a> Layers<'a> {
         Ok(())
     }
 
-    fn pin_versions(&mut self) {
-        let defaults = &self.schema.defaults;
+    /// Returns all the defaults as the stack's engine has them.
+    fn apply_engine_defaults(&mut self) -> Value {
+        let mut defaults = self.schema.defaults.clone();
+        if let Some(own) = self.config["engine"].as_str().and_then(|name| self.schema.engines.get(name)) {
+            tree::merge(&mut defaults, own.clone());
+            for path in tree::paths(own, "") {
+                if tree::get(&self.given, &path).is_none_or(Value::is_null) {
+                    tree::put(&mut self.config, &path, tree::get(own, &path).cloned().unwrap_or_default());
+                }
+            }
+        }
+        defaults
+    }
+
+    fn pin_versions(&mut self, defaults: &Value) {
         for path in &self.schema.pinned {
             let repository = tree::join(path.rsplit_once('.').unwrap_or_default().0, "repository");
             if tree::get(&self.config, path).is_some_and(|version| version == "auto")

@@ -29,7 +29,26 @@ pub enum Metric {
 
 /// What an engine calls each metric. Where a page has several of the names, the first counts.
 /// A name may leave out the prefix before its colon, and may ask for one label's value.
-pub type MetricNames = BTreeMap<Metric, Vec<String>>;
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct MetricNames {
+    /// Where the engine's own server has its page, if not at `/metrics`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    path: Option<String>,
+    #[serde(flatten)]
+    names: BTreeMap<Metric, Vec<String>>,
+}
+
+impl MetricNames {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// The page to try before the usual one at `url`, where a worker that wraps the engine still has it.
+    pub fn own_page(&self, url: &str) -> Option<String> {
+        let path = self.path.as_ref().filter(|path| !url.ends_with(*path))?;
+        Some(format!("{}{path}", url.strip_suffix("/metrics")?))
+    }
+}
 
 /// From every `metrics.yaml` of the stdlib, the engines' first. A load may meet any server, and has no scripts to ask.
 static KNOWN_NAMES: LazyLock<Vec<MetricNames>> = LazyLock::new(|| {
@@ -54,7 +73,7 @@ struct Sample<'a> {
 /// Adds up the engines of one server. It is empty unless it is a model server's.
 pub fn parse_page(text: &str, own_names: &MetricNames) -> Page {
     let (samples, mut page) = (samples(text), Page::new());
-    for (metric, names) in [own_names].into_iter().chain(&*KNOWN_NAMES).flatten() {
+    for (metric, names) in [own_names].into_iter().chain(&*KNOWN_NAMES).flat_map(|known| &known.names) {
         if !page.contains_key(metric) {
             page.extend(
                 names.iter().find_map(|name| Some((*metric, combine(*metric, series(&samples, name))?))),
@@ -118,7 +137,7 @@ mod tests {
     use super::*;
 
     fn parse_page(text: &str) -> Page {
-        super::parse_page(text, &MetricNames::new())
+        super::parse_page(text, &MetricNames::default())
     }
 
     #[test]

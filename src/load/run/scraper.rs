@@ -182,6 +182,16 @@ impl Scraper {
 
 /// `None` if it is worth asking again.
 async fn page(client: &Client, url: &str, names: &MetricNames) -> Option<Page> {
+    if let Some(own) = names.own_page(url) {
+        let page = page_at(client, &own, names).await?;
+        if !page.is_empty() {
+            return Some(page);
+        }
+    }
+    page_at(client, url, names).await
+}
+
+async fn page_at(client: &Client, url: &str, names: &MetricNames) -> Option<Page> {
     let mut response = client.get(url).send().await.ok()?;
     if !response.status().is_success() {
         return response.status().is_client_error().then(Page::new);

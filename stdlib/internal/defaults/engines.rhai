@@ -14,6 +14,8 @@ fn spell(flags) {
     words
 }
 
+fn spell_for(container, flags) { spell(flags) }
+
 fn local_variables(stack) {
     #{}
 }

@@ -35,17 +35,25 @@ fn engines(k, endpoint) {
 
 /// A server's Prometheus page, or "" if it gives none.
 fn page(stack, server) {
-    try {
-        return openai::request(stack, server, "/metrics", #{ timeout: "5s" }).body;
-    } catch {
-        return "";
-    }
+    page_at(stack, server, "/metrics")
 }
 
 /// What llmd follows on that page.
 fn metrics(stack, server) {
     import stacks::engine(stack) as engine;
-    parse_metrics(page(stack, server), #{ metric_names: engine::metrics() })
+    let names = engine::metrics();
+    let read = |path| parse_metrics(page_at(stack, server, path), #{ metric_names: names });
+    let own = if "path" in names { read.call(names.path) } else { #{} };
+    // Dynamo's workers have the usual page, whatever their engine.
+    if own.is_empty() { read.call("/metrics") } else { own }
+}
+
+private fn page_at(stack, server, path) {
+    try {
+        return openai::request(stack, server, path, #{ timeout: "5s" }).body;
+    } catch {
+        return "";
+    }
 }
 
 // The `selector` and `targetPort` of the Service that would pick a pod for each connection, or () if a router picks.

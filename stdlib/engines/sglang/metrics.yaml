@@ -1,0 +1,10 @@
+# What SGLang calls each metric that llmd follows. It has them only with --enable-metrics.
+running: [num_running_reqs]
+waiting: [num_queue_reqs]
+kv_cache_usage: [token_usage]
+prefix_queries: ["sglang:prompt_tokens_total"]
+prefix_hits: ["sglang:cached_tokens_total"]
+preemptions: [num_retracted_requests_total]
+requests: ["sglang:num_requests_total"]
+input_tokens: ["sglang:prompt_tokens_total"]
+output_tokens: ["sglang:generation_tokens_total"]

@@ -1,0 +1,78 @@
+//! What engines share in writing a command's flags, and in reading them back.
+import "internal/defaults/engines" as usual;
+
+/// Shell text for each entry of the map that has a value. `true` is a bare flag, and `false` or 0 none.
+fn lines(values) {
+    let set = values.filter(|name| this != () && this != false && this != 0);
+    keys(set).map(|name| words(name, set[name]).map(|word| shell_quote(word)).join(" "))
+}
+
+/// One flag, for a parser whose switches have no negative form.
+fn words(name, value) {
+    if value == false {
+        fail(`the server has no flag that turns --${name} off`, #{ kind: "input", hint: `leave ${name} out, and out of the command` });
+    }
+    let one = #{};
+    one[name] = value;
+    usual::spell(one)
+}
+
+/// `asked` tells for each key of the spec whether it is set.
+fn refuse_ineffective(stack, asked) {
+    for key in keys(asked.filter(|key| this)) {
+        fail(`${key} would have no effect on the engine ${stack.engine}`, #{
+            kind: "input",
+            hint: "leave it out; vllmCommon.extraFlags takes the engine's own flags",
+        });
+    }
+}
+
+/// Whether the spec turns the prefix cache off.
+fn is_uncached(stack, role) {
+    stack.vllmCommon.flags.noPrefixCaching || role.vllm.enablePrefixCaching == false
+}
+
+/// From what `server_command` found: the value of the first of these flags that is there, which is () if only the pod
+/// knows it, or else `fallback`.
+fn value(found, names, fallback) {
+    let name = names.find(|name| name in found.flags);
+    if name == () { fallback } else if found.flags[name] != true { found.flags[name] }
+}
+
+/// What `read_command` returns. `names` has the flags of `source`, `model` and each setting; a spelling that llmd adds
+/// comes first, as it is the last in the command. `usual` has the `source` and `port` of a command without those flags.
+fn read(found, names, usual) {
+    let settings = #{};
+    for key in ["tp", "pp", "dp", "revision"] {
+        settings[key] = value(found, names[key], ());
+    }
+    let source = value(found, names.source, usual.source);
+    let port = value(found, ["port"], usual.port) ?? "";
+    #{
+        is_recognised: true,
+        source: source,
+        model: value(found, ["served-model-name"], source),
+        port: if port != "" && port.to_chars().all(|digit| digit in "0123456789") { parse_int(port) },
+        settings: settings.filter(|key| this != ()),
+        unread: found.unread,
+    }
+}
+
+fn unrecognised() {
+    usual::read_command(#{}) + #{ model: (), port: () }
+}
+
+/// Whether the container runs one of Dynamo's workers, which have no port of their own for requests.
+fn is_dynamo_worker(container) {
+    server_command(container, #{ command: #"(\bdynamo\.(?:sglang|trtllm|vllm))(?:\s|$)"# }) != ()
+}
+
+/// The JSON of `--kv-events-config` for `vllmCommon.kvEvents`. With no listener in `serviceName`, the server binds the
+/// port itself. The kubelet fills in the topic.
+fn event_settings(settings) {
+    #{
+        publisher: settings.publisher,
+        endpoint: `tcp://${if settings.serviceName == "" { "*" } else { settings.serviceName }}:${settings.port}`,
+        topic: `${settings.topicPrefix}@$(POD_IP):$(VLLM_INFERENCE_PORT)@$(MODEL_NAME)`,
+    }
+}
