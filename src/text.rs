@@ -24,6 +24,15 @@ pub fn read(path: &Path) -> Result<String> {
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
 }
 
+/// Up to `most` bytes of a file that may hold anything.
+pub fn read_start(path: &Path, most: u64) -> Result<String> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(most.min(MAX_FILE_BYTES)).read_to_end(&mut bytes))
+        .context(Kind::Input, format_args!("cannot read {}", path.display()))?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
 /// Parses `90s`, `2m 30s` or a bare number of seconds.
 pub fn duration(text: &str) -> Result<Duration> {
     let parsed = match text.trim().parse::<f64>() {

@@ -1,5 +1,6 @@
 //! The phases that entry scripts call. Each is a file under phases/, which a team can replace alone.
 import "hooks" as hooks;
+import "internal/identity" as identity;
 import "internal/loads" as loads;
 import "internal/run_folder" as run_folder;
 import "phases/baseline" as baseline;
@@ -48,6 +49,7 @@ fn preflight(stack) {
 /// Deploys the stack, waits until it is ready, and returns its endpoint.
 fn standup(stack) {
     hooks::before_standup(stack);
+    let stack = identity::planned(stack);
     let endpoint = standup::phase(stack);
     hooks::after_standup(stack, endpoint);
     endpoint
@@ -56,14 +58,16 @@ fn standup(stack) {
 /// Stands up a stack that is to take load. The load's pods get their place before the servers do, and start beside them.
 fn standup_for_load(stack) {
     import "internal/reserve" as reserve;
+    let stack = identity::planned(stack);
     reserve::around(stack, || standup(stack))
 }
 
 /// Returns the endpoint given with -U, or else that of the stack as it is deployed now.
-fn endpoint(stack) { endpoint::phase(stack) }
+fn endpoint(stack) { endpoint::phase(identity::deployed(stack)) }
 
 /// Finds the model in /v1/models and gets one token back.
 fn smoketest(stack, endpoint) {
+    let stack = identity::deployed(stack);
     hooks::before_smoketest(stack, endpoint);
     smoketest::phase(stack, endpoint);
     hooks::after_smoketest(stack, endpoint);
@@ -73,6 +77,7 @@ fn smoketest(stack, endpoint) {
 fn run(stack, endpoint) {
     // In a closure, the name `endpoint` would mean the function.
     let server = endpoint;
+    let stack = identity::deployed(stack);
     scope(|| {
         // Where `results::record` has the folder, more can still go wrong, and it has the last word.
         if !flags().dry_run && !run_folder::is_recording(results_folder(stack)) {
@@ -94,12 +99,14 @@ fn gate(stack, baselines) { baseline::phase(stack, baselines) }
 
 /// Starts the load in the cluster, and returns while it runs.
 fn detach(stack, endpoint) {
+    let stack = identity::deployed(stack);
     hooks::before_run(stack, endpoint);
     detached::start(stack, endpoint)
 }
 
 /// Waits for a detached load, and then ends as `run` does.
 fn fetch(stack) {
+    let stack = identity::deployed(stack);
     let results = detached::fetch(stack);
     if results != () {
         hooks::after_run(stack, results);
@@ -108,10 +115,10 @@ fn fetch(stack) {
 }
 
 /// Stops a detached load, and keeps what it has measured.
-fn cancel(stack) { detached::cancel(stack) }
+fn cancel(stack) { detached::cancel(identity::deployed(stack)) }
 
 /// Saves what an engineer would collect by hand, and says the likely cause.
-fn diagnose(stack) { diagnose::phase(stack) }
+fn diagnose(stack) { diagnose::phase(identity::deployed(stack)) }
 
 /// Tears down whatever is left of the stack, to make way for a new one. Throws if a detached load still runs on the old one.
 fn clear(stack) {

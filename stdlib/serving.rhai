@@ -8,6 +8,7 @@ fn running(k, endpoint) {
 
 /// Empties each server's prefix cache, and throws unless a trial prompt shows that it is empty then.
 fn reset_caches(stack, endpoint) {
+    import "internal/identity" as identity;
     import "internal/serving/caches" as caches;
-    caches::reset(stack, endpoint);
+    caches::reset(identity::deployed(stack), endpoint);
 }

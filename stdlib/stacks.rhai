@@ -84,7 +84,9 @@ fn open_phase(title, stack, model) {
 
 /// Opens a phase that is about the spec's own model.
 fn open_phase(title, stack) {
-    open_phase(title, stack, stack.model.name)
+    import method(stack) as method;
+    let is_unread = "model" in method::unread_sections() && "identified" !in stack;
+    open_phase(title, stack, if is_unread { "the model of its files" } else { stack.model.name })
 }
 
 /// Returns the command that runs a phase on this very stack, from any folder and whatever the current context.

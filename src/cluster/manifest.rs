@@ -102,13 +102,18 @@ pub fn secret_values(secret: &Value) -> impl Iterator<Item = (&str, Secret)> {
 /// A YAML document that kubectl accepts, with nothing secret in it.
 pub fn masked_document(object: &Value) -> Result<String> {
     let mut object = object.clone();
-    if is_secret(&object)
-        && let Some(Value::Object(data)) =
-            object.as_object_mut().and_then(|fields| fields.shift_remove("data"))
-    {
-        object["stringData"] = data.into_iter().map(|(key, _)| (key, MASK)).collect();
-    }
+    mask_values(&mut object);
     Ok(format!("---\n{}", yaml::to_string(&object)?.trim_end_matches('\n')))
+}
+
+/// Leaves a Secret only its keys, and any other object as it is.
+pub fn mask_values(object: &mut Value) {
+    let is_secret = is_secret(object);
+    let Some(fields) = object.as_object_mut().filter(|_| is_secret) else { return };
+    let held = ["data", "stringData"].into_iter().filter_map(|field| fields.shift_remove(field));
+    let keys: Vec<String> =
+        held.flat_map(|values| values.as_object().cloned().unwrap_or_default()).map(|(key, _)| key).collect();
+    fields.insert("stringData".into(), keys.into_iter().map(|key| (key, MASK)).collect());
 }
 
 /// Adds labels to an object or a template.

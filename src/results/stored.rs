@@ -36,6 +36,7 @@ pub struct Run {
     pub record: Option<RunRecord>,
     pub summary: Option<Summary>,
     pub standup: Option<Standup>,
+    pub engine_start: Option<EngineStart>,
     /// The name and text of each file that says how it was set up.
     pub configuration: Vec<(&'static str, String)>,
     pub damage: Vec<String>,
@@ -53,6 +54,8 @@ pub struct RunRecord {
     pub status: Status,
     pub description: Value,
     pub error: Value,
+    /// Its harness sends none, so it has no summary.
+    pub without_load: bool,
 }
 
 /// `standup.json`.
@@ -60,6 +63,20 @@ pub struct RunRecord {
 pub struct Standup {
     pub seconds: f64,
     pub pod: Option<String>,
+    pub steps: Vec<Step>,
+}
+
+/// `engine_start.json`.
+#[derive(Deserialize)]
+pub struct EngineStart {
+    /// The slowest first.
+    pub servers: Vec<ServerStart>,
+}
+
+#[derive(Deserialize)]
+pub struct ServerStart {
+    pub name: String,
+    pub seconds: f64,
     pub steps: Vec<Step>,
 }
 
@@ -131,7 +148,9 @@ impl Run {
         if status == Some(Status::Running) {
             run.damage.push("run.json says `running`: the run is under way, or was killed".into());
         }
-        run.summary = run.read("summary.json", status != Some(Status::Failed), read_json);
+        let may_have_failed = status == Some(Status::Failed);
+        run.summary = run.read("summary.json", !may_have_failed && !run.is_without_load(), read_json);
+        run.engine_start = run.read("engine_start.json", false, read_json);
         run.standup = run.read("standup.json", false, read_json);
         for name in ["spec.yaml", "setup.json", "platform.json", "deployment.json"] {
             let found = run.read(name, of_a_stack && name == "spec.yaml", text::read);
@@ -157,6 +176,10 @@ impl Run {
         found.ok().flatten()
     }
 
+    fn is_without_load(&self) -> bool {
+        self.record.as_ref().is_some_and(|record| record.without_load)
+    }
+
     /// Passed only if every file that has a say agrees.
     pub fn status(&self) -> Status {
         match (self.record.as_ref().map(|record| record.status), self.summary.as_ref().map(|own| own.passed))
@@ -164,6 +187,7 @@ impl Run {
             (Some(Status::Running), _) => Status::Running,
             (Some(Status::Failed), _) | (_, Some(false)) => Status::Failed,
             (Some(Status::Passed), Some(true)) => Status::Passed,
+            (Some(Status::Passed), None) if self.is_without_load() => Status::Passed,
             (None, Some(true)) if self.damage.is_empty() => Status::Passed,
             _ => Status::Unknown,
         }

@@ -80,6 +80,14 @@ pub struct Shorthands {
     #[arg(long, env = "LLMDBENCH_GATEWAY_DEPLOY_TIMEOUT", value_name = "D")]
     gateway_deploy_timeout: Option<String>,
 
+    /// The same for a guide that the kustomize method deploys
+    #[arg(long, env = "LLMDBENCH_KUSTOMIZE_DEPLOY_TIMEOUT", value_name = "D")]
+    kustomize_deploy_timeout: Option<String>,
+
+    /// A checkout of llm-d, whose guides the kustomize method deploys
+    #[arg(long, env = "LLMDBENCH_LLMD_REPO_PATH", value_name = "DIR")]
+    llmd_repo_path: Option<String>,
+
     /// How many crashing pods a standup may replace before it fails
     #[arg(long, env = "LLMDBENCH_POD_RESTART_BUDGET", value_name = "N")]
     pod_restart_budget: Option<u64>,
@@ -127,6 +135,8 @@ impl Shorthands {
             ("standalone.deployTimeout", text(&self.standalone_deploy_timeout)),
             ("modelservice.deployTimeout", text(&self.modelservice_deploy_timeout)),
             ("gateway.deployTimeout", text(&self.gateway_deploy_timeout)),
+            ("kustomize.deployTimeout", text(&self.kustomize_deploy_timeout)),
+            ("kustomize.repoPath", text(&self.llmd_repo_path)),
             ("description.text", text(&self.run_description)),
             ("description.keywords", list(&self.run_keywords)),
         ])

@@ -62,13 +62,24 @@ fn has_given_up(log) {
     errors::has_given_up(log)
 }
 
+fn start_steps(log) {
+    import "engines/vllm/steps" as steps;
+    steps::of(log)
+}
+
 fn signature() {
     vllm_signature()
 }
 
 fn read_command(container) {
     let found = vllm_launch(container);
-    found + #{ is_recognised: found.is_vllm }
+    let flags = server_command(container, signature())?.flags ?? #{};
+    let named = flags.get("served-model-name");
+    found + #{
+        is_recognised: found.is_vllm,
+        model: if "served-model-name" in flags { named } else { found.source },
+        ports: launch::ports(container, flags),
+    }
 }
 
 /// vLLM may read what llmd cannot, so llmd's own failure stops nothing.

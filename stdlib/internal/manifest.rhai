@@ -81,3 +81,8 @@ fn job_metadata(stack, name) {
 fn selector(labels) {
     keys(labels).map(|key| `${key}=${labels[key]}`).join(",")
 }
+
+/// The number that a text of digits spells, or () for any other value.
+fn whole_number(text) {
+    if type_of(text) == "string" && text.len() in 1..19 && text.to_chars().all(|digit| digit in "0123456789") { parse_int(text) }
+}

@@ -1,4 +1,5 @@
 //! Finds what would stop the load before a GPU is taken, by giving the load's pods their place first.
+import "internal/identity" as identity;
 import "internal/job/admission" as admission;
 import "internal/snapshot" as snapshot;
 import "internal/timing" as timing;
@@ -14,6 +15,7 @@ fn around(stack, standup) {
     timing::check_login(k, stack);
     stacks::advise("teardown", stack);
     timing::keep_alive(k, stack);
+    identity::note(stack, results_folder(stack));
     snapshot::follow(stack, results_folder(stack));
     if !harness::in_job(stack) {
         return standup.call();

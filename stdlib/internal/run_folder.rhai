@@ -23,6 +23,10 @@ fn record(stack, dir, started) {
         started: started,
         status: "running",
     };
+    import stacks::harness(stack) as harness;
+    if !harness::sends_load() {
+        run.without_load = true;
+    }
     write_json(`${dir}/run.json`, run);
     defer(|| info(`results: ${dir}`));
     defer(|| scope(|| {

@@ -1,4 +1,6 @@
 //! Sends the load and collects the results.
+import "internal/evidence" as evidence;
+import "internal/identity" as identity;
 import "internal/job/manifest" as job;
 import "internal/loads" as loads;
 import "internal/measurement" as measurement;
@@ -21,7 +23,13 @@ fn phase(stack, endpoint) {
     if stacks::on_cluster(stack) {
         timing::check_login(cluster(stack), stack);
     }
+    identity::note(stack, dir);
     let servers = measurement::prepare(stack, endpoint);
+    if !harness::sends_load() {
+        evidence::gather(stack, dir, servers, || ());
+        harness::run(stack, endpoint, dir);
+        return #{ dir: dir, summary: () };
+    }
     measurement::conclude(stack, dir, servers, || if harness::in_job(stack) {
         loads::send(stack, endpoint, dir, #{ runner: "job", servers: servers });
     } else {

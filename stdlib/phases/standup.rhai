@@ -1,5 +1,6 @@
 //! Deploys a stack and waits until it is ready.
 import "internal/crashes" as crashes;
+import "internal/identity" as identity;
 import "internal/server/checks" as checks;
 import "internal/server/restarts" as restarts;
 import "internal/timing" as timing;
@@ -18,6 +19,7 @@ fn phase(stack) {
         stacks::advise("teardown", stack);
         if stacks::on_cluster(stack) {
             timing::keep_alive(cluster(stack), stack);
+            identity::remember(stack);
         }
         crashes::explaining(stack, || restarts::standup(stack));
     }

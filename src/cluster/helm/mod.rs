@@ -27,6 +27,15 @@ pub struct Chart {
     pub timeout: Duration,
 }
 
+/// What only rendering takes.
+pub struct Rendering {
+    /// With the chart's `crds` folder.
+    pub crds: bool,
+    /// What the chart is told of the cluster, as its `.Capabilities`.
+    pub api_versions: Vec<String>,
+    pub kube_version: Option<String>,
+}
+
 /// Such as `v4.2.0`, or `None` if there is no helm.
 pub async fn version() -> Result<Option<String>> {
     let helm = Helm::new("version", VERSION_TIMEOUT).flag("template", "{{.Version}}");
@@ -68,8 +77,11 @@ impl Chart {
     }
 
     /// The objects that installing would make. No cluster is asked.
-    pub async fn render(&self, namespace: &str) -> Result<Vec<Value>> {
+    pub async fn render(&self, namespace: &str, rendering: &Rendering) -> Result<Vec<Value>> {
         let helm = self.helm("template", namespace).flag("skip-tests", "true");
+        let helm = helm.flag("include-crds", &rendering.crds.to_string());
+        let helm = rendering.api_versions.iter().fold(helm, |helm, name| helm.flag("api-versions", name));
+        let helm = rendering.kube_version.iter().fold(helm, |helm, name| helm.flag("kube-version", name));
         let printed = helm.run().await.map_err(|error| self.failed("render", error))?;
         // What helm says about pulling a chart comes before the first document.
         let start = if printed.starts_with("---") { Some(0) } else { printed.find("\n---") };

@@ -15,6 +15,9 @@ of_a_method:
     - [modelservice, decode, prefill, multinode, gateway, router, routing, httpRoute, tracing, extraObjects]
     - [charts, chartVersions.llmDModelservice, chartVersions.llmDRouter, chartVersions.llmDInfra]
     - [images.routerEndpointPicker, images.routingSidecar, monitoring.metricsScrapeEnabled]
+  # What the spec changes of the servers shows in their pods.
+  manifests: [[manifests.endpoint, manifests.servers, everyPod]]
+  kustomize: [[kustomize, gateway.className, router, charts.routerStandalone, charts.routerGateway, everyPod]]
 
 # A team's own method may read any key. These are the likely ones, the second lot only if its pods were not read.
 of_other_methods: [model]
@@ -36,4 +39,7 @@ never:
   - harness.smoketest
   - harness.overrides.server.api_key
   - dynamo.operator
+  - kustomize.allowOutside
+  - kustomize.given
+  - kustomize.repoPath
 never_ending_in: [.waitTimeout, .deployTimeout, .readyTimeout, .operatorTimeout, .downloadTimeout, .request.timeout]

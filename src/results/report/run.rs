@@ -8,7 +8,7 @@ use super::row::{self, Row};
 use super::traffic::Traffic;
 use super::{chart, front};
 use crate::error::Result;
-use crate::results::stored::{Run, Standup, Status};
+use crate::results::stored::{EngineStart, Run, Standup, Status, Step};
 use crate::summary::{Figure, STATISTICS, Summary, audit_line};
 
 /// The page, and the folder's damage.
@@ -78,6 +78,7 @@ pub fn detail(run: &Run, traffic: &Traffic) -> Result<Markup> {
         (page::charts("Timeline", "From the start of the load.", &timeline))
         (errors(&rows))
         @if let Some(times) = &run.standup { (standup(times)) }
+        @if let Some(start) = &run.engine_start { (engine_start(start)) }
         @if !run.configuration.is_empty() { h2 { "Configuration" } }
         @for (name, text) in &run.configuration { details { summary { (name) } pre { (text) } } }
     })
@@ -179,18 +180,39 @@ fn errors(rows: &[Row]) -> Markup {
 }
 
 fn standup(standup: &Standup) -> Markup {
-    let steps = standup.steps.iter().map(|step| (step.name.as_str(), step.seconds));
     html! {
         h2 { "Standup" }
         @if let Some(pod) = &standup.pod {
             p.note { "The pod's steps are those of " (pod) ", the last to be ready. Kubernetes gives whole seconds." }
         }
+        (steps(&standup.steps, "Whole phase", standup.seconds))
+    }
+}
+
+fn engine_start(start: &EngineStart) -> Markup {
+    html! {
+        @if let (Some(slowest), Some(fastest)) = (start.servers.first(), start.servers.last()) {
+            h2 { "Inside the engine's start" }
+            p.note {
+                "From the log of " (slowest.name) "."
+                @if start.servers.len() > 1 {
+                    " It was the slowest of " (start.servers.len()) " servers, and the fastest took " (number(fastest.seconds)) " s."
+                }
+            }
+            (steps(&slowest.steps, "In all", slowest.seconds))
+        }
+    }
+}
+
+fn steps(steps: &[Step], whole: &str, total: f64) -> Markup {
+    let steps = steps.iter().map(|step| (step.name.as_str(), step.seconds));
+    html! {
         div.table { table {
-            @for (name, seconds) in steps.chain([("Whole phase", standup.seconds)]) {
+            @for (name, seconds) in steps.chain([(whole, total)]) {
                 tr {
                     td.tight { (name) }
                     td.n { (number(seconds)) " s" }
-                    td.bar { div style=(format!("width:{:.1}%", (100.0 * seconds / standup.seconds).min(100.0))) {} }
+                    td.bar { div style=(format!("width:{:.1}%", (100.0 * seconds / total).min(100.0))) {} }
                 }
             }
         } }

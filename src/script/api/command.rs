@@ -24,6 +24,7 @@ pub fn declare(api: &mut Api) {
     .option("timeout", "How long it may take. Default: no limit.")
     .option("check", "Throw unless it exits 0. Default: true.")
     .option("log", "A file that takes both outputs, unmasked. Default: return them, up to 16 MiB each.")
+    .option("in_dry_run", "Run it in a dry run too, since it changes nothing outside a `temp_folder`.")
     .example(r#"run_command(["uname", "-s"]).stdout"#)
     .bind(run);
 }
@@ -37,7 +38,7 @@ fn run(call: &Call, argv: Vec<Word>) -> Outcome<Value> {
         log: call.option("log")?,
     };
     let (check, shown) = (call.option("check")?.unwrap_or(true), command.argv.join(" "));
-    let held = call.dry_run(format_args!("run {shown}"));
+    let held = call.option("in_dry_run")? != Some(true) && call.dry_run(format_args!("run {shown}"));
     let Ending { code, stdout, stderr } =
         if held { Ending::default() } else { call.block_on(command.run())? };
     if check && code != 0 {

@@ -7,7 +7,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 use url::{Position, Url};
 
-use crate::cluster::sealing;
+use crate::cluster::{manifest, sealing};
 use crate::error::{Context, Error, Kind, Result};
 use crate::script::primitive::{Api, Call};
 use crate::script::value::{FromScript, IntoScript, Word, to_masked_json};
@@ -140,8 +140,8 @@ pub fn declare(api: &mut Api) {
     .internal()
     .bind(|call: &Call, object: Dynamic| {
         // A Secret's values may be too short for the mask to know them.
-        let shown = to_masked_json(object.clone())?;
-        let mut object = if shown["kind"] == "Secret" { shown } else { Value::from_script(object)? };
+        let mut object = Value::from_script(object)?;
+        manifest::mask_values(&mut object);
         let mut secret = match call.option::<String>("release")? {
             Some(release) => sealing::seal(&mut object, &format!("release/{release}")),
             None => sealing::seal_object(&mut object)?,

@@ -3,7 +3,7 @@
 use std::fs::{self, Permissions};
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::sync::Mutex;
 
 use rhai::Dynamic;
@@ -22,8 +22,13 @@ pub fn declare(api: &mut Api) {
     api.topic("Files");
 
     api.declare("read_text(path)", "Reads a UTF-8 file of at most 16 MiB.")
+        .option("first_bytes", "Read only so many, of a file of any size and content, such as a log.")
         .example(r#"write_text("note.txt", "hello"); read_text("note.txt")"#)
-        .bind(|_: &Call, path: PathBuf| Ok(text::read(&path)?));
+        .bind(|call: &Call, path: PathBuf| {
+            Ok(call
+                .option("first_bytes")?
+                .map_or_else(|| text::read(&path), |most: usize| text::read_start(&path, most as u64))?)
+        });
 
     api.declare("read_yaml(path)", "Reads a file of one YAML document.")
         .example(r#"write_text("team.yaml", "gpus: 8"); read_yaml("team.yaml").gpus"#)
@@ -71,7 +76,7 @@ pub fn declare(api: &mut Api) {
             if !reveals(call)? {
                 secret::mask_strings(&mut value);
             }
-            if !call.dry_run(format_args!("write {}", path.display())) {
+            if !is_held_back(call, &path) {
                 files::write_whole(&path, format!("{value:#}\n").as_bytes())?;
             }
             Ok(())
@@ -103,7 +108,7 @@ pub fn declare(api: &mut Api) {
 
     api.declare(
         "temp_folder()",
-        "A new folder that only this user can read, and that goes when llmd ends, even by `kill -9`.",
+        "A new folder that only this user can read, and that goes when llmd ends, even by `kill -9`. A dry run writes there too.",
     )
     .example(r#"write_text(temp_folder() + "/note.txt", "hello")"#)
     .bind(temp_folder);
@@ -170,11 +175,19 @@ fn list(call: &Call, path: PathBuf) -> Outcome<Vec<String>> {
 }
 
 fn write(call: &Call, path: &Path, text: &str) -> Outcome<()> {
-    if !call.dry_run(format_args!("write {}", path.display())) {
+    if !is_held_back(call, path) {
         let text = if reveals(call)? { text.into() } else { secret::mask_for(path, text) };
         files::write_whole(path, text.as_bytes())?;
     }
     Ok(())
+}
+
+/// A dry run writes only what goes when llmd ends.
+fn is_held_back(call: &Call, path: &Path) -> bool {
+    let is_temporary =
+        lock(&call.host.state::<TempRoot>().0).as_ref().is_some_and(|root| path.starts_with(root))
+            && !path.components().any(|part| part == Component::ParentDir);
+    !is_temporary && call.dry_run(format_args!("write {}", path.display()))
 }
 
 fn reveals(call: &Call) -> Outcome<bool> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::cluster::ClusterHandle;
-use crate::cluster::helm::{self, Chart};
+use crate::cluster::helm::{self, Chart, Rendering};
 use crate::error::Result;
 use crate::script::primitive::{Api, Call};
 
@@ -30,11 +30,19 @@ pub fn declare(api: &mut Api) {
     )
     .options(&CHART)
     .option("namespace", "The release's namespace. Default: that of `-p`, else `default`.")
+    .option("crds", "Include those in the chart's `crds` folder. Default: false.")
+    .option("api_versions", "What the chart is told that the cluster serves, beside what helm knows.")
+    .option("kube_version", "The version of Kubernetes that the chart is told. Default: helm's own.")
     .example(r#"helm_template("web", "./chart", #{ values: #{ replicas: 2 } })"#)
     .bind(|call: &Call, release: String, reference: String| {
         let chart = chart(call, release, reference)?;
         let namespace = text(call, "namespace")?.or_else(|| call.host.flags.namespace.clone());
-        Ok(Value::from(call.block_on(chart.render(namespace.as_deref().unwrap_or("default")))?))
+        let rendering = Rendering {
+            crds: call.option("crds")?.unwrap_or(false),
+            api_versions: call.option("api_versions")?.unwrap_or_default(),
+            kube_version: text(call, "kube_version")?,
+        };
+        Ok(Value::from(call.block_on(chart.render(namespace.as_deref().unwrap_or("default"), &rendering))?))
     });
 
     api.declare(

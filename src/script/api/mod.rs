@@ -20,6 +20,7 @@ mod lines;
 mod load;
 mod local;
 mod logs;
+mod manifests;
 mod objects;
 mod output;
 mod parallel;
@@ -57,6 +58,7 @@ pub fn declare_all(api: &mut Api) {
     upload::declare(api);
     cluster::declare(api);
     objects::declare(api);
+    manifests::declare(api);
     wait::declare(api);
     pod::declare(api);
     copy::declare(api);

@@ -1,6 +1,7 @@
 //! The spec that the flags name.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::OnceLock;
 
 use rhai::{CallFnOptions, Dynamic, FnAccess, Map, Scope};
@@ -61,7 +62,7 @@ fn as_map(call: &Call, spec: Spec) -> Map {
         (stack.config["name"].as_str().unwrap_or_default().into(), stack.flagged.clone().into_script())
     });
     let flagged: Map = flagged.collect();
-    let stacks: Vec<Dynamic> = spec.stacks.into_iter().map(for_scripts).collect();
+    let stacks: Vec<Dynamic> = spec.stacks.into_iter().map(|stack| for_scripts(stack, &spec.path)).collect();
     Map::from([
         ("unused".into(), Vec::from_iter(spec.unused).into_script()),
         ("flagged".into(), flagged.into()),
@@ -127,7 +128,13 @@ fn method_settings(call: &Call) -> BTreeMap<String, Value> {
     library::names_in("methods").into_iter().filter_map(of_method).collect()
 }
 
-fn for_scripts(stack: Stack) -> Dynamic {
+fn for_scripts(mut stack: Stack, path: &str) -> Dynamic {
+    // A method that asks which keys were given is also told where they came from.
+    let method = stack.config["method"].as_str().unwrap_or_default().to_owned();
+    if let Some(section) = stack.config.get_mut(&method).filter(|section| section["given"].is_array()) {
+        let folder = Path::new(path).parent().filter(|folder| folder.is_absolute());
+        section["given"] = json!({ "keys": section["given"], "flagged": stack.flagged, "folder": folder });
+    }
     let mut config = stack.config.into_script();
     if let Some(mut keys) = config.write_lock::<Map>()
         && let Some(mut hub) = keys.get_mut("huggingface").and_then(Dynamic::write_lock::<Map>)

@@ -1,5 +1,7 @@
 //! Pausing, trying again and giving up.
 
+use std::collections::HashMap;
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use rhai::{Dynamic, FnPtr};
@@ -7,8 +9,12 @@ use rhai::{Dynamic, FnPtr};
 use crate::error::{Error, Kind};
 use crate::net::Backoff;
 use crate::progress;
+use crate::script::host::lock;
 use crate::script::primitive::{Api, Call, Outcome};
 use crate::script::{cleanup, failure};
+
+#[derive(Default)]
+struct Made(Mutex<HashMap<String, Dynamic>>);
 
 pub fn declare(api: &mut Api) {
     api.declare("sleep(duration)", "Pauses. A duration is a number of seconds, or text such as \"2m\".")
@@ -30,6 +36,15 @@ pub fn declare(api: &mut Api) {
     )
     .example(r#"try { with_timeout("10ms", || sleep("1h")); } catch (error) { print(error.kind); }"#)
     .bind(with_timeout);
+
+    api.declare("once(key, make)", "What `make` returned the first time that this process gave the key.")
+        .internal()
+        .bind(|call: &Call, key: String, make: FnPtr| {
+            let made = call.host.state::<Made>();
+            let known = lock(&made.0).get(&key).cloned();
+            let value = known.map_or_else(|| call.invoke(&make, ()), Ok)?;
+            Ok(lock(&made.0).entry(key).or_insert(value).clone())
+        });
 }
 
 fn with_timeout(call: &Call, limit: Duration, body: FnPtr) -> Outcome<Dynamic> {

@@ -1,5 +1,7 @@
 //! How vLLM starts: its command line, and the variables that it and custom commands rely on.
+import "internal/manifest" as manifest;
 import "internal/profiles" as profiles;
+import "internal/server/command" as command;
 
 /// The shell text that starts the server.
 fn script(stack, role) {
@@ -64,6 +66,20 @@ fn variables(stack, role) {
 /// The `env` entries that the kubelet fills in.
 fn pod_variables() {
     [from_pod("POD_IP", "status.podIP"), from_pod("VLLM_NIXL_SIDE_CHANNEL_HOST", "status.podIP"), from_pod("LLMDBENCH_POD_NS", "metadata.namespace")]
+}
+
+/// Those on which a container with these flags takes requests, or () if only its pod knows.
+fn ports(container, flags) {
+    let number = |flag, usual| if flag in flags { manifest::whole_number(flags[flag]) } else { usual };
+    let first = number.call("port", 8000);
+    let ranks = if "data-parallel-multi-port-external-lb" in flags { number.call("data-parallel-size-local", ()) } else { 1 };
+    // Dynamo's workers get their requests from its frontend, and a config file may name any port.
+    let is_told = "port" in flags || ("config" !in flags && "dynamo.vllm" !in command::words(container));
+    if is_told && first != () && ranks != () {
+        let all = [];
+        all.pad(ranks, first);
+        all.map(|port, rank| port + rank)
+    }
 }
 
 // An empty variable would leave its flag without a value.

@@ -34,6 +34,10 @@ fn has_given_up(log) {
     false
 }
 
+fn start_steps(log) {
+    []
+}
+
 fn signature() {}
 
 fn read_command(container) {

@@ -19,6 +19,10 @@ fn headers(stack) {
     #{}
 }
 
+fn sends_load() {
+    true
+}
+
 fn runner(stack) {}
 
 fn in_job(stack) {

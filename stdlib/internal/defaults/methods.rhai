@@ -9,6 +9,10 @@ fn settings() {
     #{}
 }
 
+fn identify(stack) {
+    #{}
+}
+
 fn settle(stack) {
     stack
 }

@@ -14,10 +14,14 @@ fn if_allowed(what, look) {
 
 /// Has the API server check the objects, so that a bad field is found before any download.
 fn server_accepts(k, objects) {
+    once_namespace_exists(|| k.apply(objects, #{ server_dry_run: true }));
+}
+
+/// Calls `trial`. Nothing can be tried in a namespace that standup has yet to make.
+fn once_namespace_exists(trial) {
     try {
-        k.apply(objects, #{ server_dry_run: true });
+        trial.call();
     } catch (error) {
-        // Nothing can be tried in a namespace that standup has yet to make.
         if error.get("kind") != "not_found" {
             throw error;
         }
@@ -55,7 +59,7 @@ fn claim_is_usable(k, claim) {
     let class = claim.spec.get("storageClassName");
     let existing = if_allowed(target, || k.find(target));
     if existing == () {
-        if class != () && absent(k, `storageclass/${class}`) {
+        if class !in [(), ""] && absent(k, `storageclass/${class}`) {
             fail(`there is no storage class ${class} for ${target}`, #{
                 kind: "not_found",
                 hint: "set storageClassName to one of `kubectl get storageclass`, or to auto for the default",
@@ -87,7 +91,7 @@ private fn pod_of(object) {
 
 private fn images_are_named(pod) {
     for container in pod.containers + (pod.get("initContainers") ?? []) {
-        if container.image.ends_with(":auto") {
+        if container.get("image")?.ends_with(":auto") == true {
             fail(`the tag of ${container.image} is one that llmd does not look up`, #{
                 kind: "input",
                 hint: "name a tag, so that every run measures the same server",

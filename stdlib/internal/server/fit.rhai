@@ -3,7 +3,7 @@ import "internal/server/gpu_supply" as gpu_supply;
 import "internal/storage" as storage;
 import "stacks" as stacks;
 
-/// Checks one of the stack's servers.
+/// Checks one of the stack's servers. One that has a `doubt` gets no estimate.
 fn check(k, stack, server) {
     import stacks::engine(stack) as engine;
     let launch = engine::read_command(server.pod.containers[0]);
@@ -18,7 +18,13 @@ fn check(k, stack, server) {
         }
     }
 
-    let report = if is_readable(stack, server, launch, model, options) { engine::estimate(stack, server, model, options) };
+    if !is_readable(stack, server, launch, model, options) {
+        return;
+    }
+    if server.get("doubt") != () {
+        return info(`capacity of ${server.name}: unknown, as ${server.doubt}`);
+    }
+    let report = engine::estimate(stack, server, model, options);
     if report == () {
         return;
     }

@@ -1,13 +1,12 @@
 //! What really serves, as it is read from the pods or the processes. It becomes deployment.json.
 import "internal/server/checks" as checks;
+import "internal/server/devices" as devices;
 import "internal/serving/pods" as pods;
 import "internal/serving/replicas" as replicas;
 import "openai" as openai;
 import "server/gpus" as gpus;
 import "stacks" as stacks;
 
-// How the names of accelerators end, unlike those of their memory or cores.
-const DEVICES = ["gpu", "gaudi", "tpu", "i915", "xe"];
 const WORKER_INDEX = "leaderworkerset.sigs.k8s.io/worker-index";
 
 /// The `engines` with the version that they give, and after them the rest of the stack's pods, such as routers.
@@ -70,8 +69,10 @@ private fn alike(servers) {
 private fn described(stack, pod, node, workers) {
     import stacks::engine(stack) as engine;
     secrets_in(pod.spec);
-    let named = pod.metadata.get("annotations")?.get("llmd/engine-container");
-    let container = pod.spec.containers.find(|container| if named == () { gpus_of(container) > 0 } else { container.name == named }) ?? pod.spec.containers[0];
+    let noted = pod.metadata.get("annotations") ?? #{};
+    let named = noted.get("llmd/engine-container");
+    let container = pod.spec.containers.find(|container| if named == () { devices::of_container(container).count > 0 } else { container.name == named }) ?? pod.spec.containers[0];
+    let count = parse_int(noted.get("llmd/gpus-per-pod") ?? `${devices::of_container(container).count}`);
     let image_id = pod.status.containerStatuses.find(|status| status.name == container.name)?.imageID ?? "";
     let environment = #{};
     for variable in (container.get("env") ?? []).filter(|variable| "value" in variable) {
@@ -88,8 +89,8 @@ private fn described(stack, pod, node, workers) {
         image_digest: if "sha256:" in image_id { image_id.sub_string(image_id.index_of("sha256:")) },
         arguments: (container.get("command") ?? []) + (container.get("args") ?? []),
         env: environment,
-        gpu: if gpus_of(container) == 0 { "none" } else { gpus::label_of(node) ?? "unknown" },
-        gpus: gpus_of(container) * workers,
+        gpu: if count == 0 { "none" } else { gpus::label_of(node) ?? "unknown" },
+        gpus: count * workers,
         parallelism: #{
             tp: tp,
             pp: degree.call("pp", 1),
@@ -115,10 +116,4 @@ private fn version_of(stack, server) {
 private fn tells_tp(variable) {
     let digits = (variable.get("value") ?? "").to_chars();
     variable.name in ["VLLM_TENSOR_PARALLELISM", "TP_SIZE"] && !digits.is_empty() && digits.all(|digit| digit in "0123456789")
-}
-
-private fn gpus_of(container) {
-    let limits = container.get("resources")?.get("limits") ?? #{};
-    let resource = keys(limits).find(|name| name.split("/")[-1] in global::DEVICES || "/mig-" in name);
-    if resource == () { 0 } else { parse_int(limits[resource]) }
 }
