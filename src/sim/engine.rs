@@ -8,7 +8,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, sleep_until};
 
 use super::Config;
-use super::cache::PrefixCache;
+use super::cache::{BLOCK_TOKENS, PrefixCache};
 
 pub struct Engine {
     pub config: Config,
@@ -95,7 +95,11 @@ impl Engine {
         let read = |counter: &AtomicU64| counter.load(Relaxed) as f64;
         let labels = format!("engine=\"0\",model_name={}", serde_json::json!(model));
         let started = self.started.as_duration().as_secs_f64();
+        // llm-d's endpoint picker sizes its picture of the cache by these.
+        let blocks = *cache_tokens as usize / BLOCK_TOKENS;
+        let cache = format!(",block_size=\"{BLOCK_TOKENS}\",num_gpu_blocks=\"{blocks}\"");
         let engine = [
+            ("cache_config_info", cache.as_str(), 1.0),
             ("num_requests_running", "", running),
             ("num_requests_waiting", "", (admitted - running).max(0.0)),
             ("kv_cache_usage_perc", "", (read(&self.held_tokens) / f64::from(*cache_tokens)).min(1.0)),
@@ -138,9 +142,9 @@ impl Generation {
         if self.remaining == self.output_tokens {
             self.engine.prompt_tokens.fetch_add(self.prompt_tokens, Relaxed);
             self.engine.cached_tokens.fetch_add(self.cached_tokens, Relaxed);
-            self.engine
-                .transferred_tokens
-                .fetch_add(self.prompt_tokens * u64::from(self.is_prefilled), Relaxed);
+            if self.is_prefilled {
+                self.engine.transferred_tokens.fetch_add(self.prompt_tokens - self.cached_tokens, Relaxed);
+            }
         }
         self.remaining -= 1;
         self.engine.generated_tokens.fetch_add(1, Relaxed);

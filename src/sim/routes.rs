@@ -9,7 +9,7 @@ use http::{HeaderValue, Request, StatusCode};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full, Limited, StreamBody};
 use hyper::body::Incoming;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
@@ -33,8 +33,17 @@ struct Ask {
     max_completion_tokens: Option<u32>,
     stream: Option<bool>,
     stream_options: Option<StreamOptions>,
-    /// A request for prefill alone has them.
-    kv_transfer_params: Option<Value>,
+    kv_transfer_params: Option<Transfer>,
+}
+
+/// How a request that is split says which half it is, in the words of vLLM's NIXL connector.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Transfer {
+    /// Prefill only, for another server to decode.
+    pub do_remote_decode: bool,
+    /// Another server has prefilled.
+    pub do_remote_prefill: bool,
 }
 
 #[derive(Deserialize)]
@@ -121,17 +130,21 @@ async fn complete(
     } else if total > limit.into() {
         return Err(bad(format!("the maximum context length is {limit} tokens, and this needs {total}")));
     }
-    let prefiller = config.prefill_at.as_ref().filter(|_| ask.kv_transfer_params.is_none());
-    if let Some(prefiller) = prefiller {
-        prefiller.prefill(&prompt).await?;
-    }
+    let transfer = match (ask.kv_transfer_params, &config.prefill_at) {
+        (None, Some(prefiller)) => prefiller.prefill(&prompt).await?,
+        (given, _) => given.unwrap_or_default(),
+    };
     let mut generation = engine
         .submit(arrived, &tokens, output)
         .ok_or_else(|| (StatusCode::TOO_MANY_REQUESTS, "the queue is full".to_owned()))?;
-    generation.is_prefilled = prefiller.is_some();
+    generation.is_prefilled = transfer.do_remote_prefill;
     let reply = Reply::new(&config.model, chat, generation);
     if ask.stream != Some(true) {
-        return Ok(json_reply(&reply.whole().await));
+        let mut whole = reply.whole().await;
+        if transfer.do_remote_decode {
+            whole["kv_transfer_params"] = json!(Transfer { do_remote_prefill: true, ..Transfer::default() });
+        }
+        return Ok(json_reply(&whole));
     }
     let with_usage = ask.stream_options.is_some_and(|options| options.include_usage == Some(true));
     Ok(respond("text/event-stream", StreamBody::new(reply.streamed(with_usage)).boxed_unsync()))

@@ -7,10 +7,11 @@ use http::header::CONTENT_TYPE;
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::Frame;
 use reqwest::{Client, RequestBuilder};
-use serde_json::json;
+use serde::Deserialize;
+use serde_json::{Value, json};
 use url::Url;
 
-use super::routes::{Refusal, Response};
+use super::routes::{Refusal, Response, Transfer};
 use crate::error::{Context, Error, Kind, Result};
 
 pub struct Upstream {
@@ -36,12 +37,14 @@ impl Upstream {
         Ok(response)
     }
 
-    /// As llm-d's routing proxy asks for it: with one token of output.
-    pub async fn prefill(&self, prompt: &str) -> Result<(), Refusal> {
-        let ask =
-            json!({ "prompt": prompt, "max_tokens": 1, "kv_transfer_params": { "do_remote_decode": true } });
+    /// As llm-d's routing sidecar does: it asks for one token, and decode gets what the reply says of the cache.
+    pub(super) async fn prefill(&self, prompt: &str) -> Result<Transfer, Refusal> {
+        let transfer = Transfer { do_remote_decode: true, ..Transfer::default() };
+        let ask = json!({ "prompt": prompt, "max_tokens": 1, "kv_transfer_params": transfer });
         let reply = self.post("/v1/completions").json(&ask).send().await;
-        reply.and_then(reqwest::Response::error_for_status).map(drop).map_err(bad_gateway)
+        let reply = reply.and_then(reqwest::Response::error_for_status).map_err(bad_gateway)?;
+        let reply: Value = reply.json().await.map_err(bad_gateway)?;
+        Ok(Transfer::deserialize(&reply["kv_transfer_params"]).unwrap_or_default())
     }
 
     fn post(&self, path: &str) -> RequestBuilder {

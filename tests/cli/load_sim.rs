@@ -50,6 +50,25 @@ async fn it_answers_whole_replies_and_accounts_for_its_prefix_cache() {
 }
 
 #[tokio::test]
+async fn it_takes_either_half_of_a_request_that_the_routing_sidecar_splits() {
+    let sandbox = Sandbox::new();
+    let [(_prefill, prefill), (_decode, decode)] = [(); 2].map(|()| sim(&sandbox, "--ttft 0 --itl 0"));
+    let ask = |transfer: &Value| json!({ "prompt": "word ".repeat(40), "max_tokens": 1, "kv_transfer_params": transfer });
+    let first = json!({ "do_remote_decode": true, "do_remote_prefill": false, "remote_host": null });
+    let reply: Value = post(&prefill, "/v1/completions", ask(&first)).await.json().await.unwrap();
+    // The second time, decode has two blocks already. Null is what the sidecar passes on if prefill gave nothing.
+    for (transfer, total) in
+        [(&reply["kv_transfer_params"], 40.0), (&reply["kv_transfer_params"], 48.0), (&Value::Null, 48.0)]
+    {
+        assert_eq!(post(&decode, "/v1/completions", ask(transfer)).await.status(), 200);
+        assert_eq!(metric(&decode, "prompt_tokens_by_source_total").await, total);
+    }
+    assert_eq!(metric(&prefill, "prompt_tokens_by_source_total").await, 0.0);
+    let page = client().get(format!("{decode}/metrics")).send().await.unwrap().text().await.unwrap();
+    assert!(page.contains(r#"block_size="16",num_gpu_blocks="250000"} 1.0"#), "{page}");
+}
+
+#[tokio::test]
 async fn it_queues_then_refuses_and_frees_the_place_of_a_client_that_left() {
     let sandbox = Sandbox::new();
     let (_sim, url) = sim(&sandbox, "--ttft 0 --itl 1h --max-batch 1 --max-queue 1");
