@@ -1,8 +1,11 @@
 //! Where the endpoint picker sent requests, and how long it took to decide, from its saved logs.
+import "internal/serving/groups" as groups;
 
 // The picker logs the first at verbosity 4, and the second at 3.
 const ASSEMBLED = "LLM request assembled";
 const HANDLED = "Request handled";
+// The load's clock and the picker's are those of two nodes.
+const SKEW_SECONDS = 0.25;
 
 /// The saved logs of those of `pods` that are endpoint pickers.
 fn logs(dir, pods) {
@@ -19,7 +22,8 @@ fn logs(dir, pods) {
 /// Writes `picker.json` and shows it. `pods` give names to the addresses in the logs.
 fn report(dir, logs, pods) {
     let load = if path_exists(`${dir}/summary.json`) { read_json(`${dir}/summary.json`) };
-    let found = read(logs, unix_seconds(load?.get("started") ?? 0));
+    let warm_up = load?.get("unreported_requests");
+    let found = read(logs, unix_seconds(load?.get("started") ?? 0) - global::SKEW_SECONDS, if type_of(warm_up) == "i64" { warm_up } else { 0 });
     let requests = found.endpoints.values().reduce(|sum, count| sum + count, 0);
     if requests == 0 {
         info("the endpoint picker's log names no request; it does after a standup with --monitoring, or with router.epp.flags.v set to 4");
@@ -35,7 +39,7 @@ fn report(dir, logs, pods) {
     show(summary, load?.stages?.reduce(|sum, stage| sum + stage.requests.ok, 0) ?? 0);
 }
 
-private fn read(logs, since) {
+private fn read(logs, since, warm_up) {
     let endpoints = #{};
     let waits = [];
     for log in logs {
@@ -49,6 +53,9 @@ private fn read(logs, since) {
                 let at = unix_seconds(line.ts);
                 let start = assembled.remove(id ?? "");
                 if at < since {
+                    continue;
+                } else if warm_up > 0 {
+                    warm_up -= 1;
                     continue;
                 }
                 endpoints[line.endpoint] = (endpoints.get(line.endpoint) ?? 0) + 1;
@@ -68,8 +75,7 @@ private fn per_pod(endpoints, pods) {
     for pod in pods.filter(|pod| pod.status.phase == "Running" && "podIP" in pod.status) {
         names[pod.status.podIP] = pod.metadata.name;
         // A server that got nothing is the finding that matters most.
-        let labels = pod.metadata.get("labels") ?? #{};
-        if labels.get("llm-d.ai/role") == "decode" && labels.get("leaderworkerset.sigs.k8s.io/worker-index") in [(), "0"] {
+        if pod.metadata.get("labels")?.get("llm-d.ai/role") == "decode" && !groups::is_headless(pod) {
             counts[pod.metadata.name] = 0;
         }
     }

@@ -4,16 +4,16 @@ import "internal/deploy" as deploy;
 import "internal/manifest" as manifest;
 import "internal/server/checks" as checks;
 import "internal/server/extras" as extras;
+import "internal/server/group_rollout" as group_rollout;
 import "internal/server/revision" as revision;
 import "methods/modelservice/charts" as charts;
 import "methods/modelservice/disaggregation" as disaggregation;
 import "methods/modelservice/gateway" as gateway;
+import "methods/modelservice/headless" as headless;
 import "methods/modelservice/prerequisites" as prerequisites;
 import "methods/modelservice/roles" as roles;
 import "methods/modelservice/router" as router;
 import "methods/modelservice/workloads" as workloads;
-
-const GROUPS = "leaderworkersets.leaderworkerset.x-k8s.io";
 
 fn settle(stack) {
     roles::settle(stack)
@@ -25,7 +25,7 @@ fn roles(stack) {
 
 /// Needs helm only to render a local chart.
 fn plan(stack, servers) {
-    let planned = stack.extraObjects + gateway::objects(stack);
+    let planned = stack.extraObjects + gateway::objects(stack, servers);
     for release in releases(stack, servers) {
         planned.push(release);
         if charts::is_local(release.chart) && helm_version() != () {
@@ -44,7 +44,7 @@ fn preflight(stack, servers) {
     let k = cluster(stack);
     let rendered = releases(router::fit_to(k, stack), servers).reduce(|all, release| all + charts::render(release, k.namespace), []);
     deploy::check_needs(stack, servers, rendered, stack.extraObjects + rendered);
-    checks::server_accepts(k, gateway::objects(stack));
+    checks::server_accepts(k, gateway::objects(stack, servers));
     // The fields of one that is already up are helm's, so even a dry run would conflict.
     let controllers = rendered.filter(|object| object.kind in ["Deployment", "LeaderWorkerSet"]);
     checks::server_accepts(unbound(k), controllers.filter(|object| k.find(`${object.kind.to_lower()}/${object.metadata.name}`) == ()));
@@ -62,7 +62,7 @@ fn standup(stack, servers) {
     for release in releases(stack, servers) {
         k.helm(release.release, release.chart, release.options + #{ share: release.get("share") ?? false });
     }
-    k.apply(gateway::objects(stack));
+    k.apply(gateway::objects(stack, servers));
 
     // The router comes first: it starts in seconds, and should not fail after the weights have loaded.
     if stack.gateway.className != "none" {
@@ -73,7 +73,8 @@ fn standup(stack, servers) {
     }
     for server in servers {
         let role = server.role;
-        extras::monitor(k, stack, role, `${k.stack_id}-${role.name}`, workloads::selector(stack) + #{ "llm-d.ai/role": role.name });
+        let scraped = workloads::selector(stack) + headless::leaders(stack, [server]) + #{ "llm-d.ai/role": role.name };
+        extras::monitor(k, stack, role, `${k.stack_id}-${role.name}`, scraped);
         wait_for_role(k, stack, role);
     }
     let path = gateway::base_path(stack);
@@ -124,10 +125,11 @@ private fn releases(stack, servers) {
         "llmd/path": gateway::base_path(stack),
         "llmd/release": stack.release,
     });
-    let releases = [workloads::release(stack, servers, facts)];
-    if stack.gateway.className != "none" { releases.push(router::release(stack)); }
     // A shared Gateway may be refused, which should come before a GPU is taken.
-    if gateway::has_gateway(stack) { releases.insert(0, gateway::release(stack)); }
+    let releases = if gateway::has_gateway(stack) { [gateway::release(stack)] } else { [] };
+    if stack.gateway.className != "none" { releases.push(router::release(stack, servers)); }
+    // Teardown goes backwards, so the GPUs do not wait for the router to drain.
+    releases.push(workloads::release(stack, servers, facts));
     releases
 }
 
@@ -149,22 +151,18 @@ private fn wait_for_picker(k, stack) {
 
 private fn wait_for_role(k, stack, role) {
     let name = `${k.stack_id}-${role.name}`;
-    let limit = #{ timeout: role.deployTimeout };
-    if !stack.multinode.enabled {
-        // The chart has no value for this, and the default would end the rollout after ten minutes.
-        unbound(k).patch(`deployment/${name}`, #{ spec: #{ progressDeadlineSeconds: role.deployTimeout } });
-        return k.wait_ready(`deployment/${name}`, limit);
+    if stack.multinode.enabled {
+        return group_rollout::wait(stack, name, role.deployTimeout);
     }
-    let pods = `llmd/server=${k.stack_id},llm-d.ai/role=${role.name}`;
-    let is_rolled_out = |group| ["readyReplicas", "updatedReplicas"].all(|count| group.get("status")?.get(count) == group.spec.replicas);
-    k.wait_for(`${global::GROUPS}/${name}`, is_rolled_out, limit + #{ pods: pods });
-    k.wait_pods(pods, limit + #{ count: role.pods })
+    // The chart has no value for this, and the default would end the rollout after ten minutes.
+    unbound(k).patch(`deployment/${name}`, #{ spec: #{ progressDeadlineSeconds: role.deployTimeout } });
+    k.wait_ready(`deployment/${name}`, #{ timeout: role.deployTimeout })
 }
 
 private fn workload(k, role) {
     let name = `${k.stack_id}-${role}`;
-    k.find(`deployment/${name}`) ?? if k.serves(global::GROUPS) {
-        checks::if_allowed("LeaderWorkerSets", || k.find(`${global::GROUPS}/${name}`))
+    k.find(`deployment/${name}`) ?? if k.serves(group_rollout::KIND) {
+        checks::if_allowed("LeaderWorkerSets", || k.find(`${group_rollout::KIND}/${name}`))
     }
 }
 

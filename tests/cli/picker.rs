@@ -1,4 +1,4 @@
-//! The summary of an endpoint picker's log. The logs are made up, in the format of its source.
+//! The summary of an endpoint picker's log. The logs are made up, with lines like those that v0.10.0 writes.
 
 use serde_json::{Value, json};
 
@@ -8,11 +8,21 @@ use crate::support::{Outcome, Sandbox};
 const START: f64 = 1_767_225_600.0;
 
 fn request(id: &str, endpoint: &str, assembled: Value, handled: Value) -> [String; 2] {
+    // The second has two of its keys twice.
+    let about = format!(
+        r#""x-request-id":"{id}","objectiveKey":"","incomingModelName":"m","targetModelName":"m","priority":0"#
+    );
+    let picked =
+        format!(r#""objectiveKey":"","incomingModelName":"m","targetModel":"m","endpoint":"{endpoint}""#);
     [
-        json!({"level": "debug", "ts": assembled, "msg": "LLM request assembled", "x-request-id": id}),
-        json!({"level": "info", "ts": handled, "msg": "Request handled", "x-request-id": id, "endpoint": endpoint}),
+        format!(
+            r#"{{"level":"debug","ts":{assembled},"caller":"a.go:1","msg":"LLM request assembled",{about}}}"#
+        ),
+        format!(
+            r#"{{"level":"info","ts":{handled},"caller":"a.go:2","msg":"Request handled",{about},{picked}}}"#
+        ),
     ]
-    .map(|line| format!("{line}\n"))
+    .map(|line| line + "\n")
 }
 
 fn timed(id: &str, endpoint: &str, at: f64, milliseconds: f64) -> [String; 2] {
@@ -62,6 +72,17 @@ fn the_loads_requests_are_counted_by_pod_and_timed() {
         "requests_per_pod": {"a": 3, "b": 1, "idle": 0, "10.9.9.9:8000": 1},
         "schedule_ms": {"count": 4, "mean": 25.0, "p50": 25.0, "p90": 37.0, "p99": 39.7}});
     assert_eq!(sandbox.read_json("run/picker.json"), expected);
+}
+
+#[test]
+fn a_warm_up_is_left_out_and_a_clock_that_is_a_little_behind_loses_nothing() {
+    let sandbox = Sandbox::new();
+    let load = json!({"started": "2026-01-01T00:00:00Z", "unreported_requests": 2, "stages": [{"requests": {"ok": 1}}]});
+    sandbox.write("run/summary.json", load.to_string());
+    let log = [("smoketest", 3, -2.0), ("warm-up", 3, -0.05), ("more warm-up", 3, 0.1), ("load", 1, 0.2)]
+        .map(|(id, pod, at)| timed(id, &format!("10.0.0.{pod}:8000"), at, 1.0).concat());
+    report(&sandbox, &log.concat()).succeeds();
+    assert_eq!(sandbox.read_json("run/picker.json")["requests_per_pod"], json!({"a": 1, "b": 0, "idle": 0}));
 }
 
 #[test]

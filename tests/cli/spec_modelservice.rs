@@ -1,7 +1,10 @@
 //! What the modelservice method makes of a spec, with no cluster and no helm.
 
+use std::process::Command;
+
 use serde_json::{Value, json};
 
+use crate::load_servers::sim;
 use crate::support::{Outcome, Sandbox, conformance_dir};
 
 const PLAN: &str = r#"import "methods/modelservice" as m; print(json_text(m::plan(spec().stacks[0])))"#;
@@ -133,6 +136,103 @@ fn a_router_that_reads_kv_events_gets_them_or_is_refused() {
 }
 
 #[test]
+fn teardown_does_not_wait_for_the_router_to_drain() {
+    let plan = run(&["plan"], "{}").succeeds().stdout;
+    assert!(
+        plan.find("router-standalone").unwrap() < plan.find("llm-d-modelservice").unwrap(),
+        "the newest goes first"
+    );
+    for (spec, drain) in [
+        ("{}", json!("0s")),
+        ("router: { epp: { flags: { drain-timeout: 5s } } }", json!("5s")),
+        ("router: { epp: { replicas: 2 } }", Value::Null),
+        ("images: { routerEndpointPicker: { tag: v0.9.0 } }", Value::Null),
+        ("images: { routerEndpointPicker: { repository: other/epp, tag: v1.5.0 } }", Value::Null),
+    ] {
+        assert_eq!(
+            values(spec, "router-standalone")["router"]["epp"]["flags"]["drain-timeout"],
+            drain,
+            "{spec}"
+        );
+    }
+}
+
+const WORKER_INDEX: &str = "leaderworkerset.sigs.k8s.io/worker-index";
+
+fn spanning(flags: &str) -> Value {
+    let vllm = json!({ "customCommand": format!("vllm serve m {flags}") });
+    json!({ "enabled": true, "replicas": 1, "parallelism": { "workers": 2 }, "vllm": vllm })
+}
+
+#[test]
+fn headless_workers_get_no_requests_and_are_no_replicas() {
+    let by_selector = json!({ "modelServers": { "matchLabels": { WORKER_INDEX: "0" } } });
+    for (flags, router, is_headless) in [
+        ("--nnodes 2 --node-rank $LWS_WORKER_INDEX", json!({}), true),
+        ("${IS_WORKER:+--headless}", json!({}), true),
+        ("--nnodes 2 --data-parallel-hybrid-lb", json!({}), false),
+        ("$FLAGS", json!({}), false),
+        ("$FLAGS", by_selector, true),
+    ] {
+        let mut spec =
+            json!({ "multinode": { "enabled": true }, "decode": spanning(flags), "router": router });
+        let pool =
+            values(&spec.to_string(), "router-standalone")["router"]["modelServers"]["matchLabels"].take();
+        spec["gateway"]["className"] = "none".into();
+        let direct = planned(&spec.to_string(), "Service")["spec"]["selector"].take();
+        assert_eq!([pool[WORKER_INDEX] == "0", direct[WORKER_INDEX] == "0"], [is_headless; 2], "{flags}");
+
+        let decode = values(&spec.to_string(), "modelservice")["decode"].take();
+        let pods = ["0", "1"].map(|index| {
+            let metadata =
+                json!({ "labels": { WORKER_INDEX: index }, "annotations": decode["podAnnotations"] });
+            json!({ "metadata": metadata, "spec": { "containers": decode["containers"] } })
+        });
+        let sandbox = Sandbox::new();
+        sandbox.write("pods.json", json!(pods).to_string());
+        let code = r#"import "internal/serving/pods" as pods; print(json_text(read_json("pods.json").map(|pod| pods::engine_ports(pod) == [])))"#;
+        assert_eq!(sandbox.eval(code).succeeds().json(), json!([false, is_headless]), "{flags}");
+    }
+}
+
+#[test]
+fn the_router_filters_out_headless_workers_that_the_pool_must_keep() {
+    let roles = [spanning("--headless"), spanning("--data-parallel-hybrid-lb")];
+    let spec = json!({ "multinode": { "enabled": true }, "prefill": roles[0], "decode": roles[1] });
+    let router = values(&spec.to_string(), "router-standalone")["router"].take();
+    assert_eq!(router["modelServers"]["matchLabels"].get(WORKER_INDEX), None);
+    let text = router["epp"]["pluginsCustomConfig"]["llmd-disaggregation.yaml"].as_str().unwrap();
+    let config: Value = serde_saphyr::from_str(text).unwrap();
+    let firsts = [0, 1].map(|profile| &config["schedulingProfiles"][profile]["plugins"][0]["pluginRef"]);
+    assert_eq!(firsts, ["leaders", "decode-filter"]);
+    let filter = config["plugins"].as_array().unwrap().iter().find(|plugin| plugin["name"] == "leaders");
+    assert_eq!(filter.unwrap()["parameters"]["matchLabels"], json!({ WORKER_INDEX: "0" }));
+}
+
+#[test]
+fn a_headless_worker_passes_the_probes_and_its_leader_only_while_it_serves() {
+    let sandbox = Sandbox::new();
+    let (server, url) = sim(&sandbox, "--ttft 0");
+    let port: u16 = url.rsplit(':').next().unwrap().parse().unwrap();
+    let mut spec = json!({ "multinode": { "enabled": true }, "decode": spanning("--headless") });
+    spec["routing"]["proxy"]["targetPort"] = port.into();
+    spec["decode"]["probes"]["readiness"]["path"] = "/absent".into();
+    let container =
+        values(&spec.to_string(), "modelservice")["decode"]["containers"][0]["extraConfig"].take();
+    let passed = |index: &str| {
+        ["startupProbe", "readinessProbe", "livenessProbe"].map(|probe| {
+            let words: Vec<String> =
+                serde_json::from_value(container[probe]["exec"]["command"].clone()).unwrap();
+            let mut command = Command::new(&words[0]);
+            command.args(&words[1..]).env("LWS_WORKER_INDEX", index).output().unwrap().status.success()
+        })
+    };
+    assert_eq!(passed("0"), [true, false, true]);
+    drop(server);
+    assert_eq!([passed("0"), passed("1")], [[false; 3], [true; 3]]);
+}
+
+#[test]
 fn gpus_follow_the_preset_and_the_local_ranks() {
     let gpus = |spec| {
         values(spec, "modelservice")["decode"]["containers"][0]["resources"]["limits"]["nvidia.com/gpu"]
@@ -210,7 +310,9 @@ fn the_routers_tokenizer_gets_the_token_and_the_monitoring_flags_reach_the_route
 
     let router = |flag| {
         let mut items = run(&["eval", PLAN, flag], spec).succeeds().json();
-        items.as_array_mut().unwrap().pop().unwrap()["options"]["values"]["router"].take()
+        let mut routers =
+            items.as_array_mut().unwrap().iter_mut().map(|item| item["options"]["values"]["router"].take());
+        routers.find(Value::is_object).unwrap()
     };
     assert_eq!(router("--monitoring")["epp"]["flags"]["v"], 4);
     assert_eq!(router("--no-monitoring")["monitoring"]["prometheus"]["enabled"], false);

@@ -66,6 +66,8 @@ fn the_nightly_goes_through_helm_and_leaves_nothing() {
     assert_eq!(namespace.contents(), NOTHING);
     let logs = format!("{:?}", files_under(&namespace.sandbox.path("llmd-results/latest/logs")));
     assert!(["-decode-", "-prefill-", "/epp-"].iter().all(|name| logs.contains(name)), "{logs}");
+    let router = namespace.sandbox.read_json("llmd-results/latest/deployment.json")["engines"][2].take();
+    assert!(router["arguments"].to_string().contains("picker started"), "not the proxy: {router}");
 }
 
 #[test]

@@ -2,6 +2,7 @@
 import "endpoints" as endpoints;
 import "internal/server/checks" as checks;
 import "internal/serving/deployment" as deployment;
+import "internal/serving/groups" as groups;
 import "internal/serving/pods" as pods;
 
 /// The endpoint with its `pods`, if it does not name them and its Service does.
@@ -21,7 +22,7 @@ fn take(stack, endpoint) {
     #{
         endpoint: endpoint.filter(|key| key in ["url", "address", "pods", "pod", "namespace", "via", "routed", "kv_router", "own"]),
         pods: present.map(|pod| #{ name: pod.metadata.name, uid: pod.metadata.uid, stops: stops(pod) }),
-        engines: deployment::engines(stack, present),
+        engines: deployment::engines(stack, present.map(|pod| groups::without_leader_address(pod))),
     }
 }
 

@@ -1,5 +1,6 @@
 //! The pods behind an endpoint, and their roles.
 import "internal/server/checks" as checks;
+import "internal/serving/groups" as groups;
 
 const ROLE_LABELS = ["llm-d.ai/role", "nvidia.com/dynamo-sub-component-type", "nvidia.com/dynamo-component-type", "component"];
 
@@ -61,8 +62,11 @@ fn ports_of(pod) {
     declared.map(|port| port + #{ port: port.containerPort })
 }
 
-/// Those on which it runs an engine that answers requests, if its method has noted them. There may be none.
+/// Those on which it runs an engine that answers requests, or () if that is not known. There may be none.
 fn engine_ports(pod) {
+    if groups::is_headless(pod) {
+        return [];
+    }
     pod.metadata.get("annotations")?.get("llmd/engine-ports")?.split(",")?.filter(|port| port != "")?.map(|port| parse_int(port))
 }
 

@@ -1,5 +1,6 @@
 //! What it takes for prefill pods to do the prefill: the router picks one for each request, decode's sidecar
 //! calls it, and a connector moves the cache. The charts' defaults have only the sidecar.
+import "methods/modelservice/headless" as headless;
 import "methods/modelservice/router_config" as router_config;
 import "stacks" as stacks;
 
@@ -33,12 +34,12 @@ fn require_sidecar(stack) {
 }
 
 /// Values of the router chart, unless the spec brings its own config.
-fn router_values(stack) {
+fn router_values(stack, servers) {
     if !is_asked(stack) || router_config::plugins(stack) != () {
         return #{};
     }
     let files = #{};
-    files[global::OWN_FILE] = to_yaml(config());
+    files[global::OWN_FILE] = to_yaml(config(stack, servers));
     #{ epp: #{ pluginsConfigFile: global::OWN_FILE, pluginsCustomConfig: files } }
 }
 
@@ -77,18 +78,25 @@ private fn shapers_of_default(router) {
 }
 
 // Every request is split. Within a role, pods are scored as the chart's default scores them.
-private fn config() {
+private fn config(stack, servers) {
     let weights = #{ "queue-scorer": 2, "kv-cache-utilization-scorer": 2, "prefix-cache-scorer": 3 };
     let scorers = keys(weights).map(|name| #{ pluginRef: name, weight: weights[name] });
     let roles = ["prefill", "decode"];
     let decider = "always-disagg-pd-decider";
     let plain = [decider] + roles.map(|role| `${role}-filter`) + keys(weights);
-    #{
+    let written = #{
         apiVersion: "llm-d.ai/v1alpha1",
         kind: "EndpointPickerConfig",
         plugins: plain.map(|name| #{ type: name }) + [#{ type: "disagg-profile-handler", parameters: #{ deciders: #{ prefill: decider } } }],
         schedulingProfiles: roles.map(|role| #{ name: role, plugins: [#{ pluginRef: `${role}-filter` }] + scorers }),
+    };
+    // The pool cannot leave out the workers of one role and keep those of the other.
+    let is_pool_exact = !headless::leaders(stack, servers).is_empty();
+    for server in servers.filter(|server| !is_pool_exact && headless::has_workers(stack, server)) {
+        written.plugins += #{ type: "label-selector-filter", name: "leaders", parameters: #{ matchLabels: headless::leaders(stack, [server]) } };
+        written.schedulingProfiles[roles.index_of(server.name)].plugins.insert(0, #{ pluginRef: "leaders" });
     }
+    written
 }
 
 private fn refuse(cause, cure) {

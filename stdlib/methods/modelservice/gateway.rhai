@@ -1,5 +1,6 @@
 //! The way in, by gateway class: a plain Service, the router's own proxy, or a Gateway and an HTTPRoute.
 import "methods/modelservice/charts" as charts;
+import "methods/modelservice/headless" as headless;
 import "methods/modelservice/router" as router;
 import "methods/modelservice/workloads" as workloads;
 
@@ -70,8 +71,8 @@ fn release(stack) {
 }
 
 /// The objects that no chart makes.
-fn objects(stack) {
-    if has_route(stack) { [route(stack)] } else if stack.gateway.className == "none" { [direct(stack)] } else { [] }
+fn objects(stack, servers) {
+    if has_route(stack) { [route(stack)] } else if stack.gateway.className == "none" { [direct(stack, servers)] } else { [] }
 }
 
 /// Returns once the Gateway is programmed and has taken the route.
@@ -95,13 +96,13 @@ private fn is_attached(route) {
     "Accepted" in held && "ResolvedRefs" in held
 }
 
-private fn direct(stack) {
+private fn direct(stack, servers) {
     let port = stack.routing.servicePort;
     #{
         apiVersion: "v1",
         kind: "Service",
         metadata: #{ name: `${stack_id(stack)}-direct` },
-        spec: #{ selector: workloads::selector(stack), ports: [#{ name: "http", port: port, targetPort: port }] },
+        spec: #{ selector: workloads::selector(stack) + headless::leaders(stack, servers), ports: [#{ name: "http", port: port, targetPort: port }] },
     }
 }
 

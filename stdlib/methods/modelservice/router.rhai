@@ -3,6 +3,7 @@ import "internal/manifest" as manifest;
 import "internal/server/token" as token;
 import "methods/modelservice/charts" as charts;
 import "methods/modelservice/disaggregation" as disaggregation;
+import "methods/modelservice/headless" as headless;
 import "methods/modelservice/workloads" as workloads;
 
 /// The pool has the stack's id for a name, and the picker this. The chart would cut a longer release name short.
@@ -10,11 +11,12 @@ fn picker(stack) {
     `${stack_id(stack)}-epp`
 }
 
-fn release(stack) {
+fn release(stack, servers) {
     let class = stack.gateway.className;
-    let router = merge(merge(usual(stack), stack.router), disaggregation::router_values(stack));
+    let router = merge(merge(usual(stack), stack.router), disaggregation::router_values(stack, servers));
+    router.modelServers.matchLabels += headless::leaders(stack, servers);
     let provider = router.inferencePool.remove("providerConfig") ?? #{};
-    router = with_chart_spellings(stack, router);
+    router = without_drain(with_chart_spellings(stack, router));
     router.epp.env = manifest::overridden(token::variables(stack), router.epp.env);
     if router.tokenizer.get("enabled") == true {
         router.tokenizer = with_hub_access(stack, router.tokenizer);
@@ -46,7 +48,14 @@ fn http_port(stack) {
 
 private fn usual(stack) {
     let router = #{
-        epp: #{ image: image(stack.images.routerEndpointPicker), env: [], flags: #{}, extraContainerPorts: [] },
+        epp: #{
+            image: image(stack.images.routerEndpointPicker),
+            env: [],
+            flags: #{},
+            extraContainerPorts: [],
+            // For the record of what ran, which would otherwise have the pod's first container, the proxy.
+            podAnnotations: #{ "llmd/engine-container": "epp" },
+        },
         extraServicePorts: [],
         inferencePool: #{ failureMode: "FailOpen" },
         modelServers: #{ matchLabels: workloads::selector(stack), targetPorts: [#{ number: stack.routing.servicePort }] },
@@ -61,6 +70,18 @@ private fn usual(stack) {
             configMap: #{ name: name },
             volumes: [#{ name: "config", configMap: #{ name: name } }],
         } } };
+    }
+    router
+}
+
+// A picker that is told to stop serves for 30 s more, so that another can take over. A single one has nobody to wait for.
+private fn without_drain(router) {
+    let version = `${router.epp.image.tag}`.split(".");
+    // It came with v0.10.0, and a picker that does not know a flag does not start.
+    let has_flag = router.epp.image.repository.ends_with("llm-d-router-endpoint-picker") && version.len() >= 3
+        && version[0].starts_with("v") && (version[0] != "v0" || version[1].len() > 1);
+    if has_flag && router.epp.get("replicas") in [(), 1] {
+        router.epp.flags = #{ "drain-timeout": "0s" } + router.epp.flags;
     }
     router
 }

@@ -2,6 +2,7 @@
 import "internal/manifest" as manifest;
 import "internal/storage" as storage;
 import "methods/modelservice/charts" as charts;
+import "methods/modelservice/headless" as headless;
 
 // The chart sets these itself, and a name may appear only once.
 const CHART_VARIABLES = ["TP_SIZE", "DP_SIZE", "DP_SIZE_LOCAL"];
@@ -42,7 +43,7 @@ fn release(stack, servers, facts) {
     };
     values += manifest::compact(#{ tracing: stack.tracing });
     for server in servers {
-        values[server.role.name] = workload(stack, server, facts);
+        values[server.role.name] = workload(stack, headless::settle(stack, server), facts);
     }
     charts::release(stack, `${id}-ms`, "modelservice", "llmDModelservice", merge(values, stack.modelservice.values))
 }

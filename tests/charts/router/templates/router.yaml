@@ -7,12 +7,21 @@ metadata: { name: {{ $name }} }
 spec:
   selector: { matchLabels: { llm-d-router-gateway: {{ $name }} } }
   template:
-    metadata: { labels: { llm-d-router-gateway: {{ $name }} } }
+    metadata:
+      labels: { llm-d-router-gateway: {{ $name }} }
+      annotations: {{ toJson $router.epp.podAnnotations }}
     spec:
       terminationGracePeriodSeconds: 0
       containers:
+        {{- $image := printf "%s/%s:%s" $router.epp.image.registry $router.epp.image.repository $router.epp.image.tag }}
+        {{- if $router.proxy }}
+        - name: envoy-proxy
+          image: {{ $image }}
+          imagePullPolicy: {{ $router.epp.image.pullPolicy }}
+          command: [sleep, "3600"]
+        {{- end }}
         - name: epp
-          image: {{ $router.epp.image.registry }}/{{ $router.epp.image.repository }}:{{ $router.epp.image.tag }}
+          image: {{ $image }}
           imagePullPolicy: {{ $router.epp.image.pullPolicy }}
           command: [sh, -c, "echo picker started; exec sleep 3600"]
           env: {{ toJson $router.epp.env }}

@@ -19,7 +19,7 @@ spec:
   strategy: {{ toJson $role.strategy }}
   selector: { matchLabels: {{ toJson $labels }} }
   template:
-    metadata: { labels: {{ toJson $labels }} }
+    metadata: { labels: {{ toJson $labels }}, annotations: {{ toJson $role.podAnnotations }} }
     spec: {{ toJson (merge $pod $role.extraConfig) }}
 {{- if eq $name "prefill" }}
 ---
