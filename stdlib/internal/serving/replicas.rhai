@@ -77,8 +77,9 @@ private fn list(present, balanced, endpoint) {
         let serving = serving_port(pod, ports, balanced);
         let named = if "pod" in endpoint { parse_url(endpoint.url).port };
         let listening = pods::engine_ports(pod) ?? [ports.find(|port| port.get("name") == "metrics")?.port ?? serving ?? named ?? ports.get(0)?.port];
+        let is_alone = listening.len() == 1;
         all + listening.map(|port| #{
-            name: if listening.len() == 1 { pod.metadata.name } else { `${pod.metadata.name}:${port}` },
+            name: if is_alone { pod.metadata.name } else { `${pod.metadata.name}:${port}` },
             role: if pods::role(pod) == prefills { "prefill" } else if pods::role(pod) in ["decode", "decoder"] { "decode" },
             metrics: if port != () { `http://${pods::authority(pod.status.podIP, port)}/metrics` },
             address: if serving != () && !is_meshed(pod) { pods::authority(pod.status.podIP, serving) },
