@@ -18,10 +18,16 @@ fn all_mistakes_are_reported_before_the_first_statement() {
         retry(|| 1, #{ timout: 1 });
         loop { break slep(1); }
         fn push(item) {} [].push(1);
-        let m = #{ a: 1 }; m.keys().map(|k| m[k]);"#;
+        let m = #{ a: 1 }; m.keys().map(|k| m[k]);
+        fn pods() {} fn count(pods) { [1].map(|a| [2].map(|b| pods.len())) }"#;
     sandbox.write("job.rhai", script);
     for command in [&["job.rhai"][..], &["check", "job.rhai"]] {
-        let mut outcome = sandbox.run(command).exits(2).says("8 mistakes").says("lib.rhai:2:");
+        let mut outcome = sandbox
+            .run(command)
+            .exits(2)
+            .says("9 mistakes")
+            .says("`pods` means the function")
+            .says("lib.rhai:2:");
         for name in ["to_upper", "stacks", "teardown", "timeout", "sleep"] {
             outcome = outcome.says(&format!("did you mean `{name}`?"));
         }
@@ -41,6 +47,7 @@ fn valid_rhai_raises_no_alarm() {
         "fn double() { this * 2 } let x = 1; x.double()",
         r#"fn add(a, b) { a + b } Fn("add").curry(1).call(1)"#,
         "if 1 in [1] && !(3 in 0..2) { -(-[1, 2].len) }",
+        "fn two(x) { 2 } fn other(two) { two } [1].map(|a| [a].map(two)[0])[0]",
         "if false { with_volume(1, 2) } else { 2 }",
         "let m = #{ a: 2 }; keys(m).map(|k| m[k])[0]",
         r#"let s = "a"; s.pad(2, "xy"); let a = []; a.pad(s.len, 0); a.len"#,

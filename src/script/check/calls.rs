@@ -58,7 +58,7 @@ pub struct Judge<'a> {
 
 impl Judge<'_> {
     pub fn findings(&self) -> Vec<Finding> {
-        let mut findings = Vec::new();
+        let mut findings = super::captures::hidden(&self.file.ast);
         walk_file(&self.file.ast, &mut |node| match node {
             ASTNode::Stmt(Stmt::FnCall(call, at)) | ASTNode::Expr(Expr::FnCall(call, at)) => {
                 if call.namespace.is_empty() {

@@ -1,6 +1,7 @@
 //! Finds a script's mistakes by reading it and its imports. Nothing is run, not even a module's top level.
 
 mod calls;
+mod captures;
 mod contract;
 mod file;
 mod gate;

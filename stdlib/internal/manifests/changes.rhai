@@ -25,11 +25,12 @@ fn is_given(stack, key) {
 
 /// Throws for a key that is given and has no effect. `taken` are those that the method acts on itself.
 fn refuse_ineffective(stack, taken) {
-    let given = stack[stack.method].given;
+    let given = stack[stack.method].given.keys;
+    let flagged = stack[stack.method].given.flagged;
     let heeded = taken + global::OF_ALL + global::OF_A_ROLE.reduce(|all, key| all + [`decode.${key}`, `prefill.${key}`], []);
     let is_of_server = |key| key.split(".")[0] in global::SERVER_SECTIONS
-        || (key.split(".")[0] in global::METHOD_SECTIONS && given.flagged.some(|flagged| is_under(key, flagged)) && !key.ends_with(".enabled"));
-    let idle = given.keys.filter(|key| is_of_server.call(key) && !heeded.some(|section| is_under(key, section)));
+        || (key.split(".")[0] in global::METHOD_SECTIONS && flagged.some(|section| is_under(key, section)) && !key.ends_with(".enabled"));
+    let idle = given.filter(|key| is_of_server.call(key) && !heeded.some(|section| is_under(key, section)));
     if !idle.is_empty() {
         fail(`${idle.join(", ")} would change nothing, since the method ${stack.method} deploys the files as they are`, #{
             kind: "input",

@@ -229,7 +229,7 @@ private fn check_fit(k, stack, objects, server) {
     fit::check(k, stack, #{
         name: server.name,
         doubt: doubt,
-        role: stack.decode + #{ mountModelVolume: false },
+        role: stack.standalone + #{ mountModelVolume: false },
         pod: pod + #{ containers: [container] },
         pods: server.pods,
         machine: #{ gpus: asked.count, resource: asked.resource, rules: pod, labels: keys(labels).map(|key| #{ key: key, values: [labels[key]] }) },

@@ -1,0 +1,2 @@
+# shellcheck shell=bash
+export ROUTER_CHART_VERSION=v0.9.9

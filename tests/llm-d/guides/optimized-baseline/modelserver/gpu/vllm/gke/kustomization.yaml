@@ -1,0 +1,2 @@
+resources: [../base]
+commonAnnotations: { provider: gke }

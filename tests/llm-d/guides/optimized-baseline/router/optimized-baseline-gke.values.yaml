@@ -1,0 +1,1 @@
+router: { modelServers: { matchLabels: { llm-d.ai/guide: optimized-baseline }, type: for-gke } }
