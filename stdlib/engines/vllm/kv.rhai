@@ -33,7 +33,16 @@ fn lacks_events(stack, role) {
 fn with_connector(stack, role) {
     if lacks_connector(stack, role) {
         require_open_end(role, "--kv-transfer-config");
-        stack.vllmCommon.kvTransfer.enabled = true;
+        let transfer = stack.vllmCommon.kvTransfer + #{ enabled: true };
+        // vLLM 0.33 deprecates kv_both for this connector.
+        if transfer.connector == "NixlConnector" && transfer.role == "kv_both" {
+            transfer.role = switch role.name {
+                "prefill" | "engine" => "kv_producer",
+                "decode" | "decoder" => "kv_consumer",
+                _ => transfer.role,
+            };
+        }
+        stack.vllmCommon.kvTransfer = transfer;
     }
     stack
 }

@@ -31,7 +31,7 @@ fn plan_of_component(stack, objects) {
 }
 
 fn preflight(stack, found, releases) {
-    survey::require_model(found);
+    survey::require_whole(found);
     info(survey::sentence(found));
     let k = cluster(stack);
     let rendered = objects_of(k, releases);
@@ -59,7 +59,7 @@ fn preflight(stack, found, releases) {
 
 /// Returns once every workload is ready, and every Job is done.
 fn standup(stack, found, releases) {
-    survey::require_model(found);
+    survey::require_whole(found);
     let k = cluster(stack);
     let deadline = now().unix_ms + 1000 * seconds(stack[stack.method].deployTimeout);
     let provided = hub_token::provided(k, stack, found.objects);

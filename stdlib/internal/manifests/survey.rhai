@@ -44,8 +44,11 @@ fn sentence(survey) {
     `${groups.join(" and ")}: the engine ${survey.identity.engine} serves ${model}, behind ${survey.place}`
 }
 
-/// Throws if the survey could not read the model's name.
-fn require_model(survey) {
+/// Throws if it could be planned, and yet not benchmarked.
+fn require_whole(survey) {
+    for server in survey.servers.filter(|server| server.pods == 0 && !server.is_worker) {
+        fail(`${server.name} has no replicas`, #{ kind: "input", hint: `set ${server.role}.replicas` });
+    }
     if "model" !in survey.identity {
         fail(`the command of ${survey.servers[0].name} does not show which model it serves`, #{ kind: "input", hint: "set model.name, or give -m" });
     }
