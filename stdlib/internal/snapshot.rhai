@@ -2,11 +2,11 @@
 import "endpoints" as endpoints;
 import "internal/picker" as picker;
 import "internal/server/token" as token;
+import "internal/serving/pool" as pool;
 import "stacks" as stacks;
 
 // A gateway, or a server named with -U, may be far older than this run, so only its last lines are kept.
 const SHARED_LOG_LINES = 20000;
-const PICKER_LABELS = ["llm-d-router-gateway", "llm-d-router-standalone", "inferencepool"];
 
 /// From now until `save`, writes the logs of the stack's own pods under `dir` as they come.
 fn follow(stack, dir) {
@@ -68,8 +68,11 @@ private fn behind(k, place) {
         if "pod" in endpoint {
             groups.push(#{ role: "model", selector: "", fields: `metadata.name=${endpoint.pod}` });
         } else if "pods" in endpoint && (endpoint.get("namespace") ?? endpoint.via.namespace) == k.namespace {
-            let is_picker = global::PICKER_LABELS.some(|label| `${label}=` in endpoint.pods);
-            groups.push(#{ role: if is_picker { "epp" } else { "model" }, selector: endpoint.pods });
+            groups.push(#{ role: if pool::selects_picker(endpoint.pods) { "epp" } else { "model" }, selector: endpoint.pods });
+            let picked = pool::servers(k, endpoint);
+            if picked != () {
+                groups.push(#{ role: "model", selector: picked });
+            }
         }
         let proxy = if "routed" in endpoint && endpoint.get("via")?.namespace == k.namespace { endpoints::find(k, endpoint.via.target) };
         if proxy?.get("pods") != () {

@@ -70,6 +70,8 @@ fn standup(stack, servers) {
     }
     if gateway::has_gateway(stack) {
         gateway::wait(k, stack);
+    } else if stack.gateway.className == "epponly" && router::proxy(stack) != router::picker(stack) {
+        k.wait_ready(`deployment/${router::proxy(stack)}`, #{ timeout: stack.gateway.deployTimeout });
     }
     for server in servers {
         let role = server.role;
@@ -110,6 +112,7 @@ fn pods(stack) {
         #{ role: "model", selector: `llmd/server=${stack_id(stack)}` },
         #{ role: "epp", selector: `llm-d-router-gateway=${router::picker(stack)}` },
         #{ role: "epp", selector: `llm-d-router-standalone=${router::picker(stack)}` },
+        #{ role: "gateway", selector: `llm-d-router-proxy=${stack_id(stack)}-proxy` },
         #{ role: "gateway", selector: `gateway.networking.k8s.io/gateway-name=${front}-gateway` },
     ]
 }

@@ -157,6 +157,12 @@ fn teardown_does_not_wait_for_the_router_to_drain() {
     }
 }
 
+#[test]
+fn a_proxy_with_pods_of_its_own_is_the_way_in() {
+    let decode = values("router: { proxy: { mode: service } }", "modelservice")["decode"].take();
+    assert!(decode["annotations"]["llmd/entrance"].as_str().unwrap().ends_with("-proxy:80"), "{decode}");
+}
+
 const WORKER_INDEX: &str = "leaderworkerset.sigs.k8s.io/worker-index";
 
 fn spanning(flags: &str) -> Value {

@@ -71,6 +71,37 @@ fn the_nightly_goes_through_helm_and_leaves_nothing() {
 }
 
 #[test]
+fn the_servers_behind_a_pickers_service_are_those_of_its_pool() {
+    let namespace = with_crds();
+    namespace.create(&json!({
+        "apiVersion": "inference.networking.k8s.io/v1", "kind": "InferencePool", "metadata": { "name": "pool" },
+        "spec": {
+            "selector": { "matchLabels": { "app": "pooled" } }, "targetPorts": [{ "number": 8000 }],
+            "endpointPickerRef": { "name": "a", "port": { "number": 9002 } },
+        },
+    }).to_string());
+    for (name, arguments, servers, routed) in [
+        ("a", ["--pool-name", "pool"], "app=pooled", json!(true)),
+        ("b", ["--endpoint-selector=app=listed,tier=1", "-v"], "app=listed,tier=1", json!(true)),
+        ("c", ["--pool-name", "absent"], "llm-d-router-gateway=c", Value::Null),
+    ] {
+        let labels = json!({ "llm-d-router-gateway": name });
+        let pod = json!({ "containers": [{ "name": "epp", "image": busybox_image(), "args": arguments }], "schedulerName": "none" });
+        let service = json!({ "selector": labels, "ports": [{ "name": "http", "port": 80 }] });
+        let items = [("Pod", pod), ("Service", service)].map(|(kind, spec)| {
+            json!({ "apiVersion": "v1", "kind": kind, "metadata": { "name": name, "labels": labels }, "spec": spec })
+        });
+        namespace.create(&json!({ "apiVersion": "v1", "kind": "List", "items": items }).to_string());
+        let code = format!(
+            r#"import "endpoints" as endpoints; import "internal/serving/census" as census;
+            print(json_text(census::located(cluster(), endpoints::find(cluster(), "svc/{name}"))))"#
+        );
+        let found = namespace.eval(&code).succeeds().json();
+        assert_eq!((&found["pods"], &found["routed"]), (&json!(servers), &routed));
+    }
+}
+
+#[test]
 fn later_phases_find_the_stack_without_its_release_or_class() {
     let namespace = prepared(Namespace::new());
     namespace.sandbox.write("sim.yaml", spec().to_string());

@@ -28,7 +28,8 @@ private fn until_ready(k, name, selector, timeout) {
     let size = wanted.leaderWorkerTemplate.size;
     // Only the StatefulSets hear that a pod was refused: one of the leaders, and one of each group's workers.
     k.wait_scheduled(`statefulset/${name}`, left.call());
-    for group in 0..if size > 1 { wanted.replicas } else { 0 } {
+    let has_early_workers = size > 1 && wanted.get("startupPolicy") != "LeaderReady";
+    for group in 0..if has_early_workers { wanted.replicas } else { 0 } {
         try {
             k.wait_scheduled(`statefulset/${name}-${group}`, left.call());
         } catch (error) {

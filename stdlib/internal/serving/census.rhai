@@ -4,9 +4,16 @@ import "internal/server/checks" as checks;
 import "internal/serving/deployment" as deployment;
 import "internal/serving/groups" as groups;
 import "internal/serving/pods" as pods;
+import "internal/serving/pool" as pool;
 
-/// The endpoint with its `pods`, if it does not name them and its Service does.
+/// The endpoint with its servers as `pods`, where its Service or the picker behind that tells which they are.
 fn located(k, endpoint) {
+    let found = with_pods(k, endpoint);
+    let picked = pool::servers(k, found);
+    if picked == () { found } else { found + #{ pods: picked, routed: true } }
+}
+
+private fn with_pods(k, endpoint) {
     if "pods" in endpoint || "pod" in endpoint {
         return endpoint;
     }

@@ -28,7 +28,7 @@ fn name(stack) {
 fn entrance(stack) {
     switch stack.gateway.className {
         "none" => direct_entrance(stack),
-        "epponly" => `svc/${router::picker(stack)}:${router::http_port(stack)}`,
+        "epponly" => `svc/${router::proxy(stack)}:${router::http_port(stack)}`,
         _ => `gateway/${name(stack)}`,
     }
 }

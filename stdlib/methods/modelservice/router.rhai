@@ -11,6 +11,11 @@ fn picker(stack) {
     `${stack_id(stack)}-epp`
 }
 
+/// Under `epponly`, the name of the proxy's Service. With `proxy.mode: service` it has a Deployment of its own too.
+fn proxy(stack) {
+    if stack.router.get("proxy")?.get("mode") == "service" { `${stack_id(stack)}-proxy` } else { picker(stack) }
+}
+
 fn release(stack, servers) {
     let class = stack.gateway.className;
     let router = merge(merge(usual(stack), stack.router), disaggregation::router_values(stack, servers));
@@ -62,8 +67,8 @@ private fn usual(stack) {
         monitoring: #{ prometheus: #{ auth: #{ secretName: `${picker(stack)}-metrics` } } },
         tokenizer: #{ modelName: stack.model.huggingfaceId },
     };
-    let proxy = stack.router.get("proxy")?.get("proxyType") ?? "envoy";
-    if stack.gateway.className == "epponly" && proxy == "envoy" {
+    let kind = stack.router.get("proxy")?.get("proxyType") ?? "envoy";
+    if stack.gateway.className == "epponly" && kind == "envoy" {
         // The chart's own name for it, `envoy`, would clash between stacks.
         let name = `${picker(stack)}-envoy`;
         router.proxy = #{ presets: #{ envoy: #{
