@@ -34,6 +34,9 @@ pub struct MetricNames {
     /// Where the engine's own server has its page, if not at `/metrics`.
     #[serde(skip_serializing_if = "Option::is_none")]
     path: Option<String>,
+    /// A series that the page has from the start, where the counters appear only with the first request.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    known_by: Option<String>,
     #[serde(flatten)]
     names: BTreeMap<Metric, Vec<String>>,
 }
@@ -73,12 +76,17 @@ struct Sample<'a> {
 /// Adds up the engines of one server. It is empty unless it is a model server's.
 pub fn parse_page(text: &str, own_names: &MetricNames) -> Page {
     let (samples, mut page) = (samples(text), Page::new());
-    for (metric, names) in [own_names].into_iter().chain(&*KNOWN_NAMES).flat_map(|known| &known.names) {
+    let engines = || [own_names].into_iter().chain(&*KNOWN_NAMES);
+    for (metric, names) in engines().flat_map(|engine| &engine.names) {
         if !page.contains_key(metric) {
             page.extend(
                 names.iter().find_map(|name| Some((*metric, combine(*metric, series(&samples, name))?))),
             );
         }
+    }
+    if engines().filter_map(|engine| engine.known_by.as_ref()).any(|name| series(&samples, name).count() > 0)
+    {
+        page.entry(Metric::Requests).or_default();
     }
     if page.keys().eq(&[Metric::Started]) { Page::new() } else { page }
 }

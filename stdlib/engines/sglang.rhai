@@ -18,13 +18,7 @@ const FATAL = ["hit an exception", "Initialization failed", "Received sigquit fr
 fn container(stack, role) {
     let common = stack.vllmCommon;
     let vllm = role.vllm;
-    flags::refuse_ineffective(stack, #{
-        "vllm.workerMultiprocMethod": vllm.workerMultiprocMethod != "spawn",
-        "vllmCommon.kvTransfer": common.kvTransfer.enabled && "connector" !in (role.get("kv") ?? []),
-        "vllmCommon.kvTransfer.extraConfig": !common.kvTransfer.extraConfig.is_empty(),
-        "vllmCommon.kvTransfer.role": common.kvTransfer.role != "kv_both",
-        "vllmCommon.nixlSideChannelPort": common.nixlSideChannelPort != 5600,
-    });
+    flags::refuse_vllms(stack, role);
     containers::start(stack, role, #{
         script: script(stack, role),
         kv_arguments: transfer(stack, role) + events(stack, role),
@@ -125,20 +119,24 @@ private fn script(stack, role) {
     let model = stack.model;
     let vllm = role.vllm;
     let wanted = stack.vllmCommon.flags;
-    let is_worker = "launch" in role;
+    let is_worker = flags::is_worker(role);
+    let is_eager = wanted.enforceEager;
+    // Release 1.0 has a flag for each phase in place of this one.
+    let has_one_graph_flag = `${role.image.tag}`.starts_with("v0.");
     let is_chunked = wanted.enableChunkedPrefill != false;
     let first = role.get("launch") ?? [#"exec python3 -m sglang.launch_server --model-path "$MODEL_SOURCE""#, #"--served-model-name "$MODEL_NAME""#];
     let lines = flags::lines(#{
         "chunked-prefill-size": if is_chunked { model.maxNumBatchedTokens } else { -1 },
         "context-length": model.maxModelLen,
-        "disable-decode-cuda-graph": wanted.enforceEager,
-        "disable-prefill-cuda-graph": wanted.enforceEager,
+        "disable-cuda-graph": is_eager && has_one_graph_flag,
+        "disable-decode-cuda-graph": is_eager && !has_one_graph_flag,
+        "disable-prefill-cuda-graph": is_eager && !has_one_graph_flag,
         "disable-radix-cache": flags::is_uncached(stack, role),
         "enable-metrics": true,
         // Dynamo's worker offers no call that it is not told to.
         "engine-route": if is_worker && wanted.serverDevMode { "flush_cache:tm" },
         // A decode worker calls the prefill worker there.
-        host: if !is_worker || role.name != "worker" { stack.vllmCommon.host },
+        host: if "launch" !in role || (is_worker && role.name != "worker") { stack.vllmCommon.host },
         "load-format": if vllm.loadFormat != "auto" { vllm.loadFormat },
         "log-level": if vllm.loggingLevel != "INFO" { vllm.loggingLevel.to_lower() },
         "log-level-http": if wanted.disableUvicornAccessLog { "warning" },
@@ -147,7 +145,7 @@ private fn script(stack, role) {
         "mem-fraction-static": model.gpuMemoryUtilization,
         "model-loader-extra-config": if vllm.modelLoaderExtraConfig != "{}" { vllm.modelLoaderExtraConfig },
         "page-size": model.blockSize,
-        port: if !is_worker { vllm.port },
+        port: if "launch" !in role { vllm.port },
         "tp-size": role.parallelism.tensor,
     });
     (first + lines).join(" \\\n  ")
@@ -163,7 +161,7 @@ private fn transfer(stack, role) {
         hint: `name ${keys(global::BACKENDS).join(" or ")}, or give SGLang's own --disaggregation-transfer-backend`,
     });
     let wanted = #{ "disaggregation-transfer-backend": backend };
-    if "launch" !in role || !command::is_generated(role) {
+    if !flags::is_worker(role) || !command::is_generated(role) {
         wanted["disaggregation-mode"] = if role.name in ["decode", "decoder"] { "decode" } else { "prefill" };
     }
     spell(wanted.filter(|name| !command::has_flag(stack, role, name)))

@@ -20,19 +20,16 @@ const FATAL = ["Failed to initialize executor", "Executor worker initialization 
 fn container(stack, role) {
     let common = stack.vllmCommon;
     let vllm = role.vllm;
-    let is_worker = "launch" in role;
+    flags::refuse_vllms(stack, role);
     flags::refuse_ineffective(stack, #{
         "vllm.cacheRoot": vllm.cacheRoot != `${common.containerHome}/vllm`,
         "vllm.httpTimeoutKeepAlive": vllm.httpTimeoutKeepAlive != 120,
         "vllm.modelLoaderExtraConfig": vllm.modelLoaderExtraConfig != "{}",
-        "vllm.workerMultiprocMethod": vllm.workerMultiprocMethod != "spawn",
         "vllmCommon.flags.allowLongMaxModelLen": common.flags.allowLongMaxModelLen,
         "vllmCommon.flags.disableUvicornAccessLog": common.flags.disableUvicornAccessLog,
         "vllmCommon.flags.serverDevMode, and so an experiment's reset_caches,": common.flags.serverDevMode,
-        "vllmCommon.kvEvents": common.kvEvents.enabled && !is_worker,
-        "vllmCommon.kvTransfer": common.kvTransfer != common.kvTransfer + #{ connector: "NixlConnector", role: "kv_both", extraConfig: #{} }
-            || (common.kvTransfer.enabled && "connector" !in (role.get("kv") ?? [])),
-        "vllmCommon.nixlSideChannelPort": common.nixlSideChannelPort != 5600,
+        "vllmCommon.kvEvents": common.kvEvents.enabled && !flags::is_worker(role),
+        "vllmCommon.kvTransfer.connector": common.kvTransfer.connector != "NixlConnector",
     });
     let is_merged = command::is_generated(role) && type_of(common.extraFlags.get("config")) == "map";
     let own = if is_merged { stack.vllmCommon.extraFlags.remove("config") } else { #{} };
@@ -122,7 +119,7 @@ fn with_kv(stack, role, part) {
     if !lacks_kv(stack, role, part) {
         return stack;
     }
-    if "launch" !in role {
+    if !flags::is_worker(role) {
         fail(`the router of the method ${stack.method} cannot split a request between two of TensorRT-LLM's servers`, #{
             kind: "input",
             hint: "use the method dynamo, or one kind of server",
@@ -173,7 +170,7 @@ private fn script(stack, role, options) {
         "max-num-tokens": model.maxNumBatchedTokens,
         "max-seq-len": model.maxModelLen,
     };
-    if "launch" in role {
+    if flags::is_worker(role) {
         flags::refuse_ineffective(stack, #{
             "vllm.loggingLevel": level != (),
             "--revision, for a Dynamo worker with no model claim,": command::has_flag(stack, role, "revision") && !storage::caches_model(stack, role),
@@ -183,11 +180,18 @@ private fn script(stack, role, options) {
         amounts["override-engine-args"] = if !options.is_empty() { options };
         return (role.launch + flags::lines(amounts)).join(" \\\n  ");
     }
-    refuse_second_source(stack, role, options, ["config", "extra-llm-api-options"]);
-    let own = #{ host: stack.vllmCommon.host, port: role.vllm.port, log_level: level?.to_lower(), tp_size: role.parallelism.tensor };
+    let own = #{ log_level: level?.to_lower(), tensor_parallel_size: role.parallelism.tensor };
     for name in keys(amounts) {
         own[name.split("-").join("_")] = amounts[name];
     }
+    if "launch" in role {
+        for name in keys(options) {
+            fail(`llmd cannot set ${name} in a command that it does not write`, #{ kind: "input", hint: "set it in that command's file of options" });
+        }
+        return (role.launch + flags::lines(own)).join(" ");
+    }
+    refuse_second_source(stack, role, options, ["config", "extra-llm-api-options"]);
+    own += #{ host: stack.vllmCommon.host, port: role.vllm.port };
     // The audit needs the counters. The gauges slow each step down, so they are on only for a router that reads them.
     let file = json_text(manifest::compact(#{ return_perf_metrics: true, enable_iter_perf_stats: role.get("needs_gauges") }) + options);
     let first = [#"exec trtllm-serve serve "$MODEL_SOURCE""#, #"--served_model_name "$MODEL_NAME""#, #"--extra_llm_api_options "$options""#];

@@ -41,7 +41,7 @@ fn preflight(stack, servers) {
     switch source(stack) {
         "request" => {
             request::check_token(k, token::adopt(k, stack));
-            checks::server_accepts(k, request::write(stack, served_version(stack), "llmd-request", true));
+            require_accepted(k, request::write(stack, served_version(stack), "llmd-request", true));
         }
         "file" => check_objects(stack, servers, request::secrets(token::adopt(k, stack)) + graph::from_file(stack)),
         _ => check_objects(stack, servers, [generate(stack, served_version(stack), servers)]),
@@ -119,7 +119,7 @@ private fn served_version(stack) {
 }
 
 private fn generate(stack, version, servers) {
-    graph::write(stack, version, [parts::frontend(stack, deploy::reader(stack, servers))] + servers.map(|server| parts::worker(server)))
+    graph::write(stack, version, parts::backend(stack), [parts::frontend(stack, deploy::reader(stack, servers))] + servers.map(|server| parts::worker(server)))
 }
 
 // `objects` end with the deployment.
@@ -129,7 +129,23 @@ private fn check_objects(stack, servers, objects) {
         #{ spec: #{ template: #{ spec: part.pod } } }
     });
     deploy::check_needs(stack, servers, workloads, objects);
-    checks::server_accepts(cluster(stack), objects[-1]);
+    require_accepted(cluster(stack), objects[-1]);
+}
+
+// A newer operator reads Dynamo's version from each image's tag, and an older one does not know the field.
+private fn require_accepted(k, object) {
+    try {
+        checks::server_accepts(k, object);
+    } catch (error) {
+        if "runtimeVersionOverride" in error.message {
+            error.hint = if "runtimeVersionOverride" in json_text(object) {
+                "leave dynamo.runtimeVersion out if this operator does not know the field"
+            } else {
+                "an image's tag is no version, so set dynamo.runtimeVersion to the version of Dynamo in it, as in 1.6.1"
+            };
+        }
+        throw error;
+    }
 }
 
 // Makes all that the file holds but for its deployment, which it returns.

@@ -95,3 +95,23 @@ fn a_manifests_routing_and_roles_are_read_from_its_flags() {
     assert_eq!(json!([role("A"), role("B"), role("Door")]), json!(["prefill", "decode", null]));
     assert_eq!(graph["kv_router"], true);
 }
+
+#[test]
+fn each_engine_has_its_own_image_and_the_same_frontend() {
+    for (engine, image) in [("sglang", "/sglang-runtime:"), ("trtllm", "/tensorrtllm-runtime:")] {
+        let graph = plan(&format!("engine: {engine}")).succeeds().json();
+        let image_of =
+            |part: &str| graph["services"][part]["extraPodSpec"]["mainContainer"]["image"].to_string();
+        assert!(image_of("worker").contains(image) && image_of("frontend").contains("/dynamo-frontend:"));
+        assert_eq!(graph["backendFramework"], engine);
+    }
+}
+
+#[test]
+fn a_declared_version_of_dynamo_reaches_every_part() {
+    let graph = plan("dynamo: { runtimeVersion: 1.6.1, image: { tag: nightly } }").succeeds().json();
+    assert!(
+        graph["services"].as_object().unwrap().values().all(|part| part["runtimeVersionOverride"] == "1.6.1")
+    );
+    plan("dynamo: { runtimeVersion: v1.6 }").exits(2).says("three numbers");
+}

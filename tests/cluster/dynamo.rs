@@ -244,8 +244,8 @@ fn a_v1beta1_request_is_deployed_and_removed_or_its_rejection_is_told() {
 fn the_frontend_and_the_profiler_get_the_images_that_hold_their_tools() {
     let sandbox = Sandbox::new();
     let plan = |set| sandbox.run(["plan", "--spec", "examples/dynamo", "--set", set]).succeeds();
-    plan(NEWEST).prints("/dynamo-frontend:1.3.0").prints("/vllm-runtime:1.3.0");
-    plan("dynamo.apiVersion=v1beta1,dynamo.request.enabled=true").prints("/dynamo-planner:1.3.0");
+    plan(NEWEST).prints("/dynamo-frontend:1.6.1").prints("/vllm-runtime:1.6.1");
+    plan("dynamo.apiVersion=v1beta1,dynamo.request.enabled=true").prints("/dynamo-planner:1.6.1");
     for set in ["dynamo.legacyFlags=true", "dynamo.image.repository=our/own"] {
         assert!(!plan(set).stdout.contains("dynamo-frontend"), "{set}");
     }

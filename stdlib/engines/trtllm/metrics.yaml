@@ -1,5 +1,6 @@
 # What TensorRT-LLM calls each metric that llmd follows. The counters need its option return_perf_metrics, and the
 # gauges enable_iter_perf_stats too.
+known_by: trtllm_model_config_info
 running: [trtllm_num_requests_running]
 waiting: [trtllm_num_requests_waiting]
 kv_cache_usage: [trtllm_kv_cache_utilization]

@@ -17,6 +17,18 @@ fn words(name, value) {
     usual::spell(one)
 }
 
+/// Throws for the keys that only vLLM heeds. A scenario has another default for the port.
+fn refuse_vllms(stack, role) {
+    let common = stack.vllmCommon;
+    refuse_ineffective(stack, #{
+        "vllm.workerMultiprocMethod": role.vllm.workerMultiprocMethod != "spawn",
+        "vllmCommon.kvTransfer, with no prefill server,": common.kvTransfer.enabled && "connector" !in (role.get("kv") ?? []),
+        "vllmCommon.kvTransfer.extraConfig": !common.kvTransfer.extraConfig.is_empty(),
+        "vllmCommon.kvTransfer.role": common.kvTransfer.role != "kv_both",
+        "vllmCommon.nixlSideChannelPort": common.nixlSideChannelPort !in [5557, 5600],
+    });
+}
+
 /// `asked` tells for each key of the spec whether it is set.
 fn refuse_ineffective(stack, asked) {
     for key in keys(asked.filter(|key| this)) {
@@ -75,4 +87,9 @@ fn event_settings(settings) {
         endpoint: `tcp://${if settings.serviceName == "" { "*" } else { settings.serviceName }}:${settings.port}`,
         topic: `${settings.topicPrefix}@$(POD_IP):$(VLLM_INFERENCE_PORT)@$(MODEL_NAME)`,
     }
+}
+
+/// Whether the method has given the first words of Dynamo's worker.
+fn is_worker(role) {
+    "launch" in role && is_dynamo_worker(#{ args: role.launch })
 }

@@ -15,8 +15,8 @@ fn name_for(stack) {
 }
 
 /// From the parts that dynamo/parts gives.
-fn write(stack, version, parts) {
-    let spec = #{ backendFramework: "vllm" };
+fn write(stack, version, backend, parts) {
+    let spec = #{ backendFramework: backend };
     if version == "v1beta1" {
         spec.components = parts.map(|part| component(part));
     } else {
@@ -48,6 +48,16 @@ fn from_file(stack) {
     objects.filter(|object| object.kind != "DynamoGraphDeployment") + [owned(stack, graphs[0])]
 }
 
+/// A part or a request's spec, with the version of Dynamo that the spec declares for its image, unless it has its own.
+fn versioned(stack, part) {
+    let version = stack.dynamo.runtimeVersion;
+    let numbers = version.split(".");
+    if version != "" && (numbers.len() != 3 || numbers.some(|number| number == "" || number.to_chars().some(|digit| digit !in "0123456789"))) {
+        fail(`dynamo.runtimeVersion cannot be ${version}`, #{ kind: "input", hint: "give three numbers, as in 1.6.1" });
+    }
+    manifest::compact(#{ runtimeVersionOverride: version }) + part
+}
+
 /// Each part's `type`, number of `pods`, `gpus` in each, `pod` spec, and that pod's `main` container.
 fn parts(graph) {
     let spec = graph.get("spec") ?? #{};
@@ -71,12 +81,12 @@ fn selectors(name) {
 private fn owned(stack, graph) {
     if "components" in graph.spec {
         graph.spec.components = graph.spec.components.map(|part| {
-            merge(part, #{ podTemplate: #{ metadata: #{ labels: labels(stack, of_component(part)) } } })
+            merge(versioned(stack, part), #{ podTemplate: #{ metadata: #{ labels: labels(stack, of_component(part)) } } })
         });
     }
     for name in keys(graph.spec.get("services") ?? #{}) {
         let part = graph.spec.services[name];
-        graph.spec.services[name] = merge(part, #{ extraPodMetadata: #{ labels: labels(stack, of_service(part)) } });
+        graph.spec.services[name] = merge(versioned(stack, part), #{ extraPodMetadata: #{ labels: labels(stack, of_service(part)) } });
     }
     graph
 }

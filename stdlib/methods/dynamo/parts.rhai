@@ -1,14 +1,30 @@
 //! The frontend and the workers that a spec describes, in no particular API version.
 //! A part has a `name`, which is also its type, and `replicas`, `annotations`, `shm` and a `pod` spec.
 import "internal/manifest" as manifest;
+import "internal/server/command" as command;
 import "internal/server/revision" as revision;
 import "internal/server/token" as token;
 import "internal/storage" as storage;
+import "stacks" as stacks;
+
+// The name of the image that Dynamo publishes for each engine.
+const RUNTIMES = #{ sglang: "sglang-runtime", trtllm: "tensorrtllm-runtime", vllm: "vllm-runtime" };
+
+/// Dynamo's name for the workers' engine.
+fn backend(stack) {
+    if stack.engine in global::RUNTIMES { stack.engine } else { "vllm" }
+}
 
 /// The workers: one `worker`, or `decode` and `prefill`.
 fn roles(stack, has_kv_router) {
-    if stack.engine !in ["vllm", "custom"] {
-        fail(`llmd writes no Dynamo worker for the engine ${stack.engine}`, #{ kind: "input", hint: "set engine to custom, and give a customCommand" });
+    if stack.engine !in keys(global::RUNTIMES) + ["custom"] {
+        fail(`Dynamo has no worker for the engine ${stack.engine}`, #{
+            kind: "input",
+            hint: `set engine to ${keys(global::RUNTIMES).join(", ")}; or to custom, and give a customCommand`,
+        });
+    }
+    if stack.dynamo.legacyFlags && backend(stack) != "vllm" {
+        fail(`dynamo.legacyFlags names flags of vLLM's worker, and the engine is ${stack.engine}`, #{ kind: "input", hint: "leave it out" });
     }
     let events = if has_kv_router { ["events"] } else { [] };
     if !stack.decode.enabled || stack.decode.replicas == 0 {
@@ -85,17 +101,19 @@ fn image(stack, written, name) {
         return written;
     }
     let workers = manifest::image_as_written(stack.dynamo.image);
-    if stack.dynamo.legacyFlags { workers } else { workers.split("/vllm-runtime:").join(`/${name}:`) }
+    let published = values(global::RUNTIMES).find(|runtime| `/${runtime}:` in workers);
+    if stack.dynamo.legacyFlags || published == () { workers } else { workers.split(`/${published}:`).join(`/${name}:`) }
 }
 
 private fn role(stack, role, name) {
-    let launch = [#"exec python3 -m dynamo.vllm --model "$MODEL_SOURCE""#, #"--served-model-name "$MODEL_NAME""#];
+    import stacks::engine(stack) as engine;
+    let launch = [`exec python3 -m dynamo.${backend(stack)} ` + #"--model "$MODEL_SOURCE""#, #"--served-model-name "$MODEL_NAME""#];
     if name != "worker" {
         launch.push(if stack.dynamo.legacyFlags { `--is-${name}-worker` } else { `--disaggregation-mode ${name}` });
     }
     let ranks = max(1, max(role.parallelism.data, role.parallelism.dataLocal));
-    if ranks > 1 {
-        launch.push(`--data-parallel-size ${ranks}`);
+    if ranks > 1 && command::is_generated(role) {
+        launch.push(engine::spell(#{ "data-parallel-size": ranks }).join(" "));
     }
     role.accelerator.count = role.accelerator.count ?? role.parallelism.tensor * ranks;
     role.vllm.port = stack.vllmCommon.inferencePort;

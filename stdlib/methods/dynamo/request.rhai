@@ -27,7 +27,7 @@ fn write(stack, version, name, deploy) {
     let spec = #{ model: stack.model.huggingfaceId, backend: wanted.backend };
     let image = parts::image(stack, wanted.image, "dynamo-planner");
     if version == "v1beta1" {
-        spec += #{ image: image, sla: targets, workload: lengths };
+        spec += graph::versioned(stack, #{ image: image, sla: targets, workload: lengths });
     } else {
         spec.profilingConfig = #{ profilerImage: image, config: #{ sla: targets + lengths } };
         spec.deploymentOverrides = #{ workersImage: manifest::image_as_written(stack.dynamo.image) };

@@ -1,4 +1,4 @@
-//! Dynamo's KV routing. The frontend learns what each worker has cached from events, which vLLM sends only when told to.
+//! Dynamo's KV routing. The frontend learns what each worker has cached from events, which an engine sends only when told to.
 import "internal/server/command" as command;
 import "internal/serving/replicas" as replicas;
 import "methods/dynamo/graph" as graph;
