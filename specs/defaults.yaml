@@ -290,9 +290,10 @@ ome:
     modelCommand: ${standalone.vllm.modelCommand}
     args: ${standalone.vllm.args}
   extraEnvVars: ${standalone.extraEnvVars}
-  baseModel: ""                     # an existing BaseModel or ClusterBaseModel; by default llmd makes one
-  modelRoot: /mnt/data/models       # the folder on the nodes that OME's model agent writes to
+  baseModel: ""                     # an existing BaseModel or ClusterBaseModel, or none; by default llmd makes one
+  modelRoot: auto                   # the folder on the nodes that OME's model agent writes to; auto: as its DaemonSet says
   runtime: ""                       # an existing ServingRuntime or ClusterServingRuntime; by default llmd makes one
+  givenKeys: []                     # filled in by llmd: the keys that the spec sets, which alone are laid over that runtime
   decoder: { replicas: 0, overrides: {} }     # overrides: keys of `ome` that differ for the decoder
   router: {}                        # the InferenceService's `router`, as OME takes it
   benchmark:                        # the BenchmarkJob of the harness genai-bench

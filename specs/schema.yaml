@@ -120,14 +120,16 @@ engines:
     local: { command: [] }
     routing: { connector: sglang }
     model: { gpuMemoryUtilization: 0 }
-    vllmCommon: { nixlSideChannelPort: 5600 }
   trtllm:
     images: { vllmOpenai: &trtllm { repository: nvcr.io/nvidia/tensorrt-llm/release, tag: 1.3.0rc29 }, vllm: *trtllm }
     dynamo: { image: { repository: nvcr.io/nvidia/ai-dynamo/tensorrtllm-runtime }, request: { backend: trtllm } }
     local: { command: [] }
     monitoring: { metricsPath: /prometheus/metrics }
     model: { gpuMemoryUtilization: 0 }
-    vllmCommon: { nixlSideChannelPort: 5600, flags: { disableUvicornAccessLog: false, allowLongMaxModelLen: false } }
+    vllmCommon: { flags: { disableUvicornAccessLog: false, allowLongMaxModelLen: false } }
+
+# Where the left key is set, the right one lists the keys that the spec sets, since no default may apply.
+lists_given: { ome.runtime: ome.givenKeys }
 
 # A switch left at `auto` is on when the spec sets a key under `set`, or a value holds `mentioned`.
 switches:

@@ -24,6 +24,7 @@ pub struct Schema {
     pub moving_tags: Vec<String>,
     pub presets: Value,
     pub engines: Value,
+    pub lists_given: BTreeMap<String, String>,
     pub methods: Methods,
     pub scenario: Scenario,
     pub roles: Vec<String>,

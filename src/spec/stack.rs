@@ -93,6 +93,11 @@ impl<'a> Layers<'a> {
             let given = if self.is_scenario { &self.flagged } else { &self.given };
             tree::put(config, &path, tree::paths(given, "").into());
         }
+        for (key, list) in &self.schema.lists_given {
+            if tree::get(config, key).is_some_and(|value| !tree::is_blank(value)) {
+                tree::put(config, list, tree::paths(&self.given, "").into());
+            }
+        }
     }
 
     fn flagged_keys(&self) -> Vec<String> {

@@ -80,6 +80,7 @@ pub fn simulated_spec() -> Value {
     spec["ome"]["vllm"]["customCommand"] = r#"echo "weights: $MODEL_SOURCE, length: $VLLM_MAX_MODEL_LEN"
         exec llmd sim --host 0.0.0.0 --port 8080 --model "$MODEL_NAME""#
         .into();
+    spec["ome"]["modelRoot"] = "/models".into();
     spec["accelerator"] = json!({ "count": 0 });
     spec["ome"]["benchmark"] = json!({ "accessImage": busybox_image() });
     spec

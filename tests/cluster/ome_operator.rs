@@ -48,6 +48,10 @@ fn reconcile(namespace: &Namespace) {
     let operator = Operator { namespace, objects: listed["items"].as_array().unwrap() };
     for object in operator.objects.iter().filter(|object| object["metadata"]["deletionTimestamp"].is_null()) {
         let status = match text(&object["kind"]) {
+            // OME says so before any node has reported.
+            "BaseModel" if object["status"]["state"].is_null() => {
+                json!({ "state": "In_Transit", "lifecycle": "" })
+            }
             "BaseModel" if text(&object["spec"]["storage"]["storageUri"]).contains("absent") => {
                 json!({ "state": "Failed", "lifecycle": "", "nodesFailed": ["node-1"] })
             }
@@ -130,11 +134,13 @@ impl Operator<'_> {
             COMPONENTS.into_iter().filter(|(component, _)| spec[component].is_object())
         {
             let deployment = self.find("Deployment", &format!("{id}-{component}"));
-            if deployment.is_none() {
-                self.deploy(service, component, model, runtime);
-            }
+            // OME makes one replica, and its autoscaler adds the rest later. The component is ready before that.
             let is_ready =
                 deployment.is_some_and(|found| found["status"]["readyReplicas"].as_u64() > Some(0));
+            let replicas = if is_ready { spec[component]["minReplicas"].clone() } else { json!(1) };
+            if deployment.is_none_or(|found| is_ready && found["spec"]["replicas"] != replicas) {
+                self.deploy(service, component, model, runtime, &replicas);
+            }
             let status = if is_ready { "True" } else { "False" };
             conditions.push(json!({ "type": condition, "status": status }));
             if component == "engine" {
@@ -155,15 +161,15 @@ impl Operator<'_> {
         json!({ "conditions": conditions, "url": url, "modelStatus": model_status })
     }
 
-    fn deploy(&self, service: &Value, component: &str, model: &Value, runtime: &Value) {
+    fn deploy(&self, service: &Value, component: &str, model: &Value, runtime: &Value, replicas: &Value) {
         let id = name(service);
         let mut pod = service["spec"][component].as_object().unwrap().clone();
-        let [runner, labels, replicas, ..] =
-            ["runner", "labels", "minReplicas", "maxReplicas", "annotations"]
-                .map(|key| pod.remove(key).unwrap_or_default());
-        let mut container = over(&runtime["spec"][format!("{component}Config")]["runner"], &runner);
+        let [runner, labels, ..] = ["runner", "labels", "minReplicas", "maxReplicas", "annotations"]
+            .map(|key| pod.remove(key).unwrap_or_default());
+        let inherited = &runtime["spec"][format!("{component}Config")]["runner"];
+        let mut container = merged(inherited, &runner);
         container["env"] = joined(
-            &runner["env"],
+            &joined(&inherited["env"], runner["env"].clone()),
             json!([
                 { "name": "MODEL_PATH", "value": model["spec"]["storage"]["path"] },
                 { "name": "INFERENCESERVICE_NAME", "value": id },
@@ -240,6 +246,12 @@ fn benchmark_pod(spec: &Value) -> Value {
 fn over(base: &Value, top: &Value) -> Value {
     let entries = [base, top].into_iter().filter_map(Value::as_object).flatten();
     entries.map(|(key, value)| (key.clone(), value.clone())).collect()
+}
+
+/// Maps merge at any depth, so a runtime's GPUs and its probes' handlers stay unless they are replaced.
+fn merged(base: &Value, top: &Value) -> Value {
+    let Some(entries) = top.as_object() else { return top.clone() };
+    over(base, &entries.iter().map(|(key, value)| (key.clone(), merged(&base[key], value))).collect())
 }
 
 fn joined(first: &Value, second: Value) -> Value {

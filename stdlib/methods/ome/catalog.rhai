@@ -1,12 +1,40 @@
 //! The model and the runtime that an InferenceService names: ones that exist, or the stack's own.
 import "internal/manifest" as manifest;
 import "internal/ome_operator" as ome_operator;
+import "internal/server/checks" as checks;
+import "internal/server/command" as command;
 import "internal/server/revision" as revision;
 import "internal/server/token" as token;
 
+const USUAL_ROOT = "/mnt/data/models";
+
+/// Whether OME supplies the weights. If not, the server fetches them.
+fn has_model(stack) {
+    stack.ome.baseModel != "none"
+}
+
+fn names_model(stack) {
+    stack.ome.baseModel !in ["", "none"]
+}
+
+/// The folder on the nodes that OME's model agent can write to. Throws if the cluster is seen to have no agent.
+fn model_root(k) {
+    let all = checks::if_allowed("the folder of OME's model agent, which ome.modelRoot can name", || k.list("daemonsets", "", #{ all_namespaces: true }));
+    let containers = (all ?? []).reduce(|found, set| found + set.spec.template.spec.containers, []);
+    let agent = containers.find(|container| "model-agent" in container.image || container.name == "model-agent");
+    if all != () && agent == () {
+        fail("the cluster has no model agent of OME's, so nothing would download a BaseModel", #{
+            kind: "not_found",
+            hint: "set ome.baseModel to none, which needs OME 1.3; or have the chart's modelAgent.enabled set; "
+                + "or set ome.modelRoot, if the agent runs under another name",
+        });
+    }
+    command::value(command::words(agent ?? #{}), "--models-root-dir") ?? global::USUAL_ROOT
+}
+
 /// The model that `ome.baseModel` names, or () if it names none.
 fn existing_model(k, stack) {
-    let model = existing(k, "basemodels", "ome.baseModel", stack.ome.baseModel);
+    let model = if names_model(stack) { existing(k, "basemodels", "ome.baseModel", stack.ome.baseModel) };
     let source = model?.spec?.storage?.storageUri ?? "";
     let wanted = `hf://${stack.model.huggingfaceId}`;
     // The results would bear the name of a model that was never measured.
@@ -33,7 +61,7 @@ fn existing_runtime(k, stack) {
 
 /// As much of an object as is known without a cluster.
 fn named(kind, name) {
-    #{ kind: kind, metadata: #{ name: name }, spec: #{} }
+    #{ kind: kind, metadata: #{ name: name }, spec: #{}, unread: true }
 }
 
 /// OME downloads it to the nodes that could serve it.
@@ -44,7 +72,7 @@ fn own_model(stack, namespace, machine) {
     let storage = manifest::compact(#{
         storageUri: if asked == () { `hf://${id}` } else { `hf://${id}@${asked}` },
         // OME removes the folder with the model, so no other stack may share it.
-        path: [stack.ome.modelRoot, "llmd", namespace, stack_id(stack), revision::folder(id, asked)].join("/"),
+        path: [if stack.ome.modelRoot == "auto" { global::USUAL_ROOT } else { stack.ome.modelRoot }, "llmd", namespace, stack_id(stack), revision::folder(id, asked)].join("/"),
         nodeSelector: machine.placement.nodeSelector,
         nodeAffinity: machine.placement.affinity.get("nodeAffinity"),
     });
@@ -73,7 +101,7 @@ fn provide_model(k, stack, machine) {
 
 /// OME checks a runtime against what it has learnt of the `model`, so this one repeats that.
 fn own_runtime(stack, model) {
-    let format = model.spec.filter(|key| key in ["modelFormat", "modelFramework", "modelArchitecture", "quantization"]);
+    let format = (model?.spec ?? #{}).filter(|key| key in ["modelFormat", "modelFramework", "modelArchitecture", "quantization"]);
     let usual = #{ modelFormat: #{ name: "safetensors" }, modelFramework: #{ name: "transformers" }, autoSelect: false };
     own(stack, "ServingRuntime", #{
         supportedModelFormats: [usual + format],

@@ -53,7 +53,9 @@ private fn wait_for_workloads(k, stack, made) {
         let warnings = k.events(target).filter(|event| event.get("type") == "Warning" && event.involvedObject.get("uid") == made.metadata.uid);
         let refusal = warnings.filter(|event| is_late || event.reason in global::REFUSALS).pop();
         if refusal != () && (is_late || waited > global::REFUSAL_GRACE_MS) {
-            fail(`OME refuses ${target}: ${refusal.reason}: ${refusal.message}`, #{ hint: "check ome.baseModel and ome.runtime" });
+            fail(`OME refuses ${target}: ${refusal.reason}: ${refusal.message}`, #{
+                hint: if stack.ome.baseModel == "none" { "ome.baseModel: none needs OME 1.3" } else { "check ome.baseModel and ome.runtime" },
+            });
         }
         if is_late {
             ome_operator::unanswered(stack, target, "that OME's operator runs");
