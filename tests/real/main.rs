@@ -1,5 +1,7 @@
 //! llmd against real vLLM and Dynamo, whose own counters and histograms are the witness. `tests/run --real` starts these.
 
+#[path = "../cli/commands.rs"]
+mod commands;
 #[allow(dead_code)]
 #[path = "../cluster/namespace.rs"]
 mod namespace;
@@ -8,5 +10,11 @@ mod support;
 
 mod dynamo;
 mod hub;
+mod modelservice;
+mod multinode;
+mod ome;
+mod parsers;
+mod peers;
+mod router;
 mod server;
 mod vllm;
