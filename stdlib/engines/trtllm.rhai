@@ -15,6 +15,8 @@ const NAMES = #{
 };
 // The other flags of trtllm-serve have underscores, and all those of Dynamo's worker have dashes.
 const DASHED = ["generation-config", "grpc-protocol", "no-telemetry", "openengine-enable-load-metrics"];
+// The image's entry point would add these, and a pod's command replaces it.
+const LIBRARIES = #"export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}/usr/local/tensorrt/lib:/usr/local/cuda/lib64:/usr/local/nvidia/lib64""#;
 const FATAL = ["Failed to initialize executor", "Executor worker initialization error"];
 
 fn container(stack, role) {
@@ -31,6 +33,10 @@ fn container(stack, role) {
         "vllmCommon.kvEvents": common.kvEvents.enabled && !flags::is_worker(role),
         "vllmCommon.kvTransfer.connector": common.kvTransfer.connector != "NixlConnector",
     });
+    let is_extra = "hf-revision" in common.extraFlags || "hf_revision" in common.extraFlags;
+    if is_extra || (command::is_generated(role) && command::has_flag(stack, role, "hf-revision")) {
+        fail("llmd would not see --hf_revision when it downloads or records the weights", #{ kind: "input", hint: "set vllmCommon.extraFlags.revision" });
+    }
     let is_merged = command::is_generated(role) && type_of(common.extraFlags.get("config")) == "map";
     let own = if is_merged { stack.vllmCommon.extraFlags.remove("config") } else { #{} };
     containers::start(stack, role, #{
@@ -195,7 +201,8 @@ private fn script(stack, role, options) {
     // The audit needs the counters. The gauges slow each step down, so they are on only for a router that reads them.
     let file = json_text(manifest::compact(#{ return_perf_metrics: true, enable_iter_perf_stats: role.get("needs_gauges") }) + options);
     let first = [#"exec trtllm-serve serve "$MODEL_SOURCE""#, #"--served_model_name "$MODEL_NAME""#, #"--extra_llm_api_options "$options""#];
-    `options=$(mktemp) && printf %s ${shell_quote(file)} >"$options" || exit` + "\n" + (first + flags::lines(own)).join(" \\\n  ")
+    let writing = `options=$(mktemp) && printf %s ${shell_quote(file)} >"$options" || exit`;
+    [global::LIBRARIES, writing, (first + flags::lines(own)).join(" \\\n  ")].join("\n")
 }
 
 // The spec's flag would replace all of llmd's options.

@@ -13,7 +13,7 @@ fn plan(stack) {
 }
 
 fn preflight(stack) {
-    if !launch(stack, "{port}").command.some(|word| "{port}" in word) {
+    if "{port}" !in json_text(launch(stack, "{port}")) {
         fail("local.command does not say which port to listen on", #{
             kind: "input",
             hint: "write {port} where the server takes its port, and llmd fills in a free one",

@@ -50,6 +50,7 @@ fn what_an_engine_or_its_stack_cannot_do_is_refused_with_the_cause() {
         ("standalone", "sglang", "vllmCommon.kvTransfer.enabled=true", "with no prefill server"),
         ("standalone", "trtllm", "vllmCommon.flags.serverDevMode=true", "reset_caches"),
         ("standalone", "trtllm", "vllmCommon.extraFlags.config=/a.yaml,model.blockSize=64", "would replace"),
+        ("standalone", "trtllm", "vllmCommon.extraFlags.hf_revision=v2", "extraFlags.revision"),
         ("ome", "trtllm", split, "cannot split a request"),
         ("dynamo", "trtllm", "decode.parallelism.data=2", "one copy of the model"),
         ("dynamo", "trtllm", "vllmCommon.extraFlags.revision=v2", "no effect"),

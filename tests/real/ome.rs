@@ -1,7 +1,6 @@
 //! The ome method under OME's own manager and webhooks. Only its model agent is stood in for.
 
 use std::collections::BTreeSet;
-use std::env;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
@@ -14,6 +13,7 @@ use serde_json::{Value, json};
 
 use crate::namespace::{Namespace, kubeconfig, simulator_spec};
 use crate::parsers::parse;
+use crate::peers;
 use crate::support::{SHORT_WORKLOAD, files_under, make_certificate};
 
 const NIGHTLY: [&str; 3] = ["scripts/nightly.rhai", "--spec", "sim.yaml"];
@@ -45,12 +45,8 @@ print(json_text(read_json("runtimes.json").map(|runtime| {
     }
 })))"#;
 
-fn path_in(variable: &str, what: &str) -> PathBuf {
-    env::var_os(variable).unwrap_or_else(|| panic!("set {variable} to {what}; see docs/testing.md")).into()
-}
-
 fn source() -> PathBuf {
-    path_in("LLMD_TEST_OME_SOURCE", "the folder of OME's source")
+    peers::path("LLMD_TEST_OME_SOURCE")
 }
 
 fn documents(path: &Path) -> Vec<Value> {
@@ -74,7 +70,7 @@ struct Ome {
 
 impl Ome {
     fn start() -> Self {
-        let program = path_in("LLMD_TEST_OME_MANAGER", "OME's manager, built from cmd/manager");
+        let program = peers::path("LLMD_TEST_OME_MANAGER");
         let (home, users) = (Namespace::new(), Namespace::new());
         for crd in files_under(&source().join("config/crd/full")) {
             if !crd.ends_with("kustomization.yaml") {
@@ -207,7 +203,7 @@ impl Drop for Ome {
         let webhooks = "mutatingwebhookconfigurations,validatingwebhookconfigurations";
         self.home.kubectl(&["delete", webhooks, &self.users.name]);
         // Only the manager lifts its finalizers.
-        self.home.kubectl(&["delete", "daemonsets,configmaps", "-l", "models.ome/basemodel-status"]);
+        self.home.kubectl(&["delete", "configmaps", "-l", "models.ome/basemodel-status"]);
         self.home.kubectl(&["delete", "daemonsets", "--all"]);
         self.users.kubectl(&[
             "delete",
@@ -415,7 +411,8 @@ fn assert_keeps(container: &Value, own: &Value) {
     }
     for side in ["limits", "requests"] {
         for (name, amount) in own["resources"][side].as_object().unwrap() {
-            let text = |amount: &Value| amount.to_string().replace('"', "");
+            // The API server respells this one.
+            let text = |amount: &Value| amount.to_string().replace('"', "").replace("1024Gi", "1Ti");
             assert_eq!(text(&container["resources"][side][name]), text(amount), "{name} of {own}");
         }
     }
