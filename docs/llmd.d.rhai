@@ -346,6 +346,16 @@ fn quantity(text: ?) -> float;
 ///     write_text("note.txt", "hello"); read_text("note.txt")
 fn read_text(path: String) -> String;
 
+/// Reads a UTF-8 file of at most 16 MiB.
+///
+/// Options, as a map after the arguments:
+/// - `first_bytes`: Read only so many, of a file of any size and content, such as a log.
+///
+/// Example:
+///
+///     write_text("note.txt", "hello"); read_text("note.txt")
+fn read_text(path: String, options: Map) -> String;
+
 /// Reads a file of one YAML document.
 ///
 /// Example:
@@ -446,7 +456,7 @@ fn path_exists(path: String) -> bool;
 ///     absolute_path("specs")
 fn absolute_path(path: String) -> String;
 
-/// A new folder that only this user can read, and that goes when llmd ends, even by `kill -9`.
+/// A new folder that only this user can read, and that goes when llmd ends, even by `kill -9`. A dry run writes there too.
 ///
 /// Example:
 ///
@@ -527,6 +537,7 @@ fn run_command(argv: Array) -> ?;
 /// - `timeout`: How long it may take. Default: no limit.
 /// - `check`: Throw unless it exits 0. Default: true.
 /// - `log`: A file that takes both outputs, unmasked. Default: return them, up to 16 MiB each.
+/// - `in_dry_run`: Run it in a dry run too, since it changes nothing outside a `temp_folder`.
 ///
 /// Example:
 ///
@@ -1420,6 +1431,9 @@ fn helm_template(release: String, chart: String) -> ?;
 /// - `values`: A map. It reaches helm on standard input, so it may hold secrets.
 /// - `timeout`: How long helm may take. Default: 5m.
 /// - `namespace`: The release's namespace. Default: that of `-p`, else `default`.
+/// - `crds`: Include those in the chart's `crds` folder. Default: false.
+/// - `api_versions`: What the chart is told that the cluster serves, beside what helm knows.
+/// - `kube_version`: The version of Kubernetes that the chart is told. Default: helm's own.
 ///
 /// Example:
 ///
@@ -1715,6 +1729,20 @@ fn capacity(model: String, options: Map) -> ?;
 ///
 ///     print(capacity_table(capacity("Qwen/Qwen3-32B")))
 fn capacity_table(report: ?) -> String;
+
+/// Reads the command with which a container starts a server, in its words or in a shell script, with its variables filled in. The signature has a regular expression for the `command`, and may have one for the name of an `image` whose entry point is the server. Returns `()` if there is no such command. Otherwise it returns the `operand` before the first flag, the `flags` by name, the `strays` that follow a flag's value, and what is `unread` because only the pod will know it. A name has dashes for underscores, and a bare flag is `true`.
+///
+/// Example:
+///
+///     server_command(#{ args: ["llama-server", "--port", "80"] }, #{ command: "llama-server" }).flags.port
+fn server_command(container: ?, signature: ?) -> ?;
+
+/// The container's `command` and `args` with these words after the server's last argument, wherever a script starts it. Returns `()` if `server_command` would.
+///
+/// Example:
+///
+///     with_arguments(#{ args: ["sh", "-c", "llama-server | tee log"] }, #{ command: "llama-server" }, ["-t", 2]).args
+fn with_arguments(container: ?, signature: ?, words: Array) -> ?;
 
 /// Lists every primitive, by topic, and the stdlib's modules.
 ///

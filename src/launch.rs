@@ -15,6 +15,8 @@ use crate::error::{Context, Kind, Result};
 /// Stands for what only the running pod knows.
 pub const UNKNOWN: char = '\u{fffd}';
 
+const ASIDES: [&str; 3] = ["help", "version", "headless"];
+
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is valid")
 }
@@ -157,7 +159,7 @@ impl Container {
 
     /// The server's arguments with variables filled in, if the container is seen to start it.
     pub fn read(&self, signature: &Signature) -> Option<Command> {
-        let (words, mut variables) = (self.words(), self.variables());
+        let (words, variables) = (self.words(), self.variables());
         let expanded = |from: usize, variables: &_| -> Vec<String> {
             words.iter().skip(from).map(|word| expand(word, variables)).collect()
         };
@@ -166,21 +168,17 @@ impl Container {
             Start::Script(index) => index,
         };
         let script = joined(&words[index]);
-        let start = *signature.starts(&script).first()?;
         // The word after a script is its `$0`.
         let passed = expanded(index + 2, &variables);
-        for assignment in ASSIGNMENT.captures_iter(&script[..start]) {
-            let value = expand(assignment[2].trim_matches(['"', '\'']), &variables);
-            // One that is set twice may be set in a branch.
-            let is_sure =
-                script.matches(&format!("{}=", &assignment[1])).count() == 1 && !assignment[2].contains('(');
-            variables.insert(assignment[1].into(), if is_sure { value } else { UNKNOWN.into() });
+        let starts = signature.starts(&script).into_iter();
+        let mut commands: Vec<_> =
+            starts.map(|start| Command::in_script(&script, start, &passed, variables.clone())).collect();
+        // A start that only prints, or only joins a leader, says nothing of the server.
+        let is_aside = |command: &Command| ASIDES.iter().any(|flag| command.last(flag).is_some());
+        if !commands.iter().all(is_aside) {
+            commands.retain(|command| !is_aside(command));
         }
-        let own =
-            arguments_at(&script, start).and_then(|own| shlex::split(&expand(&script[own], &variables)));
-        let own = own.unwrap_or(vec![UNKNOWN.into()]).into_iter();
-        let all = own.flat_map(|word| if word == "$@" { passed.clone() } else { vec![word] });
-        Some(Command::of(all.collect(), variables))
+        commands.into_iter().reduce(Command::agreeing_with)
     }
 
     /// With `more` after the server's last argument, wherever a script starts it.
@@ -205,6 +203,43 @@ impl Container {
 }
 
 impl Command {
+    /// `passed` are the script's own arguments.
+    fn in_script(
+        script: &str,
+        start: usize,
+        passed: &[String],
+        mut variables: BTreeMap<String, String>,
+    ) -> Self {
+        for assignment in ASSIGNMENT.captures_iter(&script[..start]) {
+            let value = expand(assignment[2].trim_matches(['"', '\'']), &variables);
+            // One that is set twice may be set in a branch.
+            let is_sure =
+                script.matches(&format!("{}=", &assignment[1])).count() == 1 && !assignment[2].contains('(');
+            variables.insert(assignment[1].into(), if is_sure { value } else { UNKNOWN.into() });
+        }
+        let own = arguments_at(script, start).and_then(|own| shlex::split(&expand(&script[own], &variables)));
+        let own = own.unwrap_or(vec![UNKNOWN.into()]).into_iter();
+        let all = own.flat_map(|word| if word == "$@" { passed.to_vec() } else { vec![word] });
+        Self::of(all.collect(), variables)
+    }
+
+    fn last(&self, flag: &str) -> Option<&Option<String>> {
+        self.flags.iter().rfind(|(name, _)| name == flag).map(|(_, value)| value)
+    }
+
+    /// Of two starts in one script, either may run, so where they differ only the pod knows.
+    fn agreeing_with(mut self, other: Self) -> Self {
+        let names = self.flags.iter().chain(&other.flags).map(|(name, _)| name);
+        let differing: Vec<_> = names.filter(|name| self.last(name) != other.last(name)).cloned().collect();
+        self.flags.retain(|(name, _)| !differing.contains(name));
+        self.flags.extend(differing.into_iter().map(|name| (name, Some(UNKNOWN.into()))));
+        if self.operand != other.operand {
+            self.operand = Some(UNKNOWN.into());
+        }
+        self.strays.extend(other.strays);
+        self
+    }
+
     fn of(words: Vec<String>, variables: BTreeMap<String, String>) -> Self {
         let is_flag = |word: &String| word.starts_with('-') && word.parse::<f64>().is_err();
         let mut words = words.into_iter().peekable();
@@ -264,6 +299,16 @@ mod tests {
             assert_eq!(added_to(&script.replace('@', "")).unwrap(), script.replace('@', " --a 'b c'"));
         }
         assert_eq!((added_to("echo vllm serve m"), added_to("vllm serve 'm")), (None, None));
+    }
+
+    #[test]
+    fn where_two_starts_differ_only_the_pod_knows() {
+        let script = "vllm serve --help; if x; then vllm serve a --n 1 --same 2; elif y; then vllm serve b --n 2 --same 2; \
+                      else vllm serve a --headless; fi";
+        let read = container(json!({"args": ["sh", "-c", script]})).read(&signature()).unwrap();
+        let values = ["same", "n"].map(|flag| read.last(flag).cloned().flatten().unwrap());
+        assert_eq!(values, ["2".to_owned(), UNKNOWN.into()]);
+        assert_eq!((read.last("headless"), read.operand.clone()), (None, Some(UNKNOWN.into())));
     }
 
     #[test]

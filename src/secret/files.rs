@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
-use aho_corasick::AhoCorasick;
+use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use secrecy::ExposeSecret;
 use tempfile::NamedTempFile;
 use walkdir::WalkDir;
@@ -48,7 +48,8 @@ fn finder(is_wanted: impl Fn(&str) -> bool) -> io::Result<AhoCorasick> {
         .iter()
         .map(|own| own.text.expose_secret())
         .filter(|text| text.parse::<f64>().is_err() && is_wanted(text));
-    AhoCorasick::new(secrets).map_err(io::Error::other)
+    // The default is a table with a row for each byte, and a Secret may have a million.
+    AhoCorasick::builder().kind(Some(AhoCorasickKind::ContiguousNFA)).build(secrets).map_err(io::Error::other)
 }
 
 fn copy(finder: &AhoCorasick, from: &Path, to: &Path) -> io::Result<()> {

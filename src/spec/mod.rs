@@ -83,9 +83,10 @@ pub fn load(request: &Request) -> Result<Spec> {
             continue;
         }
         let mut layers = Layers::new(&schema, layout.is_scenario);
-        for layer in [&layout.shared, layer, &json!({ "name": name }), &cluster_config] {
+        for layer in [&layout.shared, layer, &json!({ "name": name })] {
             layers.add(layer);
         }
+        layers.add_cluster(&cluster_config);
         for assignment in assignments.iter().filter(|assignment| assignment.applies_to(name)) {
             let layer = assignment.layer(&layers.config, &schema);
             layer.and_then(|layer| layers.check_and_add(layer)).map_err(|error| error.during("--set"))?;

@@ -1,6 +1,6 @@
 //! One stack's layers, merged over the defaults and settled into what scripts read.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::schema::Schema;
 use super::{layout, reference, tree, types};
@@ -23,6 +23,8 @@ pub struct Layers<'a> {
     given: Value,
     /// Those that came from flags.
     flagged: Value,
+    /// That of `--cluster-config`.
+    of_cluster: Value,
     is_scenario: bool,
 }
 
@@ -32,12 +34,24 @@ impl<'a> Layers<'a> {
         if is_scenario {
             tree::merge(&mut config, schema.scenario.defaults.clone());
         }
-        Self { schema, config, given: Value::Null, flagged: Value::Null, is_scenario }
+        Self {
+            schema,
+            config,
+            given: Value::Null,
+            flagged: Value::Null,
+            of_cluster: Value::Null,
+            is_scenario,
+        }
     }
 
     pub fn add(&mut self, layer: &Value) {
         tree::merge(&mut self.config, layer.clone());
         tree::merge(&mut self.given, layer.clone());
+    }
+
+    pub fn add_cluster(&mut self, layer: &Value) {
+        self.add(layer);
+        self.of_cluster = layer.clone();
     }
 
     pub fn add_flags(&mut self, layer: Value) {
@@ -86,12 +100,20 @@ impl<'a> Layers<'a> {
     }
 
     /// For a method that deploys the user's own files, which a default must not change. A scenario's keys describe
-    /// what llm-d-benchmark's other methods deploy, so only flags count there.
+    /// what llm-d-benchmark's other methods deploy, so they do not count.
     fn list_given_keys(&self, config: &mut Value) {
         let path = tree::join(config["method"].as_str().unwrap_or_default(), "given");
         if tree::get(&self.schema.defaults, &path).is_some() {
-            let given = if self.is_scenario { &self.flagged } else { &self.given };
-            tree::put(config, &path, tree::paths(given, "").into());
+            let flagged = tree::paths(&self.flagged, "");
+            let mut of_cluster = tree::paths(&self.of_cluster, "");
+            of_cluster.retain(|key| !flagged.contains(key));
+            let keys = if self.is_scenario {
+                [flagged, of_cluster.clone()].concat()
+            } else {
+                tree::paths(&self.given, "")
+            };
+            let given = json!({ "keys": keys, "of_cluster": of_cluster, "is_scenario": self.is_scenario });
+            tree::put(config, &path, given);
         }
         for (key, list) in &self.schema.lists_given {
             if tree::get(config, key).is_some_and(|value| !tree::is_blank(value)) {

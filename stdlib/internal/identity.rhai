@@ -9,8 +9,9 @@ fn planned(stack) {
 
 /// Notes that in the stack's record, where every later phase finds it.
 fn remember(stack) {
-    if "identified" in stack {
-        cluster(stack).remember("identity", stack.identified);
+    // An earlier standup's must not stay.
+    if "identified" in stack || (stacks::on_cluster(stack) && cluster(stack).recall("identity") != ()) {
+        cluster(stack).remember("identity", stack.get("identified"));
     }
 }
 

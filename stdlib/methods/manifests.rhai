@@ -9,7 +9,7 @@ fn settings() {
     #{
         paths: [],          // files, folders or kustomize overlays
         charts: [],         // each a `chart`, with any of `release`, `repo`, `version`, `valuesFiles` and `values`
-        endpoint: "auto",   // or svc/NAME[:PORT], gateway/NAME or httproute/NAME
+        endpoint: "auto",   // or own, svc/NAME[:PORT], gateway/NAME or httproute/NAME
         servers: [],        // each as KIND/NAME[:CONTAINER]; by default those that llmd finds
         allowOutside: [],   // what may be changed beyond the stack, each as KIND/NAME or KIND
         deployTimeout: "30m",

@@ -361,8 +361,9 @@ fn a_bare_command_gets_the_defaults_of_its_release() {
     for (config, flags, budget, graphs) in [
         (dense(json!({})), "--vllm-version 0.19", 79.19 * 0.9, 0.0),
         (dense(json!({})), "--vllm-version 0.21", 79.19 * 0.92, 0.9),
-        (dense(json!({})), "", 79.19 * 0.92, 0.0),
-        (sparse(json!({})), "", 79.19 * 0.92, 0.9),
+        (dense(json!({})), "--vllm-version 0.26", 79.19 * 0.92, 0.0),
+        (sparse(json!({})), "--vllm-version 0.26", 79.19 * 0.92, 0.9),
+        (dense(json!({})), "", 79.19 * 0.92, 0.3),
         (dense(json!({})), "--vllm-version 0.29", 79.19 * 0.92, 0.3),
         (dense(json!({})), "--vllm-version 0.34", 79.19 - 0.51 - 0.75 * 1.89, 0.3),
         (dense(json!({})), &format!("--vllm-version 0.34 {nixl}"), 79.19 * 0.92, 0.3),

@@ -121,6 +121,9 @@ fn a_setting_that_would_change_nothing_is_refused() {
         ("prefill.replicas=2", "the files have no prefill server"),
         ("model.name=other/model", "the files serve team/model"),
         ("engine=sglang", "the files run vllm"),
+        ("kustomize.guideName=a", "kustomize.guideName would change nothing"),
+        ("vllmCommon.extraFlags.port=1", "cannot change the port"),
+        ("vllmCommon.extraFlags.served-model-name=a,model.name=b", "the files serve a"),
     ] {
         plan(&sandbox, &[set]).exits(2).says(cause);
     }
@@ -162,6 +165,13 @@ fn what_is_missing_or_ambiguous_gets_its_cause_and_the_key_that_settles_it() {
             "behind svc/web:80",
         ),
         (
+            vec![&one, &web, &to_web],
+            "svc/web:80 or the servers directly",
+            "manifests.endpoint",
+            "manifests.endpoint=own",
+            "behind svc/spec-manifests-",
+        ),
+        (
             vec![&one, &two],
             "a/one and a/two",
             "model.name",
@@ -195,9 +205,57 @@ fn what_is_missing_or_ambiguous_gets_its_cause_and_the_key_that_settles_it() {
 #[test]
 fn a_plan_shows_no_value_of_a_teams_secret() {
     let secret = "{ apiVersion: v1, kind: Secret, metadata: { name: s }, data: { a: aHVudGVyMg== }, stringData: { b: pin } }";
-    let shown = plan(&with_files(&[SERVER, secret]), &[]).succeeds().prints("kind: Secret").stdout;
+    let settings =
+        "{ apiVersion: v1, kind: ConfigMap, metadata: { name: c }, data: { DB_PASSWORD: hunter2-in-a-map } }";
+    let web = json!({ "name": "a", "args": ["--api-key", "hunter2-as-a-flag"], "env": [{ "name": "HF_TOKEN", "value": "hunter2-as-text" }] });
+    plan(&with_files(&[SERVER, settings]), &[]).exits(2).says("`data.DB_PASSWORD` of configmap/c would show");
+    let files = [SERVER, secret, &deployment("web", web)];
+    let shown = plan(&with_files(&files), &[]).succeeds().prints("kind: Secret").stdout;
     assert!(
         ["aHVudGVyMg", "hunter2", "cGlu", "b: pin"].iter().all(|value| !shown.contains(value)),
         "{shown}"
     );
+}
+
+#[test]
+fn servers_that_one_figure_would_misdescribe_are_refused() {
+    let started =
+        |name, command: &str| deployment(name, json!({ "name": "main", "command": ["sh", "-c", command] }));
+    let shared_name = [
+        started("a", "vllm serve org/a --served-model-name m"),
+        started("b", "vllm serve org/b --served-model-name m"),
+    ];
+    plan(&with_files(&[&shared_name[0], &shared_name[1]]), &[]).exits(2).says("one name to different models");
+    let ports = [started("a", "vllm serve org/a"), started("b", "vllm serve org/a --port 8001")];
+    plan(&with_files(&[&ports[0], &ports[1]]), &[]).exits(2).says("servers on several ports");
+    let branches = started("a", "if x; then vllm serve org/big; else vllm serve org/small; fi");
+    plan(&with_files(&[&branches]), &[]).succeeds().says("a model that its command does not name");
+    let from_file = started("a", "vllm serve org/a --port 80 --config /c.yaml");
+    plan(&with_files(&[&from_file]), &["decode.parallelism.tensor=2"])
+        .exits(2)
+        .says("cannot tell how many GPUs");
+}
+
+#[test]
+fn a_malformed_object_is_named() {
+    let one = vllm("one", "a/one");
+    for (old, new, cause) in [
+        (r#""replicas":4"#, r#""replicas":"two""#, "replicas must be a whole number"),
+        (r#""nvidia.com/gpu":2"#, r#""nvidia.com/gpu":"${GPUS}""#, "`${GPUS}` is not a quantity"),
+        (r#""name":"main""#, r#""name":"main","env":{"A":"b"}"#, "a container's env must be a list"),
+    ] {
+        plan(&with_files(&[&one.replace(old, new)]), &[]).exits(2).says(&format!("deployment/one: {cause}"));
+    }
+}
+
+#[test]
+fn a_clusters_keys_apply_where_they_can_and_an_exported_service_loses_its_address() {
+    let exported = service("one", "one", 8000)
+        .replace(r#""ports""#, r#""clusterIP":"10.0.0.9","clusterIPs":["10.0.0.9"],"ports""#);
+    let sandbox = with_files(&[&vllm("one", "a/one"), &exported]);
+    let both = "{ nodeSelector: { pool: fast } }";
+    sandbox.write("cluster.yaml", format!("decode: {both}\nprefill: {both}\nschedulerName: mine"));
+    let shown =
+        run(&sandbox, &["plan", "--cluster-config", "cluster.yaml"], &[]).succeeds().prints("pool: fast");
+    assert!(!shown.stdout.contains("10.0.0.9"), "{}", shown.stdout);
 }

@@ -74,11 +74,15 @@ fn a_chart_with_hooks_is_run_and_torn_down_after_its_files_have_gone() {
             <= server["metadata"]["creationTimestamp"].as_str().unwrap()
     );
 
+    llmd(&namespace, "run", &["--set", "decode.replicas=3"])
+        .exits(2)
+        .says("not stood up with this decode.replicas");
+    let server = sandbox.read("chart/templates/server.yaml");
+    sandbox.write("chart/templates/server.yaml", server.replace("name: llm", "name: renamed"));
+    llmd(&namespace, "standup", &[]).exits(1).says("is up with deployment/llm");
+
     std::fs::remove_dir_all(sandbox.path("chart")).unwrap();
-    llmd(&namespace, "run", &["-l", "nop"])
-        .succeeds()
-        .prints("1.25")
-        .says("(manifests), chart/model");
+    llmd(&namespace, "run", &["-l", "nop"]).succeeds().prints("1.25").says("(manifests), chart/model");
     assert_eq!(servers(&namespace).len(), 1);
     llmd(&namespace, "teardown", &[]).succeeds();
     assert_eq!(namespace.contents(), NOTHING);
@@ -93,17 +97,19 @@ fn nothing_of_others_is_touched_unless_the_spec_allows_it() {
         json!({ "apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": { "name": namespace.name } }),
         json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": { "name": "afar", "namespace": other.name } }),
     ];
-    namespace.sandbox.write("more.yaml", format!("{}\n{}", more[0], more[1]));
+    let quota = json!({ "apiVersion": "v1", "kind": "LimitRange", "metadata": { "name": "all" }, "spec": { "limits": [] } });
+    namespace.sandbox.write("more.yaml", format!("{}\n{}\n{quota}", more[0], more[1]));
     namespace.create(&namespace.sandbox.read("deploy/service.yaml"));
     namespace.kubectl(&["create", "configmap", "settings", "--from-literal=MODEL=theirs"]).succeeds();
     let theirs = namespace.contents();
 
     let refusal =
-        llmd(&namespace, "standup", &[]).exits(1).says(&format!("make {role} for the whole cluster"));
+        llmd(&namespace, "standup", &[]).exits(2).says(&format!("make {role} for the whole cluster"));
     refusal
         .says(&format!("make configmap/afar in namespace {}", other.name))
-        .says("put pods behind service/llm");
-    let allow = ["--set", "manifests.allowOutside=[clusterrole,configmap/afar,service/llm]"];
+        .says("put pods behind service/llm")
+        .says("bind other pods of the namespace by limitrange/all");
+    let allow = ["--set", "manifests.allowOutside=[clusterrole,configmap/afar,service/llm,limitrange]"];
     llmd(&namespace, "standup", &allow).exits(1).says("configmap/settings is already there, and differs");
     assert_eq!((namespace.contents(), other.contents()), (theirs.clone(), vec![]));
     namespace.kubectl(&["get", &role]).exits(1);

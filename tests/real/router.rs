@@ -5,9 +5,10 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 
 use crate::modelservice::{Stack, counted};
+use crate::namespace::llmd_image;
 use crate::peers;
 use crate::server::total;
-use crate::support::files_under;
+use crate::support::{conformance_dir, files_under};
 
 /// The share of prompt tokens that were cached, on which the replies and the servers' counters must agree.
 fn hit_rate(summary: &Value) -> f64 {
@@ -136,4 +137,32 @@ fn the_proxy_may_have_pods_of_its_own() {
     let mut stack = Stack::new();
     stack.spec["router"]["proxy"]["mode"] = "service".into();
     assert!(stack.passing_nightly(&[])["url"].as_str().unwrap().contains("-proxy."));
+}
+
+#[test]
+fn one_of_llm_ds_own_guides_runs_with_its_router() {
+    let mut stack = Stack::new();
+    let simulator = r#"exec llmd sim --host 0.0.0.0 --port 8000 --model "$3""#;
+    let server = json!({
+        "name": "modelserver",
+        "image": llmd_image(),
+        "command": ["sh", "-c", simulator, "sh", "vllm", "serve"],
+        "args": ["org/model"],
+        "resources": null,
+        "startupProbe": { "initialDelaySeconds": 0, "periodSeconds": 1 },
+    });
+    let pod = json!({ "containers": [server], "terminationGracePeriodSeconds": 1 });
+    let patch = json!({ "apiVersion": "apps/v1", "kind": "Deployment", "metadata": { "name": "decode" }, "spec": { "template": { "spec": pod } } });
+    let repo = conformance_dir().join("llm-d");
+    stack.spec = json!({
+        "method": "kustomize",
+        "kustomize": { "guideName": "optimized-baseline", "repoPath": repo, "patches": [patch.to_string()] },
+        "decode": { "replicas": 4 },
+        "charts": { "routerStandalone": stack.spec["charts"]["routerStandalone"] },
+        "router": stack.spec["router"],
+        "harness": stack.spec["harness"],
+    });
+    assert!(hit_rate(&stack.passing_nightly(&[])) > 0.6);
+    let engines = stack.result("deployment.json")["engines"].take();
+    assert!(engines.as_array().unwrap().iter().any(|engine| engine["image"] == peers::picker().reference()));
 }

@@ -33,6 +33,15 @@ impl Run {
         }
         let summary = match (stored.summary.take(), dir) {
             (Some(summary), _) => summary,
+            (None, Some(_))
+                if stored.record.as_ref().is_some_and(|record| record.status == Status::Passed)
+                    && stored.parsed("spec.yaml").is_ok_and(|spec| spec["harness"]["name"] == "nop") =>
+            {
+                return Err(Error::input(format!(
+                    "{} had no load to compare: its harness was nop",
+                    path.display()
+                )));
+            }
             (None, Some(_)) => return Err(damaged(path, "summary.json is missing")),
             (None, None) => read_json(path).map_err(|error| damaged(path, error))?,
         };

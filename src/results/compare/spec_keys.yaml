@@ -4,7 +4,7 @@ always: [method, engine, extra, harness]
 
 of_a_method:
   existing: []
-  local: [[local]]
+  local: [[local, model, vllmCommon, standalone]]
   standalone:
     - &on_a_cluster [model, accelerator, acceleratorType, affinity, annotations, everyPod, schedulerName, vllmCommon, storage]
     - [standalone]
@@ -25,6 +25,7 @@ of_other_methods_unobserved: [standalone, decode, prefill, accelerator, accelera
 
 # What only judges or places a run, and what another row says already.
 never:
+  - ome.givenKeys
   - model.name
   - model.huggingfaceId
   - model.path

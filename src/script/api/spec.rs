@@ -131,9 +131,10 @@ fn method_settings(call: &Call) -> BTreeMap<String, Value> {
 fn for_scripts(mut stack: Stack, path: &str) -> Dynamic {
     // A method that asks which keys were given is also told where they came from.
     let method = stack.config["method"].as_str().unwrap_or_default().to_owned();
-    if let Some(section) = stack.config.get_mut(&method).filter(|section| section["given"].is_array()) {
+    if let Some(section) = stack.config.get_mut(&method).filter(|section| section["given"].is_object()) {
         let folder = Path::new(path).parent().filter(|folder| folder.is_absolute());
-        section["given"] = json!({ "keys": section["given"], "flagged": stack.flagged, "folder": folder });
+        section["given"]["flagged"] = json!(stack.flagged);
+        section["given"]["folder"] = json!(folder);
     }
     let mut config = stack.config.into_script();
     if let Some(mut keys) = config.write_lock::<Map>()

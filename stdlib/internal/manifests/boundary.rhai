@@ -1,4 +1,4 @@
-//! What the files would change of others': outside the stack's namespace, or by joining a Service that is already there.
+//! What the files would change of others': outside the stack's namespace, by joining a Service that is already there, or by rules for all its pods.
 import "internal/manifests/workloads" as workloads;
 import "internal/server/checks" as checks;
 
@@ -51,13 +51,13 @@ fn check(k, stack, items, survey) {
     let asked = made.map(|item| #{
         name: workloads::name(item.object),
         words: `make ${workloads::name(item.object)} ${if item.namespace == "" { "for the whole cluster" } else { `in namespace ${item.namespace}` }}`,
-    }) + joined(k, items, survey.place);
+    }) + joined(k, items, survey.place) + ruling(items);
 
     let allowed = stack[stack.method].allowOutside.map(|name| `${name}`.to_lower());
     let refused = asked.filter(|change| change.name !in allowed && change.name.split("/")[0] !in allowed);
     if !refused.is_empty() {
         fail(`the files reach beyond the stack: they would ${refused.map(|change| change.words).join(", and ")}`, #{
-            kind: "forbidden",
+            kind: "input",
             hint: `take that out of them, or allow it: --set '${key}=[${(allowed + refused.map(|change| change.name)).join(",")}]'`,
         });
     }
@@ -79,7 +79,7 @@ private fn is_llmds(object) {
 // Others' Services and pools that would send their traffic to the stack's pods.
 private fn joined(k, items, place) {
     let own = items.map(|item| workloads::name(item.object)) + [`service/${place.split("/")[1].split(":")[0]}`];
-    let pods = items.reduce(|all, item| all + workloads::templates(item.object).map(|template| workloads::labels(item.object, template)), []);
+    let pods = pod_labels(items);
     let found = [];
     for kind in ["services", global::POOLS].filter(|kind| k.serves(kind)) {
         for other in checks::if_allowed(`whose ${kind} would select the stack's pods`, || k.list(kind)) ?? [] {
@@ -92,4 +92,19 @@ private fn joined(k, items, place) {
         }
     }
     found
+}
+
+// Objects that bind other pods of the namespace too.
+private fn ruling(items) {
+    let pods = pod_labels(items);
+    let binds_others = |object| object.kind in ["ResourceQuota", "LimitRange"] || (object.kind == "NetworkPolicy"
+        && !pods.some(|labels| workloads::is_selected(labels, workloads::at(object, ["spec", "podSelector", "matchLabels"]))));
+    items.filter(|item| !item.is_outside && binds_others.call(item.object)).map(|item| #{
+        name: workloads::name(item.object),
+        words: `bind other pods of the namespace by ${workloads::name(item.object)}`,
+    })
+}
+
+private fn pod_labels(items) {
+    items.reduce(|all, item| all + workloads::templates(item.object).map(|template| workloads::labels(item.object, template)), [])
 }

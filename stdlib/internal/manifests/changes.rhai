@@ -6,17 +6,15 @@ import "internal/manifests/workloads" as workloads;
 import "internal/server/devices" as devices;
 
 const OF_A_ROLE = ["replicas", "image", "vllm.additionalFlags", "extraEnvVars", "parallelism.tensor", "resources", "nodeSelector", "tolerations"];
-const OF_ALL = [
-    "vllmCommon.extraFlags", "vllmCommon.flags.serverDevMode", "images.vllm", "images.vllmOpenai", "images.benchmark",
-    "model.name", "model.huggingfaceId", "model.path",
-];
+const OF_ALL = ["vllmCommon.extraFlags", "vllmCommon.flags.serverDevMode", "images.vllm", "images.vllmOpenai"];
+const OF_THE_LOAD = ["images.benchmark", "model.name", "model.huggingfaceId", "model.path"];
 const SERVER_SECTIONS = [
     "decode", "prefill", "model", "vllmCommon", "images", "multinode", "accelerator", "acceleratorType", "affinity", "annotations",
     "schedulerName", "storage", "downloadJob", "resourcePreset", "modelArtifacts", "serviceAccountOverride", "tracing", "extraObjects",
     "gateway", "router", "routing", "httpRoute", "openshift",
 ];
 // A file may have these for its other methods.
-const METHOD_SECTIONS = ["standalone", "modelservice", "ome", "dynamo", "local"];
+const METHOD_SECTIONS = ["standalone", "modelservice", "ome", "dynamo", "local", "manifests", "kustomize"];
 
 /// Whether the spec sets the key, or one under it.
 fn is_given(stack, key) {
@@ -25,12 +23,15 @@ fn is_given(stack, key) {
 
 /// Throws for a key that is given and has no effect. `taken` are those that the method acts on itself.
 fn refuse_ineffective(stack, taken) {
-    let given = stack[stack.method].given.keys;
-    let flagged = stack[stack.method].given.flagged;
-    let heeded = taken + global::OF_ALL + global::OF_A_ROLE.reduce(|all, key| all + [`decode.${key}`, `prefill.${key}`], []);
-    let is_of_server = |key| key.split(".")[0] in global::SERVER_SECTIONS
-        || (key.split(".")[0] in global::METHOD_SECTIONS && flagged.some(|section| is_under(key, section)) && !key.ends_with(".enabled"));
-    let idle = given.filter(|key| is_of_server.call(key) && !heeded.some(|section| is_under(key, section)));
+    let given = stack[stack.method].given;
+    let heeded = taken + changeable() + global::OF_THE_LOAD;
+    let is_of_other_method = |key| key.split(".")[0] in global::METHOD_SECTIONS && key.split(".")[0] != stack.method
+        && given.flagged.some(|section| is_under(key, section)) && key.split(".")[-1] !in ["enabled", "deployTimeout", "repoPath"];
+    let idle = own_keys(stack).filter(|key| key.split(".")[0] in global::SERVER_SECTIONS || is_of_other_method.call(key));
+    idle.retain(|key| !heeded.some(|section| is_under(key, section)));
+    if given.is_scenario {
+        once("a scenario's servers", || info("the files describe the servers, so the scenario's own keys for servers do not apply; flags do"));
+    }
     if !idle.is_empty() {
         fail(`${idle.join(", ")} would change nothing, since the method ${stack.method} deploys the files as they are`, #{
             kind: "input",
@@ -39,9 +40,19 @@ fn refuse_ineffective(stack, taken) {
     }
 }
 
+/// What the spec changes in the servers, as text by key, with secrets masked.
+fn listed(stack) {
+    let found = #{};
+    for key in changeable().filter(|key| is_given(stack, key)) {
+        let value = workloads::at(stack, key.split("."));
+        found[key] = to_yaml(if type_of(value) == "map" { given_of(stack, key) } else { value });
+    }
+    found
+}
+
 /// The objects, with what the spec sets for these servers.
 fn apply(stack, objects, found) {
-    for role in ["decode", "prefill"].filter(|role| is_given(stack, role)) {
+    for role in ["decode", "prefill"].filter(|role| own_keys(stack).some(|key| is_under(key, role))) {
         let members = found.filter(|server| server.role == role && !server.is_worker);
         if members.is_empty() {
             fail(`the spec sets keys of ${role}, and the files have no ${role} server`, #{ kind: "input", hint: "take those keys out" });
@@ -58,6 +69,16 @@ fn apply(stack, objects, found) {
         objects[server.index] = workloads::changed(objects[server.index], server.path, #{ spec: pod });
     }
     objects
+}
+
+private fn changeable() {
+    global::OF_ALL + global::OF_A_ROLE.reduce(|all, key| all + [`decode.${key}`, `prefill.${key}`], [])
+}
+
+// The file of --cluster-config serves every stack, so what does not apply to this one is no mistake.
+private fn own_keys(stack) {
+    let of_cluster = stack[stack.method].given.of_cluster;
+    stack[stack.method].given.keys.filter(|key| key !in of_cluster)
 }
 
 private fn is_under(key, section) {
@@ -99,7 +120,13 @@ private fn container(stack, objects, server) {
         written = with_tensor_parallelism(objects, server, written, role.parallelism.tensor);
     }
     for side in ["limits", "requests"].filter(|side| is_set.call(`resources.${side}`)) {
-        written = workloads::changed(written, ["resources", side], given_of(stack, `${server.role}.resources.${side}`));
+        let amounts = given_of(stack, `${server.role}.resources.${side}`);
+        written = workloads::changed(written, ["resources", side], amounts);
+        // Kubernetes wants a device's request and limit to be equal.
+        let other = if side == "limits" { "requests" } else { "limits" };
+        for name in keys(amounts).filter(|name| "/" in name && name in (written.resources.get(other) ?? #{})) {
+            written.resources[other][name] = amounts[name];
+        }
     }
     let variables = if is_given(stack, "vllmCommon.flags.serverDevMode") { manifest::variables(engine::local_variables(stack)) } else { [] };
     // In place, since a later variable may refer to an earlier one.
@@ -139,7 +166,8 @@ private fn with_image(stack, server, written) {
 private fn with_tensor_parallelism(objects, server, written, degree) {
     let asked = devices::of_container(written);
     let before = parse_int(server.launch.settings.get("tp") ?? "1");
-    let is_known = server.engine != () && !server.launch.unread.some(|flag| "tp" in flag || "tensor" in flag);
+    // A config file or a variable may hold it.
+    let is_known = server.engine != () && (server.launch.unread.is_empty() || server.launch.settings.get("tp") != ());
     if !is_known || degree == 0 || asked.count % before != 0 || objects[server.index].kind == "LeaderWorkerSet" || (server.has_devices && asked.count == 0) {
         fail(`llmd cannot tell how many GPUs ${server.name} would need for a parallelism.tensor of ${degree}`, #{
             kind: "input",
@@ -158,9 +186,12 @@ private fn with_flags(stack, objects, server, written, own, flags) {
     if (own.is_empty() && flags.is_empty()) || (server.is_worker && server.signature == ()) {
         return written;
     }
-    let spell = |some| if server.engine == () && !is_given(stack, "engine") { usual::spell(some) } else { engine::spell(some) };
+    let spell = |some| if server.engine == () && !is_given(stack, "engine") { usual::spell(some) } else { engine::spell_for(written, some) };
     for name in keys(flags).filter(|name| name.split("_").join("-") in server.launch.flags && spell.call(flags.filter(|key| key == name)).is_empty()) {
         fail(`${server.name} has --${name}, which no later flag can take back`, #{ kind: "input", hint: "take it out of the files" });
+    }
+    for name in keys(flags).filter(|name| name in ["port", "model", "model-path", "model_path"]) {
+        fail(`vllmCommon.extraFlags cannot change the ${name} of ${server.name}`, #{ kind: "input", hint: "change it in the files, where more may depend on it" });
     }
     let launch = if server.signature != () { with_arguments(servers::with_variables(objects, written), server.signature, own + spell.call(flags)) };
     written + (launch ?? fail(`no flag can be added to ${server.name}, since its container is not seen to start the engine`, #{

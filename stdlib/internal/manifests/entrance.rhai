@@ -12,11 +12,17 @@ fn choose(stack, objects, servers, wanted) {
     let listed = objects.filter(|object| object.kind in ["Service", "HTTPRoute"] && "spec" in object);
     let found = listed.map(|object| candidate(objects, servers, object)).filter(|one| one != ());
     // A StatefulSet's pods also have a headless Service, for their names.
-    let balanced = found.filter(|one| "is_headless" !in one);
-    found = if balanced.is_empty() { found } else { balanced };
-    if found.len() > 1 {
-        let places = found.map(|one| one.place);
-        fail(`the load could go to ${places.join(" or ")}`, #{ kind: "input", hint: `name one in manifests.endpoint, as in ${places[0]}` });
+    if found.some(|one| one.kind == "balanced") {
+        found.retain(|one| one.kind != "headless");
+    }
+    // Only a pool, or the right to list pods, shows that other pods are a router and no web page.
+    let may_route = objects.some(|object| object.kind in ["InferencePool", "Role", "ClusterRole"]);
+    if found.len() > 1 || (found.get(0)?.kind == "other" && !may_route) {
+        let places = found.map(|one| one.place) + if found.len() == 1 { ["the servers directly"] } else { [] };
+        fail(`the load could go to ${places.join(" or ")}`, #{
+            kind: "input",
+            hint: `name one in manifests.endpoint, as in ${places[0]}, or write own for a plain Service of llmd's`,
+        });
     }
     found.get(0) ?? own(stack, objects, servers)
 }
@@ -25,8 +31,15 @@ fn choose(stack, objects, servers, wanted) {
 fn own(stack, objects, servers) {
     let first = servers.find(|server| !server.is_worker);
     let port = first?.launch?.ports?.get(0) ?? declared(objects, first).get(0)?.containerPort;
-    if port == () || servers.some(|server| server.role != "decode") {
-        fail(`nothing among the objects takes requests for ${if port == () { "the servers, whose port is not known" } else { "prefill and decode" }}`, #{
+    let lacking = if port == () {
+        "the servers, whose port is not known"
+    } else if servers.some(|server| server.role != "decode") {
+        "prefill and decode"
+    } else if servers.some(|server| !server.is_worker && server.launch.ports !in [(), [port]]) {
+        "servers on several ports"
+    };
+    if lacking != () {
+        fail(`nothing among the objects takes requests for ${lacking}`, #{
             kind: "input",
             hint: "add a Service or a router to the files, or name one in manifests.endpoint",
         });
@@ -43,7 +56,7 @@ fn own(stack, objects, servers) {
 private fn named(stack, objects, servers, wanted) {
     let parts = wanted.split("/");
     if parts.len() < 2 || parts[0] !in ["svc", "service", "gateway", "httproute"] {
-        fail(`manifests.endpoint cannot be ${wanted}`, #{ kind: "input", hint: "write auto, svc/NAME[:PORT], gateway/NAME or httproute/NAME" });
+        fail(`manifests.endpoint cannot be ${wanted}`, #{ kind: "input", hint: "write auto, own, svc/NAME[:PORT], gateway/NAME or httproute/NAME" });
     }
     let name = parts[1].split(":");
     let service = if parts[0].starts_with("s") { objects.find(|object| object.kind == "Service" && object.metadata.name == name[0]) };
@@ -57,7 +70,7 @@ private fn named(stack, objects, servers, wanted) {
 
 private fn candidate(objects, servers, object) {
     if object.kind == "HTTPRoute" {
-        return #{ place: workloads::name(object), servers: servers };
+        return #{ place: workloads::name(object), servers: servers, kind: "route" };
     }
     let behind = selected(servers, object);
     let port = serving_port(objects, behind, object);
@@ -66,8 +79,11 @@ private fn candidate(objects, servers, object) {
     if port == () || !(is_router || behind.some(|server| server.role == "decode")) {
         return;
     }
-    let found = #{ place: `svc/${object.metadata.name}:${port}`, servers: if is_router { servers } else { with_partners(servers, behind) } };
-    if object.spec.get("clusterIP") == "None" { found + #{ is_headless: true } } else { found }
+    #{
+        place: `svc/${object.metadata.name}:${port}`,
+        servers: if is_router { servers } else { with_partners(servers, behind) },
+        kind: if is_router { "other" } else if object.spec.get("clusterIP") == "None" { "headless" } else { "balanced" },
+    }
 }
 
 // LeaderWorkerSet's controller adds labels of its own, by which a Service finds the leaders.

@@ -3,6 +3,7 @@ import "endpoints" as endpoints;
 import "internal/deploy" as deploy;
 import "internal/manifest" as manifest;
 import "internal/manifests/boundary" as boundary;
+import "internal/manifests/changes" as changes;
 import "internal/manifests/hub_token" as hub_token;
 import "internal/manifests/servers" as servers;
 import "internal/manifests/survey" as survey;
@@ -40,6 +41,7 @@ fn preflight(stack, found, releases) {
     let items = boundary::placed(k, objects + rendered);
     boundary::check(k, stack, items, found);
     require_entrance(k, objects + rendered, found.place);
+    refuse_leftovers(k, objects + rendered);
 
     let accounts = objects.filter(|object| object.kind == "ServiceAccount").map(|object| object.metadata.name);
     for item in items.extract(0, objects.len()).filter(|item| item.target != ()) {
@@ -66,8 +68,11 @@ fn standup(stack, found, releases) {
     let rendered = objects_of(k, releases);
     // A script may call this with no preflight.
     boundary::check(k, stack, boundary::placed(k, provided.objects + rendered), found);
+    refuse_leftovers(k, provided.objects + rendered);
 
     k.remember("entrance", found.place);
+    k.remember("workloads", lasting(provided.objects + rendered));
+    k.remember("changes", changes::listed(stack));
     token::provide(k, provided.secrets);
     for release in releases {
         k.helm(release.release, release.chart, release.options);
@@ -77,10 +82,10 @@ fn standup(stack, found, releases) {
         let items = boundary::placed(k, ordered.filter(|object| moment_of(object) == moment));
         for item in items {
             apply(k, item, false);
-            if moment != "main" { wait(k, item, deadline); }
+            if moment != "main" { wait(k, stack, item, deadline); }
         }
         if moment == "main" {
-            parallel((items + boundary::placed(k, rendered)).filter(|item| is_awaited(item)), |item| wait(k, item, deadline));
+            parallel((items + boundary::placed(k, rendered)).filter(|item| is_awaited(item)), |item| wait(k, stack, item, deadline));
         }
     }
 }
@@ -94,6 +99,11 @@ fn endpoint(stack) {
     pods.retain(|pod| "deletionTimestamp" !in pod.metadata && pod.status.phase in ["Pending", "Running"]);
     if pods.is_empty() {
         deploy::not_up(stack);
+    }
+    let made = k.recall("changes");
+    let asked = changes::listed(stack);
+    for key in keys(asked).filter(|key| asked[key] != made.get(key)) {
+        fail(`the stack was not stood up with this ${key}`, #{ kind: "input", hint: "run standup with it first, or leave it out" });
     }
     let found = endpoints::find(k, place);
     // A Service that does not select the servers stands before a router.
@@ -114,6 +124,19 @@ fn pods(stack) {
 
 private fn objects_of(k, releases) {
     releases.reduce(|all, release| all + helm_template(release.release, release.chart, release.options + #{ namespace: k.namespace }), [])
+}
+
+private fn lasting(objects) {
+    objects.filter(|object| workloads::is_lasting(object)).map(|object| workloads::name(object))
+}
+
+// They would keep their GPUs, and take a share of the load.
+private fn refuse_leftovers(k, objects) {
+    let kept = lasting(objects);
+    let left = (k.recall("workloads") ?? []).filter(|name| name !in kept);
+    if !left.is_empty() {
+        fail(`the stack is up with ${left.join(" and ")}, which the files no longer have`, #{ kind: "conflict", hint: "tear it down first" });
+    }
 }
 
 // What pods need comes before them. A chart's hooks keep their place before or after the rest, by their weights.
@@ -158,7 +181,7 @@ private fn is_awaited(item) {
     !item.is_outside && (item.object.kind in ["HTTPRoute", "Job"] || !workloads::templates(item.object).is_empty())
 }
 
-private fn wait(k, item, deadline) {
+private fn wait(k, stack, item, deadline) {
     let object = item.object;
     let target = item.target ?? k.place_of(object).target;
     let limit = #{ timeout: max(1, (deadline - now().unix_ms) / 1000) };
@@ -168,6 +191,9 @@ private fn wait(k, item, deadline) {
         k.wait_for(target, |route| (route.get("status")?.get("parents") ?? []).len() > 0, limit);
     } else if !workloads::is_lasting(object) {
         k.wait_done(target, limit);
+    } else if object.kind == "LeaderWorkerSet" {
+        import "internal/server/group_rollout" as group_rollout;
+        group_rollout::wait(stack, object.metadata.name, limit.timeout);
     } else if object.kind in global::KNOWN_WORKLOADS && !is_elected(object) {
         k.wait_ready(target, limit);
     } else {
@@ -183,11 +209,7 @@ private fn is_elected(object) {
 // The controller of a custom kind has conditions of its own, so its pods are counted.
 private fn wait_for_pods(k, object, target, limit) {
     let templates = workloads::templates(object);
-    let selector = if object.kind == "LeaderWorkerSet" {
-        `leaderworkerset.sigs.k8s.io/name=${object.metadata.name}`
-    } else {
-        manifest::selector(workloads::labels(object, templates[0]))
-    };
+    let selector = manifest::selector(workloads::labels(object, templates[0]));
     k.wait_pods(selector, limit + #{ count: if is_elected(object) { 1 } else { templates.reduce(|sum, place| sum + place.pods, 0) } });
 }
 

@@ -1,23 +1,27 @@
 //! What a set of objects serves, and those objects as the stack deploys them. A survey has:
 //!   objects    with the spec's changes, and the marks by which a run knows the servers
 //!   servers    those that the load reaches; see servers.rhai
+//!   others     the names of the other servers
 //!   place      where the load goes in
 //!   identity   the `engine` and the `model` that the files have, as keys of a spec
 import "internal/manifest" as manifest;
 import "internal/manifests/changes" as changes;
 import "internal/manifests/entrance" as entrance;
+import "internal/manifests/intake" as intake;
 import "internal/manifests/servers" as servers;
 import "internal/manifests/workloads" as workloads;
 import "internal/server/devices" as devices;
 
 /// `wanted` is the endpoint's place, `auto`, or `own` for a plain Service of llmd's.
 fn of(stack, objects, wanted) {
-    refuse_twins(objects);
+    objects = intake::checked(objects);
     let found = servers::find(stack, objects);
     if found.is_empty() {
         servers::refuse_none(stack, objects);
     }
-    found = of_model(stack, found);
+    let is_renamed = ["served-model-name", "served_model_name"].some(|flag| changes::is_given(stack, `vllmCommon.extraFlags.${flag}`));
+    let all = found;
+    found = if is_renamed { found } else { of_model(stack, found) };
     let way = if wanted == "own" { entrance::own(stack, objects, found) } else { entrance::choose(stack, objects, found, wanted) };
     let objects = changes::apply(stack + #{ engine: engine(stack, way.servers) }, objects, way.servers);
 
@@ -26,12 +30,14 @@ fn of(stack, objects, wanted) {
         let place = workloads::templates(objects[server.index]).find(|place| place.path == server.path);
         server + place + servers::read(servers::with_variables(objects, servers::container(objects, server)))
     });
+    of_model(stack, changed);
     for server in changed {
         objects[server.index] = marked(stack, objects, changed, server);
     }
     #{
         objects: if "service" in way { objects + [entrance::own(stack, objects, changed).service] } else { objects },
         servers: changed,
+        others: distinct(all.filter(|one| !changed.some(|server| server.index == one.index)).map(|one| one.name)),
         place: way.place,
         identity: manifest::compact(#{ engine: engine(stack, changed), model: model(stack, changed) }),
     }
@@ -40,8 +46,10 @@ fn of(stack, objects, wanted) {
 /// What was found, in words.
 fn sentence(survey) {
     let groups = survey.servers.map(|server| `${server.name} (${server.role}, ${server.pods} ${if server.pods == 1 { "pod" } else { "pods" }})`);
+    groups.dedup();
     let model = survey.identity.get("model")?.name ?? "a model that its command does not name";
-    `${groups.join(" and ")}: the engine ${survey.identity.engine} serves ${model}, behind ${survey.place}`
+    let others = if survey.others.is_empty() { "" } else { `; the load does not reach ${survey.others.join(" or ")}` };
+    `${groups.join(" and ")}: the engine ${survey.identity.engine} serves ${model}, behind ${survey.place}${others}`
 }
 
 /// Throws if it could be planned, and yet not benchmarked.
@@ -54,17 +62,6 @@ fn require_whole(survey) {
     }
 }
 
-private fn refuse_twins(objects) {
-    let seen = #{};
-    for object in objects {
-        let key = `${object.apiVersion.split("/").get(-2)} ${workloads::name(object)} ${object.metadata.get("namespace")}`;
-        if key in seen {
-            fail(`${workloads::name(object)} is among the objects twice`, #{ kind: "input", hint: "name only the files that are deployed together" });
-        }
-        seen[key] = true;
-    }
-}
-
 private fn distinct(values) {
     values.retain(|value| value != ());
     values.sort();
@@ -73,8 +70,7 @@ private fn distinct(values) {
 }
 
 private fn of_model(stack, found) {
-    let renamed = ["served-model-name", "served_model_name"].some(|flag| changes::is_given(stack, `vllmCommon.extraFlags.${flag}`));
-    if !changes::is_given(stack, "model.name") || renamed {
+    if !changes::is_given(stack, "model.name") {
         return found;
     }
     let wanted = stack.model.name;
@@ -107,18 +103,24 @@ private fn model(stack, found) {
     if names.len() > 1 {
         fail(`the servers have different models: ${names.join(" and ")}`, #{ kind: "input", hint: "name one in model.name" });
     }
+    let sources = distinct(found.map(|server| server.launch.source)).filter(|source| is_on_hub(source));
+    if sources.len() > 1 {
+        fail(`the servers give one name to different models: ${sources.join(" and ")}`, #{ kind: "input", hint: "name an endpoint before one of them in manifests.endpoint" });
+    }
     let name = names.get(0) ?? if changes::is_given(stack, "model.name") { stack.model.name };
     if name == () {
         return;
     }
     let launch = found.find(|server| server.launch.model != ())?.launch;
-    let source = launch?.source ?? "/";
-    let is_on_hub = !source.starts_with("/") && !source.starts_with(".") && "://" !in source;
     #{
         name: name,
-        huggingfaceId: if is_on_hub { source } else if changes::is_given(stack, "model.huggingfaceId") { stack.model.huggingfaceId } else { name },
+        huggingfaceId: sources.get(0) ?? if changes::is_given(stack, "model.huggingfaceId") { stack.model.huggingfaceId } else { name },
         maxModelLen: manifest::whole_number(launch?.settings?.get("max_model_len")) ?? 0,
     }
+}
+
+private fn is_on_hub(source) {
+    !source.starts_with("/") && !source.starts_with(".") && "://" !in source
 }
 
 private fn marked(stack, objects, found, server) {

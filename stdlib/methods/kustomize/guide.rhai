@@ -13,6 +13,9 @@ fn find(stack, may_fetch) {
     if settings.guideName == "" {
         fail("the method kustomize needs a guide", #{ kind: "input", hint: "set kustomize.guideName, as in optimized-baseline" });
     }
+    if settings.repoPath != "" && settings.repoRef != "main" && "kustomize.repoRef" in settings.given.flagged {
+        fail("kustomize.repoRef would change nothing, since kustomize.repoPath names a checkout", #{ kind: "input", hint: "check that commit out there" });
+    }
     let root = if settings.repoPath != "" { files::locate(stack, "repoPath", settings.repoPath) } else { fetched(settings, may_fetch) };
     let guides = `${root}/guides`;
     let folder = `${guides}/${settings.guideName}`;

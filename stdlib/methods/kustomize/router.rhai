@@ -93,6 +93,9 @@ private fn chart_values(stack, chosen, servers) {
     values = workloads::changed(values, ["router", "modelServers"], #{ matchLabels: () });
     values.router.modelServers.matchLabels = wanted.filter(|key| key != "llm-d.ai/guide" || this in guides);
 
+    // For the record of what ran, which would otherwise have the pod's first container, the proxy.
+    values = workloads::changed(values, ["router", "epp", "podAnnotations"], #{ "llmd/engine-container": "epp" });
+
     let class = gateway_class(stack);
     if class != "epponly" {
         let provider = if class.starts_with("gke") { "gke" } else if class == "istio" { "istio" } else { "none" };

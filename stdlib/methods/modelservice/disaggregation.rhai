@@ -1,5 +1,6 @@
 //! What it takes for prefill pods to do the prefill: the router picks one for each request, decode's sidecar
 //! calls it, and a connector moves the cache. The charts' defaults have only the sidecar.
+import "methods/modelservice/engines" as engines;
 import "methods/modelservice/headless" as headless;
 import "methods/modelservice/router_config" as router_config;
 import "stacks" as stacks;
@@ -17,7 +18,7 @@ fn check(stack) {
     let file = router_config::file(stack);
     let written = router_config::plugins(stack);
     if written == () && file == router_config::CHART_FILE {
-        for key in shapers_of_default(stack.router) {
+        for key in shapers_of_default(stack) {
             refuse(`the router's config for ${key} picks no prefill pod`, "write router.epp.pluginsCustomConfig with a disagg-profile-handler");
         }
     } else if !(written ?? []).some(|plugin| splits(plugin.type)) {
@@ -50,7 +51,11 @@ fn with_connector(stack, role) {
         return role;
     }
     let protocol = stack.routing.connector;
-    if protocol != "nixlv2" && engine::lacks_kv(stack, role, "connector") {
+    let usual = if stack.engine == "sglang" { "sglang" } else { "nixlv2" };
+    if protocol != usual && stack.engine == "sglang" {
+        refuse(`SGLang does not speak routing.connector ${protocol}`, "leave routing.connector out");
+    }
+    if protocol != usual && engine::lacks_kv(stack, role, "connector") {
         refuse(`${role.name} has no KV connector for routing.connector ${protocol}`, "set vllmCommon.kvTransfer");
     }
     role + #{ kv: ["connector"] }
@@ -65,11 +70,12 @@ private fn splits(plugin) {
 }
 
 // The chart heeds these only in its own config, which llmd's would replace.
-private fn shapers_of_default(router) {
+private fn shapers_of_default(stack) {
+    let router = stack.router;
     let servers = router.get("modelServers");
     let is_set = #{
         "router.latencyPredictor": router.get("latencyPredictor")?.get("enabled") == true,
-        "router.modelServers.type": servers?.get("type") !in [(), "vllm"],
+        "router.modelServers.type": servers?.get("type") !in [(), engines::server_type(stack)],
         "router.modelServers.protocol": servers?.get("protocol") !in [(), "http"],
         "router.epp.parsers": router.get("epp")?.get("parsers") !in [(), []],
         "router.epp.metricsDataSource": router.get("epp")?.get("metricsDataSource") !in [(), #{}],

@@ -80,6 +80,7 @@ private fn role(stack, name) {
         pods: role.replicas * workers,
         deployTimeout: stack.modelservice.deployTimeout,
         modelMountPath: stack.modelArtifacts.mountPath,
+        needs_gauges: stack.gateway.className != "none",
     };
     role = variants::apply(stack, role);
     role.extraEnvVars = variables(stack, role) + role.extraEnvVars;

@@ -3,6 +3,7 @@ import "internal/manifest" as manifest;
 import "internal/server/token" as token;
 import "methods/modelservice/charts" as charts;
 import "methods/modelservice/disaggregation" as disaggregation;
+import "methods/modelservice/engines" as engines;
 import "methods/modelservice/headless" as headless;
 import "methods/modelservice/workloads" as workloads;
 
@@ -18,7 +19,7 @@ fn proxy(stack) {
 
 fn release(stack, servers) {
     let class = stack.gateway.className;
-    let router = merge(merge(usual(stack), stack.router), disaggregation::router_values(stack, servers));
+    let router = merge(merge(merge(usual(stack), engines::router_values(stack)), stack.router), disaggregation::router_values(stack, servers));
     router.modelServers.matchLabels += headless::leaders(stack, servers);
     let provider = router.inferencePool.remove("providerConfig") ?? #{};
     router = without_drain(with_chart_spellings(stack, router));

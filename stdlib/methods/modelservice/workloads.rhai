@@ -2,6 +2,7 @@
 import "internal/manifest" as manifest;
 import "internal/storage" as storage;
 import "methods/modelservice/charts" as charts;
+import "methods/modelservice/engines" as engines;
 import "methods/modelservice/headless" as headless;
 
 // The chart sets these itself, and a name may appear only once.
@@ -53,7 +54,7 @@ private fn labels(stack) {
     let id = stack_id(stack);
     let asked = stack.router.get("modelServers")?.get("matchLabels") ?? #{};
     let usual = #{ "llm-d.ai/inferenceServing": "true", "llm-d.ai/model": id };
-    let labels = usual + stack.everyPod.labels + stack.modelArtifacts.extraLabels + selector(stack) + #{ "llmd/stack": id };
+    let labels = usual + engines::labels(stack) + stack.everyPod.labels + stack.modelArtifacts.extraLabels + selector(stack) + #{ "llmd/stack": id };
     for key in keys(asked).filter(|key| key != "llm-d.ai/role" && !key.starts_with("leaderworkerset.")) {
         labels[key] = `${asked[key]}`;
     }
