@@ -3,8 +3,6 @@ method: ome
 model:
   name: Qwen/Qwen3-0.6B
   maxModelLen: 8192
-ome:
-  vllm:
-    additionalFlags: [--max-num-seqs 64]
+  maxNumSeq: 64
 harness:
   name: genai-bench

@@ -15,6 +15,13 @@ const NAMES = #{
 };
 // The other flags of trtllm-serve have underscores, and all those of Dynamo's worker have dashes.
 const DASHED = ["generation-config", "grpc-protocol", "no-telemetry", "openengine-enable-load-metrics"];
+const OF_THE_SPEC = #{
+    enable_block_reuse: "vllmCommon.flags.noPrefixCaching",
+    max_batch_size: "model.maxNumSeq",
+    max_num_tokens: "model.maxNumBatchedTokens",
+    max_seq_len: "model.maxModelLen",
+    tensor_parallel_size: "parallelism.tensor",
+};
 // The image's entry point would add these, and a pod's command replaces it.
 const LIBRARIES = #"export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}/usr/local/tensorrt/lib:/usr/local/cuda/lib64:/usr/local/nvidia/lib64""#;
 const FATAL = ["Failed to initialize executor", "Executor worker initialization error"];
@@ -39,6 +46,9 @@ fn container(stack, role) {
     }
     let is_merged = command::is_generated(role) && type_of(common.extraFlags.get("config")) == "map";
     let own = if is_merged { stack.vllmCommon.extraFlags.remove("config") } else { #{} };
+    for option in keys(global::OF_THE_SPEC).filter(|option| option in own || option in (own.get("kv_cache_config") ?? #{})) {
+        fail(`llmd must know of ${option}, so it cannot be under vllmCommon.extraFlags.config`, #{ kind: "input", hint: `set ${global::OF_THE_SPEC[option]}` });
+    }
     containers::start(stack, role, #{
         script: if command::is_generated(role) { script(stack, role, merge(from_spec(stack, role), own)) } else { "" },
         kv_arguments: if common.kvEvents.enabled { ["--publish-kv-events"] } else { [] },
@@ -58,6 +68,9 @@ fn spell_for(container, given) {
         let dashed = if "." in written { written } else { written.split("_").join("-") };
         let name = values(global::NAMES).find(|names| dashed in names)?[0] ?? dashed;
         refuse_inexpressible(name, value);
+        if is_worker && name in ["config", "extra-llm-api-options"] {
+            name = "extra-engine-args";
+        }
         if name == "data-parallel-size" {
             continue;
         } else if value == false && (is_worker || name == "telemetry") && "." !in name {
@@ -196,10 +209,12 @@ private fn script(stack, role, options) {
         }
         return (role.launch + flags::lines(own)).join(" ");
     }
+    // The gauges slow each step down, so they are on only for a router that reads them.
+    options = if role.get("needs_gauges") == true { #{ enable_iter_perf_stats: true } + options } else { options };
     refuse_second_source(stack, role, options, ["config", "extra-llm-api-options"]);
     own += #{ host: stack.vllmCommon.host, port: role.vllm.port };
-    // The audit needs the counters. The gauges slow each step down, so they are on only for a router that reads them.
-    let file = json_text(manifest::compact(#{ return_perf_metrics: true, enable_iter_perf_stats: role.get("needs_gauges") }) + options);
+    // The audit needs the counters.
+    let file = json_text(#{ return_perf_metrics: true } + options);
     let first = [#"exec trtllm-serve serve "$MODEL_SOURCE""#, #"--served_model_name "$MODEL_NAME""#, #"--extra_llm_api_options "$options""#];
     let writing = `options=$(mktemp) && printf %s ${shell_quote(file)} >"$options" || exit`;
     [global::LIBRARIES, writing, (first + flags::lines(own)).join(" \\\n  ")].join("\n")

@@ -62,6 +62,10 @@ private fn launch(stack, port) {
     import stacks::engine(stack) as engine;
     let written = stack.local.command.map(|word| with_port(word.to_string(), port));
     if !written.is_empty() {
+        if stack.engine in ["sglang", "trtllm"] {
+            import "internal/server/flags" as flags;
+            flags::refuse_other_engine(stack, #{ command: written });
+        }
         let command = written + engine::spell_for(#{ command: written }, stack.vllmCommon.extraFlags);
         return #{ command: command, env: #{}, shown: written.join(" ") };
     }

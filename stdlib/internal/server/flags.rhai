@@ -1,5 +1,6 @@
 //! What engines share in writing a command's flags, and in reading them back.
 import "internal/defaults/engines" as usual;
+import "internal/server/command" as command;
 
 /// Shell text for each entry of the map that has a value. `true` is a bare flag, and `false` or 0 none.
 fn lines(values) {
@@ -27,6 +28,33 @@ fn refuse_vllms(stack, role) {
         "vllmCommon.kvTransfer.role": common.kvTransfer.role != "kv_both",
         "vllmCommon.nixlSideChannelPort": common.nixlSideChannelPort !in [5557, 5600],
     });
+    if !command::is_generated(role) {
+        refuse_other_engine(stack, command::as_written(role));
+        refuse_unwritten(stack, role);
+    }
+}
+
+/// Throws if the user's own command plainly starts another engine than the spec names.
+fn refuse_other_engine(stack, container) {
+    for name in ["vllm", "sglang", "trtllm"].filter(|name| name != stack.engine) {
+        import module_path("engines", name) as other;
+        if server_command(container + #{ image: "" }, other::signature()) != () {
+            fail(`the spec's engine is ${stack.engine}, and its command starts ${name}`, #{ kind: "input", hint: "make the two agree" });
+        }
+    }
+}
+
+// A number counts as heeded if the command has it, as it does after ${model.maxNumSeq}.
+private fn refuse_unwritten(stack, role) {
+    let written = command::words(command::as_written(role));
+    let amounts = #{ "parallelism.tensor": if role.parallelism.tensor > 1 { role.parallelism.tensor } };
+    for key in ["maxModelLen", "maxNumSeq", "maxNumBatchedTokens", "blockSize", "gpuMemoryUtilization"] {
+        amounts[`model.${key}`] = stack.model[key];
+    }
+    let lost = keys(amounts).filter(|key| (amounts[key] ?? 0) > 0 && `${amounts[key]}` !in written);
+    for key in lost + ["noPrefixCaching", "enforceEager"].filter(|key| stack.vllmCommon.flags[key]).map(|key| `vllmCommon.flags.${key}`) {
+        fail(`${key} would not reach ${role.name}, since llmd does not write its command`, #{ kind: "input", hint: "write it into the command, or leave it out" });
+    }
 }
 
 /// `asked` tells for each key of the spec whether it is set.
