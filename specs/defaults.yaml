@@ -59,6 +59,8 @@ harness:
   stopEarly: false                  # true: a stage of llmd's own load sends no more once it cannot pass
   tokenizer: auto                   # the model's, if the Hub has it; or a Hub id, a path, or none
   waitTimeout: 3600                 # lengthened for a workload that is known to take longer
+  canaries: false                   # true: ask questions with known answers, and fail if load makes the answers worse
+  threads: ~                        # in each pod of llmd's own load; by default as many as it needs and may use
   loadParallelism: 1                # pods
   resources: { cpu: ~, memory: ~ }  # by default 1 CPU and 1Gi for llmd's own load, 4 and 8Gi for other tools
   ephemeralStorage: ~               # for results and data sets; by default 4Gi on GKE, where Autopilot would give 1Gi
@@ -69,8 +71,8 @@ harness:
 # --- llmd search: the highest load that meets harness.slos
 
 search:
-  by: rate                          # or concurrency
-  start: 16                         # requests a second, or streams
+  by: rate                          # or concurrency, or the speed of a trace
+  start: ~                          # by default 16 requests a second or streams, or a speed of 1
   limit: 4096                       # no higher load is tried
   tolerance: 0.05                   # it ends when a load this much above the best has failed
   maxStages: 16
@@ -355,6 +357,8 @@ monitoring:
   metricsScrapeEnabled: false       # true: the endpoint picker logs each request. Servers are always scraped
   metricsPath: /metrics
   scrapeInterval: 30s
+  timeSeriesMetrics: []             # more Prometheus series for llmd's own load to keep, of the servers or of DCGM
+  dcgm: [auto]                      # the pages of DCGM's exporters, for energy; auto: those on the servers' nodes
 openshift: { route: false }         # true: on OpenShift, a Route opens the endpoint to the outside, with no login
 
 accelerator:

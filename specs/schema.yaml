@@ -6,6 +6,7 @@ types:
   count: [model.maxNumSeq, model.maxNumBatchedTokens, accelerator.count]
   positive:
     - harness.loadParallelism
+    - harness.threads
     - search.maxStages
     - standalone.replicas
     - ome.replicas
@@ -51,7 +52,7 @@ types:
   resources: [ROLE.resources.limits, ROLE.resources.requests, gateway.resources.limits, gateway.resources.requests]
   words: [control.notSecret, harness.slos, harness.forwardEnv, local.command, ROLE.vllm.args, ROLE.vllm.additionalFlags, acceleratorType.labelValues,
           description.keywords, storage.modelPvc.accessModes, storage.extraPvc.accessModes, dynamo.pvc.accessModes,
-          dynamo.frontend.args, decode.contextLengthRanges, prefill.contextLengthRanges]
+          monitoring.timeSeriesMetrics, monitoring.dcgm, dynamo.frontend.args, decode.contextLengthRanges, prefill.contextLengthRanges]
   labels: [local.env, harness.nodeSelector, affinity.nodeSelector, annotations.common, standalone.labels,
            everyPod.labels, everyPod.annotations, everyJob.labels, everyJob.annotations,
            standalone.extraPodLabels, ROLE.podAnnotations, ROLE.nodeSelector,
@@ -65,7 +66,7 @@ types:
 
 choices:
   huggingface.sendToken: [auto, always]
-  search.by: [rate, concurrency]
+  search.by: [rate, concurrency, speed]
   ROLE.vllm.modelCommand: [custom, imageDefault]
   standalone.service.type: [ClusterIP, NodePort, LoadBalancer]
   images.vllmOpenai.pullPolicy: [auto, Always, IfNotPresent, Never]
@@ -235,7 +236,7 @@ unused: [
   chartVersions.prometheusAdapter, chartVersions.wva,
   # That tool's own machinery.
   monitoring.embedTimeSeries, monitoring.timeSeriesMaxPoints,
-  monitoring.timeSeriesMetrics, images.routerEndpointPicker.sourceRepo, images.routingSidecar.sourceRepo,
+  images.routerEndpointPicker.sourceRepo, images.routingSidecar.sourceRepo,
   _anchors, openshiftMonitoring, serviceAccount, dataAccess, labels, experiment, namespace.labels,
   model.shortName, images.benchmark.sourceRepo, images.python, images.vllm.sourceRepo,
   images.vllmOpenai.sourceRepo, storage.workloadPvc, storage.downloadMaxRetries, downloadJob.name,

@@ -33,6 +33,7 @@ pub mod launch;
 pub mod machine;
 pub mod progress;
 pub mod secret;
+pub mod sync;
 pub mod text;
 pub mod tree;
 pub mod watchdog;

@@ -1,4 +1,4 @@
-//! The highest rate or concurrency that meets `harness.slos`. docs/search.md describes it.
+//! The highest rate, concurrency or speed of a trace that meets `harness.slos`. docs/search.md describes it.
 import "cycle" as cycle;
 import "figures" as figures;
 import "internal/ledger" as ledger;
@@ -13,11 +13,13 @@ import "stacks" as stacks;
 const FEWEST_REQUESTS = 3.0;
 // Requests that outgrow this many longer stages are slowing without end.
 const MOST_LENGTHENINGS = 2;
+const SLOWEST_SPEED = 0.01;
 const FINEST_TOLERANCE = 0.005;
 
 /// Refuses a search that could not give an answer. Touches no cluster.
 fn check(stack) {
-    let search = stack.search;
+    let search = stack.search + #{ start: start_of(stack) };
+    let kind = profiles::offline(stack).load.get("type");
     let slos = stack.harness.slos;
     refuse(slos.is_empty(), "a search needs an SLO", "give one, as in --slo 'ttft_ms.p99 < 500'");
     refuse(slos.some(|slo| slo.contains("_per_s")), "a search cannot use an SLO on throughput, which a light load misses too", "limit a latency, error_rate or good_share");
@@ -26,8 +28,10 @@ fn check(stack) {
     refuse(search.start < 0.001 || search.start > search.limit, `search.start (${search.start}) must be from 0.001 to search.limit (${search.limit})`, "set both");
     refuse(search.by == "concurrency" && [search.start, search.limit].some(|streams| streams % 1.0 != 0.0), "search.start and search.limit must be whole numbers of streams", "or search by rate");
     refuse(search.tolerance < global::FINEST_TOLERANCE, `search.tolerance must be at least ${global::FINEST_TOLERANCE}`, "0.05 is 5%");
-    refuse(profiles::offline(stack).load.get("type") == "trace_replay", "a search cannot change the pace of a trace", "name another workload with -w");
-    phases::check(stage::at_load(stack, range_of(stack).limit, ()));
+    refuse(kind == "trace_session_replay", "a search cannot vary replayed sessions", "sweep concurrent_sessions with an experiment");
+    refuse(kind == "trace_replay" && search.by != "speed", `a search cannot change the ${search.by} of a trace`, "set search.by to speed");
+    refuse(kind != "trace_replay" && search.by == "speed", "a search by speed needs a trace", "name a workload of the type trace_replay with -w");
+    phases::check(stage::at_load(stack, range_of(stack)[if search.by == "speed" { "start" } else { "limit" }], ()));
 }
 
 /// Searches a stack that is up, and keeps the record until the caller's scope ends. Returns the `load`, its
@@ -79,9 +83,15 @@ private fn refuse(is_wrong, message, hint) {
     }
 }
 
+private fn start_of(stack) {
+    stack.search.start ?? if stack.search.by == "speed" { 1.0 } else { 16.0 }
+}
+
 private fn range_of(stack) {
-    let search = stack.search;
-    if search.by == "rate" {
+    let search = stack.search + #{ start: start_of(stack) };
+    if search.by == "speed" {
+        search + #{ whole: false, least: min(search.start, global::SLOWEST_SPEED) }
+    } else if search.by == "rate" {
         search + #{ whole: false, least: min(search.start, global::FEWEST_REQUESTS / search.stageDuration) }
     } else {
         search + #{ whole: true, least: 1, start: search.start.to_int(), limit: search.limit.to_int() }
@@ -136,6 +146,9 @@ private fn point(stack, endpoint, dir, load, requests, confirms) {
         on_failure(|error| note.call(#{ status: "failed", reason: error.message }));
         stage::measure(staged, endpoint)
     });
+    if stack.search.by == "speed" && verdict.capacity != () {
+        verdict.capacity *= load / verdict.figures.load.rate;
+    }
     let status = if verdict.passed { "passed" } else { "failed" };
     note.call(#{ status: status, reason: if !verdict.passed { verdict.reason } });
     info(if verdict.again_for != () { verdict.reason } else { `${amount(stack, load)} ${status}. ${verdict.reason}` });
@@ -173,7 +186,7 @@ private fn headline(stack, found) {
 }
 
 private fn amount(stack, load) {
-    let unit = if stack.search.by == "rate" { "requests/s" } else if load == 1 { "stream" } else { "streams" };
+    let unit = if stack.search.by == "speed" { "times the trace's speed" } else if stack.search.by == "rate" { "requests/s" } else if load == 1 { "stream" } else { "streams" };
     `${plain(load)} ${unit}`
 }
 

@@ -15,7 +15,7 @@ use crate::hub::{self, Hub};
 use crate::load::profile::{self, Placeholders};
 use crate::load::{self, Address, Options, Placement, Plan};
 use crate::progress;
-use crate::summary::{Observing, Slo};
+use crate::summary::{Dcgm, Observing, Slo};
 
 const NEW_POD_PATIENCE: Duration = Duration::from_secs(30);
 
@@ -56,6 +56,18 @@ pub struct Arguments {
     /// A server's Prometheus page; repeat it for each replica [default: /metrics at the URL]
     #[arg(long, value_name = "URL")]
     metrics: Vec<url::Url>,
+
+    /// Also keep this Prometheus series of each server; may be repeated
+    #[arg(long, value_name = "NAME")]
+    series: Vec<String>,
+
+    /// The page of a DCGM exporter, for the energy of all its GPUs; may be repeated
+    #[arg(long, value_name = "URL")]
+    dcgm: Vec<url::Url>,
+
+    /// How many threads send and read [default: as many as the load needs and may use]
+    #[arg(long, value_name = "N")]
+    threads: Option<usize>,
 
     /// Others use the server too, so their traffic does not fail the run
     #[arg(long)]
@@ -147,7 +159,12 @@ async fn plan(arguments: &Arguments) -> Result<Plan> {
     let mut workload = match &arguments.workload {
         Some(name) => profile::resolve(
             json!(name),
-            &Placeholders { model: model.clone(), url: url.clone(), ..Default::default() },
+            &Placeholders {
+                model: model.clone(),
+                url: url.clone(),
+                max_model_len: arguments.additions.max_context,
+                ..Default::default()
+            },
         )?,
         None => arguments.shape.profile(&Address::parse(url.as_deref().unwrap_or_default())?)?,
     };
@@ -165,9 +182,23 @@ async fn plan(arguments: &Arguments) -> Result<Plan> {
         metrics: (!arguments.metrics.is_empty())
             .then(|| arguments.metrics.iter().map(ToString::to_string).collect()),
         shared_server: arguments.shared_server,
+        series: arguments.series.clone(),
+        dcgm: (!arguments.dcgm.is_empty()).then(|| Dcgm {
+            urls: arguments.dcgm.iter().map(ToString::to_string).collect(),
+            ..Dcgm::default()
+        }),
         ..Observing::default()
     };
-    let options =
-        Options { model, workload, error_budget, seed: arguments.seed, tokenizer, shards: 1, observing };
+    let options = Options {
+        model,
+        workload,
+        error_budget,
+        seed: arguments.seed,
+        tokenizer,
+        shards: 1,
+        threads: arguments.threads,
+        context: None,
+        observing,
+    };
     Plan::new(&url.unwrap_or_default(), options, &Hub::new(hub::token_from_environment())?).await
 }

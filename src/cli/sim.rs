@@ -35,6 +35,10 @@ pub struct Arguments {
     #[arg(long, default_value = "10ms", value_parser = latency)]
     itl: Duration,
 
+    /// The time to read each prompt token that is not cached, as in 50us. Prompts are read one at a time
+    #[arg(long, default_value = "0", value_parser = latency)]
+    prefill_per_token: Duration,
+
     /// How many requests run at once
     #[arg(long, default_value_t = 1024, value_parser = value_parser!(u32).range(1..))]
     max_batch: u32,
@@ -70,6 +74,7 @@ pub fn run(arguments: Arguments) -> Result<u8> {
         model,
         ttft,
         itl,
+        prefill_per_token: arguments.prefill_per_token,
         max_batch,
         max_queue,
         max_model_len,

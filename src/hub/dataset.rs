@@ -23,8 +23,10 @@ impl Hub {
         tracing::info!("fetching the first {} MiB of {name} from the Hub", length >> 20);
         let content = self.client.take(response, length).await.map_err(ModelAccess::into_error)?;
         // A proxy's error page must not stand for the data set for ever.
-        if !source::without_bom(&content).trim_ascii_start().starts_with(b"[") {
-            return Err(Error::new(Kind::Unreachable, format!("what came for {name} is not a JSON array")));
+        let (opening, form) =
+            if name.ends_with(".jsonl") { (b"{", "JSON Lines") } else { (b"[", "a JSON array") };
+        if !source::without_bom(&content).trim_ascii_start().starts_with(opening) {
+            return Err(Error::new(Kind::Unreachable, format!("what came for {name} is not {form}")));
         }
         match cache.write(&key, &content) {
             true => Ok(cache.path(&key)),

@@ -13,6 +13,8 @@ mod workload;
 
 pub use client::address::{Address, is_same_model};
 pub use client::replicas::REPLICAS_FILE;
+pub use prompts::own_requests::count as count_requests;
+pub use prompts::trace::weka::is_at as holds_sessions;
 pub use run::plan::{DEFAULT_ERROR_BUDGET, Options, Plan, error_budget, sending_time};
 pub use run::process::{Placement, run};
 pub use workload::profile;

@@ -10,7 +10,7 @@ use std::sync::Mutex;
 
 use rhai::{Engine, Token};
 
-use super::host::lock;
+use crate::sync::lock;
 
 const SUFFIX: char = '@';
 

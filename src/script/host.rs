@@ -4,7 +4,7 @@ use std::any::{Any, TypeId};
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use futures::FutureExt;
 use futures::future::{BoxFuture, join_all};
@@ -15,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 use super::Flags;
 use super::primitive::Outcome;
 use crate::error::{Error, Kind, Result};
+use crate::sync::lock;
 
 thread_local! {
     static SHIELDED: Cell<bool> = const { Cell::new(false) };
@@ -136,9 +137,4 @@ impl Host {
     pub fn parting_advice(&self) -> MutexGuard<'_, Option<String>> {
         lock(&self.parting_advice)
     }
-}
-
-/// Cleanups must run even after a panic elsewhere, so a poisoned lock is still used.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

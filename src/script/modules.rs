@@ -8,12 +8,12 @@ use std::sync::{Arc, Mutex};
 use rhai::{Engine, EvalAltResult, Module, ModuleResolver, Position};
 
 use super::check::moved;
-use super::host::lock;
 use super::primitive::Outcome;
 use super::source::{Source, Sources};
 use super::{Host, library, linking};
 use crate::builtin;
 use crate::error::{Context, Error, Kind, Result};
+use crate::sync::lock;
 
 /// Starts an import that passes over any override.
 pub const ORIGINAL: &str = "builtin:";

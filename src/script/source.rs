@@ -8,9 +8,9 @@ use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use rhai::{AST, Engine, LexError, ParseErrorType, Position, Scope};
 
 use super::aliases::{Aliases, Renames};
-use super::host::lock;
 use crate::builtin;
 use crate::error::{Error, Result, nearest};
+use crate::sync::lock;
 use crate::text;
 
 /// Starts the name of a compiled-in file.

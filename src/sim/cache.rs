@@ -1,43 +1,49 @@
 //! Prefix-cache accounting, by whole blocks as in vLLM.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 pub const BLOCK_TOKENS: usize = 16;
 
-/// Two generations stand in for least-recently-used: when the young one fills, the old one goes.
+#[derive(Default)]
 pub struct PrefixCache {
-    young: HashSet<u64>,
-    old: HashSet<u64>,
-    generation_blocks: usize,
+    last_used: HashMap<u64, u64>,
+    by_age: BTreeMap<u64, u64>,
+    clock: u64,
+    blocks: usize,
 }
 
 impl PrefixCache {
     pub fn new(tokens: usize) -> Self {
-        Self { young: HashSet::new(), old: HashSet::new(), generation_blocks: tokens / BLOCK_TOKENS / 2 }
+        Self { blocks: tokens / BLOCK_TOKENS, ..Self::default() }
     }
 
-    /// Stores a prompt, and returns how many of its leading tokens were there already.
+    /// Stores these tokens, and returns how many of the first were there already.
     pub fn admit(&mut self, tokens: &[impl Hash]) -> usize {
         let mut prefix = DefaultHasher::new();
-        let mut cached = 0;
-        for (position, block) in tokens.chunks_exact(BLOCK_TOKENS).enumerate() {
+        let key = |block: &[_]| {
             block.hash(&mut prefix);
-            let key = prefix.finish();
-            let known = !self.young.insert(key) || self.old.contains(&key);
-            if known && cached == position {
-                cached += 1;
-            }
-            if self.young.len() >= self.generation_blocks {
-                self.old = std::mem::take(&mut self.young);
-            }
+            prefix.finish()
+        };
+        let keys: Vec<u64> = tokens.chunks_exact(BLOCK_TOKENS).map(key).collect();
+        let cached = keys.iter().take_while(|key| self.last_used.contains_key(key)).count();
+        // A request's end is dropped before its start.
+        for key in keys.into_iter().rev() {
+            self.clock += 1;
+            self.last_used.insert(key, self.clock).map(|before| self.by_age.remove(&before));
+            self.by_age.insert(self.clock, key);
+        }
+        while self.by_age.len() > self.blocks
+            && let Some((_, oldest)) = self.by_age.pop_first()
+        {
+            self.last_used.remove(&oldest);
         }
         cached * BLOCK_TOKENS
     }
 
     pub fn clear(&mut self) {
-        self.young.clear();
-        self.old.clear();
+        self.last_used.clear();
+        self.by_age.clear();
     }
 }
 

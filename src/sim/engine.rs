@@ -2,13 +2,15 @@
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, sleep_until};
 
 use super::Config;
 use super::cache::{BLOCK_TOKENS, PrefixCache};
+use super::reply::TOKEN;
+use crate::sync::lock;
 
 pub struct Engine {
     pub config: Config,
@@ -16,6 +18,7 @@ pub struct Engine {
     places: Arc<Semaphore>,
     batch: Arc<Semaphore>,
     cache: Mutex<PrefixCache>,
+    prefill_free_at: Mutex<Instant>,
     held_tokens: AtomicU64,
     prompt_tokens: AtomicU64,
     cached_tokens: AtomicU64,
@@ -46,6 +49,7 @@ impl Engine {
             places: Arc::new(Semaphore::new(config.max_batch as usize + config.max_queue as usize)),
             batch: Arc::new(Semaphore::new(config.max_batch as usize)),
             cache: Mutex::new(PrefixCache::new(config.cache_tokens as usize)),
+            prefill_free_at: Mutex::new(Instant::now()),
             held_tokens: AtomicU64::new(0),
             prompt_tokens: AtomicU64::new(0),
             cached_tokens: AtomicU64::new(0),
@@ -58,9 +62,17 @@ impl Engine {
     }
 
     /// `None` when the queue is full.
-    pub fn submit(self: &Arc<Self>, arrived: Instant, prompt: &[&str], output: u64) -> Option<Generation> {
+    pub fn submit(
+        self: &Arc<Self>,
+        arrived: Instant,
+        mut tokens: Vec<&str>,
+        output: u64,
+    ) -> Option<Generation> {
         let place = self.places.clone().try_acquire_owned().ok()?;
-        let (prompt_tokens, cached_tokens) = (prompt.len() as u64, self.cache().admit(prompt) as u64);
+        let (prompt_tokens, whole_blocks) = (tokens.len() as u64, tokens.len() / BLOCK_TOKENS * BLOCK_TOKENS);
+        // The reply stays in the cache too, where the next turn of a conversation finds it.
+        tokens.resize(tokens.len() + output as usize, TOKEN.trim());
+        let cached_tokens = lock(&self.cache).admit(&tokens).min(whole_blocks) as u64;
         Some(Generation {
             engine: self.clone(),
             _place: place,
@@ -78,13 +90,9 @@ impl Engine {
     pub fn reset_cache(&self) -> bool {
         let is_idle = self.held_tokens.load(Relaxed) == 0;
         if is_idle {
-            self.cache().clear();
+            lock(&self.cache).clear();
         }
         is_idle
-    }
-
-    fn cache(&self) -> MutexGuard<'_, PrefixCache> {
-        self.cache.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Prometheus text, under vLLM's names.
@@ -153,6 +161,18 @@ impl Generation {
         }
     }
 
+    /// Prompts are read one at a time, so a hit also shortens the wait of those behind it.
+    fn prefilled(&self, admitted: Instant) -> Instant {
+        let unread = if self.is_prefilled { 0 } else { self.prompt_tokens - self.cached_tokens };
+        let work = self.engine.config.prefill_per_token * unread as u32;
+        if work.is_zero() {
+            return admitted;
+        }
+        let mut free_at = lock(&self.engine.prefill_free_at);
+        *free_at = admitted.max(*free_at) + work;
+        *free_at
+    }
+
     async fn join_batch(&mut self) {
         let batch = &self.engine.batch;
         let (permit, admitted) = match batch.clone().try_acquire_owned() {
@@ -161,7 +181,7 @@ impl Generation {
         };
         if let Some(permit) = permit {
             self.engine.held_tokens.fetch_add(self.prompt_tokens + self.output_tokens, Relaxed);
-            self.running = Some((permit, admitted + self.engine.config.ttft));
+            self.running = Some((permit, self.prefilled(admitted) + self.engine.config.ttft));
         }
     }
 }

@@ -29,6 +29,7 @@ pub struct Config {
     pub model: String,
     pub ttft: Duration,
     pub itl: Duration,
+    pub prefill_per_token: Duration,
     pub max_batch: u32,
     pub max_queue: u32,
     pub max_model_len: u32,

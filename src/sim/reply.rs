@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::engine::Generation;
 
-const TOKEN: &str = " token";
+pub const TOKEN: &str = " token";
 
 pub struct Reply {
     chat: bool,

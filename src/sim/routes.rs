@@ -135,7 +135,7 @@ async fn complete(
         (given, _) => given.unwrap_or_default(),
     };
     let mut generation = engine
-        .submit(arrived, &tokens, output)
+        .submit(arrived, tokens, output)
         .ok_or_else(|| (StatusCode::TOO_MANY_REQUESTS, "the queue is full".to_owned()))?;
     generation.is_prefilled = transfer.do_remote_prefill;
     let reply = Reply::new(&config.model, chat, generation);

@@ -92,6 +92,10 @@ impl<'a> Layers<'a> {
         if config["namespace"]["name"] == "auto" {
             config["namespace"]["name"] = "".into();
         }
+        // llmd's own load reads that harness's profiles.
+        if config["harness"]["name"] == "priority-mix" {
+            config["harness"]["name"] = "llmd".into();
+        }
         check_names(&config)?;
         config["huggingface"]["token"] = Value::Null;
         self.list_given_keys(&mut config);

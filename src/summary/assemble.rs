@@ -5,8 +5,11 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use serde_json::Map;
 
+use super::answers::Canaries;
 use super::audit::{Audit, Sent, Status, Tokens, Unreported, audit};
+use super::cache_account;
 use super::counters::Counters;
+use super::energy::Energy;
 use super::gauges::Gauges;
 use super::model::{Requests, StageSummary, Summary};
 use super::observing::Observing;
@@ -41,6 +44,15 @@ impl StageSummary {
         let sent = Sent::of(std::slice::from_ref(self), None);
         let outcome = audit(&sent, &gauges.counters, &setup.observing, picker);
         (self.server, self.client) = (gauges.server().filter(|_| !outcome.is_partial), gauges.client());
+        if let Some(account) = self.prefix_cache.as_mut().filter(|_| !outcome.is_partial) {
+            let replicas = &setup.observing.replicas;
+            let is_whole = !outcome.audit.is_unaudited() && gauges.counters.gained.len() >= replicas.len();
+            account.take_pages(&gauges.counters, replicas, is_whole);
+        }
+        let has_all_gpus =
+            |energy: &Energy| setup.observing.gpus.is_none_or(|gpus| gpus == energy.gpus as u64);
+        self.energy = gauges.meter.energy(self.output_tokens_per_s).filter(has_all_gpus);
+        self.series = gauges.series();
         self.audit = Some(outcome.audit);
         // Where the servers gave no counts, llmd's own stand.
         if !outcome.shares.is_empty() {
@@ -50,7 +62,9 @@ impl StageSummary {
 }
 
 impl Summary {
-    pub fn new(setup: Setup, stages: Vec<StageSummary>, gaps: Vec<String>) -> Self {
+    pub fn new(setup: Setup, mut stages: Vec<StageSummary>, gaps: Vec<String>) -> Self {
+        cache_account::settle(&mut stages, setup.shares_prefixes);
+        let unread = unread(&stages, &setup.observing);
         let origin = Origin {
             harness: "llmd".into(),
             harness_version: Some(env!("CARGO_PKG_VERSION").into()),
@@ -66,7 +80,9 @@ impl Summary {
             error_budget: setup.error_budget,
             observing: setup.observing,
         };
-        Self::judged(origin, stages, gaps)
+        let mut summary = Self::judged(origin, stages, gaps);
+        summary.warnings.extend(setup.notes.into_iter().chain(unread));
+        summary
     }
 
     /// `gaps` says what is missing from the records, a sentence each.
@@ -123,6 +139,18 @@ impl Summary {
     }
 }
 
+/// What was asked for and not found, a sentence each.
+fn unread(stages: &[StageSummary], observing: &Observing) -> Vec<String> {
+    let is_missing = |name: &&str| stages.iter().all(|stage| !stage.series.contains_key(*name));
+    let missing: Vec<_> = observing.series.iter().map(String::as_str).filter(is_missing).collect();
+    let series = (!missing.is_empty())
+        .then(|| format!("No page that llmd read has the series {}.", missing.join(", ")));
+    let energy = (observing.dcgm.is_some() && stages.iter().any(|stage| stage.energy.is_none())).then(|| {
+        "A stage has no energy where DCGM did not renew the counter of every GPU twice during it.".into()
+    });
+    series.into_iter().chain(energy).collect()
+}
+
 impl Audit {
     /// A run is audited if each of its stages is. What they found stays with them.
     pub(super) fn of_stages(stages: &[StageSummary]) -> Self {
@@ -139,13 +167,16 @@ impl Sent {
     pub fn of(stages: &[StageSummary], unreported: Option<Unreported>) -> Self {
         let sum =
             |of: &dyn Fn(&StageSummary) -> u64| stages.iter().map(|stage| of(stage) as f64).sum::<f64>();
-        let tokens = |of: fn(&StageSummary) -> [&Option<Statistics>; 2]| {
+        let canaries =
+            |stage: &StageSummary, of: fn(&Canaries) -> u64| stage.canaries.as_ref().map_or(0, of) as f64;
+        let tokens = |of: fn(&StageSummary) -> [&Option<Statistics>; 2],
+                      of_canaries: fn(&Canaries) -> u64| {
             stages.iter().try_fold(Tokens { total: 0.0, most: 0.0 }, |sum, stage| {
                 let [found, asked] = of(stage).map(Option::as_ref);
                 let most = [found, asked].into_iter().flatten().map(|own| own.max.unwrap_or(4.0 * own.mean));
                 // A failed request may have been of any length that the workload has.
                 let leeway = if stage.requests.ok < stage.requests.total { 4.0 } else { 1.0 };
-                let total = sum.total + found?.mean * stage.requests.ok as f64;
+                let total = sum.total + found?.mean * stage.requests.ok as f64 + canaries(stage, of_canaries);
                 Some(Tokens { total, most: most.fold(sum.most, |known, most| known.max(most * leeway)) })
             })
         };
@@ -157,12 +188,13 @@ impl Sent {
         let in_flight =
             |stage: &StageSummary| Some(stage.requests_per_s? * stage.e2e_ms.as_ref()?.mean / 1e3);
         Self {
-            ok: sum(&|stage| stage.requests.ok),
+            ok: sum(&|stage| stage.requests.ok + stage.canaries.as_ref().map_or(0, |own| own.answered)),
             uncertain: unreported
+                + sum(&|stage| stage.canaries.as_ref().map_or(0, |own| own.asked - own.answered))
                 + sum(&|stage| stage.requests.failed + stage.requests.cancelled + stage.requests.retried),
             tokens: [
-                tokens(|stage| [&stage.input_tokens, &stage.asked_input_tokens]),
-                tokens(|stage| [&stage.output_tokens, &stage.asked_output_tokens]),
+                tokens(|stage| [&stage.input_tokens, &stage.asked_input_tokens], |own| own.input_tokens),
+                tokens(|stage| [&stage.output_tokens, &stage.asked_output_tokens], |own| own.output_tokens),
             ],
             reported: stages.iter().all(|stage| stage.output_tokens_from.iter().eq(&[TokenSource::Usage])),
             in_flight: stages.iter().filter_map(in_flight).reduce(f64::max),

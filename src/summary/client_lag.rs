@@ -8,7 +8,6 @@ use super::figure::Figure;
 use super::model::{Flag, Load, StageSummary};
 use super::record::NOTABLE_LAG_MS;
 use super::slo::SloResult;
-use super::stage::Stage;
 
 pub const CURE: &str = "give the load more CPU with harness.resources, or more pods with -j";
 
@@ -43,7 +42,7 @@ pub fn overwhelmed(stage: &StageSummary) -> Option<String> {
         return Some(format!("its CPU limit held the client back for {throttled:.1} of {duration_s:.1} s"));
     }
     match stage.load {
-        Load::Own(Stage::Constant(load) | Stage::Poisson(load) | Stage::Trace(load)) => {
+        Load::Own(own) if let Some(load) = own.rate() => {
             // A cap on requests in flight also holds the rate down, and is no lag.
             let was_late = lag.max? / 1e3 > duration_s * OVERWHELMED / 2.0;
             let sent = stage.sent_per_s.filter(|sent| was_late && *sent < load.rate * (1.0 - OVERWHELMED))?;

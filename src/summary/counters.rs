@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::prometheus::{Metric, Page};
 
-const COUNTERS: [Metric; 7] = [
+const COUNTERS: [Metric; 10] = [
     Metric::PrefixQueries,
     Metric::PrefixHits,
     Metric::Preemptions,
@@ -12,6 +12,9 @@ const COUNTERS: [Metric; 7] = [
     Metric::InputTokens,
     Metric::OutputTokens,
     Metric::TransferredTokens,
+    Metric::Drafts,
+    Metric::DraftTokens,
+    Metric::AcceptedTokens,
 ];
 
 /// Each server's page at one moment, by the server's name.
@@ -19,7 +22,7 @@ pub type Pages = BTreeMap<String, Page>;
 
 #[derive(Default)]
 pub struct Counters {
-    latest: Pages,
+    pub(super) latest: Pages,
     pub(super) gained: Pages,
     /// Servers that were read at the start, and those that were read at the end.
     ends: Option<[BTreeSet<String>; 2]>,

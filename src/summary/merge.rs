@@ -12,7 +12,7 @@ use super::gauges::{Gauges, READINGS_FILE, Reading};
 use super::model::Summary;
 use super::record::{RECORDS_FILE, Record, create_records, json_line, json_lines, micros, read_json};
 use super::setup::{SETUP_FILE, Setup};
-use super::tally::Tally;
+use super::tally::StageTally;
 use crate::error::{Context, Error, Kind, Result};
 
 struct Shard<'a> {
@@ -26,16 +26,16 @@ struct Shard<'a> {
 
 /// Writes the records and summary of the whole run. What is missing fails the verdict; the rest is kept.
 pub fn merge(dirs: &[PathBuf], out: &Path) -> Result<Summary> {
-    let mut setup = common_setup(dirs)?;
+    let setup = common_setup(dirs)?;
     let mut shards: Vec<Shard> = dirs.iter().map(|dir| Shard::open(dir, setup.started)).collect();
     let mut merged = BufWriter::new(create_records(out)?);
     let action = format!("cannot write records to {}", out.display());
-    let mut stages = Vec::new();
+    let (mut stages, mut simulated) = (Vec::new(), setup.simulated);
     for (number, load) in setup.stages.iter().enumerate() {
         if shards.iter_mut().all(|shard| shard.records.peek().is_none()) {
             break;
         }
-        let mut tally = Tally::new(&setup.observing.slos);
+        let mut tally = StageTally::new(&setup);
         for shard in &mut shards {
             while let Some(record) = shard.records.next_if(|record| record.stage == number) {
                 tally.add(&record);
@@ -43,23 +43,24 @@ pub fn merge(dirs: &[PathBuf], out: &Path) -> Result<Summary> {
                 merged.write_all(&json_line(&record)?).context(Kind::Failed, &action)?;
             }
         }
-        setup.simulated |= tally.simulated;
+        simulated |= tally.simulated;
         stages.push(tally.finish(*load));
     }
     merged.flush().context(Kind::Failed, &action)?;
-    for (number, gauges) in merge_readings(&shards, out)? {
-        stages.get_mut(number).into_iter().for_each(|stage| stage.take_readings(&gauges, &setup));
-    }
     for own in dirs.iter().filter_map(|dir| Summary::read(dir).ok()) {
         for (stage, part) in stages.iter_mut().zip(own.stages) {
             stage.stopped_early = stage.stopped_early.take().or(part.stopped_early);
+            stage.canaries = stage.canaries.take().or(part.canaries);
         }
+    }
+    for (number, gauges) in merge_readings(&shards, out)? {
+        stages.get_mut(number).into_iter().for_each(|stage| stage.take_readings(&gauges, &setup));
     }
     let mut gaps: Vec<String> = shards.iter().filter_map(Shard::gap).collect();
     if (dirs.len() as u64) < setup.shards {
         gaps.push(format!("Only {} of {} shards were collected.", dirs.len(), setup.shards));
     }
-    let summary = Summary::new(setup, stages, gaps);
+    let summary = Summary::new(Setup { simulated, ..setup }, stages, gaps);
     summary.write(out)?;
     Ok(summary)
 }

@@ -3,11 +3,16 @@
 //! A [`Summary`] of llmd's own load is computed from its records alone, so one process and the merged shards of a
 //! Job go through the same `tally`. Another tool's is built from what its harness has `reported`.
 
+mod answers;
 mod assemble;
 mod audit;
+mod breakdown;
+mod cache_account;
+mod cache_model;
 mod client_lag;
 mod contradictions;
 mod counters;
+mod energy;
 mod figure;
 mod gauges;
 mod merge;
@@ -28,9 +33,13 @@ mod token_counts;
 mod trend;
 mod verdict;
 
+pub use answers::{Canaries, WrongAnswer};
 pub use assemble::Origin;
 pub use audit::has_settled;
+pub use breakdown::{Grid, remarks};
+pub use cache_model::Segment;
 pub use counters::{Counters, Pages};
+pub use energy::{Dcgm, millijoules};
 pub use figure::{Figure, STATISTICS};
 pub use gauges::{Gauges, READINGS_FILE, Reading};
 pub use merge::merge;
@@ -44,9 +53,9 @@ pub use record::{
 pub use replica::Replica;
 pub use reported::{Circumstances, summarise};
 pub use samples::{Statistics, rounded};
-pub use setup::{SETUP_FILE, Setup};
+pub use setup::{Class, SETUP_FILE, Setup};
 pub use slo::{Slo, Wait};
-pub use stage::{Api, Rate, Stage};
+pub use stage::{Api, Rate, Sessions, Stage};
 pub use table::{audit_line, table, verdict_line};
-pub use tally::Tally;
+pub use tally::StageTally;
 pub use verdict::{Finding, Restart};

@@ -9,9 +9,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::error::Result;
+use crate::summary::answers::Canaries;
 use crate::summary::audit::{Audit, Unreported};
+use crate::summary::cache_account::{CacheAccount, Visit};
+use crate::summary::energy::Energy;
 use crate::summary::figure::Figure;
-use crate::summary::gauges::{ClientFigures, ServerFigures};
+use crate::summary::gauges::{ClientFigures, Series, ServerFigures};
 use crate::summary::record::{Outcome, SUMMARY_FILE, TokenSource, read_json, write_json};
 use crate::summary::samples::Statistics;
 use crate::summary::shares::Share;
@@ -130,6 +133,9 @@ pub struct Failures {
 /// A figure with no samples is left out.
 #[derive(Default, Serialize, Deserialize)]
 pub struct StageSummary {
+    /// Only a class has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
     pub load: Load,
     /// Read it through [`Summary::stage_passed`].
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -198,6 +204,21 @@ pub struct StageSummary {
     pub asked_output_tokens: Option<Statistics>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cached_tokens: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prefix_cache: Option<CacheAccount>,
+    /// Until the account is settled.
+    #[serde(skip)]
+    pub(super) visits: Vec<Visit>,
+    /// The same figures for each class of requests.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub classes: Vec<StageSummary>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub canaries: Option<Canaries>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub energy: Option<Energy>,
+    /// Those that the user named, by their server or exporter.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub series: BTreeMap<String, BTreeMap<String, Series>>,
     pub output_tokens_from: BTreeSet<TokenSource>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub server: Option<ServerFigures>,

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::energy::Dcgm;
 use super::prometheus::MetricNames;
 use super::replica::Replica;
 use super::shares::Picker;
@@ -22,6 +23,11 @@ pub struct Observing {
     /// The engine's own, which are tried before those that llmd knows.
     #[serde(skip_serializing_if = "MetricNames::is_empty")]
     pub metric_names: MetricNames,
+    /// More Prometheus series to keep, as selectors.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub series: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dcgm: Option<Dcgm>,
     /// All the servers behind the URL, if they are known.
     pub replicas: Vec<Replica>,
     /// A router picks a replica for each request.

@@ -23,12 +23,24 @@ pub enum Metric {
     OutputTokens,
     /// Prompt tokens whose KV cache came from another server.
     TransferredTokens,
+    /// The size of the prefix cache, in tokens or else in blocks of `BlockSize`.
+    CacheTokens,
+    CacheBlocks,
+    BlockSize,
+    /// Of speculative decoding, as counters.
+    Drafts,
+    DraftTokens,
+    AcceptedTokens,
+    /// The same, where an engine has only gauges.
+    AcceptanceRate,
+    AcceptedLength,
     /// When the server's process started, which tells one server from another.
     Started,
 }
 
 /// What an engine calls each metric. Where a page has several of the names, the first counts.
-/// A name may leave out the prefix before its colon, and may ask for one label's value.
+/// A name may leave out the prefix before its colon, and may ask for one label's value. After a dot, it names the
+/// label that holds the number.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct MetricNames {
     /// Where the engine's own server has its page, if not at `/metrics`.
@@ -96,10 +108,24 @@ pub fn metric_sum(text: &str, selector: &str) -> Option<f64> {
     series(&samples(text), selector).reduce(|sum, value| sum + value)
 }
 
+/// The series of this name, by the value of one of their labels.
+pub(super) fn values_by_label(text: &str, name: &str, label: &str) -> BTreeMap<String, f64> {
+    let named = samples(text).into_iter().filter(|sample| sample.name == name);
+    named.filter_map(|sample| Some((label_of(sample.labels, label)?.to_owned(), sample.value))).collect()
+}
+
+pub(super) fn label_of<'a>(line: &'a str, label: &str) -> Option<&'a str> {
+    labels(line).get(label).copied()
+}
+
 /// A share is averaged, and a count is summed.
 pub(super) fn combine(metric: Metric, values: impl Iterator<Item = f64>) -> Option<f64> {
     let (count, sum) = values.fold((0.0, 0.0), |(count, sum), value| (count + 1.0, sum + value));
-    (count > 0.0).then(|| if metric == Metric::KvCacheUsage { sum / count } else { sum })
+    let is_averaged = matches!(
+        metric,
+        Metric::KvCacheUsage | Metric::BlockSize | Metric::AcceptanceRate | Metric::AcceptedLength
+    );
+    (count > 0.0).then(|| if is_averaged { sum / count } else { sum })
 }
 
 fn samples(text: &str) -> Vec<Sample<'_>> {
@@ -115,15 +141,19 @@ fn samples(text: &str) -> Vec<Sample<'_>> {
 /// One value for each engine or data-parallel rank.
 fn series(samples: &[Sample], selector: &str) -> impl Iterator<Item = f64> + use<> {
     let (name, wanted) = selector.split_once('{').unwrap_or((selector, ""));
+    let (name, holder) = name.split_once('.').map_or((name, None), |(name, label)| (name, Some(label)));
     let wanted = labels(wanted);
     let is_named =
         |own: &str| own.strip_suffix(name).is_some_and(|rest| rest.is_empty() || rest.ends_with(':'));
     let mut values = BTreeMap::<Labels, f64>::new();
     for sample in samples.iter().filter(|sample| is_named(sample.name)) {
         let mut own = labels(sample.labels);
-        if wanted.iter().all(|(label, value)| own.get(label) == Some(value)) {
+        let number = holder.map_or(Some(sample.value), |label| own.get(label)?.parse().ok());
+        if let Some(number) = number
+            && wanted.iter().all(|(label, value)| own.get(label) == Some(value))
+        {
             own.retain(|label, _| !MODEL_PARALLEL_RANKS.contains(label));
-            values.entry(own).and_modify(|most| *most = most.max(sample.value)).or_insert(sample.value);
+            values.entry(own).and_modify(|most| *most = most.max(number)).or_insert(number);
         }
     }
     // With priorities, SGLang gives each one's part beside a total whose priority is empty.

@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::cache_model::Segment;
 use crate::error::{Context, Error, Kind, Result};
 use crate::{files, secret};
 
@@ -71,6 +72,8 @@ pub struct Record {
     pub stage: usize,
     pub shard: u64,
     pub index: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub class: Option<String>,
     pub outcome: Outcome,
     pub error: Option<String>,
     pub status: Option<u16>,
@@ -92,8 +95,12 @@ pub struct Record {
     pub ttft_us: Option<u64>,
     pub first_answer_us: Option<u64>,
     pub e2e_us: Option<u64>,
+    /// These two are 0 for a request that llmd did not make up.
     pub asked_input_tokens: u64,
     pub asked_output_tokens: u64,
+    /// The start of the prompt that others may share.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub prefix: Vec<Segment>,
     /// As the server counted.
     pub input_tokens: Option<u64>,
     pub cached_tokens: Option<u64>,

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::observing::Observing;
+use super::slo::Slo;
 use super::stage::{Api, Stage};
 
 pub const SETUP_FILE: &str = "setup.json";
@@ -34,4 +35,18 @@ pub struct Setup {
     #[serde(default)]
     pub workload: Value,
     pub observing: Observing,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub classes: Vec<Class>,
+    /// Unknown where llmd did not make the prompts up.
+    #[serde(default)]
+    pub shares_prefixes: Option<bool>,
+    /// What was left out of a trace or changed in it, a sentence each.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Class {
+    pub name: String,
+    pub slos: Vec<Slo>,
 }

@@ -46,6 +46,11 @@ impl Slo {
         SloResult { slo: self.clone(), found, met: found.is_some_and(|found| self.allows(found)) }
     }
 
+    /// How a class's figures carry their objectives to the judge.
+    pub fn unjudged(&self) -> SloResult {
+        SloResult { slo: self.clone(), found: None, met: false }
+    }
+
     /// Whether this one request is within the limit. Only a latency can say no.
     pub fn admits(&self, record: &Record) -> bool {
         self.figure.of_request(record).is_none_or(|micros| self.allows(micros as f64 / 1e3))

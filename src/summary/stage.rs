@@ -16,6 +16,9 @@ pub enum Stage {
     Poisson(Rate),
     /// With the trace's mean rate.
     Trace(Rate),
+    /// With the mean of a rate that changes.
+    Varying(Rate),
+    Sessions(Sessions),
     /// Ends at whichever of `requests` and `duration_s` comes first.
     Concurrent {
         concurrency: u64,
@@ -29,6 +32,15 @@ pub struct Rate {
     pub rate: f64,
     pub requests: u64,
     pub max_in_flight: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sessions {
+    pub sessions: u64,
+    pub concurrency: u64,
+    pub sessions_per_s: Option<f64>,
+    /// No request starts after this.
+    pub duration_s: Option<f64>,
 }
 
 impl Api {
@@ -50,11 +62,32 @@ impl Api {
 }
 
 impl Stage {
-    /// None if only time ends it.
+    /// None unless its requests go by a schedule.
+    pub fn rate(self) -> Option<Rate> {
+        match self {
+            Self::Constant(load) | Self::Poisson(load) | Self::Trace(load) | Self::Varying(load) => {
+                Some(load)
+            }
+            Self::Concurrent { .. } | Self::Sessions(_) => None,
+        }
+    }
+
+    /// None if time or the sessions decide.
     pub fn requests(self) -> Option<u64> {
         match self {
-            Self::Constant(load) | Self::Poisson(load) | Self::Trace(load) => Some(load.requests),
             Self::Concurrent { requests, .. } => requests,
+            _ => Some(self.rate()?.requests),
+        }
+    }
+
+    /// How many streams or sessions it keeps going, unless it has a schedule.
+    pub fn streams(self) -> Option<u64> {
+        match self {
+            Self::Concurrent { concurrency, requests, .. } => {
+                Some(concurrency.min(requests.unwrap_or(concurrency)))
+            }
+            Self::Sessions(load) => Some(load.concurrency.min(load.sessions)),
+            _ => None,
         }
     }
 }

@@ -6,6 +6,7 @@ use comfy_table::{CellAlignment, Table, presets};
 use serde_json::json;
 
 use super::audit::Status;
+use super::breakdown::{Grid, remarks};
 use super::figure::Figure;
 use super::model::{Load, ReportedLoad, StageSummary, Summary};
 use super::samples::Statistics;
@@ -37,12 +38,14 @@ pub fn table(summary: &Summary) -> String {
     if summary.stages.iter().any(|stage| stage.server.is_some()) {
         lines.extend([server(&summary.stages), String::new()]);
     }
+    lines.extend(Grid::all(&summary.stages).flat_map(|own| [grid(&own.header, own.rows), String::new()]));
     lines.extend(replicas(summary).into_iter().flat_map(|grid| [grid, String::new()]));
     for (number, stage) in (1..).zip(&summary.stages) {
         if !stage.slos.is_empty() {
             let results: Vec<String> = stage.slos.iter().map(ToString::to_string).collect();
             lines.extend(wrap(&format!("Stage {number} {}.", results.join(", "))));
         }
+        lines.extend(remarks(stage).flat_map(|remark| wrap(&format!("Stage {number}: {remark}."))));
         for (class, failures) in &stage.failures {
             let (count, class) = (failures.count, json!(class));
             lines.extend(wrap(&format!("Stage {number}: {count} failed as {class}: {}", failures.example)));
@@ -175,7 +178,7 @@ fn grid(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String 
     table.trim_fmt()
 }
 
-fn figure(value: Option<f64>) -> String {
+pub(super) fn figure(value: Option<f64>) -> String {
     match value {
         None => "-".into(),
         // A team's own figure may be of any size.
@@ -218,6 +221,8 @@ impl fmt::Display for Stage {
             Self::Constant(load) => write!(formatter, "{}/s constant", load.rate),
             Self::Poisson(load) => write!(formatter, "{}/s Poisson", load.rate),
             Self::Trace(load) => write!(formatter, "{:.1}/s trace", load.rate),
+            Self::Varying(load) => write!(formatter, "{:.1}/s varying", load.rate),
+            Self::Sessions(load) => write!(formatter, "{} sessions at a time", load.concurrency),
             Self::Concurrent { concurrency, .. } => write!(formatter, "{concurrency} at a time"),
         }
     }

@@ -2,9 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::cache_account::{CacheAccount, Visit};
 use super::model::{Failures, Load, Requests, StageSummary};
 use super::record::{Outcome, Record, TokenSource};
 use super::samples::{Samples, rounded};
+use super::setup::Setup;
 use super::shares::Share;
 use super::slo::Slo;
 use super::stage::Stage;
@@ -15,12 +17,19 @@ const EXACT_GAPS: usize = 1_000_000;
 const SLICE_US: u64 = 100_000;
 const FEWEST_STEADY_SLICES: u64 = 10;
 
-#[derive(Default)]
-pub struct Tally {
-    pub requests: Requests,
+pub struct StageTally<'a> {
+    setup: &'a Setup,
+    whole: Tally,
+    classes: Vec<Tally>,
+    visits: Vec<Visit>,
     pub simulated: bool,
-    slos: Vec<Slo>,
-    /// Requests that succeeded within every SLO.
+}
+
+#[derive(Default)]
+struct Tally {
+    requests: Requests,
+    has_slos: bool,
+    /// Requests that succeeded within every SLO, their class's too.
     good: u64,
     failures: BTreeMap<Outcome, Failures>,
     /// Successes, by the replica that llmd picked.
@@ -37,6 +46,9 @@ pub struct Tally {
     input_total: u64,
     output_total: u64,
     cached_total: Option<u64>,
+    /// Successes whose lengths llmd did not choose, and those of them whose prompts nobody counted.
+    unasked: u64,
+    uncounted: u64,
     ttft: Samples,
     tpot: Samples,
     itl: Samples,
@@ -54,25 +66,79 @@ pub struct Tally {
     asked_output: Samples,
 }
 
-impl Tally {
-    pub fn new(slos: &[Slo]) -> Self {
-        Self { slos: slos.to_vec(), itl: Samples::exact_up_to(EXACT_GAPS), ..Self::default() }
+/// In seconds. A class's rates are over those of its stage.
+#[derive(Clone, Copy)]
+struct Durations {
+    whole: f64,
+    sending: Option<f64>,
+}
+
+impl<'a> StageTally<'a> {
+    pub fn new(setup: &'a Setup) -> Self {
+        let has_slos = !setup.observing.slos.is_empty();
+        Self {
+            setup,
+            whole: Tally::new(has_slos || setup.classes.iter().any(|class| !class.slos.is_empty())),
+            classes: setup
+                .classes
+                .iter()
+                .map(|class| Tally::new(has_slos || !class.slos.is_empty()))
+                .collect(),
+            visits: Vec::new(),
+            simulated: false,
+        }
+    }
+
+    pub fn requests(&self) -> Requests {
+        self.whole.requests
     }
 
     pub fn add(&mut self, record: &Record) {
+        let classes = &self.setup.classes;
+        let class = classes.iter().position(|class| Some(&class.name) == record.class.as_ref());
+        let mut slos =
+            self.setup.observing.slos.iter().chain(class.iter().flat_map(|own| &classes[*own].slos));
+        let is_good = slos.all(|slo| slo.admits(record));
+        self.whole.add(record, is_good);
+        class.into_iter().for_each(|own| self.classes[own].add(record, is_good));
+        self.simulated |= record.simulated;
+        if record.outcome == Outcome::Ok && self.setup.shares_prefixes == Some(true) {
+            self.visits.push(Visit::of(record));
+        }
+    }
+
+    pub fn finish(self, load: Stage) -> StageSummary {
+        let durations = self.whole.durations(load);
+        let classes = self.classes.into_iter().zip(&self.setup.classes).map(|(tally, class)| {
+            let figures = StageSummary { name: Some(class.name.clone()), ..tally.finish(load, durations) };
+            StageSummary {
+                slos: class.slos.iter().map(Slo::unjudged).collect(),
+                replicas: Vec::new(),
+                ..figures
+            }
+        });
+        StageSummary { classes: classes.collect(), visits: self.visits, ..self.whole.finish(load, durations) }
+    }
+}
+
+impl Tally {
+    fn new(has_slos: bool) -> Self {
+        Self { has_slos, itl: Samples::exact_up_to(EXACT_GAPS), ..Self::default() }
+    }
+
+    fn add(&mut self, record: &Record, is_good: bool) {
         let earliest = |known: Option<u64>, time: u64| Some(known.unwrap_or(time).min(time));
         self.first_scheduled_us = earliest(self.first_scheduled_us, record.scheduled_us);
         self.last_sent_us = self.last_sent_us.max(record.sent_us.unwrap_or_default());
         self.last_ended_us = self.last_ended_us.max(record.ended_us);
         self.sent += u64::from(record.sent_us.is_some());
-        self.simulated |= record.simulated;
         self.requests.total += 1;
         self.requests.retried += record.retries;
         self.lag.extend([record.lag_us]);
         match record.outcome {
             Outcome::Ok => {
                 self.requests.ok += 1;
-                self.good += u64::from(self.slos.iter().all(|slo| slo.admits(record)));
+                self.good += u64::from(is_good);
                 self.first_ended_us = earliest(self.first_ended_us, record.ended_us);
                 if let Some(replica) = &record.replica {
                     *self.replicas.entry(replica.clone()).or_default() += 1;
@@ -111,6 +177,8 @@ impl Tally {
         self.output.extend([record.output_tokens]);
         self.asked_input.extend([record.asked_input_tokens]);
         self.asked_output.extend([record.asked_output_tokens]);
+        self.unasked += u64::from(record.asked_input_tokens == 0);
+        self.uncounted += u64::from(record.asked_input_tokens == 0 && record.input_tokens.is_none());
         self.input_total += record.input_tokens.unwrap_or(record.asked_input_tokens);
         self.output_total += record.output_tokens;
         self.token_sources.extend(record.output_tokens_from);
@@ -145,21 +213,31 @@ impl Tally {
         Some(rounded(millionths as f64 / (slices * SLICE_US) as f64))
     }
 
-    pub fn finish(self, load: Stage) -> StageSummary {
-        let start_us = self.first_scheduled_us.unwrap_or_default();
-        let since_start = |time_us: u64| time_us.saturating_sub(start_us) as f64 / 1e6;
-        let (mut duration_s, mut sent_per_s) = (since_start(self.last_ended_us), None);
-        if let Stage::Constant(offered) | Stage::Poisson(offered) | Stage::Trace(offered) = load {
-            // A stage lasts as long as its schedule, even if its last reply came sooner.
-            let scheduled_s = self.requests.total as f64 / offered.rate;
-            duration_s = duration_s.max(scheduled_s);
-            let sending_s = since_start(self.last_sent_us).max(scheduled_s);
-            sent_per_s = (self.sent > 0).then(|| rounded(self.sent as f64 / sending_s));
+    fn since_start(&self, time_us: u64) -> f64 {
+        time_us.saturating_sub(self.first_scheduled_us.unwrap_or_default()) as f64 / 1e6
+    }
+
+    /// A stage lasts as long as its schedule, even if its last reply came sooner.
+    fn durations(&self, load: Stage) -> Durations {
+        let scheduled_s = load.rate().map(|offered| self.requests.total as f64 / offered.rate);
+        Durations {
+            whole: self.since_start(self.last_ended_us).max(scheduled_s.unwrap_or_default()),
+            sending: scheduled_s.map(|scheduled_s| self.since_start(self.last_sent_us).max(scheduled_s)),
         }
+    }
+
+    fn finish(self, load: Stage, Durations { whole: duration_s, sending }: Durations) -> StageSummary {
+        let start_us = self.first_scheduled_us.unwrap_or_default();
+        let sent_per_s = sending.filter(|_| self.sent > 0).map(|seconds| rounded(self.sent as f64 / seconds));
+        let input_total = if self.uncounted == 0 { self.input_total } else { 0 };
+        let measured = self
+            .cached_total
+            .filter(|_| input_total > 0)
+            .map(|cached| rounded(cached as f64 / input_total as f64));
         let per_second =
             |total: u64| (total > 0 && duration_s > 0.0).then(|| rounded(total as f64 / duration_s));
         let ended = self.requests.ok + self.requests.failed;
-        let good = (!self.slos.is_empty() && ended > 0 && duration_s > 0.0).then_some(self.good as f64);
+        let good = (self.has_slos && ended > 0 && duration_s > 0.0).then_some(self.good as f64);
         let rises = [self.ttft_trend.sure_rise(), self.e2e_trend.sure_rise()];
         StageSummary {
             load: Load::Own(load),
@@ -172,7 +250,7 @@ impl Tally {
             duration_s: Some(rounded(duration_s)),
             sent_per_s,
             requests_per_s: per_second(self.requests.ok),
-            input_tokens_per_s: per_second(self.input_total),
+            input_tokens_per_s: per_second(input_total),
             output_tokens_per_s: per_second(self.output_total),
             steady_output_tokens_per_s: self.steady_tokens_per_s(),
             requests: self.requests,
@@ -188,9 +266,11 @@ impl Tally {
             client_lag_ms: self.lag.statistics(1e3),
             input_tokens: self.input.statistics(1.0),
             output_tokens: self.output.statistics(1.0),
-            asked_input_tokens: self.asked_input.statistics(1.0),
-            asked_output_tokens: self.asked_output.statistics(1.0),
+            asked_input_tokens: self.asked_input.statistics(1.0).filter(|_| self.unasked == 0),
+            asked_output_tokens: self.asked_output.statistics(1.0).filter(|_| self.unasked == 0),
             cached_tokens: self.cached_total,
+            prefix_cache: (self.requests.ok > 0)
+                .then(|| CacheAccount { measured, ..CacheAccount::default() }),
             output_tokens_from: self.token_sources,
             replicas: (self.replicas.into_iter())
                 .map(|(name, requests)| Share { name, requests: Some(requests), ..Share::default() })
@@ -221,9 +301,11 @@ mod tests {
     }
 
     fn summarise(rate: f64, records: impl IntoIterator<Item = Record>) -> StageSummary {
-        let mut tally = Tally::new(&[]);
-        records.into_iter().for_each(|record| tally.add(&record));
-        tally.finish(Stage::Constant(Rate { rate, requests: 10, max_in_flight: None }))
+        let mut tally = Tally::new(false);
+        records.into_iter().for_each(|record| tally.add(&record, true));
+        let load = Stage::Constant(Rate { rate, requests: 10, max_in_flight: None });
+        let durations = tally.durations(load);
+        tally.finish(load, durations)
     }
 
     #[test]

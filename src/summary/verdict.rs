@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use serde::Deserialize;
 use serde_json::json;
 
+use super::answers::Canaries;
 use super::audit::Audit;
 use super::model::{Flag, Load, Requests, StageSummary, Summary};
 use super::observing::Observing;
@@ -65,6 +66,14 @@ impl Summary {
             problems.extend(contradictions::problems(stage, self.complete));
             problems.extend(token_counts::problems(stage, self.ignore_eos));
             problems.extend(client_problems(stage, next_start_s));
+            problems.extend(stage.canaries.as_ref().and_then(Canaries::problem));
+            for class in &mut stage.classes {
+                let (name, found) =
+                    (class.name.clone().unwrap_or_default(), judge_class(class, self.ignore_eos, observing));
+                class.passed = Some(found.is_empty());
+                problems.extend(found.iter().map(|problem| format!("the class {name} {problem}")));
+                class.problems = found;
+            }
             let mut sentences: Vec<String> = stage
                 .stopped_early
                 .iter()
@@ -208,6 +217,25 @@ fn derive_figures(stage: &mut StageSummary, gpus: Option<u64>, observing: &Obser
     removed
 }
 
+/// Returns each problem as the rest of a sentence.
+fn judge_class(class: &mut StageSummary, ignore_eos: bool, observing: &Observing) -> Vec<String> {
+    derive_figures(class, None, &Observing::default());
+    let mut problems: Vec<_> = token_counts::problems(class, ignore_eos)
+        .iter()
+        .map(|problem| format!("is in doubt: {problem}"))
+        .collect();
+    // The error budget is the stage's, within which a small class could fail whole.
+    if class.requests.ok == 0 && class.requests.failed > 0 {
+        problems.push("had no request that succeeded".into());
+    }
+    let own = Observing {
+        slos: class.slos.iter().map(|result| result.slo.clone()).collect(),
+        ..Observing::default()
+    };
+    problems.extend(slo_problems(class, &own).filter(|_| !observing.slos_only_report));
+    problems
+}
+
 /// Of llmd's own stages only: another tool's results may simply lack the time per token.
 fn came_whole(stage: &StageSummary) -> bool {
     let median = |figure: &Option<Statistics>| figure.as_ref()?.p50;
@@ -266,6 +294,7 @@ fn stage_warnings(stage: &StageSummary) -> Vec<String> {
         .map(|(_, evidence)| format!("{evidence}, so it may have limited the result; {}", client_lag::CURE))
         .collect();
     warnings.extend(token_counts::warnings(stage));
+    warnings.extend(stage.canaries.as_ref().and_then(Canaries::warning));
     let Requests { total, cancelled, .. } = stage.requests;
     if matches!(stage.load, Load::Reported(_)) && cancelled as f64 > total as f64 * MOST_CANCELLED {
         warnings.push(format!(

@@ -33,15 +33,18 @@ fn job_needs(stack) {
 
 fn run(stack, endpoint, dir) {
     info(`sending load from this machine to ${endpoint.url}`);
-    load(endpoint.url, options(stack, endpoint) + #{ dir: dir });
+    let urls = stack.monitoring.dcgm.filter(|url| url != "auto");
+    load(endpoint.url, options(stack, endpoint) + #{ dir: dir, dcgm: if !urls.is_empty() { #{ urls: urls } } });
 }
 
 fn pack(stack, endpoint, folder) {
     import "internal/server/token" as token;
     import "internal/serving/census" as census;
+    import "internal/serving/dcgm" as dcgm;
     import "internal/serving/replicas" as replicas;
     let k = cluster(stack);
-    let more = replicas::options(k, census::located(k, endpoint)) + #{ pods: stack.harness.loadParallelism, sealed: true };
+    let located = census::located(k, endpoint);
+    let more = replicas::options(k, located) + #{ dcgm: dcgm::exporters(k, stack, located), pods: stack.harness.loadParallelism, sealed: true };
     pack_load(folder, endpoint.url, options(token::adopt(k, stack), endpoint) + more);
 }
 
@@ -70,8 +73,11 @@ private fn options(stack, endpoint) {
     if named == stack.model.name {
         profile.tokenizer = (profile.get("tokenizer") ?? #{}) + #{ pretrained_model_name_or_path: stack.model.huggingfaceId };
     }
-    if harness.dataset != "" && profile.get("data")?.get("type") == "shareGPT" {
-        profile.data.path = profile.data.get("path") ?? harness.dataset;
+    if harness.dataset != "" && "data" in profile {
+        profile.data = with_dataset(profile.data, harness.dataset);
+    }
+    if harness.canaries && type_of(profile.get("canaries")) != "map" {
+        profile.canaries = true;
     }
     let key = openai::api_key();
     if key != () {
@@ -87,9 +93,23 @@ private fn options(stack, endpoint) {
         slos_only_report: harness.slosOnlyReport,
         shared_server: harness.sharedServer,
         stop_early: harness.stopEarly,
+        threads: harness.threads,
+        context: if stack.model.maxModelLen > 0 && stacks::is_deployed_by_llmd(stack) { stack.model.maxModelLen },
+        series: stack.monitoring.timeSeriesMetrics,
         gpus: endpoint.get("gpus"),
         metric_names: engine::metrics(),
     }
+}
+
+// It stands in for what would come from the Hub.
+private fn with_dataset(data, path) {
+    let sessions = data.get("weka_trace_replay");
+    if data.get("type") == "shareGPT" {
+        data.path = data.get("path") ?? path;
+    } else if sessions != () && (sessions.get("trace_directory") ?? sessions.get("trace_files")) == () {
+        data.weka_trace_replay.trace_files = [path];
+    }
+    data
 }
 
 // By the cluster's clock, which this machine's need not agree with.

@@ -1,39 +1,45 @@
-//! Picks a replica for each request, and keeps the connections to it.
+//! Picks a replica for each request, whichever thread sends it.
 //!
 //! A Service picks a pod for each connection, by chance, and connections are kept. Through one, the same
 //! load may use all of the replicas or half of them.
 
-use std::cell::{Cell, RefCell};
-use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::ops::Deref;
-use std::rc::Rc;
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures::future::join_all;
 use tokio::time::Instant;
 
-use super::connection::Connection;
 use super::endpoint::Endpoint;
 use super::replicas::Replicas;
 use crate::error::{Error, Kind, Result};
 use crate::load::workload::shard::Shard;
 use crate::summary::Replica;
+use crate::sync::lock;
 
 /// How long a replica that took no connection is left alone.
 const REST: Duration = Duration::from_secs(1);
 
 pub struct Balancer {
     replicas: Replicas,
-    /// The list that `backends` was made from.
-    listed: RefCell<Option<Rc<[Replica]>>>,
-    backends: RefCell<Vec<Rc<Backend>>>,
     /// It takes the requests while there is no other backend.
-    url: Rc<Backend>,
+    url: Arc<Backend>,
     shard: Shard,
-    turn: Cell<usize>,
+    rota: Mutex<Rota>,
+}
+
+#[derive(Default)]
+struct Rota {
+    /// The list that `backends` was made from.
+    listed: Option<Arc<[Replica]>>,
+    /// Each with how many of this shard's streams are meant for it.
+    backends: Vec<(Arc<Backend>, i64)>,
+    turn: usize,
     /// Of a concurrent stage, over all shards.
-    streams: Cell<Option<u64>>,
+    streams: Option<u64>,
 }
 
 #[derive(Default)]
@@ -41,16 +47,12 @@ pub struct Backend {
     /// The URL's own backend has neither.
     pub name: Option<String>,
     pub address: Option<SocketAddr>,
-    /// Each with when it was last in use. The last is taken first.
-    idle: RefCell<VecDeque<(Connection, Instant)>>,
-    /// How many of this shard's streams are meant for it, and how many it has.
-    quota: Cell<i64>,
-    in_flight: Cell<i64>,
-    resting_until: Cell<Option<Instant>>,
+    in_flight: AtomicI64,
+    resting_until: Mutex<Option<Instant>>,
 }
 
 /// One request's use of a backend.
-pub struct Lease(Rc<Backend>);
+pub struct Lease(Arc<Backend>);
 
 impl Balancer {
     /// If no replica can be reached but through the URL, as in some meshes, the load goes there.
@@ -71,11 +73,8 @@ impl Balancer {
         }
         Ok(Self {
             replicas: if is_direct { replicas } else { Replicas::default() },
-            listed: RefCell::default(),
-            backends: RefCell::default(),
-            url: Rc::default(),
-            turn: (shard.index as usize).into(),
-            streams: Cell::default(),
+            url: Arc::default(),
+            rota: Mutex::new(Rota { turn: shard.index as usize, ..Rota::default() }),
             shard,
         })
     }
@@ -84,80 +83,60 @@ impl Balancer {
         !self.replicas.now().is_empty()
     }
 
-    /// Closes the kept connections. `streams` is the concurrency of what comes next, if it has one.
+    /// `streams` is the concurrency of what comes next, if it has one.
     pub fn reset(&self, streams: Option<u64>) {
-        self.streams.set(streams);
-        self.listed.take();
-        self.backends.take();
-        self.url.idle.take();
+        let mut rota = lock(&self.rota);
+        *rota = Rota { streams, turn: rota.turn, ..Rota::default() };
     }
 
     /// Arrivals go round in turn, and streams to where there are fewest.
     pub fn pick(&self) -> Lease {
-        self.refresh();
-        let (backends, turn) = (self.backends.borrow(), self.turn.get());
-        let in_turn = (turn..turn + backends.len()).map(|place| (place, &backends[place % backends.len()]));
+        let mut rota = lock(&self.rota);
+        rota.refresh(self.replicas.now(), self.shard);
+        let Rota { backends, turn, streams, .. } = &mut *rota;
+        let in_turn = (*turn..*turn + backends.len()).map(|place| (place, &backends[place % backends.len()]));
         let mut awake =
-            in_turn.filter(|(_, own)| own.resting_until.get().is_none_or(|end| Instant::now() >= end));
-        let picked = match self.streams.get() {
-            Some(_) => awake.min_by_key(|(_, backend)| backend.in_flight.get() - backend.quota.get()),
+            in_turn.filter(|(_, (own, _))| lock(&own.resting_until).is_none_or(|end| Instant::now() >= end));
+        let picked = match streams {
+            Some(_) => awake.min_by_key(|(_, (backend, quota))| backend.in_flight.load(Relaxed) - quota),
             None => awake.next(),
         };
-        let (place, backend) = picked.unwrap_or((turn, &self.url));
-        self.turn.set(place + 1);
-        backend.in_flight.update(|count| count + 1);
+        let (place, backend) = picked.map_or((*turn, &self.url), |(place, (backend, _))| (place, backend));
+        *turn = place + 1;
+        backend.in_flight.fetch_add(1, Relaxed);
         Lease(backend.clone())
     }
+}
 
-    fn refresh(&self) {
-        let listed = self.replicas.now();
-        if self.listed.replace(Some(listed.clone())).is_some_and(|known| Rc::ptr_eq(&known, &listed)) {
+impl Rota {
+    fn refresh(&mut self, listed: Arc<[Replica]>, shard: Shard) {
+        if self.listed.replace(listed.clone()).is_some_and(|known| Arc::ptr_eq(&known, &listed)) {
             return;
         }
-        let known = self.backends.take();
+        let known = std::mem::take(&mut self.backends);
         let backend = |Replica { name, address, .. }: &Replica| {
-            let kept =
-                known.iter().find(|own| own.address == *address && own.name.as_ref() == Some(name)).cloned();
-            kept.unwrap_or_else(|| {
-                Rc::new(Backend { name: Some(name.clone()), address: *address, ..Backend::default() })
-            })
+            let kept = known
+                .iter()
+                .map(|(own, _)| own)
+                .find(|own| own.address == *address && own.name.as_ref() == Some(name));
+            let new =
+                || Arc::new(Backend { name: Some(name.clone()), address: *address, ..Backend::default() });
+            (kept.cloned().unwrap_or_else(new), 0)
         };
-        let backends: Vec<_> =
-            listed.iter().filter(|replica| replica.address.is_some()).map(backend).collect();
-        backends.iter().for_each(|backend| backend.quota.set(0));
+        self.backends = listed.iter().filter(|replica| replica.address.is_some()).map(backend).collect();
         // Shards do not see each other's streams. Where those divide evenly, each has its own places.
-        let count = backends.len() as u64;
-        let dealt = self.streams.get().filter(|streams| count > 0 && streams % count == 0).unwrap_or(0);
-        for stream in (0..dealt).filter(|stream| self.shard.owns(*stream)) {
-            backends[(stream % count) as usize].quota.update(|quota| quota + 1);
+        let count = self.backends.len() as u64;
+        let dealt = self.streams.filter(|streams| count > 0 && streams % count == 0).unwrap_or(0);
+        for stream in (0..dealt).filter(|stream| shard.owns(*stream)) {
+            self.backends[(stream % count) as usize].1 += 1;
         }
-        self.backends.replace(backends);
     }
 }
 
 impl Backend {
-    pub fn keep(&self, connection: Connection) {
-        self.idle.borrow_mut().push_back((connection, Instant::now()));
-    }
-
-    /// For one that was opened ahead. A server with a thread for each connection attends to the oldest first.
-    pub fn keep_for_last(&self, connection: Connection) {
-        self.idle.borrow_mut().push_front((connection, Instant::now()));
-    }
-
-    /// With how long it has been idle.
-    pub async fn take_idle(&self) -> Option<(Connection, Duration)> {
-        loop {
-            let (mut connection, since) = self.idle.borrow_mut().pop_back()?;
-            if connection.is_idle().await {
-                return Some((connection, since.elapsed()));
-            }
-        }
-    }
-
     /// For a replica that took no connection, as when its pod has gone.
     pub fn rest(&self) {
-        self.resting_until.set(Some(Instant::now() + REST));
+        *lock(&self.resting_until) = Some(Instant::now() + REST);
     }
 }
 
@@ -171,6 +150,6 @@ impl Deref for Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        self.0.in_flight.update(|count| count - 1);
+        self.0.in_flight.fetch_sub(1, Relaxed);
     }
 }

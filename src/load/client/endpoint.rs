@@ -17,6 +17,7 @@ use url::{Position, Url};
 
 use super::address::is_same_model;
 use super::connection::Connection;
+use super::exchange::Prompt;
 use crate::error::{Cause, Context, Error, Kind, Result};
 use crate::net::socket::Socket;
 use crate::net::{SIMULATOR_OWNER, tls};
@@ -29,23 +30,31 @@ pub struct Target {
     /// The `root` and the `base` of the server's address.
     pub url: String,
     pub base: String,
-    pub api: Api,
     pub headers: HeaderMap,
+    /// What each class adds to them.
+    pub class_headers: Vec<HeaderMap>,
     /// The CA certificates to trust, for an https URL.
     pub roots: Vec<CertificateDer<'static>>,
     pub connect_limit: Duration,
 }
 
+#[derive(Default)]
+pub struct Served {
+    pub is_simulated: bool,
+    pub context: Option<u64>,
+}
+
 pub struct Endpoint {
     url: String,
     base: String,
-    api: Api,
     /// Resolved once, so that no request waits for DNS.
     addresses: Vec<SocketAddr>,
     tls: Option<(TlsConnector, ServerName<'static>)>,
     headers: HeaderMap,
+    class_headers: Vec<HeaderMap>,
     models: Uri,
     completions: Uri,
+    chat: Uri,
     connect_limit: Duration,
 }
 
@@ -72,6 +81,11 @@ impl Endpoint {
             (CONTENT_TYPE, HeaderValue::from_static("application/json")),
         ]);
         headers.extend(target.headers);
+        let with_common = |own: &HeaderMap| {
+            let mut all = headers.clone();
+            all.extend(own.clone());
+            all
+        };
         let path = |end: &str| {
             let url = Url::parse(&format!("{}{end}", target.base)).context(Kind::Input, &target.url)?;
             Uri::try_from(url.path()).context(Kind::Input, &target.url)
@@ -81,10 +95,11 @@ impl Endpoint {
             base: target.base.clone(),
             addresses: addresses.collect(),
             tls,
+            class_headers: target.class_headers.iter().map(with_common).collect(),
             headers,
             models: path("/models")?,
-            completions: path(target.api.path())?,
-            api: target.api,
+            completions: path(Api::Completions.path())?,
+            chat: path(Api::Chat.path())?,
             connect_limit: target.connect_limit,
         })
     }
@@ -107,14 +122,16 @@ impl Endpoint {
         timeout(self.connect_limit, connecting).await.map_err(late)?
     }
 
-    pub fn completion(&self, body: Bytes) -> Request<Full<Bytes>> {
-        self.request(Method::POST, &self.completions, body)
+    pub fn completion(&self, prompt: &Prompt) -> Request<Full<Bytes>> {
+        let path = if prompt.api == Api::Chat { &self.chat } else { &self.completions };
+        let headers = prompt.class.map_or(&self.headers, |class| &self.class_headers[class]);
+        request(Method::POST, path, headers, prompt.body.clone())
     }
 
     /// Words a reply to a completion whose status is not 2xx.
-    pub fn refusal(&self, status: StatusCode, body: &[u8]) -> String {
+    pub fn refusal(&self, api: Api, status: StatusCode, body: &[u8]) -> String {
         let said = format!("{status}: {}", excerpt(body));
-        match (status.as_u16(), self.api) {
+        match (status.as_u16(), api) {
             (404 | 405 | 501, Api::Completions) => {
                 format!(
                     "{said} (if the server has only chat, give the URL {}{})",
@@ -126,9 +143,9 @@ impl Endpoint {
         }
     }
 
-    /// Fails unless the server could serve `model`. Returns whether it is the simulator.
+    /// Fails unless the server could serve all of `wanted`. What it returns is of the first.
     /// A new Service or route takes a moment to reach every node, which `patience` allows for.
-    pub async fn check_model(&self, model: &str, patience: Duration) -> Result<bool> {
+    pub async fn check_models(&self, wanted: &[&str], patience: Duration) -> Result<Served> {
         let (url, base, give_up) = (&self.url, &self.base, Instant::now() + patience);
         let (status, body) = loop {
             let answer = timeout(MODEL_LIST_TIMEOUT, self.list_models()).await;
@@ -153,16 +170,21 @@ impl Endpoint {
         // Some gateways route nothing but completions. The error budget still catches a wrong name.
         let Some(models) = listing["data"].as_array().filter(|_| status.is_success()) else {
             tracing::warn!("{answer} with no list of models, so the model's name is unchecked");
-            return Ok(false);
+            return Ok(Served::default());
         };
-        let served = models
-            .iter()
-            .find(|entry| entry["id"].as_str().is_some_and(|id| is_same_model(id, model)))
-            .ok_or_else(|| {
+        let entry = |model: &&str| {
+            let found =
+                models.iter().find(|entry| entry["id"].as_str().is_some_and(|id| is_same_model(id, model)));
+            found.ok_or_else(|| {
                 Error::new(Kind::NotFound, format!("{url} does not serve the model `{model}`"))
                     .suggest(model, models.iter().filter_map(|entry| entry["id"].as_str()))
-            })?;
-        Ok(served["owned_by"] == SIMULATOR_OWNER)
+            })
+        };
+        let served = wanted.iter().map(entry).collect::<Result<Vec<_>>>()?[0];
+        Ok(Served {
+            is_simulated: served["owned_by"] == SIMULATOR_OWNER,
+            context: served["max_model_len"].as_u64(),
+        })
     }
 
     async fn list_models(&self) -> Result<(StatusCode, Vec<u8>)> {
@@ -170,16 +192,16 @@ impl Endpoint {
         let connection = self.connect(None).await.context(Kind::Unreachable, &action);
         let mut connection =
             connection.map_err(|error| error.hint("check the URL, and that the server is up"))?;
-        let request = self.request(Method::GET, &self.models, Bytes::new());
+        let request = request(Method::GET, &self.models, &self.headers, Bytes::new());
         let mut response = connection.send(request).await.context(Kind::Unreachable, &action)?;
         Ok((response.status(), connection.read_up_to(response.body_mut(), MODEL_LIST_BYTES).await))
     }
+}
 
-    fn request(&self, method: Method, path: &Uri, body: Bytes) -> Request<Full<Bytes>> {
-        let mut request = Request::new(Full::new(body));
-        *request.method_mut() = method;
-        *request.uri_mut() = path.clone();
-        *request.headers_mut() = self.headers.clone();
-        request
-    }
+fn request(method: Method, path: &Uri, headers: &HeaderMap, body: Bytes) -> Request<Full<Bytes>> {
+    let mut request = Request::new(Full::new(body));
+    *request.method_mut() = method;
+    *request.uri_mut() = path.clone();
+    *request.headers_mut() = headers.clone();
+    request
 }

@@ -4,11 +4,13 @@ use std::cell::Cell;
 use std::error::Error;
 use std::future::poll_fn;
 use std::io;
-use std::rc::Rc;
+use std::ops::Deref;
+use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
 use http::Response;
 use http::header::CONTENT_ENCODING;
 use hyper::body::Incoming;
@@ -19,10 +21,11 @@ use super::balancer::{Balancer, Lease};
 use super::connection::Connection;
 use super::endpoint::Endpoint;
 use super::loop_lag::LoopLag;
+use super::pool::Pool;
 use super::sse::Transcript;
 use crate::load::workload::parse::Limits;
 use crate::net::SIMULATOR_HEADER;
-use crate::summary::{Failure, Outcome, Record, TokenSource, micros};
+use crate::summary::{Api, Failure, Outcome, Record, Segment, TokenSource, micros};
 
 /// A connection that the server had already closed fails within a round trip.
 const STALE_WITHIN: Duration = Duration::from_millis(500);
@@ -31,36 +34,51 @@ const SHORTEST_KEEP_ALIVE: Duration = Duration::from_secs(1);
 const ERROR_BODY_WITHIN: Duration = Duration::from_secs(1);
 /// How long to wait, after `[DONE]`, for the end of the body that makes a connection reusable.
 const BODY_END_WITHIN: Duration = Duration::from_millis(100);
+/// More at once would overflow a server's backlog of connections.
+const CONNECTING_AT_ONCE: usize = 64;
 const ERROR_BODY_BYTES: usize = 16 << 10;
 
 /// Is told how each request goes.
-pub trait Observer {
+pub trait Observer: Send + Sync {
     fn began(&self, stage: usize);
-    fn sent(&self, index: u64, scheduled: Instant, sent: Instant);
-    fn heard_output(&self, index: u64);
+    fn sent(&self, record: &Record, scheduled: Instant, sent: Instant);
+    fn heard_output(&self, record: &Record);
     /// Also of a request that was cancelled. `text` is its output, escaped as JSON, if a tokenizer is to count it.
     fn ended(&self, record: Record, text: Option<String>);
 }
 
 /// What the requests of a run share.
-pub struct Client {
+pub struct Settings {
     pub endpoint: Endpoint,
     pub limits: Limits,
     pub balancer: Balancer,
-    /// The server has been seen to answer twice on one connection.
-    pub keeps_alive: Cell<bool>,
     /// The start of the run.
     pub epoch: Instant,
-    pub loop_lag: LoopLag,
     pub shard: u64,
+    pub class_names: Vec<String>,
     pub keep_text: bool,
-    pub observer: Rc<dyn Observer>,
+    pub observer: Arc<dyn Observer>,
+}
+
+/// One thread's part.
+pub struct Client {
+    settings: Arc<Settings>,
+    pub pool: Pool,
+    /// The server has been seen to answer twice on one connection.
+    keeps_alive: Cell<bool>,
+    pub loop_lag: LoopLag,
 }
 
 pub struct Prompt {
     pub body: Bytes,
+    pub api: Api,
+    pub class: Option<usize>,
+    /// These two are 0 where llmd did not choose them.
     pub input_tokens: u64,
     pub output_tokens: u64,
+    /// The longest that the reply may be.
+    pub most_tokens: u64,
+    pub prefix: Vec<Segment>,
 }
 
 pub struct Ticket {
@@ -90,9 +108,44 @@ struct Exchange<'a> {
     transcript: Transcript,
 }
 
+impl Ticket {
+    /// For a request that is due now, and has no place in a schedule.
+    pub fn aside(stage: usize, prompt: Prompt, keep_reply: bool) -> Self {
+        let now = Instant::now();
+        Self { stage, index: 0, prompt, scheduled: now, released: now, keep_reply }
+    }
+}
+
+impl Deref for Client {
+    type Target = Settings;
+
+    fn deref(&self) -> &Settings {
+        &self.settings
+    }
+}
+
 impl Client {
-    pub async fn send(&self, ticket: Ticket) -> Ending {
+    pub fn new(settings: Arc<Settings>) -> Self {
+        Self { settings, pool: Pool::default(), keeps_alive: false.into(), loop_lag: LoopLag::default() }
+    }
+
+    /// It gives up at the first failure, which the requests will then record.
+    pub async fn open_connections(&self, backends: &[Lease]) {
+        let opening = stream::iter(backends).map(async |backend| {
+            self.endpoint
+                .connect(backend.address)
+                .await
+                .map(|connection| self.pool.keep_for_last(backend, connection))
+        });
+        if let Err(error) = opening.buffer_unordered(CONNECTING_AT_ONCE).try_collect::<()>().await {
+            tracing::debug!("cannot open connections ahead of the stage: {error}");
+        }
+    }
+
+    pub async fn send(&self, mut ticket: Ticket) -> Ending {
         let record = Record {
+            class: ticket.prompt.class.map(|class| self.class_names[class].clone()),
+            prefix: std::mem::take(&mut ticket.prompt.prefix),
             stage: ticket.stage,
             shard: self.shard,
             index: ticket.index,
@@ -106,12 +159,12 @@ impl Client {
         let mut exchange = Exchange {
             client: self,
             record,
-            transcript: Transcript::new(self.keep_text || ticket.keep_reply, ticket.prompt.output_tokens),
+            transcript: Transcript::new(self.keep_text || ticket.keep_reply, ticket.prompt.most_tokens),
         };
         let last_output = Cell::new(None);
         let result = tokio::select! {
             biased;
-            result = exchange.perform(ticket.prompt.body, &last_output) => result,
+            result = exchange.perform(ticket.prompt, &last_output) => result,
             failure = watch(self.limits, &last_output) => Err(failure),
         };
         exchange.record.outcome = result.as_ref().map_or_else(|failure| failure.outcome, |()| Outcome::Ok);
@@ -127,9 +180,9 @@ impl Client {
 }
 
 impl Exchange<'_> {
-    async fn perform(&mut self, body: Bytes, last_output: &Cell<Option<Instant>>) -> Result<(), Failure> {
-        let mut backend = self.client.balancer.pick();
-        let (mut connection, sent, response) = self.open(&mut backend, body).await?;
+    async fn perform(&mut self, prompt: Prompt, last_output: &Cell<Option<Instant>>) -> Result<(), Failure> {
+        let (mut backend, api) = (self.client.balancer.pick(), prompt.api);
+        let (mut connection, sent, response) = self.open(&mut backend, prompt).await?;
         self.record.replica.clone_from(&backend.name);
         let (head, mut body) = response.into_parts();
         self.record.status = Some(head.status.as_u16());
@@ -137,8 +190,8 @@ impl Exchange<'_> {
         self.record.first_byte_us = Some(micros(connection.arrival().at - sent));
         if !head.status.is_success() {
             let said = timeout(ERROR_BODY_WITHIN, connection.read_up_to(&mut body, ERROR_BODY_BYTES)).await;
-            let said = said.inspect(|_| backend.keep(connection)).unwrap_or_default();
-            return Err(Failure::new(Outcome::Http, self.client.endpoint.refusal(head.status, &said)));
+            let said = said.inspect(|_| self.client.pool.keep(&backend, connection)).unwrap_or_default();
+            return Err(Failure::new(Outcome::Http, self.client.endpoint.refusal(api, head.status, &said)));
         }
         if let Some(encoding) = head.headers.get(CONTENT_ENCODING).filter(|encoding| *encoding != "identity")
         {
@@ -157,13 +210,13 @@ impl Exchange<'_> {
             self.record.lag_us = self.record.lag_us.max(micros(lag));
             self.transcript.feed(&piece, arrival.at - sent)?;
             if last_output.get().is_none() && self.transcript.timeline.last.is_some() {
-                self.client.observer.heard_output(self.record.index);
+                self.client.observer.heard_output(&self.record);
             }
             last_output.set(self.transcript.timeline.last_progress().map(|time| sent + time));
         }
         let verdict = self.transcript.close(connection.arrival().at - sent);
         if timeout(BODY_END_WITHIN, connection.read_up_to(&mut body, ERROR_BODY_BYTES)).await.is_ok() {
-            backend.keep(connection);
+            self.client.pool.keep(&backend, connection);
         }
         verdict
     }
@@ -172,10 +225,10 @@ impl Exchange<'_> {
     async fn open(
         &mut self,
         backend: &mut Lease,
-        body: Bytes,
+        prompt: Prompt,
     ) -> Result<(Connection, Instant, Response<Incoming>), Failure> {
         let endpoint = &self.client.endpoint;
-        let mut kept = backend.take_idle().await;
+        let mut kept = self.client.pool.take(backend).await;
         let mut first_sent = None;
         loop {
             let idle = kept.as_ref().map(|(_, idle)| *idle);
@@ -183,11 +236,11 @@ impl Exchange<'_> {
                 Some((connection, _)) => connection,
                 None => self.connect(backend).await?,
             };
-            let request = endpoint.completion(body.clone());
+            let request = endpoint.completion(&prompt);
             let sent = *first_sent.get_or_insert_with(Instant::now);
             self.record.sent_us = Some(micros(sent - self.client.epoch));
             let scheduled = self.client.epoch + Duration::from_micros(self.record.scheduled_us);
-            self.client.observer.sent(self.record.index, scheduled, sent);
+            self.client.observer.sent(&self.record, scheduled, sent);
             match connection.send(request).await {
                 Ok(response) => {
                     self.client.keeps_alive.update(|seen| seen || connection.is_used);

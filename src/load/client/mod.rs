@@ -8,6 +8,7 @@ pub mod endpoint;
 pub mod event_template;
 pub mod exchange;
 pub mod loop_lag;
+pub mod pool;
 pub mod replicas;
 pub mod shared_waker;
 pub mod sse;

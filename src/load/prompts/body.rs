@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use rand::Rng;
-use serde_json::json;
+use serde_json::{Value, json};
 
+use super::own_requests::OwnRequest;
 use super::vocabulary::Vocabulary;
 use crate::load::client::exchange::Prompt;
 use crate::load::workload::parse::Workload;
@@ -16,10 +17,16 @@ use crate::summary::Api;
 /// would change its count from prompt to prompt.
 const USER: &str = r#"{"role":"user","content":"Say"#;
 const CLOSING_BYTES: usize = 64;
+/// In tokens, of a request that sets no limit.
+const LONGEST_REPLY: u64 = 1 << 20;
 
 pub struct Envelope {
     pub vocabulary: Arc<Vocabulary>,
     pub chat: bool,
+    class: Option<usize>,
+    model: String,
+    /// A class's model beats that of the user's own request.
+    is_class_model: bool,
     opening: String,
     /// Tokens in a prompt of one message, besides its words.
     pub overhead: u64,
@@ -33,10 +40,12 @@ pub struct Body<'a> {
 }
 
 impl Envelope {
-    pub fn new(workload: &Workload, model: &str, vocabulary: Arc<Vocabulary>) -> Self {
+    /// For the requests of a class, or of none.
+    pub fn new(workload: &Workload, class: Option<usize>, model: &str, vocabulary: Arc<Vocabulary>) -> Self {
         let chat = workload.api == Api::Chat;
-        let mut fields =
-            json!({ "model": model, "stream": true, "stream_options": { "include_usage": true } });
+        let of_class = class.and_then(|own| workload.classes[own].model.as_deref());
+        let model = of_class.unwrap_or(model);
+        let mut fields = measuring(model);
         if workload.ignore_eos {
             fields["ignore_eos"] = json!(true);
             if !chat {
@@ -51,7 +60,42 @@ impl Envelope {
         opening.pop();
         opening += &if chat { format!(r#","messages":[{USER}"#) } else { r#","prompt":""#.to_owned() };
         let (overhead, turn_overhead) = (vocabulary.added_tokens + u64::from(chat), u64::from(chat));
-        Self { vocabulary, chat, opening, overhead, turn_overhead }
+        Self {
+            vocabulary,
+            chat,
+            class,
+            model: model.into(),
+            is_class_model: of_class.is_some(),
+            opening,
+            overhead,
+            turn_overhead,
+        }
+    }
+
+    pub fn for_class(&self, workload: &Workload, class: Option<usize>) -> Self {
+        let Self { overhead, turn_overhead, .. } = *self;
+        Self { overhead, turn_overhead, ..Self::new(workload, class, &self.model, self.vocabulary.clone()) }
+    }
+
+    pub fn api(&self) -> Api {
+        if self.chat { Api::Chat } else { Api::Completions }
+    }
+
+    pub fn wrap(&self, request: &OwnRequest) -> Prompt {
+        let model = request.model.as_deref().filter(|_| !self.is_class_model).unwrap_or(&self.model);
+        let mut body = measuring(model).to_string();
+        body.pop();
+        body.extend([",", &request.fields]);
+        let most_tokens = request.max_tokens.unwrap_or(LONGEST_REPLY);
+        Prompt {
+            body: body.into(),
+            api: request.api,
+            class: self.class,
+            input_tokens: 0,
+            output_tokens: 0,
+            most_tokens,
+            prefix: Vec::new(),
+        }
     }
 
     /// Starts a body with room for so many words and so many bytes of other text.
@@ -91,6 +135,19 @@ impl Body<'_> {
         let closing = if self.envelope.chat { r#""}]"# } else { r#"""# };
         // Writing to a vector cannot fail.
         write!(self.bytes, r#"{closing},"max_tokens":{output_tokens}}}"#).ok();
-        Prompt { body: Bytes::from(self.bytes), input_tokens, output_tokens }
+        let (api, class) = (self.envelope.api(), self.envelope.class);
+        Prompt {
+            body: Bytes::from(self.bytes),
+            api,
+            class,
+            input_tokens,
+            output_tokens,
+            most_tokens: output_tokens,
+            prefix: Vec::new(),
+        }
     }
+}
+
+fn measuring(model: &str) -> Value {
+    json!({ "model": model, "stream": true, "stream_options": { "include_usage": true } })
 }

@@ -107,7 +107,19 @@ impl Conversation {
         for turn in &self.history {
             body = body.words(turn.words, &mut question(turn)).reply(&turn.reply);
         }
-        body.words(next.words, &mut question(next)).close(next.expected_input, next.output)
+        let system = prompts.envelope.overhead + self.shared;
+        let (stage, first) = (self.stage, self.history.front().unwrap_or(next));
+        // The turns are one text that grows, and the next turn finds this one's reply in it.
+        let turns = (next.expected_input + next.output).saturating_sub(system + self.own);
+        let prefix = vec![
+            prompts.segment(stage, Purpose::Prefix, self.number % shape.groups, sharing, system),
+            prompts.segment(stage, Purpose::Persona, self.number, stage as u64, self.own),
+            prompts.segment(stage, Purpose::Question, stage as u64, first.key, turns),
+        ];
+        Prompt {
+            prefix,
+            ..body.words(next.words, &mut question(next)).close(next.expected_input, next.output)
+        }
     }
 
     /// A turn that failed is left out, and the conversation goes on from the one before.

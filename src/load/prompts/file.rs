@@ -82,10 +82,16 @@ impl Lines {
     }
 
     pub fn object<T: DeserializeOwned>(&mut self) -> Result<T> {
-        let mut limited = self.take(MAX_OBJECT_BYTES);
+        self.object_within(MAX_OBJECT_BYTES)
+    }
+
+    pub fn object_within<T: DeserializeOwned>(&mut self, bytes: u64) -> Result<T> {
+        let mut limited = self.take(bytes);
         match T::deserialize(&mut serde_json::Deserializer::from_reader(&mut limited)) {
             Ok(object) => Ok(object),
-            Err(_) if limited.limit() == 0 => Err(Error::input("it is over the limit of 16 MiB")),
+            Err(_) if limited.limit() == 0 => {
+                Err(Error::input(format!("it is over the limit of {} MiB", bytes >> 20)))
+            }
             Err(error) if error.is_io() => {
                 Err(Error::input(format!("cannot read it: {}", io::Error::from(error))))
             }
@@ -93,7 +99,11 @@ impl Lines {
                 // Its position counts from the start of the object, and would mislead.
                 let said = error.to_string();
                 let cause = said.rsplit_once(" at line ").map_or(said.as_str(), |(cause, _)| cause);
-                Err(Error::input(format!("not a JSON object: {cause}")))
+                Err(Error::input(if error.is_data() && !cause.contains("expected a map") {
+                    cause.into()
+                } else {
+                    format!("not a JSON object: {cause}")
+                }))
             }
         }
     }

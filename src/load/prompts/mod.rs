@@ -3,6 +3,9 @@
 pub mod body;
 pub mod conversation;
 pub mod file;
+pub mod mix;
+pub mod own_requests;
+pub mod questions;
 pub mod random;
 pub mod sharegpt;
 pub mod source;

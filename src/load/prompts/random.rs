@@ -12,6 +12,9 @@ pub enum Purpose {
     Probe,
     Prompt,
     Question,
+    Block,
+    Canary,
+    Class,
 }
 
 /// An independent stream of random numbers for each distinct set of arguments.

@@ -2,26 +2,40 @@
 
 use std::sync::Arc;
 
+use rand::Rng;
 use rand::rngs::SmallRng;
 use rand::seq::SliceRandom;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 use super::body::Envelope;
+use super::own_requests::OwnRequest;
 use super::random::{Purpose, generator};
 use super::sharegpt::{Sample, TAG_WORDS};
-use super::trace::Arrival;
+use super::trace::Trace;
 use crate::load::client::exchange::Prompt;
 use crate::load::workload::data::Data;
-use crate::load::workload::parse::Workload;
+use crate::load::workload::parse::{MAX_SEED, Workload};
+use crate::summary::Segment;
 
 /// The stage of requests that are not recorded.
 pub const WARM_UP: usize = usize::MAX;
 
+/// What a `data` section takes from files.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Material {
+    pub samples: Vec<Sample>,
+    pub requests: Vec<OwnRequest>,
+}
+
+/// The requests of one class, or of a load with none.
 pub struct Prompts {
     pub envelope: Envelope,
     pub data: Data,
-    pub trace: Arc<Vec<Arrival>>,
-    samples: Vec<Sample>,
-    /// The first of each stage, so that stages go on through the samples.
+    trace: Arc<Trace>,
+    material: Arc<Material>,
+    extra_body: Map<String, Value>,
+    /// The first of each stage, so that stages go on through the material.
     first_samples: Vec<u64>,
     word_seed: u64,
     /// The profile's, if it has one. It leaves the words alone, or a second run would hit the prefix cache.
@@ -31,28 +45,44 @@ pub struct Prompts {
     order: Vec<u64>,
 }
 
+/// What one `Prompts` draws on.
+pub struct Source {
+    pub data: Data,
+    pub material: Arc<Material>,
+    pub trace: Arc<Trace>,
+    /// Sets its words and lengths apart from another source's. The profile's own is 0.
+    pub number: u64,
+    /// How many requests it has in each stage, as far as that is known.
+    pub sizes: Vec<u64>,
+}
+
 impl Prompts {
-    pub fn new(
-        workload: &Workload,
-        envelope: Envelope,
-        seed: u64,
-        samples: Vec<Sample>,
-        trace: Arc<Vec<Arrival>>,
-    ) -> Self {
-        let length_seed = workload.seed.unwrap_or(seed);
-        let mut order = match workload.data {
+    pub fn new(workload: &Workload, envelope: Envelope, seed: u64, source: Source) -> Self {
+        let Source { data, material, trace, number, sizes } = source;
+        let apart = |seed| {
+            if number == 0 {
+                seed
+            } else {
+                generator(seed, Purpose::Class, number, 0).random_range(0..=MAX_SEED)
+            }
+        };
+        let length_seed = apart(workload.seed.unwrap_or(seed));
+        let mut order = match data {
             Data::SharedPrefix { groups, per_group, .. } => (0..groups * per_group).collect(),
             _ => Vec::new(),
         };
         order.shuffle(&mut generator(length_seed, Purpose::Order, 0, 0));
-        let sizes = workload.stages.iter().map(|stage| stage.requests().unwrap_or(0));
         Self {
             envelope,
-            data: workload.data.clone(),
+            data,
             trace,
-            samples,
-            first_samples: sizes.scan(0, |sent, size| Some(std::mem::replace(sent, *sent + size))).collect(),
-            word_seed: seed,
+            material,
+            extra_body: workload.extra_body.clone(),
+            first_samples: sizes
+                .iter()
+                .scan(0, |sent, size| Some(std::mem::replace(sent, *sent + size)))
+                .collect(),
+            word_seed: apart(seed),
             length_seed,
             order,
         }
@@ -70,25 +100,34 @@ impl Prompts {
         generator(self.word_seed | space, purpose, major, minor)
     }
 
+    /// Names the first tokens of the text that `words` gives for the same arguments.
+    pub fn segment(&self, stage: usize, purpose: Purpose, major: u64, minor: u64, tokens: u64) -> Segment {
+        (self.words(stage, purpose, major, minor).random::<u64>() & MAX_SEED, tokens as u32)
+    }
+
     /// None for a conversation, whose prompts depend on the replies.
     pub fn build(&self, stage: usize, index: u64) -> Option<Prompt> {
         let (envelope, overhead) = (&self.envelope, self.envelope.overhead);
         let mut lengths = self.lengths(Purpose::Prompt, stage as u64, index);
         let mut own = self.words(stage, Purpose::Prompt, stage as u64, index);
-        let mut random = |input: u64, output: u64| {
-            let words = input.saturating_sub(overhead).max(1);
-            envelope.open(words, 0).words(words, &mut own).close(input.max(1), output.max(1))
-        };
         Some(match &self.data {
             Data::Conversations(_) => return None,
-            Data::Random { input, output } => random(input.sample(&mut lengths), output.sample(&mut lengths)),
-            Data::Traced => {
-                let arrival = self.trace[index as usize % self.trace.len()];
-                random(arrival.input.into(), arrival.output.into())
+            Data::Random { input, output } => {
+                let (input, output) = (input.sample(&mut lengths), output.sample(&mut lengths));
+                let words = input.saturating_sub(overhead).max(1);
+                envelope.open(words, 0).words(words, &mut own).close(input.max(1), output.max(1))
+            }
+            Data::Traced => self.traced(stage, index),
+            Data::Requests { .. } => envelope.wrap(self.next_of(&self.material.requests, stage, index)),
+            Data::Template { text, repeat, max_tokens } => {
+                // A warm-up counts down from the far end, so that it leaves no stage's prompt in the cache.
+                let number =
+                    self.first_samples.get(stage).map_or(u64::from(u32::MAX) - index, |first| first + index);
+                let text = text.replace("{index}", &number.to_string()).repeat(*repeat);
+                envelope.wrap(&OwnRequest::of_text(envelope.api(), &text, *max_tokens, &self.extra_body))
             }
             Data::ShareGpt(_) => {
-                let position = self.first_samples.get(stage).unwrap_or(&0) + index;
-                let Sample { text, input, output } = &self.samples[position as usize % self.samples.len()];
+                let Sample { text, input, output } = self.next_of(&self.material.samples, stage, index);
                 let body = envelope.open(TAG_WORDS, text.len()).words(TAG_WORDS, &mut own).text(text);
                 body.close(overhead + TAG_WORDS + input, *output)
             }
@@ -100,12 +139,51 @@ impl Prompts {
                     prefix + question.sample(&mut self.lengths(Purpose::Question, group, member)).max(1);
                 let shared = prefix.saturating_sub(overhead);
                 let asked = input.saturating_sub(overhead + shared).max(1);
-                (envelope.open(shared + asked, 0))
+                let prompt = (envelope.open(shared + asked, 0))
                     .words(shared, &mut self.words(stage, Purpose::Prefix, group, 0))
                     .words(asked, &mut self.words(stage, Purpose::Question, group, member))
-                    .close(input, output.sample(&mut lengths).max(1))
+                    .close(input, output.sample(&mut lengths).max(1));
+                let prefix = vec![
+                    self.segment(stage, Purpose::Prefix, group, 0, overhead + shared),
+                    self.segment(stage, Purpose::Question, group, member, asked),
+                ];
+                Prompt { prefix, ..prompt }
             }
         })
+    }
+
+    /// A warm-up takes them from the end, which the stages come to last if at all.
+    fn next_of<'a, T>(&self, all: &'a [T], stage: usize, index: u64) -> &'a T {
+        let (place, last) = (index as usize % all.len(), all.len() - 1);
+        &all[self
+            .first_samples
+            .get(stage)
+            .map_or(last - place, |first| (*first as usize + place) % all.len())]
+    }
+
+    /// A block's words follow from its id. Each stage, and each round through the trace, has other words.
+    fn traced(&self, stage: usize, index: u64) -> Prompt {
+        let (Trace { arrivals, prefixes, block_size, .. }, envelope) = (&*self.trace, &self.envelope);
+        let (arrival, round) = (arrivals[index as usize % arrivals.len()], index / arrivals.len() as u64);
+        let mut left = u64::from(arrival.input).saturating_sub(envelope.overhead).max(1);
+        let (mut body, mut prefix, path) =
+            (envelope.open(left, 0), Vec::new(), prefixes.path(arrival.prefix));
+        let scope = generator(stage as u64, Purpose::Block, round, path[0].0.into()).random();
+        for (branch, ids) in path {
+            let before = left;
+            for id in ids.iter().take(left.div_ceil((*block_size).into()) as usize) {
+                let words = left.min((*block_size).into());
+                body = body.words(words, &mut self.words(stage, Purpose::Block, *id, scope));
+                left -= words;
+            }
+            // What the server puts in front is shared along with the first block.
+            let tokens = before - left + if prefix.is_empty() { envelope.overhead } else { 0 };
+            prefix.extend(
+                (left < before).then(|| self.segment(stage, Purpose::Block, branch.into(), scope, tokens)),
+            );
+        }
+        let body = body.words(left, &mut self.words(stage, Purpose::Prompt, stage as u64, index));
+        Prompt { prefix, ..body.close(arrival.input.max(1).into(), arrival.output.max(1).into()) }
     }
 }
 
@@ -113,7 +191,7 @@ impl Prompts {
 mod tests {
     use std::collections::HashSet;
 
-    use serde_json::{Value, json};
+    use serde_json::json;
 
     use super::*;
     use crate::load::prompts::vocabulary::Vocabulary;
@@ -122,8 +200,10 @@ mod tests {
         let profile = json!({ "load": { "stages": [{ "rate": 1, "duration": 1 }] }, "data": data });
         let vocabulary = Arc::new(Vocabulary::common());
         let workload = Workload::parse(&profile).unwrap();
-        let envelope = Envelope::new(&workload, "a \"b\"", vocabulary);
-        let prompts = Prompts::new(&workload, envelope, seed, Vec::new(), Arc::default());
+        let envelope = Envelope::new(&workload, None, "a \"b\"", vocabulary);
+        let (data, sizes) = (workload.data.clone().unwrap(), Vec::new());
+        let source = Source { data, material: Arc::default(), trace: Arc::default(), number: 0, sizes };
+        let prompts = Prompts::new(&workload, envelope, seed, source);
         let text = |prompt: Prompt| {
             let body: Value = serde_json::from_slice(&prompt.body).unwrap();
             let text = body["prompt"].as_str().unwrap();

@@ -23,12 +23,16 @@ const COMMON_WORDS: &str = "the of and to in is that for it as with was on be by
     together asked house world going want school important until form food keep children land side without";
 
 const MOST_WORDS: usize = 4096;
+const SLOT_BYTES: usize = 16;
 const FEWEST_WORDS: usize = 16;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Vocabulary {
     /// Each starts with a space, and none needs escaping in JSON.
     words: Vec<String>,
+    /// The same, padded to one size and with their lengths, which makes them several times quicker to copy.
+    #[serde(skip)]
+    slots: OnceLock<Vec<([u8; SLOT_BYTES], u8)>>,
     /// A little over their mean length.
     word_bytes: usize,
     pub tokenizer_file: Option<PathBuf>,
@@ -58,7 +62,10 @@ impl Vocabulary {
         let words: Vec<String> = (0..tokenizer.get_vocab_size(false) as u32)
             .filter_map(|id| tokenizer.id_to_token(id))
             .filter_map(|token| Some(format!(" {}", token.strip_prefix(['Ġ', '▁'])?)))
-            .filter(|word| word.len() > 2 && word.bytes().skip(1).all(|byte| byte.is_ascii_lowercase()))
+            .filter(|word| {
+                (3..=SLOT_BYTES).contains(&word.len())
+                    && word.bytes().skip(1).all(|byte| byte.is_ascii_lowercase())
+            })
             .filter(|word| length(word).is_some_and(|once| length(&word.repeat(2)) == Some(once + 1)))
             .take(MOST_WORDS)
             .collect();
@@ -72,7 +79,14 @@ impl Vocabulary {
 
     fn of(words: Vec<String>, tokenizer_file: Option<PathBuf>, added_tokens: u64) -> Self {
         let word_bytes = words.iter().map(String::len).sum::<usize>().div_ceil(words.len()) + 1;
-        Self { words, word_bytes, tokenizer_file, tokenizer: Arc::default(), added_tokens }
+        Self {
+            words,
+            slots: OnceLock::new(),
+            word_bytes,
+            tokenizer_file,
+            tokenizer: Arc::default(),
+            added_tokens,
+        }
     }
 
     /// Bytes that so many words all but never exceed.
@@ -81,8 +95,19 @@ impl Vocabulary {
     }
 
     pub fn append(&self, text: &mut Vec<u8>, tokens: u64, random: &mut impl Rng) {
-        for _ in 0..tokens {
-            text.extend_from_slice(self.words[random.random_range(0..self.words.len())].as_bytes());
+        let slots = self.slots.get_or_init(|| {
+            let slot = |word: &String| {
+                (std::array::from_fn(|at| *word.as_bytes().get(at).unwrap_or(&0)), word.len() as u8)
+            };
+            self.words.iter().map(slot).collect()
+        });
+        let draws = std::iter::repeat_with(|| random.random::<u64>())
+            .flat_map(|bits| [0, 16, 32, 48].map(|shift| (bits >> shift) as u16));
+        for draw in draws.take(tokens as usize) {
+            let (bytes, length) = &slots[(usize::from(draw) * slots.len()) >> 16];
+            let end = text.len() + usize::from(*length);
+            text.extend_from_slice(bytes);
+            text.truncate(end);
         }
     }
 

@@ -9,23 +9,24 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio_rustls::rustls::pki_types::CertificateDer;
 
+use super::lanes::MAX_THREADS;
+use super::materials::{read_materials, read_trace};
 use crate::error::{Context, Error, Kind, Result};
 use crate::hub::Hub;
 use crate::load::client::address::Address;
-use crate::load::prompts::sharegpt::{self, Sample};
+use crate::load::prompts::source::Material;
 use crate::load::prompts::tokenizer;
-use crate::load::prompts::trace::{self, Arrival};
+use crate::load::prompts::trace::Trace;
 use crate::load::prompts::vocabulary::Vocabulary;
 use crate::load::workload::data::Data;
 use crate::load::workload::parse::{MAX_SEED, Workload};
 use crate::load::workload::profile::{self, Placeholders};
-use crate::load::workload::trace_file::TraceFile;
 use crate::net::tls;
-use crate::summary::{FORMAT, Observing, Rate, Stage, read_json};
+use crate::summary::{FORMAT, Observing, Stage, read_json};
 use crate::{files, secret};
 
 const PLAN_FILE: &str = "plan.json";
-const TRACE_FILE: &str = "trace.csv";
+const TRACE_FILE: &str = "trace.json";
 pub const DEFAULT_ERROR_BUDGET: f64 = 0.01;
 
 pub struct Options {
@@ -39,6 +40,10 @@ pub struct Options {
     pub tokenizer: Option<String>,
     /// How many processes share the load.
     pub shards: u64,
+    /// In each of them. With none, it takes as many as it needs and may use.
+    pub threads: Option<usize>,
+    /// The server's, where it is known before the server is there.
+    pub context: Option<u64>,
     pub observing: Observing,
 }
 
@@ -53,14 +58,15 @@ pub struct Plan {
     pub(super) seed: u64,
     pub(super) error_budget: f64,
     pub(super) shards: u64,
+    pub(super) threads: Option<usize>,
     pub(super) observing: Observing,
     pub(super) vocabulary: Vocabulary,
     /// The packing machine's CA certificates, in base64, for a pod that has none.
     pub(super) roots: Option<Vec<String>>,
-    /// What the workload takes from a data set.
-    pub(super) samples: Vec<Sample>,
+    /// One for each of the workload's sources.
+    pub(super) materials: Vec<Arc<Material>>,
     #[serde(skip)]
-    pub(super) trace: Arc<Vec<Arrival>>,
+    pub(super) trace: Arc<Trace>,
 }
 
 impl Plan {
@@ -72,7 +78,10 @@ impl Plan {
         if let Some(api) = api {
             profile["api"]["type"] = json!(api.in_profile());
         }
-        let trace = read_trace(&mut profile)?;
+        let profiles_hub =
+            Workload::parse(&profile)?.hub_token.map(|token| Hub::new(Some(token))).transpose()?;
+        let hub = profiles_hub.as_ref().unwrap_or(hub);
+        let trace = read_trace(&mut profile, hub).await?;
         let workload = Workload::parse(&profile)?;
         let model = placeholders.model.or(workload.model.clone()).filter(|model| !model.is_empty());
         let model =
@@ -82,16 +91,17 @@ impl Plan {
         if seed > MAX_SEED {
             return Err(Error::input(format!("the seed must be from 0 to {MAX_SEED}")));
         }
-        let profiles_hub = workload.hub_token.clone().map(|token| Hub::new(Some(token))).transpose()?;
-        let hub = profiles_hub.as_ref().unwrap_or(hub);
+        if options.threads.is_some_and(|threads| !(1..=MAX_THREADS).contains(&threads)) {
+            return Err(Error::input(format!("the threads must be from 1 to {MAX_THREADS}")));
+        }
         let (named, usual) = (options.tokenizer.as_deref(), workload.tokenizer.as_deref());
         let vocabulary = tokenizer::find(hub, named, usual, &model).await?;
         // The section has done its work, and its token is not for the pods.
         profile["tokenizer"] = Value::Null;
-        let samples = read_samples(hub, &workload, &vocabulary).await?;
+        let materials = read_materials(hub, &workload, &vocabulary).await?;
         let error_budget = options.error_budget.unwrap_or(DEFAULT_ERROR_BUDGET);
-        let (shards, observing) = (options.shards, options.observing);
-        Ok(Self {
+        let (shards, threads, observing) = (options.shards, options.threads, options.observing);
+        let plan = Self {
             format: FORMAT,
             url,
             base,
@@ -100,12 +110,15 @@ impl Plan {
             seed,
             error_budget,
             shards,
+            threads,
             observing,
             vocabulary,
             roots: None,
-            samples,
+            materials,
             trace: trace.into(),
-        })
+        };
+        options.context.map_or(Ok(()), |context| plan.require_fit(&workload, context))?;
+        Ok(plan)
     }
 
     /// Writes all that [`Plan::unpack`] needs on a machine that has nothing else. If `sealed`, its secrets must be
@@ -119,9 +132,7 @@ impl Plan {
                 .context(Kind::Failed, &action)?;
             *path = tokenizer::FILE.into();
         }
-        if !self.trace.is_empty() {
-            trace::write(&folder.join(TRACE_FILE), &self.trace).context(Kind::Failed, &action)?;
-        }
+        self.trace.pack(&folder.join(TRACE_FILE))?;
         if self.url.starts_with("https:") {
             self.roots = Some(tls::system_roots()?.iter().map(|root| BASE64_STANDARD.encode(root)).collect());
         }
@@ -144,26 +155,27 @@ impl Plan {
     pub fn unpack(folder: &Path) -> Result<Self> {
         let mut plan: Self = read_json(&folder.join(PLAN_FILE))?;
         secret::put_back(&mut plan.profile);
-        if Workload::parse(&plan.profile)?.trace.is_some() {
-            plan.trace = trace::read(&TraceFile { path: folder.join(TRACE_FILE), unit_us: None })?.into();
-        }
+        plan.trace = Trace::unpack(&folder.join(TRACE_FILE))?.into();
         plan.vocabulary.tokenizer_file = plan.vocabulary.tokenizer_file.map(|file| folder.join(file));
         Ok(plan)
     }
 }
 
 /// The least time that a profile's load sends for, and the most, unless that depends on the server.
-pub fn sending_time(mut profile: Value) -> Result<(f64, Option<f64>)> {
-    read_trace(&mut profile)?;
+pub async fn sending_time(mut profile: Value, hub: &Hub) -> Result<(f64, Option<f64>)> {
+    // The length of sessions depends on the server whatever they hold.
+    if Workload::parse(&profile)?.sessions.is_none() {
+        read_trace(&mut profile, hub).await?;
+    }
     let workload = Workload::parse(&profile)?;
-    let has_turns = matches!(workload.data, Data::Conversations(_));
     let pauses = workload.interval.as_secs_f64() * workload.stages.len().saturating_sub(1) as f64;
     Ok(workload.stages.iter().fold((pauses, Some(pauses)), |(least, most), stage| {
         let (own_least, own_most) = match *stage {
-            Stage::Constant(load) | Stage::Poisson(load) | Stage::Trace(load) => {
+            Stage::Constant(load) | Stage::Poisson(load) | Stage::Trace(load) | Stage::Varying(load) => {
                 let seconds = load.requests as f64 / load.rate;
-                (seconds, (load.max_in_flight.is_none() && !has_turns).then_some(seconds))
+                (seconds, (load.max_in_flight.is_none() && !workload.has_turns()).then_some(seconds))
             }
+            Stage::Sessions(load) => (0.0, load.duration_s),
             Stage::Concurrent { requests, duration_s, .. } => {
                 (duration_s.filter(|_| requests.is_none()).unwrap_or(0.0), duration_s)
             }
@@ -182,41 +194,21 @@ pub fn error_budget(text: &str) -> Result<f64> {
     })
 }
 
-/// Also writes the trace's size and mean rate into each stage, which replays all of it.
-fn read_trace(profile: &mut Value) -> Result<Vec<Arrival>> {
-    let workload = Workload::parse(profile)?;
-    let Some(source) = &workload.trace else { return Ok(Vec::new()) };
-    let arrivals = trace::read(source)?;
-    let span_s = arrivals.last().map_or(0, |last| last.at_us).max(1000) as f64 / 1e6;
-    let stage = json!({ "rate": arrivals.len() as f64 / span_s, "num_requests": arrivals.len() });
-    profile["load"]["stages"] = json!(vec![stage; workload.stages.len()]);
-    Ok(arrivals)
-}
-
-async fn read_samples(hub: &Hub, workload: &Workload, vocabulary: &Vocabulary) -> Result<Vec<Sample>> {
-    let Data::ShareGpt(selection) = &workload.data else { return Ok(Vec::new()) };
-    let wanted: Option<u64> = workload.stages.iter().map(|stage| stage.requests()).sum();
-    sharegpt::sample(hub, selection, wanted.unwrap_or(u64::MAX), vocabulary).await
-}
-
 /// A shard with no part in a stage would run ahead into the next one.
 fn check_shards(workload: &Workload, shards: u64) -> Result<()> {
-    if let Data::Conversations(shape) = &workload.data
-        && shape.count < shards
-    {
-        return Err(Error::input(format!(
-            "{} conversations cannot be divided over {shards} pods",
-            shape.count
-        )));
+    for data in workload.sources() {
+        if let Some(Data::Conversations(shape)) = data
+            && shape.count < shards
+        {
+            return Err(Error::input(format!(
+                "{} conversations cannot be divided over {shards} pods",
+                shape.count
+            )));
+        }
     }
     for (index, stage) in workload.stages.iter().enumerate() {
-        let (size, bound) = match *stage {
-            Stage::Constant(Rate { requests, max_in_flight, .. })
-            | Stage::Trace(Rate { requests, max_in_flight, .. })
-            | Stage::Poisson(Rate { requests, max_in_flight, .. }) => (requests, max_in_flight),
-            Stage::Concurrent { concurrency, requests, .. } => (concurrency, requests),
-        };
-        let most = size.min(bound.unwrap_or(size));
+        let scheduled = stage.rate().map(|load| load.requests.min(load.max_in_flight.unwrap_or(u64::MAX)));
+        let most = scheduled.or(stage.streams()).unwrap_or_default();
         if !(1..=most).contains(&shards) {
             return Err(Error::input(format!("stage {} cannot be divided over {shards} pods", index + 1))
                 .hint(format!("use from 1 to {most} pods, or a larger stage")));

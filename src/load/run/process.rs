@@ -1,11 +1,10 @@
-//! Runs a plan in this process: one thread sends and reads, another records, so a slow disk times nothing.
+//! Runs a plan in this process: some threads send and read, and another records, so a slow disk times nothing.
 
-use std::cell::RefCell;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::rc::Rc;
-use std::sync::Arc;
 use std::sync::mpsc::sync_channel;
+use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -17,6 +16,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::driver::Driver;
 use super::early_stop::EarlyStop;
+use super::lanes::{self, Lanes};
 use super::plan::Plan;
 use super::progress::Progress;
 use super::recorder::Recorder;
@@ -27,12 +27,12 @@ use crate::descriptors;
 use crate::error::{Context, Error, Kind, Result};
 use crate::load::client::balancer::Balancer;
 use crate::load::client::endpoint::{Endpoint, Target};
-use crate::load::client::exchange::Client;
+use crate::load::client::exchange::Settings;
 use crate::load::client::replicas::Replicas;
 use crate::load::workload::parse::Workload;
 use crate::load::workload::shard::Shard;
-use crate::net::read_batching;
-use crate::summary::{Api, FORMAT, Setup, Stage, Summary};
+use crate::summary::{Api, Canaries, Class, FORMAT, Setup, Summary};
+use crate::sync::lock;
 
 const RECORDS_IN_TRANSIT: usize = 4096;
 const SPARE_DESCRIPTORS: u64 = 32;
@@ -89,16 +89,13 @@ fn conduct(plan: &Plan, placement: Placement, stop: &watch::Sender<bool>, caller
     let shard = Shard { index: placement.shard, count: plan.shards };
     check_fit(&workload, shard)?;
     let vocabulary = Arc::new(plan.vocabulary.clone());
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .on_thread_park(read_batching::pause_if_busy)
-        .enable_all()
-        .build();
-    let runtime = runtime.context(Kind::Failed, "cannot start the load generator")?;
+    let runtime = lanes::runtime()?;
     let replicas = Replicas::new(&plan.observing.replicas);
     let checked = runtime.block_on(unless_stopped(stop, async {
         let endpoint = Endpoint::resolve(target(plan, &workload)?).await?;
-        let simulated = endpoint.check_model(&plan.model, placement.patience).await?;
-        Ok((simulated, Balancer::new(&endpoint, replicas.clone(), shard).await?, endpoint))
+        let served = endpoint.check_models(&plan.models(&workload), placement.patience).await?;
+        served.context.map_or(Ok(()), |context| plan.require_fit(&workload, context))?;
+        Ok((served.is_simulated, Balancer::new(&endpoint, replicas.clone(), shard).await?, endpoint))
     }));
     let Some(checked) = checked else {
         // Dropping it would wait for a look-up in DNS.
@@ -120,38 +117,33 @@ fn conduct(plan: &Plan, placement: Placement, stop: &watch::Sender<bool>, caller
         stages: workload.stages.clone(),
         ignore_eos: workload.ignore_eos,
         unrecorded: workload.warmup
+            + workload.canaries.as_ref().map_or(0, |own| own.count.max(own.questions.len() as u64))
             + if workload.api == Api::Chat { template_probe::MOST_REQUESTS * shard.count } else { 0 },
         spread: balancer.spreads(),
-        workload: serde_json::json!({
-            "data": plan.profile["data"],
-            "ignore_eos": workload.ignore_eos,
-            "extra_body": workload.extra_body,
-            "warmup": workload.warmup,
-        }),
+        workload: plan.recipe(&workload),
+        classes: workload
+            .classes
+            .iter()
+            .map(|own| Class { name: own.name.clone(), slos: own.slos.clone() })
+            .collect(),
+        shares_prefixes: plan.shares_prefixes(&workload),
+        notes: plan.notes(&workload),
         observing: plan.observing.clone(),
     };
     let epoch = instant_of(setup.started)?;
-    let mut recorder = Recorder::new(setup, placement.dir.clone(), vocabulary.clone())?;
+    let mut recorder = Recorder::new(&setup, placement.dir.clone(), vocabulary.clone())?;
     let (finished, records) = sync_channel(RECORDS_IN_TRANSIT);
     let (limits, keep_text) = (workload.limits, vocabulary.can_count());
-    let progress = Rc::new(Progress {
+    let progress = Arc::new(Progress {
         activity: recorder.activity.clone(),
-        early_stop: RefCell::new(EarlyStop::new(plan, &workload.stages)),
-        recording: true.into(),
-        finished: RefCell::new(Some(finished)),
+        early_stop: Mutex::new(EarlyStop::new(plan, &workload.stages)),
+        finished: Mutex::new(Some(finished)),
     });
-    let client = Client {
-        endpoint,
-        limits,
-        balancer,
-        keeps_alive: false.into(),
-        loop_lag: Default::default(),
-        epoch,
-        shard: shard.index,
-        keep_text,
-        observer: progress.clone(),
-    };
-    let mut scraper = None;
+    let class_names = setup.classes.iter().map(|class| class.name.clone()).collect();
+    let observer = progress.clone();
+    let settings =
+        Settings { endpoint, limits, balancer, epoch, shard: shard.index, class_names, keep_text, observer };
+    let (mut scraper, mut canaries) = (None, Vec::new());
     let (recorded, ended): (_, Option<Result<()>>) = thread::scope(|scope| {
         let recording =
             scope.spawn(|| recorder.take_all(records).inspect_err(|_| _ = stop.send_replace(true)));
@@ -163,30 +155,27 @@ fn conduct(plan: &Plan, placement: Placement, stop: &watch::Sender<bool>, caller
             let scraper =
                 scraper.insert(Scraper::new(plan, replicas, shard.index, epoch, dir, caller).await?);
             let peers = ShardBarrier::join(placement.leader, shard, plan.seed, epoch).await;
-            send_stages(
-                Driver::prepare(client, progress.clone(), plan, &workload, vocabulary).await?,
-                &workload,
-                scraper,
-                peers,
-            )
-            .await
+            let lanes = Lanes::new(settings, plan.threads);
+            let driver = Driver::prepare(lanes, progress.clone(), plan, &workload, vocabulary).await?;
+            send_stages(driver, &workload, scraper, peers, &mut canaries).await
         };
         // Dropping the set of tasks cancels the requests in flight, each of which leaves its record.
         let ended = LocalSet::new().block_on(&runtime, unless_stopped(stop, sending));
-        progress.finished.take();
+        lock(&progress.finished).take();
         (recording.join(), ended)
     });
     recorded.map_err(|_| Error::failed("the load generator's recorder crashed"))??;
     let readings = scraper.map(Scraper::finish).unwrap_or_default();
-    recorder.finish(ended.transpose()?.is_some(), &readings, progress.early_stop.take().stops)
+    let stops = std::mem::take(&mut lock(&progress.early_stop).stops);
+    recorder.finish(ended.transpose()?.is_some(), &readings, stops, canaries)
 }
 
 fn target(plan: &Plan, workload: &Workload) -> Result<Target> {
     Ok(Target {
         url: plan.url.clone(),
         base: plan.base.clone(),
-        api: workload.api,
         headers: workload.headers.clone(),
+        class_headers: workload.classes.iter().map(|class| class.headers.clone()).collect(),
         roots: if plan.url.starts_with("https:") { plan.trusted_roots()? } else { Vec::new() },
         connect_limit: workload.limits.connect,
     })
@@ -197,10 +186,9 @@ async fn send_stages(
     workload: &Workload,
     scraper: &Scraper,
     mut peers: ShardBarrier,
+    canaries: &mut Vec<Option<Canaries>>,
 ) -> Result<()> {
-    sleep_until(driver.client.epoch).await;
-    let measuring = driver.clone();
-    tokio::task::spawn_local(async move { measuring.client.loop_lag.measure().await });
+    sleep_until(driver.lanes.settings.epoch).await;
     // The servers are read when no shard sends anything, a warm-up included.
     peers.meet(0).await;
     for (number, stage) in workload.stages.iter().enumerate() {
@@ -210,9 +198,13 @@ async fn send_stages(
         scraper.open(number).await?;
         peers.meet(0).await;
         tracing::info!("stage {} of {}: {stage}", number + 1, workload.stages.len());
-        let succeeded =
-            scraper.during(number, async { peers.meet(driver.run(number, *stage).await).await }).await?;
-        scraper.close(number, succeeded).await?;
+        let sending = async {
+            let (succeeded, examined) = driver.run(number, *stage).await;
+            canaries.push(examined);
+            peers.meet(succeeded).await
+        };
+        let succeeded = scraper.during(number, sending).await?;
+        scraper.close(number, succeeded, driver.lanes.count()).await?;
     }
     Ok(())
 }
@@ -232,8 +224,7 @@ fn check_fit(workload: &Workload, shard: Shard) -> Result<()> {
     }
     let limit = descriptors::raise_limit()?;
     for stage in &workload.stages {
-        if let Stage::Concurrent { concurrency, requests, .. } = *stage
-            && let streams = shard.share(concurrency.min(requests.unwrap_or(concurrency)))
+        if let Some(streams) = stage.streams().map(|streams| shard.share(streams))
             && streams + SPARE_DESCRIPTORS > limit
         {
             return Err(Error::input(format!(

@@ -1,44 +1,49 @@
 //! Passes on what the client says of each request: to the recorder's thread, and to the watch for a hopeless stage.
 
-use std::cell::{Cell, RefCell};
-use std::sync::Arc;
 use std::sync::mpsc::SyncSender;
+use std::sync::{Arc, Mutex};
 
 use tokio::time::Instant;
 
 use super::early_stop::EarlyStop;
 use super::recorder::{Activity, Finished};
 use crate::load::client::exchange::Observer;
+use crate::load::prompts::source::WARM_UP;
 use crate::summary::Record;
+use crate::sync::lock;
 
 pub struct Progress {
     pub activity: Arc<Activity>,
-    pub early_stop: RefCell<EarlyStop>,
-    /// Off while warming up, when requests leave no record.
-    pub recording: Cell<bool>,
+    pub early_stop: Mutex<EarlyStop>,
     /// The recorder ends when this is taken away.
-    pub finished: RefCell<Option<SyncSender<Finished>>>,
+    pub finished: Mutex<Option<SyncSender<Finished>>>,
 }
 
 impl Observer for Progress {
     fn began(&self, stage: usize) {
-        self.activity.begin(stage);
+        if stage != WARM_UP {
+            self.activity.begin(stage);
+        }
     }
 
-    fn sent(&self, index: u64, scheduled: Instant, sent: Instant) {
-        self.early_stop.borrow_mut().sent(index, scheduled, sent);
+    fn sent(&self, record: &Record, scheduled: Instant, sent: Instant) {
+        if record.stage != WARM_UP {
+            lock(&self.early_stop).sent(record.index, scheduled, sent);
+        }
     }
 
-    fn heard_output(&self, index: u64) {
-        self.early_stop.borrow_mut().heard(index);
+    fn heard_output(&self, record: &Record) {
+        if record.stage != WARM_UP {
+            lock(&self.early_stop).heard(record.index);
+        }
     }
 
     fn ended(&self, record: Record, text: Option<String>) {
-        self.activity.end();
-        if let Some(finished) = self.finished.borrow().as_ref().filter(|_| self.recording.get()) {
-            self.early_stop.borrow_mut().ended(&record);
+        if record.stage != WARM_UP {
+            self.activity.end();
+            lock(&self.early_stop).ended(&record);
             // The recorder leaves early only with an error of its own, which ends the run.
-            finished.send(Finished { record, text }).ok();
+            lock(&self.finished).as_ref().map(|finished| finished.send(Finished { record, text }));
         }
     }
 }

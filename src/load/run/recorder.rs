@@ -15,8 +15,8 @@ use crate::load::prompts::source::WARM_UP;
 use crate::load::prompts::vocabulary::Vocabulary;
 use crate::progress;
 use crate::summary::{
-    Gauges, Record, Requests, SETUP_FILE, Setup, StageSummary, Summary, Tally, TokenSource, create_records,
-    json_line, write_json,
+    Canaries, Gauges, Record, Requests, SETUP_FILE, Setup, StageSummary, StageTally, Summary, TokenSource,
+    create_records, json_line, write_json,
 };
 
 const STATUS_EVERY: Duration = Duration::from_secs(1);
@@ -46,27 +46,29 @@ impl Activity {
     }
 }
 
-pub struct Recorder {
+pub struct Recorder<'a> {
     pub activity: Arc<Activity>,
-    setup: Setup,
+    setup: &'a Setup,
+    simulated: bool,
     output: Option<(PathBuf, BufWriter<File>)>,
     vocabulary: Arc<Vocabulary>,
     earlier: Vec<StageSummary>,
-    current: Tally,
+    current: StageTally<'a>,
     /// The median of the last period in which a request of this stage succeeded.
     shown_ttft_us: Option<u64>,
 }
 
-impl Recorder {
-    pub fn new(setup: Setup, dir: Option<PathBuf>, vocabulary: Arc<Vocabulary>) -> Result<Self> {
+impl<'a> Recorder<'a> {
+    pub fn new(setup: &'a Setup, dir: Option<PathBuf>, vocabulary: Arc<Vocabulary>) -> Result<Self> {
         let mut output = None;
         if let Some(dir) = dir {
             let records = create_records(&dir)?;
-            write_json(&dir.join(SETUP_FILE), &setup)?;
+            write_json(&dir.join(SETUP_FILE), setup)?;
             output = Some((dir, BufWriter::with_capacity(1 << 16, records)));
         }
         Ok(Self {
-            current: Tally::new(&setup.observing.slos),
+            current: StageTally::new(setup),
+            simulated: setup.simulated,
             setup,
             output,
             vocabulary,
@@ -104,21 +106,24 @@ impl Recorder {
         complete: bool,
         readings: &BTreeMap<usize, Gauges>,
         mut stops: BTreeMap<usize, String>,
+        canaries: Vec<Option<Canaries>>,
     ) -> Result<Summary> {
-        if self.current.requests.total > 0 {
+        if self.current.requests().total > 0 {
             self.close_stage();
         }
+        self.earlier.iter_mut().zip(canaries).for_each(|(stage, own)| stage.canaries = own);
         // The servers count the requests of all shards, so only the merged run is held against them.
         for (stage, gauges) in
             self.earlier.iter_mut().zip(readings.values()).filter(|_| self.setup.shards == 1)
         {
-            stage.take_readings(gauges, &self.setup);
+            stage.take_readings(gauges, self.setup);
         }
         for (number, stage) in self.earlier.iter_mut().enumerate() {
             stage.stopped_early = stops.remove(&number);
         }
         let gaps = if complete { Vec::new() } else { vec!["The run was interrupted.".to_owned()] };
-        let summary = Summary::new(self.setup, self.earlier, gaps);
+        let summary =
+            Summary::new(Setup { simulated: self.simulated, ..self.setup.clone() }, self.earlier, gaps);
         if let Some((dir, _)) = &self.output {
             summary.write(dir)?;
         }
@@ -153,9 +158,9 @@ impl Recorder {
     }
 
     fn close_stage(&mut self) {
-        let tally = std::mem::replace(&mut self.current, Tally::new(&self.setup.observing.slos));
+        let tally = std::mem::replace(&mut self.current, StageTally::new(self.setup));
         self.shown_ttft_us = None;
-        self.setup.simulated |= tally.simulated;
+        self.simulated |= tally.simulated;
         self.earlier.push(tally.finish(self.setup.stages[self.earlier.len()]));
     }
 
@@ -168,7 +173,7 @@ impl Recorder {
         self.shown_ttft_us = recent_ttft_us.get(recent_ttft_us.len() / 2).copied().or(self.shown_ttft_us);
         let rate = recent_ttft_us.len() as f64 / period.as_secs_f64();
         let (Requests { ok, failed, .. }, rate, ttft_us) = match stage == self.earlier.len() {
-            true => (self.current.requests, rate, self.shown_ttft_us),
+            true => (self.current.requests(), rate, self.shown_ttft_us),
             false => Default::default(),
         };
         let ttft = ttft_us.map(|ttft| format!(", TTFT {:.0} ms", ttft as f64 / 1e3)).unwrap_or_default();

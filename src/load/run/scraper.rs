@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
@@ -18,8 +19,8 @@ use super::plan::Plan;
 use crate::error::{Context, Kind, Result};
 use crate::load::client::replicas::Replicas;
 use crate::summary::{
-    Gauges, MetricNames, Observing, Page, Pages, READINGS_FILE, Reading, has_settled, json_line, micros,
-    parse_page,
+    Gauges, MetricNames, Observing, Page, READINGS_FILE, Reading, has_settled, json_line, metric_sum, micros,
+    millijoules, parse_page,
 };
 
 const PERIOD: Duration = Duration::from_secs(1);
@@ -36,7 +37,7 @@ const SETTLE_EVERY: Duration = Duration::from_millis(100);
 pub struct Scraper {
     client: Client,
     elsewhere: Handle,
-    observing: Observing,
+    observing: Arc<Observing>,
     /// Read where no replicas are known.
     urls: Vec<String>,
     replicas: Replicas,
@@ -60,7 +61,11 @@ impl Scraper {
     ) -> Result<Self> {
         let named = plan.observing.metrics.as_ref();
         let urls = named.cloned().unwrap_or_else(|| vec![format!("{}/metrics", plan.url)]);
-        let needs_tls = plan.roots.is_some() || urls.iter().any(|url| url.starts_with("https:"));
+        let needs_tls = plan.roots.is_some()
+            || urls
+                .iter()
+                .chain(plan.observing.dcgm.iter().flat_map(|dcgm| &dcgm.urls))
+                .any(|url| url.starts_with("https:"));
         let client = match needs_tls {
             true => Client::builder()
                 .tls_backend_preconfigured(crate::net::tls::client_config(plan.trusted_roots()?)?),
@@ -71,7 +76,7 @@ impl Scraper {
         let mut scraper = Self {
             client: client.context(Kind::Failed, "cannot set up HTTP")?,
             file: file.context(Kind::Failed, format_args!("cannot create {READINGS_FILE}"))?,
-            observing: plan.observing.clone(),
+            observing: plan.observing.clone().into(),
             silent: BTreeSet::new(),
             stages: RefCell::default(),
             elsewhere,
@@ -80,7 +85,7 @@ impl Scraper {
             shard,
             epoch,
         };
-        let answering = scraper.pages(2).await;
+        let answering = scraper.pages(2).await.servers;
         scraper.silent = scraper.sources().into_keys().filter(|name| !answering.contains_key(name)).collect();
         if let Some(url) = scraper.silent.first().filter(|_| named.is_some()) {
             tracing::warn!("{url} gives no server metrics that llmd knows");
@@ -111,11 +116,17 @@ impl Scraper {
     }
 
     /// `succeeded` counts the requests of all shards, if all are known to have ended the stage.
-    pub async fn close(&self, stage: usize, succeeded: Option<u64>) -> Result<()> {
+    pub async fn close(&self, stage: usize, succeeded: Option<u64>, client_threads: usize) -> Result<()> {
         let give_up = Instant::now() + SETTLE_WITHIN;
         loop {
-            self.read(Reading { stage, edge: true, closing: succeeded.is_some(), ..Reading::default() })
-                .await?;
+            self.read(Reading {
+                stage,
+                edge: true,
+                closing: succeeded.is_some(),
+                client_threads,
+                ..Reading::default()
+            })
+            .await?;
             let has_all = |count| has_settled(&self.stages.borrow()[&stage].counters, &self.observing, count);
             if succeeded.is_none_or(has_all) || Instant::now() >= give_up {
                 return Ok(());
@@ -129,7 +140,8 @@ impl Scraper {
     }
 
     async fn read(&self, moment: Reading) -> Result<()> {
-        let servers = self.pages(if moment.edge { TRIES_AT_AN_EDGE } else { 1 }).await;
+        let Reading { servers, series, millijoules, .. } =
+            self.pages(if moment.edge { TRIES_AT_AN_EDGE } else { 1 }).await;
         let usage =
             getrusage(UsageWho::RUSAGE_SELF).context(Kind::Failed, "cannot read this process's CPU time")?;
         let reading = Reading {
@@ -138,6 +150,8 @@ impl Scraper {
             client_cpu_s: (usage.user_time() + usage.system_time()).num_microseconds() as f64 / 1e6,
             client_throttled_s: throttled_s(),
             servers,
+            series,
+            millijoules,
             ..moment
         };
         self.stages.borrow_mut().entry(reading.stage).or_default().add(&reading);
@@ -164,43 +178,70 @@ impl Scraper {
     }
 
     /// A page that does not come is a gap in the readings, and no fault of the run.
-    async fn pages(&self, tries: usize) -> Pages {
-        let fetches = self.sources().into_iter().map(|(name, url)| {
-            let (client, names) = (self.client.clone(), self.observing.metric_names.clone());
+    async fn pages(&self, tries: usize) -> Reading {
+        let servers = self.sources().into_iter().map(|(name, url)| {
+            let (client, observing) = (self.client.clone(), self.observing.clone());
             self.elsewhere.spawn(async move {
                 for _ in 0..tries {
-                    if let Some(page) = page(&client, &url, &names).await {
-                        return (!page.is_empty()).then_some((name, page));
+                    if let Some((page, text)) = page(&client, &url, &observing.metric_names).await {
+                        let servers = (!page.is_empty()).then(|| (name.clone(), page)).into_iter().collect();
+                        return Some(Reading { servers, ..named_series(&observing, &name, &text) });
                     }
                 }
                 None
             })
         });
-        join_all(fetches).await.into_iter().flatten().flatten().collect()
+        let exporters =
+            self.observing.dcgm.iter().filter(|_| self.shard == 0).flat_map(|dcgm| dcgm.urls.clone());
+        let exporters = exporters.map(|url| {
+            let (client, observing) = (self.client.clone(), self.observing.clone());
+            self.elsewhere.spawn(async move {
+                let text = observing.dcgm.as_ref()?.own_lines(&text_at(&client, &url).await?);
+                Some(Reading {
+                    millijoules: millijoules(&text),
+                    ..named_series(&observing, &crate::secret::mask(&url), &text)
+                })
+            })
+        });
+        let mut all = Reading::default();
+        for own in join_all(servers.chain(exporters)).await.into_iter().flatten().flatten() {
+            all.servers.extend(own.servers);
+            all.millijoules.extend(own.millijoules);
+            own.series
+                .into_iter()
+                .for_each(|(name, values)| all.series.entry(name).or_default().extend(values));
+        }
+        all
     }
 }
 
-/// `None` if it is worth asking again.
-async fn page(client: &Client, url: &str, names: &MetricNames) -> Option<Page> {
+fn named_series(observing: &Observing, source: &str, text: &str) -> Reading {
+    let found = |name: &String| Some((name.clone(), [(source.to_owned(), metric_sum(text, name)?)].into()));
+    Reading { series: observing.series.iter().filter_map(found).collect(), ..Reading::default() }
+}
+
+/// With its text. `None` if it is worth asking again.
+async fn page(client: &Client, url: &str, names: &MetricNames) -> Option<(Page, String)> {
+    let page_at = async |url: &str| text_at(client, url).await.map(|text| (parse_page(&text, names), text));
     if let Some(own) = names.own_page(url) {
-        let page = page_at(client, &own, names).await?;
-        if !page.is_empty() {
-            return Some(page);
+        let found = page_at(&own).await?;
+        if !found.0.is_empty() {
+            return Some(found);
         }
     }
-    page_at(client, url, names).await
+    page_at(url).await
 }
 
-async fn page_at(client: &Client, url: &str, names: &MetricNames) -> Option<Page> {
+async fn text_at(client: &Client, url: &str) -> Option<String> {
     let mut response = client.get(url).send().await.ok()?;
     if !response.status().is_success() {
-        return response.status().is_client_error().then(Page::new);
+        return response.status().is_client_error().then(String::new);
     }
     let mut body = Vec::new();
     while let Some(piece) = response.chunk().await.ok()? {
         body.extend_from_slice(Some(&piece).filter(|_| body.len() < PAGE_BYTES)?);
     }
-    Some(parse_page(&String::from_utf8_lossy(&body), names))
+    Some(String::from_utf8_lossy(&body).into_owned())
 }
 
 /// How long this container has been held back by its CPU limit, under cgroup v2.

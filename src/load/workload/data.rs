@@ -3,12 +3,15 @@
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
+use serde_json::Value;
+
 use super::fields::{Fields, unsupported};
 use super::lengths::{Lengths, MAX_TOKENS};
 use super::trace_file::TraceFile;
 use crate::error::{Error, Result};
 
 const MAX_COUNT: u64 = 1_000_000;
+const MAX_TEMPLATE_BYTES: u64 = 16 << 20;
 const DEFAULT_CONTEXT: u64 = 225_000;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -28,6 +31,17 @@ pub enum Data {
     },
     ShareGpt(Selection),
     Conversations(Box<Conversations>),
+    /// The user's own bodies, from a file or from the profile.
+    Requests {
+        path: Option<PathBuf>,
+        bodies: Vec<Value>,
+    },
+    /// The user's own text, in which `{index}` stands for the request's number.
+    Template {
+        text: String,
+        repeat: usize,
+        max_tokens: u64,
+    },
 }
 
 /// Which of a data set's exchanges to send.
@@ -60,7 +74,8 @@ const REFUSED: &[&str] = &[
     "path", "corpus_file_path", "multimodal", "use_chat_template", "otel_trace_replay",
     "weka_trace_replay", "visionarena", "synthetic_agentic",
 ];
-const TYPES: &[&str] = &["random", "synthetic", "shared_prefix", "shareGPT", "conversation_replay"];
+const TYPES: &[&str] =
+    &["random", "synthetic", "shared_prefix", "shareGPT", "conversation_replay", "requests", "template"];
 #[rustfmt::skip]
 const TYPES_REFUSED: &[&str] = &[
     "mock", "cnn_dailymail", "infinity_instruct", "billsum_conversations", "otel_trace_replay",
@@ -79,6 +94,11 @@ const REPLAY_KEYS: &[&str] = &[
 ];
 
 impl Data {
+    /// Its lengths and its prefixes are then unknown.
+    pub fn is_users_own(&self) -> bool {
+        matches!(self, Self::Requests { .. } | Self::Template { .. })
+    }
+
     /// `trace` is the file that gives the arrival times, if one does.
     pub fn parse(data: Fields, trace: Option<&Path>) -> Result<Self> {
         match data.choice("type", TYPES, TYPES_REFUSED)? {
@@ -90,6 +110,31 @@ impl Data {
                     input: Lengths::bounds(&data, "input_distribution")?,
                     output: Lengths::bounds(&data, "output_distribution")?,
                 }))
+            }
+            "requests" => {
+                let data = data.keys(&["type", "path", "bodies"], &[])?;
+                let (path, bodies) = (data.text("path")?.map(PathBuf::from), data.list("bodies")?);
+                match path.is_some() == bodies.is_empty() {
+                    true => Ok(Self::Requests { path, bodies: bodies.to_vec() }),
+                    false => Err(Error::input(format!(
+                        "give either `{}` or `{}`",
+                        data.name("path"),
+                        data.name("bodies")
+                    ))),
+                }
+            }
+            "template" => {
+                let data = data.keys(&["type", "text", "repeat", "max_tokens"], &[])?;
+                let text = data.text("text")?.ok_or_else(|| data.missing("text"))?;
+                Ok(Self::Template {
+                    repeat: data
+                        .count("repeat", 1..=MAX_TEMPLATE_BYTES / text.len().max(1) as u64)?
+                        .unwrap_or(1) as usize,
+                    max_tokens: data
+                        .count("max_tokens", 1..=MAX_TOKENS)?
+                        .ok_or_else(|| data.missing("max_tokens"))?,
+                    text,
+                })
             }
             kind @ "shared_prefix" => shared_prefix(
                 data.keys(&["type", kind], REFUSED)?.section(kind).keys(PREFIX_KEYS, &["multimodal"])?,

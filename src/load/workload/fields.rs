@@ -9,6 +9,7 @@ use serde_json::{Map, Value};
 use crate::error::{Error, Kind, Result};
 use crate::text;
 
+#[derive(Clone)]
 pub struct Fields<'a> {
     path: String,
     value: &'a Value,
@@ -60,14 +61,32 @@ impl<'a> Fields<'a> {
         Self { path: self.name(key), value: &self.value[key] }
     }
 
+    pub fn list(&self, key: &str) -> Result<&'a [Value]> {
+        Ok(self.read(key, "a list", Value::as_array)?.map_or(&[], Vec::as_slice))
+    }
+
     pub fn items(&self, key: &str) -> Result<Vec<Self>> {
-        let items = self.read(key, "a list", Value::as_array)?.into_iter().flatten().enumerate();
+        let items = self.list(key)?.iter().enumerate();
         Ok(items.map(|(index, value)| Self { path: format!("{}[{index}]", self.name(key)), value }).collect())
     }
 
     pub fn entries(&self, key: &str) -> Result<Vec<(String, String)>> {
         let names = self.read(key, "a map", Value::as_object)?.into_iter().flat_map(|map| map.keys());
         names.map(|name| Ok((name.clone(), self.section(key).text(name)?.unwrap_or_default()))).collect()
+    }
+
+    pub fn texts(&self, key: &str) -> Result<Vec<String>> {
+        Ok(self
+            .read(key, "a list of texts", |value| value.as_array()?.iter().map(scalar).collect())?
+            .unwrap_or_default())
+    }
+
+    pub fn numbers(&self, key: &str, range: RangeInclusive<f64>) -> Result<Vec<f64>> {
+        let expected = format!("a list of numbers from {} to {}", range.start(), range.end());
+        let within = |value| number(value).filter(|number| range.contains(number));
+        Ok(self
+            .read(key, &expected, |value| value.as_array()?.iter().map(within).collect())?
+            .unwrap_or_default())
     }
 
     pub fn map(&self, key: &str) -> Result<Map<String, Value>> {

@@ -6,28 +6,38 @@ use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::{Map, Value};
 
+use super::canaries::Canaries;
+use super::classes::Class;
+use super::curve::Curve;
 use super::data::Data;
 use super::fields::{Fields, unsupported};
-use super::trace_file::TraceFile;
+use super::session_files::SessionFiles;
+use super::stages::{self, MAX_STREAMS};
+use super::trace_file::{Cut, TraceFile};
 use crate::error::{Context, Error, Kind, Result};
 use crate::secret::{self, Secret};
-use crate::summary::{Api, Rate, Stage};
+use crate::summary::{Api, Stage};
 
 /// The largest integer that every reader of JSON keeps exactly.
 pub const MAX_SEED: u64 = (1 << 53) - 1;
-const MAX_REQUESTS: u64 = 1_000_000_000;
-const MAX_STREAMS: u64 = 1_000_000;
 
 #[derive(Clone, Debug)]
 pub struct Workload {
     pub api: Api,
     pub stages: Vec<Stage>,
+    /// One for each stage.
+    pub curves: Vec<Option<Curve>>,
     /// The pause between stages.
     pub interval: Duration,
     pub limits: Limits,
-    pub data: Data,
-    /// The file of arrival times.
+    /// None if every class has its own.
+    pub data: Option<Data>,
+    pub classes: Vec<Class>,
+    pub canaries: Option<Canaries>,
+    /// The file of arrival times, or else those of sessions.
     pub trace: Option<TraceFile>,
+    pub sessions: Option<SessionFiles>,
+    pub cut: Cut,
     /// How many unrecorded requests come first.
     pub warmup: u64,
     pub extra_body: Map<String, Value>,
@@ -52,7 +62,18 @@ pub struct Limits {
 impl Workload {
     pub fn parse(profile: &Value) -> Result<Self> {
         // `report`, `storage` and `metrics` only say where inference-perf's own reports go.
-        let sections = ["load", "api", "data", "server", "tokenizer", "report", "storage", "metrics"];
+        let sections = [
+            "load",
+            "api",
+            "data",
+            "classes",
+            "canaries",
+            "server",
+            "tokenizer",
+            "report",
+            "storage",
+            "metrics",
+        ];
         let root = Fields::root(profile).keys(&sections, &["circuit_breakers"])?;
         let load = root.section("load").keys(LOAD_KEYS, LOAD_REFUSED)?;
         let api = root.section("api").keys(&["type", "streaming", "headers", "extra_body"], API_REFUSED)?;
@@ -68,22 +89,45 @@ impl Workload {
         let data_seed = data_seed("shared_prefix")?.or(data_seed("conversation_replay")?);
         // As in inference-perf. A few conversations of random lengths would make no two runs comparable.
         let usual_seed = (profile["data"]["type"] == "conversation_replay").then_some(42);
-        let (stages, trace) = (stages(&load)?, TraceFile::of(&load)?);
-        match (stages.first(), &trace) {
-            (Some(Stage::Trace(_)), None) => return Err(load.missing("trace.file")),
-            (Some(Stage::Trace(_)), _) | (_, None) => {}
-            _ => return Err(Error::input("`load.trace` needs `load.type: trace_replay`")),
+        let (stages, curves): (Vec<_>, _) = stages::parse(&load)?.into_iter().unzip();
+        let (classes, sessions) = (Class::all(&root)?, SessionFiles::of(&root.section("data"))?);
+        let trace = if sessions.is_some() { None } else { TraceFile::of(&load)? };
+        match (stages[0], &trace, &sessions) {
+            (Stage::Sessions(_), _, Some(_)) if classes.iter().any(|class| class.data.is_some()) => {
+                return Err(Error::input("a class of replayed sessions cannot have its own `data`"));
+            }
+            (Stage::Sessions(_), _, Some(_)) | (Stage::Trace(_), Some(_), _) => {}
+            (Stage::Sessions(_), ..) | (.., Some(_)) => {
+                return Err(Error::input(
+                    "`load.type: trace_session_replay` and `data.type: weka_trace_replay` need each other",
+                ));
+            }
+            (Stage::Trace(_), ..) => return Err(load.missing("trace.file")),
+            (_, Some(_), _) => return Err(Error::input("`load.trace` needs `load.type: trace_replay`")),
+            _ => {}
         }
+        let data = match classes.is_empty() || classes.iter().any(|class| class.data.is_none()) {
+            _ if sessions.is_some() => Some(Data::Traced),
+            true => {
+                Some(Data::parse(root.section("data"), trace.as_ref().map(|source| source.path.as_path()))?)
+            }
+            false => None,
+        };
         Ok(Self {
             api: match api.choice("type", &["completion", "chat"], &["anthropic_messages"])? {
                 "chat" => Api::Chat,
                 _ => Api::Completions,
             },
             stages,
+            curves,
             interval: load.duration("interval")?.unwrap_or(Duration::from_secs(1)),
             limits: limits(&load)?,
-            data: Data::parse(root.section("data"), trace.as_ref().map(|source| source.path.as_path()))?,
+            data,
+            classes,
+            canaries: Canaries::of(&root)?,
             trace,
+            cut: Cut::of(&load, sessions.is_some())?,
+            sessions,
             warmup: load.count("warmup", 0..=MAX_STREAMS)?.unwrap_or(0),
             extra_body: extra_body(&api)?,
             headers: headers(&api, &server)?,
@@ -94,15 +138,28 @@ impl Workload {
             seed: data_seed.or(load.count("base_seed", 0..=MAX_SEED)?).or(usual_seed),
         })
     }
+
+    /// The profile's own data, and then each class's.
+    pub fn sources(&self) -> impl Iterator<Item = Option<&Data>> {
+        [&self.data].into_iter().chain(self.classes.iter().map(|class| &class.data)).map(Option::as_ref)
+    }
+
+    pub fn has_turns(&self) -> bool {
+        self.sources().any(|data| matches!(data, Some(Data::Conversations(_))))
+    }
+
+    pub fn makes_up_prompts(&self) -> bool {
+        self.sources().flatten().any(|data| !data.is_users_own())
+    }
 }
 
 #[rustfmt::skip]
 const LOAD_KEYS: &[&str] = &[
     "type", "stages", "interval", "base_seed", "num_workers", "worker_max_concurrency", "trace", "warmup",
     "request_timeout", "connect_timeout", "first_token_timeout", "stall_timeout",
-    "worker_max_tcp_connections", "request_retry_backoff_sec", "stage_teardown_grace_seconds",
+    "worker_max_tcp_connections", "request_retry_backoff_sec", "stage_teardown_grace_seconds", "lora_traffic_split",
 ];
-const LOAD_REFUSED: &[&str] = &["sweep", "circuit_breakers", "request_retries", "lora_traffic_split"];
+const LOAD_REFUSED: &[&str] = &["sweep", "circuit_breakers", "request_retries"];
 #[rustfmt::skip]
 const API_REFUSED: &[&str] = &[
     "response_format", "slo_unit", "slo_tpot_header", "slo_ttft_header", "session_id_header_key",
@@ -112,59 +169,6 @@ const API_REFUSED: &[&str] = &[
 /// What is measured depends on these.
 const OWN_BODY_FIELDS: &[&str] =
     &["model", "prompt", "messages", "stream", "stream_options", "max_tokens", "max_completion_tokens", "n"];
-
-fn stages(load: &Fields) -> Result<Vec<Stage>> {
-    let kind = load.choice(
-        "type",
-        &["constant", "poisson", "concurrent", "trace_replay"],
-        &["trace_session_replay"],
-    )?;
-    let workers = load.count("num_workers", 0..=MAX_STREAMS)?.unwrap_or(1).max(1);
-    let max_in_flight = load.count("worker_max_concurrency", 1..=MAX_STREAMS)?.map(|each| each * workers);
-    let stages = load.items("stages")?;
-    if kind == "trace_replay" {
-        // A plan writes the trace's own figures here once it has read the file.
-        let replay = |fields: &Fields| {
-            let rate = fields.number("rate", 0.0..=1e15)?.unwrap_or(1.0);
-            let requests = fields.count("num_requests", 1..=MAX_REQUESTS)?.unwrap_or(1);
-            Ok(Stage::Trace(Rate { rate, requests, max_in_flight }))
-        };
-        let unlisted = [load.section("stages")];
-        return if stages.is_empty() { &unlisted[..] } else { &stages }.iter().map(replay).collect();
-    }
-    if stages.is_empty() {
-        return Err(load.missing("stages").hint("list at least one, such as {rate: 5, duration: 60}"));
-    }
-    stages.into_iter().map(|fields| stage(fields, kind, max_in_flight)).collect()
-}
-
-fn stage(fields: Fields, kind: &str, max_in_flight: Option<u64>) -> Result<Stage> {
-    let fields = fields.keys(&["rate", "duration", "concurrency_level", "num_requests"], &[])?;
-    let other_kind = if kind == "concurrent" { "rate" } else { "concurrency_level" };
-    if fields.get(other_kind).is_some() {
-        return Err(Error::input(format!(
-            "`{}` does not go with `load.type: {kind}`",
-            fields.name(other_kind)
-        ))
-        .hint("`concurrent` stages have a concurrency_level; `constant` and `poisson` ones a rate"));
-    }
-    let requests = fields.count("num_requests", 1..=MAX_REQUESTS)?;
-    let duration_s = fields.positive_duration("duration")?.map(|duration| duration.as_secs_f64());
-    if requests.is_none() && duration_s.is_none() {
-        return Err(fields.missing("duration").hint("give the stage a duration or num_requests"));
-    }
-    if kind == "concurrent" {
-        let concurrency = fields.count("concurrency_level", 1..=MAX_STREAMS)?;
-        let concurrency = concurrency.ok_or_else(|| fields.missing("concurrency_level"))?;
-        return Ok(Stage::Concurrent { concurrency, requests, duration_s });
-    }
-    let rate = fields.number("rate", 0.001..=1e6)?.ok_or_else(|| fields.missing("rate"))?;
-    // The margin keeps 0.1 * 30, which is a hair over 3, from becoming 4.
-    let in_time = duration_s.map(|seconds| ((rate * seconds - 1e-6).ceil() as u64).max(1));
-    let requests = requests.unwrap_or(u64::MAX).min(in_time.unwrap_or(u64::MAX));
-    let rate = Rate { rate, requests, max_in_flight };
-    Ok(if kind == "poisson" { Stage::Poisson(rate) } else { Stage::Constant(rate) })
-}
 
 fn limits(load: &Fields) -> Result<Limits> {
     let limit = |key, seconds| Ok(load.positive_duration(key)?.unwrap_or(Duration::from_secs(seconds)));
@@ -191,6 +195,10 @@ fn headers(api: &Fields, server: &Fields) -> Result<HeaderMap> {
     if let Some(key) = server.text("api_key")?.filter(|key| !key.is_empty()) {
         entries.push((AUTHORIZATION.to_string(), format!("Bearer {}", key.trim())));
     }
+    header_map(entries)
+}
+
+pub(super) fn header_map(entries: Vec<(String, String)>) -> Result<HeaderMap> {
     let mut headers = HeaderMap::new();
     for (name, value) in entries {
         let action = format!("cannot send the header `{name}`");

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, Value};
 
 use super::parse::Workload;
+use super::priority_mix;
 use crate::builtin::SPECS;
 use crate::error::{Error, Kind, Result, nearest};
 use crate::{secret, text, yaml};
@@ -51,6 +52,9 @@ impl Lookup<'_> {
             }
             secret::learn(&profile);
             let filled = fill(&mut profile, placeholders);
+            if self.is_checked {
+                priority_mix::translate(&mut profile)?;
+            }
             // Nobody should go and find a data set for a profile that would then be refused.
             match self.is_checked.then(|| Workload::parse(&profile)) {
                 Some(Err(error)) if !error.message.contains(PLACEHOLDER) => Err(error),
@@ -63,9 +67,14 @@ impl Lookup<'_> {
 
     fn find(&self, name: &str) -> Result<Value> {
         let folder = self.base.join("workload/profiles").join(self.harness);
-        let in_folder = ["", ".in", ".yaml", ".yaml.in"].map(|end| folder.join(format!("{name}{end}")));
-        if let Some(path) = [PathBuf::from(name)].iter().chain(&in_folder).find(|path| path.is_file()) {
-            return yaml::parse(&text::read(path)?, &path.to_string_lossy());
+        let folders = [folder.clone()]
+            .into_iter()
+            .chain(self.is_checked.then(|| folder.with_file_name(priority_mix::HARNESS)));
+        let in_folders = folders.flat_map(|folder| {
+            ["", ".in", ".yaml", ".yaml.in"].map(|end| folder.join(format!("{name}{end}")))
+        });
+        if let Some(path) = [PathBuf::from(name)].into_iter().chain(in_folders).find(|path| path.is_file()) {
+            return yaml::parse(&text::read(&path)?, &path.to_string_lossy());
         }
         let mut shelves = vec![format!("workloads/{}/", self.harness)];
         // A harness that has no profiles built in is given llmd's own, to make of them what it can.
@@ -168,8 +177,14 @@ fn filled(text: &str, with: &Placeholders) -> Result<Value> {
         text = text.replace(&placeholder, &value.as_str().map_or_else(|| value.to_string(), String::from));
     }
     if text.contains(PLACEHOLDER) {
-        return Err(Error::input(format!("nothing fills the placeholder in `{text}`"))
-            .hint("write its value in the profile, override its key with -o, or name a data set with -x"));
+        return Err(Error::input(format!("nothing fills the placeholder in `{text}`")).hint(
+            match text.contains("MAX_MODEL_LEN") {
+                true => "give --max-context, or write its value in the profile",
+                false => {
+                    "write its value in the profile, override its key with -o, or name a data set with -x"
+                }
+            },
+        ));
     }
     Ok(text.into())
 }

@@ -8,7 +8,7 @@ use super::setting::{Setting, between};
 use crate::summary::{Load, StageSummary, Statistics};
 
 /// A file may move, and a seed only picks among like requests.
-const INCIDENTAL: [&str; 3] = [".path", ".file", ".seed"];
+const INCIDENTAL: [&str; 5] = [".path", ".file", ".seed", ".trace_directory", ".trace_files"];
 /// Tokenizers and chat templates move a mean length by up to this share.
 const SAME_LENGTH: f64 = 0.05;
 /// In standard errors. Each run draws its own lengths, and sound runs must agree every time.
@@ -40,7 +40,9 @@ pub fn of_stages([a, b]: [&Run; 2], stages: [&StageSummary; 2]) -> Vec<Setting> 
     }
     // Lengths that one recipe made differ by chance alone. Those from a file depend on what it held.
     let made_alike = recorded(a, b).is_some_and(|unlike| unlike.is_empty())
-        && a.workload["data"]["type"] != "shareGPT"
+        && ["shareGPT", "requests", "weka_trace_replay"]
+            .iter()
+            .all(|kind| !a.workload.to_string().contains(&format!(r#""type":"{kind}""#)))
         && json!(stages[0].load)["type"] != "trace";
     if !made_alike {
         let prompts = stages.map(|stage| [&stage.asked_input_tokens, &stage.input_tokens]);

@@ -9,7 +9,7 @@ use super::traffic::Traffic;
 use super::{chart, front};
 use crate::error::Result;
 use crate::results::stored::{EngineStart, Run, Standup, Status, Step};
-use crate::summary::{Figure, STATISTICS, Summary, audit_line};
+use crate::summary::{Figure, Grid, STATISTICS, Summary, audit_line, remarks};
 
 /// The page, and the folder's damage.
 pub fn page(run: &Run) -> Result<(Markup, Vec<String>)> {
@@ -72,7 +72,7 @@ pub fn detail(run: &Run, traffic: &Traffic) -> Result<Markup> {
     let timeline = chart::figures(traffic.timeline())?;
     Ok(html! {
         (slos(&rows))
-        @if let Some(summary) = &run.summary { (audit(summary)) }
+        @if let Some(summary) = &run.summary { (breakdown(summary)) (audit(summary)) }
         (page::charts("Latency distributions", "Successful requests, up to the 99.9th percentile.", &distributions))
         (percentiles(&rows))
         (page::charts("Timeline", "From the start of the load.", &timeline))
@@ -102,6 +102,23 @@ fn slos(rows: &[Row]) -> Markup {
                     }
                 }
             } }
+        }
+    }
+}
+
+fn breakdown(summary: &Summary) -> Markup {
+    html! {
+        @for grid in Grid::all(&summary.stages) {
+            h2 { (grid.title) }
+            div.table { table {
+                thead { tr { @for (place, name) in grid.header.iter().enumerate() { th.n[place > 1] { (name) } } } }
+                @for row in &grid.rows {
+                    tr { @for (place, cell) in row.iter().enumerate() { td.n[place > 1] { (cell) } } }
+                }
+            } }
+        }
+        @for (number, stage) in (1u32..).zip(&summary.stages) {
+            @for remark in remarks(stage) { p { "Stage " (number) ": " (remark) "." } }
         }
     }
 }

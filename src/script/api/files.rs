@@ -10,9 +10,9 @@ use rhai::Dynamic;
 use serde_json::Value;
 
 use crate::error::{Context, Kind};
-use crate::script::host::lock;
 use crate::script::primitive::{Api, Call, Outcome};
 use crate::script::value::{FromScript, to_masked_json};
+use crate::sync::lock;
 use crate::watchdog::Watchdog;
 use crate::{files, secret, text, yaml};
 

@@ -32,6 +32,13 @@ const PLAN_OPTIONS: &[(&str, &str)] = &[
     TOKEN_OPTION,
     ("stop_early", "A stage sends no more once it cannot pass. Requests in flight finish."),
     ("metrics", "The URLs of the servers' Prometheus pages. Default: `/metrics` at the URL."),
+    ("threads", "How many threads send and read in each process. Default: as many as it needs and may use."),
+    ("context", "The server's, in tokens. A trace with a longer request is refused."),
+    ("series", "More Prometheus series to keep, of the servers or of DCGM."),
+    (
+        "dcgm",
+        "The `urls` of DCGM's exporters, for energy. With `pods` and a `namespace`, only their GPUs count.",
+    ),
     NAMES_OPTION,
     REPLICAS_OPTION,
     ROUTED_OPTION,
@@ -106,8 +113,9 @@ pub fn declare(api: &mut Api) {
         "The `least` seconds for which a workload sends, and the `most`, which is `()` if that depends on the server.",
     )
     .internal()
-    .bind(|_: &Call, profile: Value| {
-        let (least, most) = load::sending_time(profile)?;
+    .option(TOKEN_OPTION.0, TOKEN_OPTION.1)
+    .bind(|call: &Call, profile: Value| {
+        let (least, most) = call.block_on(load::sending_time(profile, &hub(call)?))?;
         Ok(serde_json::json!({"least": least, "most": most}))
     });
 
@@ -143,11 +151,15 @@ fn plan(call: &Call, url: &str, shards: u64) -> Result<Plan> {
             metrics: call.option("metrics")?,
             metric_names: parsed(call, NAMES_OPTION.0)?.unwrap_or_default(),
             stop_early: call.option("stop_early")?.unwrap_or(false),
+            series: call.option("series")?.unwrap_or_default(),
+            dcgm: parsed(call, "dcgm")?,
             ..auditing(call)?
         },
         model: call.option("model")?,
         workload: call.option("workload")?.unwrap_or_else(|| DEFAULT_WORKLOAD.into()),
         shards,
+        threads: call.option("threads")?,
+        context: count(call, "context")?,
     };
     call.block_on(Plan::new(url, options, &hub(call)?))
 }

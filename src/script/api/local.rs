@@ -9,10 +9,10 @@ use std::sync::{Arc, Mutex};
 
 use crate::error::{Context, Kind};
 use crate::local::{Launch, Slot};
-use crate::script::host::lock;
 use crate::script::primitive::{Api, Call, Outcome};
 use crate::script::value::{Handle, Word};
 use crate::secret;
+use crate::sync::lock;
 
 #[derive(Clone)]
 struct LocalServer(Arc<Slot>);

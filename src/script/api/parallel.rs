@@ -8,9 +8,9 @@ use tokio_util::sync::CancellationToken;
 
 use crate::error::{Context, Error, Kind};
 use crate::script::STACK_BYTES;
-use crate::script::host::lock;
 use crate::script::primitive::{Api, Call, Outcome};
 use crate::script::{cleanup, failure};
+use crate::sync::lock;
 
 const DEFAULT_LIMIT: usize = 32;
 const HIGHEST_LIMIT: usize = 256;

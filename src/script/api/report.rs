@@ -7,8 +7,8 @@ use std::sync::Mutex;
 use serde_json::{Value, json};
 
 use crate::results::report;
-use crate::script::host::lock;
 use crate::script::primitive::{Api, Call};
+use crate::sync::lock;
 
 /// A standup may come before the run that reports it has a folder, or have no run at all.
 #[derive(Default)]

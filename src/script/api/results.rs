@@ -10,9 +10,9 @@ use serde_json::Value;
 use crate::error::{Context, Kind};
 use crate::machine;
 use crate::results::{benchmark_report, folder};
-use crate::script::host::lock;
 use crate::script::primitive::{Api, Call, Outcome};
 use crate::script::value::to_masked_json;
+use crate::sync::lock;
 
 const DEFAULT_WORKSPACE: &str = "llmd-results";
 

@@ -17,9 +17,9 @@ use crate::cluster::stack::{
     self, Inventory, LogKeeper, Origin, Requester, Stack, TeardownOptions, stack_id,
 };
 use crate::error::{Error, Result};
-use crate::script::host::lock;
 use crate::script::primitive::{Api, Call, Outcome};
 use crate::script::value::data;
+use crate::sync::lock;
 
 const LEAVE_UP_WITHIN: Duration = Duration::from_secs(20);
 const DEEP: (&str, &str) = ("deep", "Also remove the stack's kept claims. Default: false.");

@@ -9,9 +9,9 @@ use rhai::{Dynamic, FnPtr};
 use crate::error::{Error, Kind};
 use crate::net::Backoff;
 use crate::progress;
-use crate::script::host::lock;
 use crate::script::primitive::{Api, Call, Outcome};
 use crate::script::{cleanup, failure};
+use crate::sync::lock;
 
 #[derive(Default)]
 struct Made(Mutex<HashMap<String, Dynamic>>);

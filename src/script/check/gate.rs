@@ -11,10 +11,10 @@ use rhai::{Engine, EvalAltResult, Module, ModuleResolver, Position};
 use super::program::Program;
 use super::{own_plug_ins, verdict};
 use crate::error::{Error, Result};
-use crate::script::host::lock;
 use crate::script::primitive::Outcome;
 use crate::script::source::BUILT_IN;
 use crate::script::{Host, Source, engine, failure, library, modules};
+use crate::sync::lock;
 
 /// These free GPUs or save results, so a mistake in a team's files must not stop them.
 const RESCUES: [&str; 4] =

@@ -12,10 +12,10 @@ use super::overrides::Originals;
 use super::syntax::Callbacks;
 use super::{contract, overrides, team_files};
 use crate::error::Error;
-use crate::script::host::lock;
 use crate::script::primitive::Catalog;
 use crate::script::source::{BUILT_IN, Sources};
 use crate::script::{Host, Source, library, modules};
+use crate::sync::lock;
 
 pub struct Program<'a> {
     host: &'a Host,

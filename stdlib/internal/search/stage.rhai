@@ -17,7 +17,12 @@ const ANSWER_WITHIN_SECONDS = 30;
 fn at_load(stack, load, requests) {
     let stage = #{ duration: stack.search.stageDuration };
     let kind = "concurrent";
-    if stack.search.by == "rate" {
+    let window = #{};
+    if stack.search.by == "speed" {
+        kind = "trace_replay";
+        stage = #{};
+        window = #{ "load.trace.speed": load, "load.trace.duration": load * stack.search.stageDuration };
+    } else if stack.search.by == "rate" {
         stage.rate = load;
         kind = if profiles::offline(stack).load.get("type") == "poisson" { "poisson" } else { "constant" };
     } else {
@@ -25,7 +30,7 @@ fn at_load(stack, load, requests) {
     }
     let kept = stack.harness.overrides.filter(|key| !key.contains("load.stages") && !key.contains("load.type"));
     // A cap on requests in flight would be found in place of the server's limit.
-    stack.harness.overrides = kept + #{ "load.type": kind, "load.stages": [stage], "load.worker_max_concurrency": () };
+    stack.harness.overrides = kept + window + #{ "load.type": kind, "load.stages": [stage], "load.worker_max_concurrency": () };
     stack.harness.stopEarly = true;
     stack.harness.slosOnlyReport = false;
     stack

@@ -1,37 +1,28 @@
 //! A recorded trace of arrival times and lengths, as JSON or CSV.
 
-mod columns;
-mod notation;
-mod rows;
-
-use std::fs::File;
-use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
-use self::columns::Columns;
-use self::notation::NOTATIONS;
-use self::rows::{Row, Rows};
+use super::blocks::{self, BlockSizes};
+use super::columns::Columns;
+use super::notation::NOTATIONS;
+use super::prefixes::Place;
+use super::rows::{Row, Rows};
+use super::{Arrival, Trace};
 use crate::error::{Error, Result};
+use crate::load::prompts::file;
 use crate::load::workload::trace_file::TraceFile;
 
-/// At 16 bytes each, this bounds the memory that a trace takes.
-const MAX_ARRIVALS: usize = 5_000_000;
 const MAX_SPAN_US: i64 = 31 * 86_400 * 1_000_000;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Arrival {
-    /// From the first arrival.
-    pub at_us: i64,
-    pub input: u32,
-    pub output: u32,
-}
-
-/// The arrivals in order of time, of which there is at least one.
-pub fn read(source: &TraceFile) -> Result<Vec<Arrival>> {
+/// It has at least one request.
+pub fn read(source: &TraceFile) -> Result<Trace> {
     let path = source.path.display();
-    let mut rows = Rows::new(super::file::open(&source.path)?).map_err(|error| error.during(&path))?;
+    let mut rows = Rows::new(file::open(&source.path)?).map_err(|error| error.during(&path))?;
     let mut readings = Readings::default();
-    readings.take(&mut rows, source.unit_us).map_err(|error| rows.locate(error, &source.path))?;
+    let (mut trace, mut sizes) = (Trace::new(), BlockSizes::new(source.block_size));
+    readings
+        .take(&mut rows, source.unit_us, &mut trace, &mut sizes)
+        .map_err(|error| rows.locate(error, &source.path))?;
     let arrivals = readings.settle(&source.path)?;
     match arrivals.last() {
         None => Err(Error::input(format!("the trace {path} has no requests"))),
@@ -39,17 +30,8 @@ pub fn read(source: &TraceFile) -> Result<Vec<Arrival>> {
             Err(Error::input(format!("the trace {path} spans over 31 days"))
                 .hint("check the unit of its times"))
         }
-        Some(_) => Ok(arrivals),
+        Some(_) => Ok(Trace { arrivals, block_size: sizes.likeliest(), ..trace }),
     }
-}
-
-pub fn write(path: &Path, arrivals: &[Arrival]) -> io::Result<()> {
-    let mut file = BufWriter::new(File::create(path)?);
-    writeln!(file, "timestamp_us,input_tokens,output_tokens")?;
-    for Arrival { at_us, input, output } in arrivals {
-        writeln!(file, "{at_us},{input},{output}")?;
-    }
-    file.flush()
 }
 
 /// A file read in every notation at once, since only a later row may show what `1,250` or `05/11/2024` means.
@@ -64,27 +46,33 @@ struct Readings {
 }
 
 impl Readings {
-    fn take(&mut self, rows: &mut Rows, unit_us: Option<f64>) -> Result<()> {
+    fn take(
+        &mut self,
+        rows: &mut Rows,
+        unit_us: Option<f64>,
+        trace: &mut Trace,
+        sizes: &mut BlockSizes,
+    ) -> Result<()> {
         let mut known: Option<Columns> = None;
         while let Some(row) = rows.next()? {
-            if self.arrivals.len() == MAX_ARRIVALS {
-                return Err(Error::input(format!("a trace may have {MAX_ARRIVALS} requests at most")));
-            }
+            trace.check_size(self.arrivals.len())?;
             let columns = match known.take().filter(|columns| columns.are_in(&row)) {
                 Some(columns) => columns,
                 None => Columns::of(&row, unit_us, rows.has_semicolons())?,
             };
-            self.add(&columns, &row, rows.line)?;
+            let ids = columns.hash_ids(&row).map(blocks::ids).transpose()?.unwrap_or_default();
+            let prefix = trace.prefixes.insert(Place::default(), &ids);
+            sizes.narrow(ids.len(), self.add(&columns, &row, rows.line, prefix)?.input)?;
             known = Some(columns);
         }
         Ok(())
     }
 
-    fn add(&mut self, columns: &Columns, row: &Row, line: u64) -> Result<()> {
+    fn add(&mut self, columns: &Columns, row: &Row, line: u64, prefix: Place) -> Result<Arrival> {
         let mut found = [None; NOTATIONS.len()];
         let fitting = (0..NOTATIONS.len()).filter(|index| !self.ruled_out[*index]);
         let attempts = fitting.map(|index| {
-            columns.arrival(row, NOTATIONS[index]).inspect(|arrival| found[index] = Some(*arrival))
+            columns.arrival(row, NOTATIONS[index], prefix).inspect(|arrival| found[index] = Some(*arrival))
         });
         let first = attempts.reduce(Result::or).expect("a row that no notation fits ends the reading")?;
         self.ruled_out = found.map(|arrival| arrival.is_none());
@@ -93,7 +81,7 @@ impl Readings {
             self.example.get_or_insert_with(|| (line, columns.values(row)));
         }
         self.arrivals.push(first);
-        Ok(())
+        Ok(first)
     }
 
     /// Fails unless the notations that fit the whole file agree on the load.
@@ -126,4 +114,5 @@ fn from_zero(mut arrivals: Vec<Arrival>) -> Vec<Arrival> {
 }
 
 #[cfg(test)]
+#[path = "arrivals_tests.rs"]
 mod tests;

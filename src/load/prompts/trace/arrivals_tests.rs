@@ -1,3 +1,5 @@
+use std::io::Write;
+
 use flate2::Compression;
 use flate2::write::GzEncoder;
 
@@ -5,13 +7,13 @@ use super::*;
 
 const HEADER: &str = "timestamp_s,input_tokens,output_tokens";
 const ROWS: &str = "0.5,20,4\n1.75,1300,5\n";
-const EXPECTED: [Arrival; 2] =
-    [Arrival { at_us: 0, input: 20, output: 4 }, Arrival { at_us: 1_250_000, input: 1300, output: 5 }];
+const EXPECTED: [(i64, u32, u32); 2] = [(0, 20, 4), (1_250_000, 1300, 5)];
 
-fn read_with(content: impl AsRef<[u8]>, unit_us: Option<f64>) -> Result<Vec<Arrival>> {
+fn read_with(content: impl AsRef<[u8]>, unit_us: Option<f64>) -> Result<Vec<(i64, u32, u32)>> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, content).unwrap();
-    read(&TraceFile { path: file.path().into(), unit_us })
+    let trace = read(&TraceFile { path: file.path().into(), unit_us, block_size: None })?;
+    Ok(trace.arrivals.iter().map(|arrival| (arrival.at_us, arrival.input, arrival.output)).collect())
 }
 
 fn objects(key: &str, times: [&str; 2], more: &str) -> String {

@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::Arrival;
 use super::notation::Notation;
+use super::prefixes::Place;
 use super::rows::Row;
 use crate::error::{Error, Result};
 use crate::load::workload::lengths::MAX_TOKENS;
@@ -49,6 +50,7 @@ pub struct Columns {
     unit: Option<Unit>,
     input: String,
     output: String,
+    hash_ids: Option<String>,
     has_semicolons: bool,
 }
 
@@ -67,6 +69,7 @@ impl Columns {
                 unit,
                 input: input.clone(),
                 output: output.clone(),
+                hash_ids: find(&names, &["hash_ids"]).cloned(),
                 has_semicolons,
             }),
             _ => Err(missing(&names)),
@@ -77,13 +80,19 @@ impl Columns {
         [&self.time, &self.input, &self.output].into_iter().all(|name| row.contains_key(name))
     }
 
+    /// Only some rows may have them.
+    pub fn hash_ids<'a>(&self, row: &'a Row) -> Option<&'a Value> {
+        row.get(self.hash_ids.as_deref().unwrap_or("hash_ids"))
+    }
+
     /// The row's three values, for a message.
     pub fn values(&self, row: &Row) -> String {
         [&self.time, &self.input, &self.output].map(|name| row[name].to_string()).join(", ")
     }
 
-    pub fn arrival(&self, row: &Row, notation: Notation) -> Result<Arrival> {
+    pub fn arrival(&self, row: &Row, notation: Notation, prefix: Place) -> Result<Arrival> {
         Ok(Arrival {
+            prefix,
             at_us: self.time_us(&row[&self.time], notation)?,
             input: length(&self.input, &row[&self.input], notation)?,
             output: length(&self.output, &row[&self.output], notation)?,
