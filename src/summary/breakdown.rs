@@ -101,9 +101,7 @@ fn cache(stage: &StageSummary) -> Vec<Vec<String>> {
         let pool = account.pool.map_or("unknown".into(), |pool| {
             format!("{} × {}", pool.servers, pool.tokens / pool.servers as u64)
         });
-        let prompts = stage.input_tokens.as_ref().map(|input| input.mean * stage.requests.ok as f64);
-        let cached =
-            account.measured.zip(prompts).map_or("-".into(), |(share, all)| format!("{:.0}", share * all));
+        let cached = account.cached_tokens.map_or("-".into(), |tokens| tokens.to_string());
         [pool, cached]
             .into_iter()
             .chain([account.possible, account.with_this_pool, account.measured].map(percent))

@@ -21,6 +21,8 @@ pub struct CacheAccount {
     /// With one cache as large as all the replicas' together, which is what ideal routing makes of them.
     pub with_this_pool: Option<f64>,
     pub measured: Option<f64>,
+    /// Those that `measured` stands for.
+    pub cached_tokens: Option<u64>,
     pub pool: Option<Pool>,
     pub finding: Option<String>,
 }
@@ -64,10 +66,12 @@ impl CacheAccount {
         let gained = of_readers(&counters.gained);
         let total = |metric| gained.iter().map(|page| page.get(&metric)).sum::<Option<f64>>();
         let counted = total(Metric::PrefixHits).zip(total(Metric::PrefixQueries).filter(|all| *all > 0.0));
-        let counted = counted.map(|(hits, all)| rounded(hits / all));
         // A decode server's reply counts what was transferred to it as cached.
-        let reported = self.measured.filter(|_| prefillers.is_empty());
-        self.measured = reported.or(counted.filter(|_| counters.discontinuous.is_none()));
+        if self.measured.is_none() || !prefillers.is_empty() {
+            let counted = counted.filter(|_| counters.discontinuous.is_none());
+            (self.measured, self.cached_tokens) =
+                counted.map(|(hits, all)| (rounded(hits / all), hits as u64)).unzip();
+        }
         self.pool = Pool::of(&of_readers(&counters.latest)).filter(|_| is_whole);
     }
 

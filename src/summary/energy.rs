@@ -9,6 +9,7 @@ use super::samples::rounded;
 
 /// In millijoules.
 const ENERGY: &str = "DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION";
+const SHORTEST_SPAN_US: u64 = 900_000;
 
 /// Where the exporters are, and whose GPUs count.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -72,7 +73,7 @@ impl Meter {
     pub fn energy(&self, output_tokens_per_s: Option<f64>) -> Option<Energy> {
         let watts = self.0.values().map(|counter| {
             let (since_us, before) = counter.first_change.filter(|_| !counter.went_back)?;
-            let span_us = Some(counter.changed_us - since_us).filter(|span| *span > 0)?;
+            let span_us = Some(counter.changed_us - since_us).filter(|span| *span >= SHORTEST_SPAN_US)?;
             Some((counter.millijoules - before) * 1e3 / span_us as f64)
         });
         let watts = watts.sum::<Option<f64>>().filter(|_| !self.0.is_empty())?;

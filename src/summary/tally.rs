@@ -269,8 +269,11 @@ impl Tally {
             asked_input_tokens: self.asked_input.statistics(1.0).filter(|_| self.unasked == 0),
             asked_output_tokens: self.asked_output.statistics(1.0).filter(|_| self.unasked == 0),
             cached_tokens: self.cached_total,
-            prefix_cache: (self.requests.ok > 0)
-                .then(|| CacheAccount { measured, ..CacheAccount::default() }),
+            prefix_cache: (self.requests.ok > 0).then(|| CacheAccount {
+                measured,
+                cached_tokens: self.cached_total,
+                ..CacheAccount::default()
+            }),
             output_tokens_from: self.token_sources,
             replicas: (self.replicas.into_iter())
                 .map(|(name, requests)| Share { name, requests: Some(requests), ..Share::default() })

@@ -100,7 +100,7 @@ fn published_profiles_are_accepted_or_refused_by_name() {
     for file in fs::read_dir(data.join("llm-d-benchmark/profiles/inference-perf")).unwrap() {
         let path = file.unwrap().path();
         let text = fs::read_to_string(&path).unwrap();
-        let beyond = ["trace_session_replay", "multimodal:"];
+        let beyond = ["otel_trace_replay", "multimodal:"];
         let outcome =
             sandbox.eval(&format!(r#"workload({path:?}, #{{ model: "m", url: "u", max_model_len: 9 }})"#));
         if text.contains("\n  data:") {

@@ -64,3 +64,11 @@ impl Scripted {
         load(sandbox, &self.url, &format!("--no-ignore-eos {flags}"))
     }
 }
+
+pub fn bodies(server: &Scripted) -> Vec<Value> {
+    server.seen.lock().unwrap().iter().map(|seen| seen.body.clone()).collect()
+}
+
+pub fn prompts(server: &Scripted) -> Vec<String> {
+    bodies(server).iter().map(|body| body["prompt"].as_str().unwrap().to_owned()).collect()
+}

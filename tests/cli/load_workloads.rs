@@ -4,17 +4,9 @@ use std::collections::HashSet;
 
 use serde_json::{Value, json};
 
-use crate::load_servers::{DONE, Reply, Scripted, load, records, sim};
+use crate::load_servers::{DONE, Reply, Scripted, bodies, load, prompts, records, sim};
 use crate::support::Sandbox;
 use crate::support::hub::{self, MockHub};
-
-fn bodies(server: &Scripted) -> Vec<Value> {
-    server.seen.lock().unwrap().iter().map(|seen| seen.body.clone()).collect()
-}
-
-fn prompts(server: &Scripted) -> Vec<String> {
-    bodies(server).iter().map(|body| body["prompt"].as_str().unwrap().to_owned()).collect()
-}
 
 fn words(text: &str) -> usize {
     text.split_whitespace().count()
@@ -46,7 +38,7 @@ fn conversations(settings: &str) -> String {
 }
 
 /// Runs `w.yaml` as two shards, without the file that it was packed from.
-fn run_packed(sandbox: &Sandbox, url: &str, source: Option<&str>) {
+pub fn run_packed(sandbox: &Sandbox, url: &str, source: Option<&str>) {
     sandbox
         .eval(&format!(r#"pack_load("p", "{url}", #{{ model: "m", workload: "w.yaml", pods: 2 }})"#))
         .succeeds();

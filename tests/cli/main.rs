@@ -17,12 +17,16 @@ mod genai_bench;
 mod golden;
 mod hub;
 mod load;
+mod load_answers;
+mod load_classes;
 mod load_faults;
 mod load_odd;
 mod load_output;
 mod load_scripts;
 mod load_servers;
 mod load_sim;
+mod load_traces;
+mod load_watching;
 mod load_workloads;
 mod spec;
 #[path = "../support/mod.rs"]

@@ -1,47 +1,66 @@
-//! One HTTP/1.1 connection, driven by the task that uses it: a token wakes one task, not two.
+//! One HTTP/1.1 connection, driven by the task that uses it.
+//!
+//! A token is read where it lands. hyper would pass each through a buffer and a channel, which among a thousand
+//! streams costs more than all that llmd then does with it.
 
+use std::cell::RefCell;
 use std::future::poll_fn;
-use std::io;
-use std::pin::{Pin, pin};
+use std::io::{self, IoSlice};
+use std::pin::Pin;
 use std::rc::Rc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
-use bytes::Bytes;
-use http::{Request, Response};
-use http_body_util::{BodyExt, Full};
-use hyper::body::Incoming;
-use hyper::client::conn::http1;
-use hyper_util::rt::TokioIo;
-use tokio::io::{AsyncRead, AsyncWrite};
+use http::StatusCode;
+use httparse::Status;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-use super::shared_waker::SharedWaker;
+use super::framing::{Expecting, Framing};
+use crate::net::SIMULATOR_HEADER;
 use crate::net::socket::{Arrival, Wire};
+use crate::summary::{Failure, Outcome};
+
+const MAX_HEAD_BYTES: usize = 256 << 10;
+const MAX_HEADERS: usize = 100;
+
+thread_local! {
+    static LANDING: RefCell<Vec<u8>> = RefCell::new(vec![0; 16 << 10]);
+}
 
 pub trait Transport: AsyncRead + AsyncWrite + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Unpin> Transport for T {}
 
-type Protocol = http1::Connection<TokioIo<Box<dyn Transport>>, Full<Bytes>>;
-
 pub struct Connection {
-    sender: http1::SendRequest<Full<Bytes>>,
-    /// `None` once it has closed. Its errors reach the request or the body.
-    protocol: Option<Box<Protocol>>,
-    waker: SharedWaker,
+    transport: Box<dyn Transport>,
     pub wire: Rc<Wire>,
+    framing: Framing,
+    /// The head as it arrives, and then what came with it.
+    unread: Vec<u8>,
+    may_be_kept: bool,
     /// It has carried a reply.
     pub is_used: bool,
 }
 
+pub struct Head {
+    pub status: StatusCode,
+    pub is_simulated: bool,
+    pub encoding: Option<String>,
+}
+
+pub enum NoHead {
+    Malformed(Failure),
+    Broken(io::Error),
+}
+
 impl Connection {
-    pub async fn new(transport: Box<dyn Transport>, wire: Rc<Wire>) -> io::Result<Self> {
-        let (sender, protocol) = http1::handshake(TokioIo::new(transport)).await.map_err(io::Error::other)?;
-        Ok(Self {
-            sender,
-            protocol: Some(Box::new(protocol)),
-            waker: SharedWaker::new(),
+    pub fn new(transport: Box<dyn Transport>, wire: Rc<Wire>) -> Self {
+        Self {
+            transport,
             wire,
+            framing: Framing::default(),
+            unread: Vec::new(),
+            may_be_kept: true,
             is_used: false,
-        })
+        }
     }
 
     pub fn arrival(&self) -> Arrival {
@@ -50,53 +69,148 @@ impl Connection {
 
     /// Whether it can take a request: the last one is over, and the server has not hung up since.
     pub async fn is_idle(&mut self) -> bool {
+        self.may_be_kept
+            && self.framing.expecting == Expecting::Nothing
+            && self.unread.is_empty()
+            && poll_fn(|context| Poll::Ready(receive(&mut self.transport, context, |_| ()).is_pending()))
+                .await
+    }
+
+    /// A server may answer before it has read all of the request.
+    pub async fn send(&mut self, head: &[u8], body: &[u8]) -> Result<Head, NoHead> {
+        let mut parts = [IoSlice::new(head), IoSlice::new(body)];
+        let (mut unsent, mut written) = (&mut parts[..], None);
         poll_fn(|context| {
-            advance(&mut self.protocol, context);
-            Poll::Ready(self.protocol.is_some() && self.sender.is_ready())
+            if written.is_none()
+                && let Poll::Ready(result) = transmit(&mut self.transport, context, &mut unsent)
+            {
+                written = Some(result);
+            }
+            loop {
+                let received = ready!(receive(&mut self.transport, context, |bytes| {
+                    self.unread.extend_from_slice(bytes);
+                    bytes.len()
+                }));
+                if let Err(error) =
+                    received.and_then(|length| if length == 0 { Err(cut_short()) } else { Ok(()) })
+                {
+                    return Poll::Ready(Err(NoHead::Broken(
+                        written.take().and_then(Result::err).unwrap_or(error),
+                    )));
+                }
+                if let Some(head) = self.parse_head().transpose() {
+                    self.may_be_kept &= matches!(written, Some(Ok(())));
+                    return Poll::Ready(
+                        head.map_err(|cause| NoHead::Malformed(Failure::new(Outcome::Malformed, cause))),
+                    );
+                }
+            }
         })
         .await
     }
 
-    pub async fn send(&mut self, request: Request<Full<Bytes>>) -> hyper::Result<Response<Incoming>> {
-        let response = self.sender.send_request(request);
-        self.drive(response).await
-    }
-
-    /// The next piece of a body, or `None` at its end.
-    pub async fn read(&mut self, body: &mut Incoming) -> hyper::Result<Option<Bytes>> {
-        let frame = self.drive(body.frame()).await.transpose()?;
-        Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
+    /// Hands over what one read holds of the body. Returns false once there is no more.
+    pub async fn read(&mut self, mut sink: impl FnMut(&[u8], Arrival)) -> io::Result<bool> {
+        let Self { transport, wire, framing, unread, may_be_kept, .. } = self;
+        if framing.expecting == Expecting::Nothing {
+            return Ok(false);
+        }
+        let mut decode = |bytes: &[u8]| match (bytes, framing.expecting) {
+            ([], Expecting::BytesUntilClose) => Ok(false),
+            ([], _) => Err(cut_short()),
+            _ => {
+                *may_be_kept &= framing.decode(bytes, &mut |piece| sink(piece, wire.arrival.get()))? == 0;
+                Ok(true)
+            }
+        };
+        if !unread.is_empty() {
+            return decode(&std::mem::take(unread));
+        }
+        poll_fn(|context| receive(transport, context, &mut decode)).await?
     }
 
     /// Reads a body until it ends, breaks or passes `limit` bytes.
-    pub async fn read_up_to(&mut self, body: &mut Incoming, limit: usize) -> Vec<u8> {
+    pub async fn read_up_to(&mut self, limit: usize) -> Vec<u8> {
         let mut bytes = Vec::new();
         while bytes.len() < limit
-            && let Ok(Some(piece)) = self.read(body).await
-        {
-            bytes.extend_from_slice(&piece);
-        }
+            && matches!(self.read(|piece, _| bytes.extend_from_slice(piece)).await, Ok(true))
+        {}
         bytes
     }
 
-    async fn drive<T>(&mut self, work: impl Future<Output = T>) -> T {
-        let (mut work, Self { protocol, waker, .. }) = (pin!(work), self);
-        let mut is_new = true;
-        poll_fn(|task| {
-            waker.poll(task, |context| {
-                // What was read before is handed over first, or it would take the next read's timestamp.
-                let was_new = std::mem::take(&mut is_new);
-                if was_new && let Poll::Ready(output) = work.as_mut().poll(context) {
-                    return Poll::Ready(output);
+    /// None while it is incomplete. The length of the body follows RFC 9112, section 6.3.
+    fn parse_head(&mut self) -> Result<Option<Head>, String> {
+        loop {
+            let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
+            let mut reply = httparse::Response::new(&mut headers);
+            let length =
+                match reply.parse(&self.unread).map_err(|error| format!("not an HTTP/1.1 reply: {error}"))? {
+                    Status::Complete(length) => length,
+                    Status::Partial if self.unread.len() < MAX_HEAD_BYTES => return Ok(None),
+                    Status::Partial => return Err("the reply's headers are over the limit of 256 KiB".into()),
+                };
+            let status =
+                StatusCode::from_u16(reply.code.unwrap_or_default()).map_err(|error| error.to_string())?;
+            let items = |name: &'static str| {
+                let named = reply.headers.iter().filter(move |header| header.name.eq_ignore_ascii_case(name));
+                named.flat_map(|header| header.value.split(|byte| *byte == b',').map(<[u8]>::trim_ascii))
+            };
+            let asks = |option: &[u8]| items("connection").any(|item| item.eq_ignore_ascii_case(option));
+            let size = |item| str::from_utf8(item).ok()?.parse::<u64>().ok();
+            let expecting = match (items("transfer-encoding").next_back(), items("content-length").next()) {
+                _ if status.is_informational() || matches!(status.as_u16(), 204 | 304) => Expecting::Nothing,
+                (Some(coding), _) if coding.eq_ignore_ascii_case(b"chunked") => Expecting::ChunkSize,
+                (None, Some(first)) => {
+                    match size(first).filter(|_| items("content-length").all(|own| own == first)) {
+                        Some(0) => Expecting::Nothing,
+                        Some(bytes) => Expecting::Bytes(bytes),
+                        None => return Err("the reply's Content-Length is not one number".into()),
+                    }
                 }
-                advance(protocol, context);
-                if was_new && !waker.was_woken() { Poll::Pending } else { work.as_mut().poll(context) }
-            })
-        })
-        .await
+                _ => Expecting::BytesUntilClose,
+            };
+            let encoding = items("content-encoding").find(|item| !item.eq_ignore_ascii_case(b"identity"));
+            let head = Head {
+                status,
+                is_simulated: items(SIMULATOR_HEADER).next().is_some(),
+                encoding: encoding.map(|name| String::from_utf8_lossy(name).into_owned()),
+            };
+            self.may_be_kept &= !asks(b"close") && (reply.version == Some(1) || asks(b"keep-alive"));
+            self.framing.expecting = expecting;
+            self.unread.drain(..length);
+            if !status.is_informational() {
+                return Ok(Some(head));
+            }
+        }
     }
 }
 
-fn advance(protocol: &mut Option<Box<Protocol>>, context: &mut Context) {
-    protocol.take_if(|protocol| Pin::new(&mut **protocol).poll(context).is_ready());
+/// No bytes mean that the server has closed its side.
+fn receive<T>(
+    transport: &mut Box<dyn Transport>,
+    context: &mut Context,
+    take: impl FnOnce(&[u8]) -> T,
+) -> Poll<io::Result<T>> {
+    LANDING.with_borrow_mut(|landing| {
+        let mut space = ReadBuf::new(landing);
+        Pin::new(transport).poll_read(context, &mut space).map_ok(|()| take(space.filled()))
+    })
+}
+
+fn transmit(
+    transport: &mut Box<dyn Transport>,
+    context: &mut Context,
+    unsent: &mut &mut [IoSlice],
+) -> Poll<io::Result<()>> {
+    while !unsent.is_empty() {
+        match ready!(Pin::new(&mut *transport).poll_write_vectored(context, unsent))? {
+            0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
+            length => IoSlice::advance_slices(unsent, length),
+        }
+    }
+    Pin::new(transport).poll_flush(context)
+}
+
+fn cut_short() -> io::Error {
+    io::Error::new(io::ErrorKind::UnexpectedEof, "the connection closed before the reply was complete")
 }

@@ -4,10 +4,10 @@ use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use bytes::Bytes;
-use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE, HOST, USER_AGENT};
-use http::{HeaderMap, HeaderValue, Method, Request, StatusCode, Uri};
-use http_body_util::Full;
+use http::header::{
+    ACCEPT, ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HOST, TRANSFER_ENCODING, USER_AGENT,
+};
+use http::{HeaderMap, HeaderValue, StatusCode};
 use serde_json::Value;
 use tokio::net::{TcpStream, lookup_host};
 use tokio::time::{Instant, sleep, timeout};
@@ -16,7 +16,7 @@ use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName};
 use url::{Position, Url};
 
 use super::address::is_same_model;
-use super::connection::Connection;
+use super::connection::{Connection, Head, NoHead};
 use super::exchange::Prompt;
 use crate::error::{Cause, Context, Error, Kind, Result};
 use crate::net::socket::Socket;
@@ -50,11 +50,9 @@ pub struct Endpoint {
     /// Resolved once, so that no request waits for DNS.
     addresses: Vec<SocketAddr>,
     tls: Option<(TlsConnector, ServerName<'static>)>,
-    headers: HeaderMap,
-    class_headers: Vec<HeaderMap>,
-    models: Uri,
-    completions: Uri,
-    chat: Uri,
+    /// As they go on the wire: those of no class, and then each class's.
+    headers: Vec<Vec<u8>>,
+    base_path: String,
     connect_limit: Duration,
 }
 
@@ -81,25 +79,23 @@ impl Endpoint {
             (CONTENT_TYPE, HeaderValue::from_static("application/json")),
         ]);
         headers.extend(target.headers);
-        let with_common = |own: &HeaderMap| {
+        let on_the_wire = |own: &HeaderMap| {
             let mut all = headers.clone();
             all.extend(own.clone());
-            all
+            let sent = all.iter().filter(|(name, _)| ![CONTENT_LENGTH, TRANSFER_ENCODING].contains(name));
+            sent.flat_map(|(name, value)| {
+                [name.as_str().as_bytes(), b": ", value.as_bytes(), b"\r\n"].concat()
+            })
+            .collect()
         };
-        let path = |end: &str| {
-            let url = Url::parse(&format!("{}{end}", target.base)).context(Kind::Input, &target.url)?;
-            Uri::try_from(url.path()).context(Kind::Input, &target.url)
-        };
+        let base = Url::parse(&target.base).context(Kind::Input, &target.url)?;
         Ok(Self {
             url: target.url.clone(),
             base: target.base.clone(),
             addresses: addresses.collect(),
             tls,
-            class_headers: target.class_headers.iter().map(with_common).collect(),
-            headers,
-            models: path("/models")?,
-            completions: path(Api::Completions.path())?,
-            chat: path(Api::Chat.path())?,
+            headers: [&HeaderMap::new()].into_iter().chain(&target.class_headers).map(on_the_wire).collect(),
+            base_path: base.path().trim_end_matches('/').into(),
             connect_limit: target.connect_limit,
         })
     }
@@ -110,22 +106,27 @@ impl Endpoint {
             let addresses = if replica.is_some() { replica.as_slice() } else { &self.addresses[..] };
             let socket = Socket::new(TcpStream::connect(addresses).await?)?;
             let wire = socket.wire.clone();
-            match &self.tls {
+            Ok(match &self.tls {
                 Some((tls, name)) => {
-                    Connection::new(Box::new(tls.connect(name.clone(), socket).await?), wire).await
+                    Connection::new(Box::new(tls.connect(name.clone(), socket).await?), wire)
                 }
-                None => Connection::new(Box::new(socket), wire).await,
-            }
+                None => Connection::new(Box::new(socket), wire),
+            })
         };
         let late =
             |_| io::Error::new(io::ErrorKind::TimedOut, format!("no connection in {:?}", self.connect_limit));
         timeout(self.connect_limit, connecting).await.map_err(late)?
     }
 
-    pub fn completion(&self, prompt: &Prompt) -> Request<Full<Bytes>> {
-        let path = if prompt.api == Api::Chat { &self.chat } else { &self.completions };
-        let headers = prompt.class.map_or(&self.headers, |class| &self.class_headers[class]);
-        request(Method::POST, path, headers, prompt.body.clone())
+    pub async fn complete(&self, connection: &mut Connection, prompt: &Prompt) -> Result<Head, NoHead> {
+        let length = format!("content-length: {}\r\n", prompt.body.len());
+        connection.send(&self.head("POST", prompt.api.path(), prompt.class, &length), &prompt.body).await
+    }
+
+    fn head(&self, method: &str, path: &str, class: Option<usize>, more: &str) -> Vec<u8> {
+        let line = [method, " ", &self.base_path, path, " HTTP/1.1\r\n"].concat();
+        [line.as_bytes(), &self.headers[class.map_or(0, |class| class + 1)], more.as_bytes(), b"\r\n"]
+            .concat()
     }
 
     /// Words a reply to a completion whose status is not 2xx.
@@ -192,16 +193,12 @@ impl Endpoint {
         let connection = self.connect(None).await.context(Kind::Unreachable, &action);
         let mut connection =
             connection.map_err(|error| error.hint("check the URL, and that the server is up"))?;
-        let request = request(Method::GET, &self.models, &self.headers, Bytes::new());
-        let mut response = connection.send(request).await.context(Kind::Unreachable, &action)?;
-        Ok((response.status(), connection.read_up_to(response.body_mut(), MODEL_LIST_BYTES).await))
+        match connection.send(&self.head("GET", "/models", None, ""), &[]).await {
+            Ok(head) => Ok((head.status, connection.read_up_to(MODEL_LIST_BYTES).await)),
+            Err(NoHead::Malformed(failure)) => {
+                Err(Error::new(Kind::Unreachable, failure.message).during(action))
+            }
+            Err(NoHead::Broken(error)) => Err(error).context(Kind::Unreachable, &action),
+        }
     }
-}
-
-fn request(method: Method, path: &Uri, headers: &HeaderMap, body: Bytes) -> Request<Full<Bytes>> {
-    let mut request = Request::new(Full::new(body));
-    *request.method_mut() = method;
-    *request.uri_mut() = path.clone();
-    *request.headers_mut() = headers.clone();
-    request
 }

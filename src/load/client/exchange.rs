@@ -1,7 +1,6 @@
 //! One request, from taking a connection to its record.
 
 use std::cell::Cell;
-use std::error::Error;
 use std::future::poll_fn;
 use std::io;
 use std::ops::Deref;
@@ -11,20 +10,16 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
-use http::Response;
-use http::header::CONTENT_ENCODING;
-use hyper::body::Incoming;
 use tokio::task::coop::unconstrained;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::balancer::{Balancer, Lease};
-use super::connection::Connection;
+use super::connection::{Connection, Head, NoHead};
 use super::endpoint::Endpoint;
 use super::loop_lag::LoopLag;
 use super::pool::Pool;
 use super::sse::Transcript;
 use crate::load::workload::parse::Limits;
-use crate::net::SIMULATOR_HEADER;
 use crate::summary::{Api, Failure, Outcome, Record, Segment, TokenSource, micros};
 
 /// A connection that the server had already closed fails within a round trip.
@@ -182,40 +177,44 @@ impl Client {
 impl Exchange<'_> {
     async fn perform(&mut self, prompt: Prompt, last_output: &Cell<Option<Instant>>) -> Result<(), Failure> {
         let (mut backend, api) = (self.client.balancer.pick(), prompt.api);
-        let (mut connection, sent, response) = self.open(&mut backend, prompt).await?;
+        let (mut connection, sent, head) = self.open(&mut backend, prompt).await?;
         self.record.replica.clone_from(&backend.name);
-        let (head, mut body) = response.into_parts();
         self.record.status = Some(head.status.as_u16());
-        self.record.simulated = head.headers.contains_key(SIMULATOR_HEADER);
+        self.record.simulated = head.is_simulated;
         self.record.first_byte_us = Some(micros(connection.arrival().at - sent));
         if !head.status.is_success() {
-            let said = timeout(ERROR_BODY_WITHIN, connection.read_up_to(&mut body, ERROR_BODY_BYTES)).await;
+            let said = timeout(ERROR_BODY_WITHIN, connection.read_up_to(ERROR_BODY_BYTES)).await;
             let said = said.inspect(|_| self.client.pool.keep(&backend, connection)).unwrap_or_default();
             return Err(Failure::new(Outcome::Http, self.client.endpoint.refusal(api, head.status, &said)));
         }
-        if let Some(encoding) = head.headers.get(CONTENT_ENCODING).filter(|encoding| *encoding != "identity")
-        {
+        if let Some(encoding) = head.encoding {
             return Err(Failure::new(
                 Outcome::Malformed,
                 format!("the reply is compressed, as {encoding:?}"),
             ));
         }
-        // Its values point into a read buffer, which could not be used again while they live.
-        drop(head);
-        while !self.transcript.done {
-            let piece = connection.read(&mut body).await;
-            let Some(piece) = piece.map_err(|error| Failure::caused_by(Outcome::Cut, &error))? else { break };
+        loop {
+            let mut fed = Ok(());
+            let has_more = connection.read(|piece, arrival| {
+                if fed.is_ok() {
+                    fed = self.transcript.feed(piece, arrival.at - sent);
+                }
+            });
+            let has_more = has_more.await;
             let arrival = connection.arrival();
             let lag = arrival.unread.max(self.client.loop_lag.lateness(arrival.at + arrival.unread));
             self.record.lag_us = self.record.lag_us.max(micros(lag));
-            self.transcript.feed(&piece, arrival.at - sent)?;
+            fed?;
+            if self.transcript.done || !has_more.map_err(|error| Failure::caused_by(Outcome::Cut, &error))? {
+                break;
+            }
             if last_output.get().is_none() && self.transcript.timeline.last.is_some() {
                 self.client.observer.heard_output(&self.record);
             }
             last_output.set(self.transcript.timeline.last_progress().map(|time| sent + time));
         }
         let verdict = self.transcript.close(connection.arrival().at - sent);
-        if timeout(BODY_END_WITHIN, connection.read_up_to(&mut body, ERROR_BODY_BYTES)).await.is_ok() {
+        if timeout(BODY_END_WITHIN, connection.read_up_to(ERROR_BODY_BYTES)).await.is_ok() {
             self.client.pool.keep(&backend, connection);
         }
         verdict
@@ -226,7 +225,7 @@ impl Exchange<'_> {
         &mut self,
         backend: &mut Lease,
         prompt: Prompt,
-    ) -> Result<(Connection, Instant, Response<Incoming>), Failure> {
+    ) -> Result<(Connection, Instant, Head), Failure> {
         let endpoint = &self.client.endpoint;
         let mut kept = self.client.pool.take(backend).await;
         let mut first_sent = None;
@@ -236,28 +235,25 @@ impl Exchange<'_> {
                 Some((connection, _)) => connection,
                 None => self.connect(backend).await?,
             };
-            let request = endpoint.completion(&prompt);
             let sent = *first_sent.get_or_insert_with(Instant::now);
             self.record.sent_us = Some(micros(sent - self.client.epoch));
             let scheduled = self.client.epoch + Duration::from_micros(self.record.scheduled_us);
             self.client.observer.sent(&self.record, scheduled, sent);
-            match connection.send(request).await {
-                Ok(response) => {
+            match endpoint.complete(&mut connection, &prompt).await {
+                Ok(head) => {
                     self.client.keeps_alive.update(|seen| seen || connection.is_used);
                     connection.is_used = true;
-                    return Ok((connection, sent, response));
+                    return Ok((connection, sent, head));
                 }
-                Err(error) if error.is_parse() => return Err(Failure::caused_by(Outcome::Malformed, &error)),
-                Err(error) => {
+                Err(NoHead::Malformed(failure)) => return Err(failure),
+                Err(NoHead::Broken(error)) => {
+                    // With an orderly close before it, a reset would show as an end of file or a broken pipe.
+                    let is_aborted = error.kind() == io::ErrorKind::ConnectionReset;
                     // Some servers close after each reply without saying so, which resets a request just behind.
                     let was_spent = connection.is_used && !self.client.keeps_alive.get();
                     let may_be_stale = sent.elapsed() < STALE_WITHIN
-                        && idle.is_some_and(|idle| {
-                            idle >= SHORTEST_KEEP_ALIVE || was_spent || !is_aborted(&error)
-                        });
-                    if !(may_be_stale
-                        && (error.is_canceled() || connection.wire.is_reset_within(STALE_WITHIN).await))
-                    {
+                        && idle.is_some_and(|idle| idle >= SHORTEST_KEEP_ALIVE || was_spent || !is_aborted);
+                    if !(may_be_stale && connection.wire.is_reset_within(STALE_WITHIN).await) {
                         return Err(Failure::caused_by(Outcome::Cut, &error));
                     }
                     self.record.retries += 1;
@@ -312,12 +308,6 @@ impl Drop for Exchange<'_> {
         };
         self.client.observer.ended(record, text.filter(|_| counted.is_none()));
     }
-}
-
-/// Reset with no orderly close before it, which would show as an end of file or a broken pipe.
-fn is_aborted(error: &hyper::Error) -> bool {
-    let cause = error.source().and_then(|cause| cause.downcast_ref::<io::Error>());
-    cause.is_some_and(|cause| cause.kind() == io::ErrorKind::ConnectionReset)
 }
 
 /// Ends when a limit is passed. It looks again each time it wakes, so a token resets no timer.

@@ -18,6 +18,8 @@ use crate::summary::{self, Outcome, WrongAnswer, excerpt};
 
 /// Few, so that they add little to the load.
 const AT_ONCE: usize = 4;
+/// The first part of a stage, so that the last of them still meets the load.
+const SPREAD_OVER: f64 = 0.8;
 const LOOK_EVERY: Duration = Duration::from_millis(10);
 const EXAMPLES: usize = 5;
 
@@ -74,7 +76,7 @@ impl Examiner {
     pub async fn under_load(&self, lanes: &Lanes, progress: impl Fn() -> Option<f64>) -> summary::Canaries {
         let asks = stream::iter((0..self.count).zip(self.known.iter().cycle())).map(
             async |(number, (question, request))| {
-                while progress()? * (self.count as f64) < number as f64 + 0.5 {
+                while progress()? <= SPREAD_OVER * number as f64 / self.count as f64 {
                     sleep(LOOK_EVERY).await;
                 }
                 Some((question, self.ask(lanes, request).await))

@@ -4,6 +4,8 @@ use super::fields::Fields;
 use crate::error::{Error, Result};
 
 pub const KEYS: [&str; 3] = ["end_rate", "burst", "rates"];
+/// Keeps a request that is due between two pieces out of the earlier one.
+const ROUNDING: f64 = 1e-6;
 const MAX_BURSTS: f64 = 100_000.0;
 
 #[derive(Clone, Debug)]
@@ -91,11 +93,11 @@ impl Curve {
         move |time| {
             while let [piece, rest @ ..] = pieces
                 && !rest.is_empty()
-                && before + piece.requests() <= time * mean
+                && before + piece.requests() <= time * mean + ROUNDING
             {
                 (pieces, start, before) = (rest, start + piece.seconds, before + piece.requests());
             }
-            let (Piece { seconds, from, to }, due) = (pieces[0], time * mean - before);
+            let (Piece { seconds, from, to }, due) = (pieces[0], (time * mean - before).max(0.0));
             let reached = (from * from + 2.0 * due * (to - from) / seconds).max(0.0).sqrt();
             start + if from + reached > 0.0 { 2.0 * due / (from + reached) } else { 0.0 }
         }

@@ -77,7 +77,7 @@ const REFUSED: &[&str] = &[
 const TYPES: &[&str] =
     &["random", "synthetic", "shared_prefix", "shareGPT", "conversation_replay", "requests", "template"];
 #[rustfmt::skip]
-const TYPES_REFUSED: &[&str] = &[
+pub const TYPES_REFUSED: &[&str] = &[
     "mock", "cnn_dailymail", "infinity_instruct", "billsum_conversations", "otel_trace_replay",
     "weka_trace_replay", "visionarena", "synthetic_agentic",
 ];

@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use super::canaries::Canaries;
 use super::classes::Class;
 use super::curve::Curve;
-use super::data::Data;
+use super::data::{self, Data};
 use super::fields::{Fields, unsupported};
 use super::session_files::SessionFiles;
 use super::stages::{self, MAX_STREAMS};
@@ -98,6 +98,7 @@ impl Workload {
             }
             (Stage::Sessions(_), _, Some(_)) | (Stage::Trace(_), Some(_), _) => {}
             (Stage::Sessions(_), ..) | (.., Some(_)) => {
+                root.section("data").choice("type", &["weka_trace_replay"], data::TYPES_REFUSED)?;
                 return Err(Error::input(
                     "`load.type: trace_session_replay` and `data.type: weka_trace_replay` need each other",
                 ));
