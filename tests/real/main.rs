@@ -17,4 +17,5 @@ mod parsers;
 mod peers;
 mod router;
 mod server;
+mod traffic;
 mod vllm;
