@@ -1479,6 +1479,10 @@ fn load(url: String) -> ?;
 /// - `token`: A Secret, or false for none. Default: `HF_TOKEN`, else the token that `hf auth login` saved.
 /// - `stop_early`: A stage sends no more once it cannot pass. Requests in flight finish.
 /// - `metrics`: The URLs of the servers' Prometheus pages. Default: `/metrics` at the URL.
+/// - `threads`: How many threads send and read in each process. Default: as many as it needs and may use.
+/// - `context`: The server's, in tokens. A trace with a longer request is refused.
+/// - `series`: More Prometheus series to keep, of the servers or of DCGM.
+/// - `dcgm`: The `urls` of DCGM's exporters, for energy. With `pods` and a `namespace`, only their GPUs count.
 /// - `metric_names`: What an engine calls its metrics, as its `metrics()` gives them. They are tried before those that llmd knows.
 /// - `replicas`: All the servers behind the URL. Each has a `name`, and may have a `role`, the URL of its `metrics`, and an `address` such as `10.0.0.7:8000`, to which llmd then sends its share of the requests.
 /// - `routed`: A router picks a replica for each request.
@@ -1511,6 +1515,10 @@ fn pack_load(folder: String, url: String) -> ();
 /// - `token`: A Secret, or false for none. Default: `HF_TOKEN`, else the token that `hf auth login` saved.
 /// - `stop_early`: A stage sends no more once it cannot pass. Requests in flight finish.
 /// - `metrics`: The URLs of the servers' Prometheus pages. Default: `/metrics` at the URL.
+/// - `threads`: How many threads send and read in each process. Default: as many as it needs and may use.
+/// - `context`: The server's, in tokens. A trace with a longer request is refused.
+/// - `series`: More Prometheus series to keep, of the servers or of DCGM.
+/// - `dcgm`: The `urls` of DCGM's exporters, for energy. With `pods` and a `namespace`, only their GPUs count.
 /// - `metric_names`: What an engine calls its metrics, as its `metrics()` gives them. They are tried before those that llmd knows.
 /// - `replicas`: All the servers behind the URL. Each has a `name`, and may have a `role`, the URL of its `metrics`, and an `address` such as `10.0.0.7:8000`, to which llmd then sends its share of the requests.
 /// - `routed`: A router picks a replica for each request.

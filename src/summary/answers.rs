@@ -17,6 +17,8 @@ pub struct Canaries {
     /// Those of `asked` that got a reply. The others say nothing of its text.
     pub answered: u64,
     pub right: u64,
+    /// Why the last of the others got none.
+    pub failure: Option<String>,
     /// Of those that were answered, for the audit.
     pub input_tokens: u64,
     pub output_tokens: u64,
@@ -32,6 +34,13 @@ pub struct WrongAnswer {
 
 impl Canaries {
     pub fn problem(&self) -> Option<String> {
+        if let Some(cause) = self.failure.as_ref().filter(|_| self.answered * 2 < self.asked) {
+            return Some(format!(
+                "{} of {} canaries got no reply under load: {cause}",
+                self.asked - self.answered,
+                self.asked
+            ));
+        }
         let (wrong, example) = (self.answered - self.right, self.wrong.first()?);
         (chance_of_at_least(wrong, self.answered) < CHANCE).then(|| {
             format!(

@@ -146,7 +146,7 @@ fn unread(stages: &[StageSummary], observing: &Observing) -> Vec<String> {
     let series = (!missing.is_empty())
         .then(|| format!("No page that llmd read has the series {}.", missing.join(", ")));
     let energy = (observing.dcgm.is_some() && stages.iter().any(|stage| stage.energy.is_none())).then(|| {
-        "A stage has no energy where DCGM did not renew the counter of every GPU twice during it.".into()
+        "A stage has no energy unless DCGM's pages have a counter for every GPU, and renew it twice during the stage.".into()
     });
     series.into_iter().chain(energy).collect()
 }

@@ -45,7 +45,7 @@ pub use gauges::{Gauges, READINGS_FILE, Reading};
 pub use merge::merge;
 pub use model::{Flag, Load, Requests, StageSummary, Summary};
 pub use observing::Observing;
-pub use prometheus::{Metric, MetricNames, Page, metric_sum, parse_page};
+pub use prometheus::{Metric, MetricNames, Page, check_selector, metric_sum, parse_page};
 pub use record::{
     FORMAT, Failure, Outcome, RECORDS_FILE, Record, TokenSource, create_records, excerpt, json_line,
     json_lines, micros, read_json, write_json,

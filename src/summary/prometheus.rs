@@ -7,6 +7,7 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use crate::builtin::STDLIB;
+use crate::error::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -106,6 +107,19 @@ pub fn parse_page(text: &str, own_names: &MetricNames) -> Page {
 /// The sum of the series that a selector such as `name{label="value"}` matches, if there are any.
 pub fn metric_sum(text: &str, selector: &str) -> Option<f64> {
     series(&samples(text), selector).reduce(|sum, value| sum + value)
+}
+
+/// Fails for one with another kind of match than `=`, which `series` would pass over.
+pub fn check_selector(selector: &str) -> Result<()> {
+    static FORM: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"^[\w:.]+(\{(\s*\w+="([^"\\]|\\.)*"\s*,?)*\s*\})?$"#).expect("a fixed pattern")
+    });
+    match FORM.is_match(selector) {
+        true => Ok(()),
+        false => {
+            Err(Error::input(format!("the series `{selector}` is not like name or name{{label=\"value\"}}")))
+        }
+    }
 }
 
 /// The series of this name, by the value of one of their labels.

@@ -46,8 +46,8 @@ struct Tally {
     input_total: u64,
     output_total: u64,
     cached_total: Option<u64>,
-    /// Successes whose lengths llmd did not choose, and those of them whose prompts nobody counted.
-    unasked: u64,
+    /// Successes with no length asked for their prompt and for their reply, and those whose prompts nobody counted.
+    unasked: [u64; 2],
     uncounted: u64,
     ttft: Samples,
     tpot: Samples,
@@ -177,7 +177,8 @@ impl Tally {
         self.output.extend([record.output_tokens]);
         self.asked_input.extend([record.asked_input_tokens]);
         self.asked_output.extend([record.asked_output_tokens]);
-        self.unasked += u64::from(record.asked_input_tokens == 0);
+        self.unasked[0] += u64::from(record.asked_input_tokens == 0);
+        self.unasked[1] += u64::from(record.asked_output_tokens == 0);
         self.uncounted += u64::from(record.asked_input_tokens == 0 && record.input_tokens.is_none());
         self.input_total += record.input_tokens.unwrap_or(record.asked_input_tokens);
         self.output_total += record.output_tokens;
@@ -266,8 +267,8 @@ impl Tally {
             client_lag_ms: self.lag.statistics(1e3),
             input_tokens: self.input.statistics(1.0),
             output_tokens: self.output.statistics(1.0),
-            asked_input_tokens: self.asked_input.statistics(1.0).filter(|_| self.unasked == 0),
-            asked_output_tokens: self.asked_output.statistics(1.0).filter(|_| self.unasked == 0),
+            asked_input_tokens: self.asked_input.statistics(1.0).filter(|_| self.unasked[0] == 0),
+            asked_output_tokens: self.asked_output.statistics(1.0).filter(|_| self.unasked[1] == 0),
             cached_tokens: self.cached_total,
             prefix_cache: (self.requests.ok > 0).then(|| CacheAccount {
                 measured,

@@ -225,8 +225,8 @@ fn judge_class(class: &mut StageSummary, ignore_eos: bool, observing: &Observing
         .map(|problem| format!("is in doubt: {problem}"))
         .collect();
     // The error budget is the stage's, within which a small class could fail whole.
-    if class.requests.ok == 0 && class.requests.failed > 0 {
-        problems.push("had no request that succeeded".into());
+    if class.requests.ok == 0 {
+        problems.push(format!("had no request that succeeded, of {}", class.requests.total));
     }
     let own = Observing {
         slos: class.slos.iter().map(|result| result.slo.clone()).collect(),

@@ -56,6 +56,7 @@ fn each_class_has_its_share_data_model_headers_and_verdict() {
         ("model: adapter", "model: lost", 1, "does not serve the model `lost`"),
         ("name: batch", "name: chat", 2, "two classes are called `chat`"),
         ("share: 1", "share: 0", 2, "less than 0.01%"),
+        ("share: 3", "share: 300", 1, "the class batch had no request that succeeded, of 0"),
         ("x-team: a", "x-team: b", 1, "the class chat had no request that succeeded"),
     ] {
         sandbox.write("w.yaml", CLASSES.replace(old, new));
@@ -120,6 +121,12 @@ fn a_rate_follows_a_ramp_bursts_or_a_series() {
             "{name}"
         );
     }
+    let quiet_end =
+        "load: { interval: 0, stages: [{ duration: 1, rates: [4, 0] }, { rate: 1, num_requests: 1 }] }";
+    sandbox
+        .write("w.yaml", format!("{quiet_end}\ndata: {{ input_distribution: 9, output_distribution: 1 }}"));
+    server.load(&sandbox, "-w w.yaml --out quiet").succeeds();
+    assert!(schedule(&sandbox, "quiet")[2] >= 1.0);
     sandbox.write("w.yaml", "load: { stages: [{ duration: 1, rates: [0] }] }");
     server.load(&sandbox, "-w w.yaml").exits(2).says("the stage has no request");
 }
@@ -150,6 +157,9 @@ fn own_requests_are_sent_as_they_are() {
         .succeeds()
         .prints("true");
     assert_eq!(bodies(&server)[5]["prompt"], "mine");
+    load(&sandbox, &server.url, "--bodies b.jsonl --warmup 1").succeeds().prints("2 own requests repeat");
+    sandbox.write("b.jsonl", r#"{"prompt": "a", "max_tokens": 400, "ignore_eos": true}"#);
+    load(&sandbox, &server.url, "--bodies b.jsonl").exits(1).says("far short of the 400.0");
     for (line, code, said) in [
         (r#"{"text": "a"}"#, 2, "line 2: a request needs either"),
         (r#"{"prompt": "a", "n": 2}"#, 2, "asks for several"),

@@ -143,6 +143,9 @@ fn a_trace_is_cut_sped_up_and_fitted_and_says_what_it_lost() {
     let times: BTreeSet<_> = sent.iter().map(|record| record["scheduled_us"].as_u64().unwrap()).collect();
     assert!(sent.iter().all(|record| record["input_tokens"] == 599));
     assert!(times.last().unwrap().abs_diff(times.first().unwrap() + 30_000) <= 1, "{times:?}");
+    load(&sandbox, &url, "--trace t.jsonl --max-context 600 --duration 250ms")
+        .succeeds()
+        .prints("52.0/s trace");
     load(&sandbox, &url, "--trace t.jsonl --from 9s").exits(2).says("the last is at 0.3 s");
 
     sandbox.write("w.yaml", "load: { type: trace_replay, trace: { file: t.jsonl } }");

@@ -57,4 +57,5 @@ fn speculation_energy_and_named_series_are_those_of_the_stage() {
     assert!(summary["warnings"].to_string().contains("has the series lost"));
 
     load(&sandbox, &url, &format!("--requests 1 --dcgm {pages}/dcgm")).succeeds().prints("has no energy");
+    load(&sandbox, &url, "--series a{b!=\"c\"}").exits(2).says("is not like name");
 }

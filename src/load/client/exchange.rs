@@ -89,6 +89,7 @@ pub struct Ticket {
 
 pub struct Ending {
     pub outcome: Outcome,
+    pub error: Option<String>,
     /// The output, escaped as JSON, if the ticket asked for it.
     pub reply: Option<String>,
     /// As the server counted.
@@ -167,6 +168,7 @@ impl Client {
         let Transcript { text, usage, generated, .. } = &exchange.transcript;
         Ending {
             outcome: exchange.record.outcome,
+            error: exchange.record.error.clone(),
             reply: text.as_ref().filter(|_| ticket.keep_reply).cloned(),
             input_tokens: usage.prompt_tokens,
             output_tokens: generated.map(|count| count.tokens - count.hidden),

@@ -24,7 +24,7 @@ pub struct Envelope {
     pub vocabulary: Arc<Vocabulary>,
     pub chat: bool,
     class: Option<usize>,
-    model: String,
+    pub model: String,
     /// A class's model beats that of the user's own request.
     is_class_model: bool,
     opening: String,
@@ -92,7 +92,7 @@ impl Envelope {
             api: request.api,
             class: self.class,
             input_tokens: 0,
-            output_tokens: 0,
+            output_tokens: request.max_tokens.filter(|_| request.ignores_eos).unwrap_or(0),
             most_tokens,
             prefix: Vec::new(),
         }

@@ -18,6 +18,7 @@ pub struct OwnRequest {
     pub api: Api,
     pub model: Option<String>,
     pub max_tokens: Option<u64>,
+    pub ignores_eos: bool,
 }
 
 /// No more than are `wanted`, and at least one.
@@ -58,6 +59,13 @@ pub fn read(
 }
 
 pub fn count(path: &Path) -> Result<usize> {
+    if path.exists() && !path.is_file() {
+        return Err(Error::input(format!(
+            "{} is not a plain file, so its requests cannot be counted first",
+            path.display()
+        ))
+        .hint("give --requests or --duration"));
+    }
     read(Some(path), &[], u64::MAX, &Map::new()).map(|requests| requests.len())
 }
 
@@ -86,7 +94,8 @@ impl OwnRequest {
         }
         let max_tokens =
             ["max_completion_tokens", "max_tokens"].iter().find_map(|key| body.get(*key)?.as_u64());
-        Ok(Self { fields: Value::from(body).to_string().split_off(1), api, model, max_tokens })
+        let ignores_eos = body.get("ignore_eos") == Some(&true.into());
+        Ok(Self { fields: Value::from(body).to_string().split_off(1), api, model, max_tokens, ignores_eos })
     }
 
     /// One message or prompt.
@@ -104,6 +113,7 @@ impl OwnRequest {
             api,
             model: None,
             max_tokens: Some(max_tokens),
+            ignores_eos: false,
         }
     }
 }

@@ -1,6 +1,9 @@
 //! Canaries that llmd makes up. Each asks for four words back, which even a very small model can do.
 
+use std::sync::LazyLock;
+
 use rand::seq::IndexedRandom;
+use regex::Regex;
 
 use super::random::{Purpose, generator};
 use crate::load::workload::canaries::Question;
@@ -34,12 +37,19 @@ pub fn usual_max_tokens(api: Api) -> u64 {
 
 /// Whether the reply has the answer's words in a row, whatever their case and the marks between them.
 pub fn is_right(reply: &str, answer: &str) -> bool {
-    let words = |text: &str| -> Vec<String> {
-        text.split(|letter: char| !letter.is_alphanumeric())
-            .filter(|word| !word.is_empty())
-            .map(str::to_lowercase)
-            .collect()
-    };
+    static WORD: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\B-\d+(?:\.\d+)?|\d+\.\d+|[^\W_]+").expect("a fixed pattern"));
+    let words = |text| Vec::from_iter(WORD.find_iter(text).map(|word| word.as_str().to_lowercase()));
     let answer = words(answer);
-    words(reply).windows(answer.len()).any(|run| run == answer)
+    words(reply).windows(answer.len().max(1)).any(|run| run == answer)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_number_must_match_whole() {
+        let verdicts =
+            ["It is 51.", "**51**", "-51", "51.7", "151"].map(|reply| super::is_right(reply, "51"));
+        assert_eq!(verdicts, [true, true, false, false, false]);
+    }
 }

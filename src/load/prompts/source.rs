@@ -1,5 +1,6 @@
 //! Request bodies. Each is a function of the seed, the stage and its index, whichever shard builds it.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
 use rand::Rng;
@@ -102,7 +103,9 @@ impl Prompts {
 
     /// Names the first tokens of the text that `words` gives for the same arguments.
     pub fn segment(&self, stage: usize, purpose: Purpose, major: u64, minor: u64, tokens: u64) -> Segment {
-        (self.words(stage, purpose, major, minor).random::<u64>() & MAX_SEED, tokens as u32)
+        // Another model or adapter has its own cache of the same words.
+        let text = (self.words(stage, purpose, major, minor).random::<u64>(), &self.envelope.model);
+        (BuildHasherDefault::<DefaultHasher>::new().hash_one(text) & MAX_SEED, tokens as u32)
     }
 
     /// None for a conversation, whose prompts depend on the replies.

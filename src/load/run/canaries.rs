@@ -55,18 +55,15 @@ impl Examiner {
         for question in all {
             let request = OwnRequest::of_text(api, &question.prompt, max_tokens, &fields);
             match reply_of(&examiner.ask(lanes, &request).await) {
-                Some(reply) if questions::is_right(&reply, &question.answer) => {
-                    examiner.known.push((question, request))
-                }
-                reply => wrong.push((question.answer, reply)),
+                Ok(reply) if questions::is_right(&reply, &question.answer) => examiner.known.push((question, request)),
+                Ok(reply) => wrong.push(
+                    Error::failed(format!("the idle servers got most canaries wrong, as in `{}` for `{}`", excerpt(reply.as_bytes()), question.answer))
+                        .hint("if the model is sound, give it `canaries.questions` that it can answer, or more `canaries.max_tokens`"),
+                ),
+                Err(cause) => wrong.push(Error::failed(format!("the idle servers did not answer the canaries: {cause}"))),
             }
             if wrong.len() as u64 * 2 > examiner.idle_asked {
-                let (answer, reply) = &wrong[0];
-                let reply = reply
-                    .as_ref()
-                    .map_or("a failed request".into(), |reply| format!("`{}`", excerpt(reply.as_bytes())));
-                return Err(Error::failed(format!("the idle servers got most canaries wrong, as in {reply} for `{answer}`"))
-                    .hint("if the model is sound, give it `canaries.questions` that it can answer, or more `canaries.max_tokens`"));
+                return Err(wrong.swap_remove(0));
             }
         }
         Ok(examiner)
@@ -91,7 +88,7 @@ impl Examiner {
             asks.buffer_unordered(AT_ONCE).collect::<Vec<_>>().await.into_iter().flatten()
         {
             found.asked += 1;
-            let Some(reply) = reply_of(&ending) else { continue };
+            let Ok(reply) = reply_of(&ending).map_err(|cause| found.failure = Some(cause)) else { continue };
             found.answered += 1;
             found.input_tokens += u64::from(ending.input_tokens.unwrap_or(0));
             found.output_tokens += u64::from(ending.output_tokens.unwrap_or(0));
@@ -113,7 +110,8 @@ impl Examiner {
 }
 
 /// A reply with no text is an answer too, and a wrong one.
-fn reply_of(ending: &Ending) -> Option<String> {
-    let escaped = ending.reply.as_ref().filter(|_| matches!(ending.outcome, Outcome::Ok | Outcome::Empty))?;
-    Some(serde_json::from_str(&format!("\"{escaped}\"")).unwrap_or_else(|_| escaped.clone()))
+fn reply_of(ending: &Ending) -> Result<String, String> {
+    let escaped = ending.reply.as_ref().filter(|_| matches!(ending.outcome, Outcome::Ok | Outcome::Empty));
+    let escaped = escaped.ok_or_else(|| ending.error.clone().unwrap_or_default())?;
+    Ok(serde_json::from_str(&format!("\"{escaped}\"")).unwrap_or_else(|_| escaped.clone()))
 }

@@ -178,21 +178,23 @@ impl Driver {
         });
         lock(&self.progress.early_stop).begin_stage();
         let random = generator(self.length_seed, Purpose::Arrivals, number as u64, 0);
+        // A curve or a trace's window may end in silence, which is part of the stage.
+        let mut end = None;
         match (stage, self.curves.get(number)) {
             (Stage::Varying(load), Some(Some(curve))) => {
                 let (mut warp, even) = (curve.warp(), arrivals(load, curve.is_poisson.then_some(random)));
                 let times =
                     even.map(|(index, time)| (index, Duration::from_secs_f64(warp(time.as_secs_f64()))));
-                self.at_rate(number, load, times).await;
+                end = self.at_rate(number, load, times).await;
             }
             (Stage::Constant(load) | Stage::Varying(load), _) => {
-                self.at_rate(number, load, arrivals(load, None)).await
+                _ = self.at_rate(number, load, arrivals(load, None)).await
             }
-            (Stage::Poisson(load), _) => self.at_rate(number, load, arrivals(load, Some(random))).await,
+            (Stage::Poisson(load), _) => _ = self.at_rate(number, load, arrivals(load, Some(random))).await,
             (Stage::Trace(load), _) => {
                 let times =
                     self.trace.arrivals.iter().map(|arrival| Duration::from_micros(arrival.at_us as u64));
-                self.at_rate(number, load, (0..).zip(times)).await;
+                end = self.at_rate(number, load, (0..).zip(times)).await;
             }
             (Stage::Sessions(load), _) => self.in_sessions(number, load).await,
             (Stage::Concurrent { concurrency, requests, duration_s }, _) => {
@@ -201,6 +203,7 @@ impl Driver {
                 self.concurrently(number, concurrency, requests, duration).await;
             }
         }
+        OptionFuture::from(end.map(sleep_until)).await;
         self.conversations.take();
     }
 
@@ -213,12 +216,13 @@ impl Driver {
         Due { stage, index, class, prompt: prompts.build(stage, own_index), times: None, end: None }
     }
 
+    /// Returns when its schedule ends, unless it was stopped.
     async fn at_rate(
         self: &Rc<Self>,
         stage: usize,
         load: Rate,
         times: impl Iterator<Item = (u64, Duration)>,
-    ) {
+    ) -> Option<Instant> {
         let cap = load.max_in_flight.map_or(u64::MAX, |cap| self.shard.share(cap));
         // Enough for the first quarter of a second; later requests open their own as needed.
         let at_first = (load.rate / 4.0 / self.shard.count as f64).ceil() as u64;
@@ -261,6 +265,9 @@ impl Driver {
             yield_now().await;
         }
         in_flight.join_all().await;
+        start
+            .filter(|_| !self.stops(stage))
+            .map(|start| start + Duration::from_secs_f64(load.requests as f64 / load.rate))
     }
 
     async fn concurrently(

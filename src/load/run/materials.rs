@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::plan::Plan;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::hub::Hub;
 use crate::load::prompts::source::Material;
 use crate::load::prompts::trace::{Trace, arrivals, weka};
@@ -25,8 +25,13 @@ pub async fn read_trace(profile: &mut Value, hub: &Hub) -> Result<Trace> {
         (_, Some(files)) => weka::read(files, hub).await?,
         _ => return Ok(Trace::default()),
     };
+    if workload.cut.max_context.is_some() && workload.data != Some(Data::Traced) {
+        return Err(Error::input(
+            "`load.trace.max_context` would change nothing, since the lengths are those of `data`",
+        ));
+    }
     let trace = trace.cut(workload.cut)?;
-    let span_s = trace.arrivals.last().map_or(0, |last| last.at_us).max(1000) as f64 / 1e6;
+    let span_s = trace.span_us.max(1000) as f64 / 1e6;
     let stages = (0..workload.stages.len()).map(|number| {
         let mut stage = profile["load"]["stages"][number].clone();
         if workload.trace.is_some() {
@@ -104,7 +109,7 @@ impl Plan {
             let of_stage = |all| number.checked_sub(1).map_or(all, |class| deal.count(class, all));
             let sent = workload.stages.iter().map(|stage| stage.requests().map(of_stage)).sum::<Option<u64>>();
             let count = material.requests.len() as u64;
-            (count > 0 && sent.is_none_or(|sent| sent > count)).then(|| {
+            (count > 0 && sent.is_none_or(|sent| sent + of_stage(workload.warmup) > count)).then(|| {
                 format!("The load's {count} own requests repeat once all are sent, and then find their prompts in the prefix cache.")
             })
         });

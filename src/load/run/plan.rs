@@ -22,7 +22,7 @@ use crate::load::workload::data::Data;
 use crate::load::workload::parse::{MAX_SEED, Workload};
 use crate::load::workload::profile::{self, Placeholders};
 use crate::net::tls;
-use crate::summary::{FORMAT, Observing, Stage, read_json};
+use crate::summary::{FORMAT, Observing, Stage, check_selector, read_json};
 use crate::{files, secret};
 
 const PLAN_FILE: &str = "plan.json";
@@ -86,6 +86,7 @@ impl Plan {
         let model = placeholders.model.or(workload.model.clone()).filter(|model| !model.is_empty());
         let model =
             model.ok_or_else(|| Error::input("no model is named").hint("pass the served model's name"))?;
+        options.observing.series.iter().try_for_each(|selector| check_selector(selector))?;
         check_shards(&workload, options.shards)?;
         let seed = options.seed.unwrap_or_else(|| rand::random_range(0..=MAX_SEED));
         if seed > MAX_SEED {

@@ -30,7 +30,12 @@ pub fn read(source: &TraceFile) -> Result<Trace> {
             Err(Error::input(format!("the trace {path} spans over 31 days"))
                 .hint("check the unit of its times"))
         }
-        Some(_) => Ok(Trace { arrivals, block_size: sizes.likeliest(), ..trace }),
+        Some(_) => Ok(Trace {
+            arrivals,
+            block_size: sizes.likeliest(),
+            notes: Vec::from_iter(sizes.note()),
+            ..trace
+        }),
     }
 }
 

@@ -13,16 +13,23 @@ const USUAL_SIZES: [u32; 13] = [512, 16, 64, 1, 2, 4, 8, 32, 128, 256, 1024, 204
 pub struct BlockSizes {
     fitting: Vec<u32>,
     is_given: bool,
+    /// Rows that a given size does not fit.
+    misfits: u64,
 }
 
 impl BlockSizes {
     pub fn new(given: Option<u32>) -> Self {
-        Self { fitting: given.map_or(USUAL_SIZES.into(), |size| vec![size]), is_given: given.is_some() }
+        Self {
+            fitting: given.map_or(USUAL_SIZES.into(), |size| vec![size]),
+            is_given: given.is_some(),
+            misfits: 0,
+        }
     }
 
     /// A prompt's last tokens may have an id, or be too few for one.
     pub fn narrow(&mut self, ids: usize, input: u32) -> Result<()> {
         let fits = |size: &u32| [input / size, input.div_ceil(*size)].contains(&(ids as u32));
+        self.misfits += u64::from(self.is_given && ids > 0 && !fits(&self.fitting[0]));
         self.fitting.retain(|size| self.is_given || ids == 0 || fits(size));
         match self.fitting.is_empty() {
             false => Ok(()),
@@ -31,6 +38,16 @@ impl BlockSizes {
             ))
             .hint("give the tokens of one block with --block-size or `load.trace.block_size`")),
         }
+    }
+
+    pub fn note(&self) -> Option<String> {
+        let Self { misfits, fitting, .. } = self;
+        (*misfits > 0).then(|| {
+            format!(
+                "In {misfits} of the trace's rows, blocks of {} tokens do not add up to the prompt's length.",
+                fitting[0]
+            )
+        })
     }
 
     pub fn likeliest(&self) -> u32 {

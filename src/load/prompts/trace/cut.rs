@@ -11,6 +11,7 @@ impl Trace {
         let end_us = cut.duration.map_or(i64::MAX, |duration| start_us + duration.as_micros() as i64);
         let last_s = self.arrivals.last().map_or(0, |last| last.at_us) as f64 / 1e6;
         self.arrivals.retain(|arrival| (start_us..end_us).contains(&arrival.at_us));
+        let in_window = self.arrivals.len();
         self.arrivals.truncate(cut.requests.map_or(all, |most| most as usize));
         let (kept, Some(first)) = (self.arrivals.len(), self.arrivals.first().copied()) else {
             return Err(Error::input(format!(
@@ -23,6 +24,12 @@ impl Trace {
         for arrival in &mut self.arrivals {
             arrival.at_us = ((arrival.at_us - first.at_us) as f64 / cut.speed).round() as i64;
         }
+        let fills_window = kept == in_window && end_us as f64 / 1e6 <= last_s;
+        self.span_us = if fills_window {
+            ((end_us - start_us) as f64 / cut.speed) as i64
+        } else {
+            self.arrivals[kept - 1].at_us
+        };
         self.sessions.retain(|steps| steps[0].arrival < kept);
         for steps in &mut self.sessions {
             steps.retain(|step| step.arrival < kept);

@@ -29,6 +29,8 @@ pub struct Trace {
     pub sessions: Vec<Vec<Step>>,
     pub prefixes: Prefixes,
     pub block_size: u32,
+    /// How long its replay sends for, once it is cut.
+    pub span_us: i64,
     /// What was left out or changed, a sentence each.
     pub notes: Vec<String>,
 }

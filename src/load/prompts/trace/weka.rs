@@ -72,7 +72,8 @@ pub fn is_at(path: &Path) -> bool {
         lines.seek_object()?;
         lines.object_within::<Start>(MAX_SESSION_BYTES)
     };
-    path.is_dir() || first().is_ok()
+    // A pipe can be read only once.
+    path.is_dir() || (path.is_file() && first().is_ok())
 }
 
 pub async fn read(files: &SessionFiles, hub: &Hub) -> Result<Trace> {
