@@ -99,6 +99,11 @@ impl Envelope {
     }
 
     /// Starts a body with room for so many words and so many bytes of other text.
+    /// The part of the overhead that stands before the words. The rest ends the turn, so no longer prompt shares it.
+    pub fn opening(&self) -> u64 {
+        self.overhead.saturating_sub(self.turn_overhead)
+    }
+
     pub fn open(&self, words: u64, text_bytes: usize) -> Body<'_> {
         let room = self.opening.len() + self.vocabulary.room_for(words) + text_bytes + CLOSING_BYTES;
         let mut bytes = Vec::with_capacity(room);

@@ -147,7 +147,7 @@ impl Prompts {
                     .words(asked, &mut self.words(stage, Purpose::Question, group, member))
                     .close(input, output.sample(&mut lengths).max(1));
                 let prefix = vec![
-                    self.segment(stage, Purpose::Prefix, group, 0, overhead + shared),
+                    self.segment(stage, Purpose::Prefix, group, 0, envelope.opening() + shared),
                     self.segment(stage, Purpose::Question, group, member, asked),
                 ];
                 Prompt { prefix, ..prompt }
@@ -180,7 +180,7 @@ impl Prompts {
                 left -= words;
             }
             // What the server puts in front is shared along with the first block.
-            let tokens = before - left + if prefix.is_empty() { envelope.overhead } else { 0 };
+            let tokens = before - left + if prefix.is_empty() { envelope.opening() } else { 0 };
             prefix.extend(
                 (left < before).then(|| self.segment(stage, Purpose::Block, branch.into(), scope, tokens)),
             );
