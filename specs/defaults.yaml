@@ -20,6 +20,8 @@ control:
   notSecret: []                     # values that llmd would take for keys; see docs/secrets.md
   ignoreFailedValidation: false     # true: stand up though the model is judged not to fit, or not readable
   podRestartBudget: 0               # how many crashing pods a standup may replace before it fails
+cost: { gpuHour: ~ }    # the price of one GPU for an hour; gives each stage the cost of a million output tokens
+events: []              # on the load's clock, as in { at: 30s, do: kill }; see docs/drills.md
 extra: {}               # your own keys, for your own scripts
 
 model:
@@ -60,6 +62,7 @@ harness:
   tokenizer: auto                   # the model's, if the Hub has it; or a Hub id, a path, or none
   waitTimeout: 3600                 # lengthened for a workload that is known to take longer
   canaries: false                   # true: ask questions with known answers, and fail if load makes the answers worse
+  seed: ~                           # runs with one seed send the same prompts; by default each has its own
   threads: ~                        # in each pod of llmd's own load; by default as many as it needs and may use
   loadParallelism: 1                # pods
   resources: { cpu: ~, memory: ~ }  # by default 1 CPU and 1Gi for llmd's own load, 4 and 8Gi for other tools
@@ -387,6 +390,31 @@ annotations: { common: {} }
 everyPod: { labels: {}, annotations: {} }       # of the servers, the load and the download, as for a mesh
 everyJob: { labels: {}, annotations: {} }       # of the load and the download, as for Kueue
 schedulerName: ""
+
+# --- Autoscalers, of which a stack may have one; see docs/drills.md
+
+keda:
+  prometheus: { baseUrl: "http://prometheus", port: 9090, authMode: none, secretName: "", unsafeSsl: false }
+  scaledObjects: []
+eppKedaSaturation:
+  enabled: false
+  prometheus: { baseUrl: "https://thanos-querier.openshift-monitoring.svc.cluster.local", port: 9091 }
+  epp: { poolName: "" }             # by default the stack's own InferencePool
+  scaledObject:
+    minReplicas: 1
+    maxReplicas: 10
+    pollingInterval: 15
+    behavior: {}
+    triggers:
+      - { name: pool-saturation, threshold: "0.7", query: 'max(llm_d_epp_flow_control_pool_saturation{inference_pool="${poolName}"})' }
+      - { name: running-requests, threshold: "16", query: 'sum(llm_d_epp_request_running{model_name="${modelName}"})' }
+wva:
+  enabled: false
+  prometheus: { baseUrl: "https://thanos-querier.openshift-monitoring.svc.cluster.local", port: 9091 }
+  variantAutoscaling: { variantCost: "10.0" }
+  hpa: { minReplicas: 1, maxReplicas: 16, targetAvgValue: 1, behavior: {} }
+
+# --- Every engine's flags and volumes, and storage
 
 vllmCommon:
   host: 0.0.0.0

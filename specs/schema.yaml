@@ -3,7 +3,7 @@
 
 # Types that the default does not show.
 types:
-  count: [model.maxNumSeq, model.maxNumBatchedTokens, accelerator.count]
+  count: [model.maxNumSeq, model.maxNumBatchedTokens, accelerator.count, harness.seed]
   positive:
     - harness.loadParallelism
     - harness.threads
@@ -34,7 +34,7 @@ types:
     - storage.downloadTimeout
     - ome.deployTimeout
     - ome.operatorTimeout
-  number: [search.start, search.limit]
+  number: [search.start, search.limit, cost.gpuHour]
   fraction: [model.gpuMemoryUtilization, harness.errorBudget, search.tolerance, baseline.threshold]
   boolean: [vllmCommon.flags.enablePrefixCaching, vllmCommon.flags.enableChunkedPrefill,
             routing.proxy.prefillerUseTLS, routing.proxy.zapDevel]
@@ -59,13 +59,15 @@ types:
            standalone.service.annotations, modelArtifacts.extraLabels, ROLE.monitoring.podmonitor.labels,
            ROLE.monitoring.podmonitor.annotations]
   objects: [harness.tolerations, ROLE.tolerations, standalone.service.additionalPorts, extraObjects,
-            decode.ports, prefill.ports, decode.vllmVariants, prefill.vllmVariants]
+            decode.ports, prefill.ports, decode.vllmVariants, prefill.vllmVariants, events, keda.scaledObjects,
+            eppKedaSaturation.scaledObject.triggers]
   named: [harness.extraEnvVars, ROLE.extraEnvVars, ROLE.additionalVolumes, ROLE.additionalVolumeMounts,
           ROLE.initContainers, vllmCommon.volumes, vllmCommon.volumeMounts, dynamo.frontend.extraEnvVars,
           downloadJob.extraEnvVars, downloadJob.additionalVolumes, downloadJob.additionalVolumeMounts]
 
 choices:
   huggingface.sendToken: [auto, always]
+  keda.prometheus.authMode: [none, bearer-secret]
   search.by: [rate, concurrency, speed]
   ROLE.vllm.modelCommand: [custom, imageDefault]
   standalone.service.type: [ClusterIP, NodePort, LoadBalancer]
@@ -183,9 +185,8 @@ aliases:
 refused:
   fma.enabled: { feature: fast model actuation (fma) }
   nok8s.enabled: { feature: deployment in local containers (nok8s) }
-  wva.enabled: { feature: the workload variant autoscaler (wva) }
-  eppKedaSaturation.enabled: { feature: autoscaling with keda }
-  keda.scaledObjects: { feature: autoscaling with keda }
+  wva.namespace: &elsewhere { feature: an autoscaler in another namespace }
+  eppKedaSaturation.namespace: *elsewhere
   standalone.launcher.enabled: { feature: the vLLM launcher }
   standalone.deployment.name: { feature: a chosen name for the Deployment }
   standalone.service.name: { feature: a chosen name for the Service }
@@ -231,9 +232,14 @@ unused: [
   vllmCommon.maxModelLen, vllmCommon.loggingLevel, vllmCommon.vllmPort, vllmCommon.workerMultiprocMethod,
   standalone.parallelism.data, standalone.parallelism.dataLocal, standalone.parallelism.workers,
   # Settings of features that are refused when switched on.
-  fma, fmaWarmupStep, nok8s, wva, keda, eppKedaSaturation, dra, idleCleanup, standalone.launcher,
+  fma, fmaWarmupStep, nok8s, dra, idleCleanup, standalone.launcher,
   standalone.deployment, storage.hostPath, ROLE.autoscaling, requester,
   chartVersions.prometheusAdapter, chartVersions.wva,
+  # The autoscalers' controllers, and Prometheus's way to the picker, must be there already.
+  wva.wellLitPath, wva.repoRef, wva.image, wva.replicaCount, wva.controller, wva.namespaceScoped, wva.metrics,
+  wva.vllmService, wva.hpa.enabled, eppKedaSaturation.scaledObject.unsafeSsl, eppKedaSaturation.epp.serviceLabelSelector,
+  eppKedaSaturation.epp.metricsPortName, eppKedaSaturation.epp.metricsPort, eppKedaSaturation.epp.prometheusServiceAccount,
+  eppKedaSaturation.epp.prometheusServiceAccountNamespace,
   # That tool's own machinery.
   monitoring.embedTimeSeries, monitoring.timeSeriesMaxPoints,
   images.routerEndpointPicker.sourceRepo, images.routingSidecar.sourceRepo,

@@ -1,13 +1,15 @@
 //! llm-d-benchmark's experiment files, and grids: each setup of the spec, with each treatment of the profile.
+import "figures" as figures;
 import "internal/ledger" as ledger;
 import "internal/sweep" as sweep;
 import "internal/sweep/file" as file;
 import "internal/sweep/points" as points;
 import "phases" as phases;
+import "results" as results;
 
 const KEYS = [
     "experiment", "design", "setup", "constants", "treatments", "run", "grid",
-    "reset_caches", "treatment_max_attempts", "treatment_stop_on_error", "validate_failures",
+    "reset_caches", "treatment_max_attempts", "treatment_stop_on_error", "validate_failures", "repeats",
 ];
 
 /// Runs the file that -e names. Without `deploy`, its treatments meet the stack that is already up.
@@ -16,7 +18,9 @@ fn run(deploy) {
     let about = file::section(written.get("experiment"), "experiment", ["name", "description", "harness", "profile", "datasetUrl"]);
     let setup = file::section(written.get("setup"), "setup", ["constants", "treatments", "grid"]);
     let setups = if deploy { variants(setup, "setup") } else { variants(#{}, "setup") };
-    let all = all_points(common_keys(about, written, deploy), setups, variants(written, "the file"));
+    let once = all_points(common_keys(about, written, deploy), setups, variants(written, "the file"));
+    let repeats = file::scalar(written, "repeats", 1);
+    let all = repeated(once, repeats);
     let policy = #{
         deploy: deploy,
         reset_caches: file::scalar(written, "reset_caches", false),
@@ -32,6 +36,7 @@ fn run(deploy) {
     let stack = points::stack_of(all.find(|point| "fault" !in point) ?? fail(`no point can be run: ${all[0].fault}`, #{ kind: "input" }));
     phases::check(stack);
     let dir = ledger::open("experiment", about.get("name") ?? file::stem(flags().experiments), stack, flags().resume).dir;
+    defer(|| if repeats > 1 { show_spread(dir, once, repeats) });
     defer(|| sweep::show(dir));
     sweep::measure(dir, all, policy);
     judge(ledger::read(dir).points);
@@ -87,6 +92,42 @@ private fn all_points(common, setups, treatments) {
     }
     require_effects(all);
     all
+}
+
+// Each round goes through all the points, on deployments of its own.
+private fn repeated(once, repeats) {
+    if repeats < 1 || repeats * once.len() > 10000 && repeats > 1 {
+        fail("repeats must be 1 or more, and make at most 10,000 points", #{ kind: "input" });
+    }
+    let all = [];
+    for round in 1..=repeats {
+        all += once.map(|point| point + #{ name: `${point.name}--${round}`, deployment: `${point.get("deployment")} ${round}` });
+    }
+    if repeats == 1 { once } else { all }
+}
+
+private fn show_spread(dir, once, repeats) {
+    let names = ["output_tokens_per_s", "ttft_ms.p99", "e2e_ms.mean"];
+    let rows = once.map(|point| {
+        let summaries = [];
+        for round in 1..=repeats {
+            let outcome = results::outcome(`${dir}/points/${point.name}--${round}`);
+            summaries += if outcome.status == "passed" { [outcome.summary] } else { [] };
+        }
+        [point.name, `${summaries.len()} of ${repeats}`] + names.map(|name| spread(summaries.map(|summary| figures::overall(summary, name))))
+    });
+    let evidence = #{ header: ["point", "passed"] + names.map(|name| in_words(name)), rows: rows };
+    ledger::amend(dir, #{ evidence: evidence });
+    print(table(evidence.header, rows) + "\nEach cell has the mean of the repeats that passed, and their range.");
+}
+
+private fn spread(values) {
+    if values.is_empty() || () in values {
+        return "-";
+    }
+    values.sort();
+    let shown = [values.reduce(|sum, value| sum + value, 0.0) / values.len(), values[0], values[-1]].map(|value| (value * 10.0).round() / 10.0);
+    `${shown[0]} (${shown[1]} to ${shown[2]})`
 }
 
 private fn joined(names) {

@@ -15,6 +15,26 @@ fn of(stage, name) {
     name.split(".").reduce(|value, key| value?.get(key), stage)
 }
 
+/// Returns one value of a figure for a whole run: the best stage's rate or cost, or else the mean over the stages,
+/// each weighted by its requests. It is () if a stage lacks the figure.
+fn overall(summary, name) {
+    let values = summary.stages.map(|stage| of(stage, name));
+    if () in values {
+        ()
+    } else if name.contains("_per_s") {
+        values.reduce(|most, value| max(most, value), 0.0)
+    } else if name.starts_with("cost") {
+        values.reduce(|least, value| min(least, value), values[0])
+    } else {
+        values.reduce(|sum, value, index| sum + value * summary.stages[index].requests.ok, 0.0) / summary.requests.ok
+    }
+}
+
+/// Says whether a higher value of the figure is the better one.
+fn more_is_better(name) {
+    name.contains("_per_s") || name == "good_share"
+}
+
 /// Returns a table with a row for each stage of each run. A run has `name`, `status`, and `summary`, which may be ().
 fn side_by_side(runs) {
     let rows = [];

@@ -12,3 +12,9 @@ fn reset_caches(stack, endpoint) {
     import "internal/serving/caches" as caches;
     caches::reset(identity::deployed(stack), endpoint);
 }
+
+/// Returns how many replicas the stack's servers have. Prefill servers are not counted.
+fn replicas(stack, endpoint) {
+    import "internal/serving/workload" as workload;
+    workload::replicas(stack, endpoint)
+}

@@ -5,8 +5,10 @@ import "internal/sweep" as sweep;
 import "internal/sweep/file" as file;
 import "internal/sweep/points" as points;
 import "phases" as phases;
+import "study" as study;
 
 const OBJECTIVES = #{
+    cost: "cost_per_million_output_tokens",
     latency: "e2e_ms.mean",
     ttft: "ttft_ms.mean",
     tpot: "tpot_ms.mean",
@@ -50,18 +52,22 @@ fn run() {
 }
 
 private fn read_task() {
-    let written = file::read(flags().experiments, ["parameters", "objective", "strategy", "trials", "seed", "slos"]);
+    let written = file::read(flags().experiments, ["parameters", "objective", "strategy", "trials", "seed", "slos", "confirm"]);
     let task = #{
         parameters: file::section(written.get("parameters"), "parameters", ()),
         objective: file::scalar(written, "objective", "throughput"),
         strategy: file::scalar(written, "strategy", "grid"),
         trials: if "trials" in written { file::scalar(written, "trials", 1) },
         seed: file::scalar(written, "seed", 0),
+        confirm: file::scalar(written, "confirm", 8),
         // A trial that misses an SLO must not count as passed.
         common: #{ "harness.slosOnlyReport": false, "harness.slos": written.get("slos") },
     };
     if task.objective !in global::OBJECTIVES {
         fail(`there is no objective ${task.objective}`, #{ kind: "input", hint: `choose from: ${keys(global::OBJECTIVES).join(", ")}` });
+    }
+    if task.objective == "cost" && spec().stacks[0].cost.gpuHour == () {
+        fail("the objective cost needs the price of a GPU", #{ kind: "input", hint: "set cost.gpuHour" });
     }
     if task.parameters.is_empty() || spec().stacks.len() > 1 {
         fail("tuning needs one stack, and one or more parameters", #{ kind: "input" });
@@ -97,16 +103,29 @@ private fn as_spec_keys(choice) {
 
 // Lower is better. () if the figure was not measured.
 private fn score(objective, summary) {
-    let stages = summary.stages;
-    if objective == "throughput" {
-        let name = if has_gpus(summary) { global::OBJECTIVES.throughput } else { "output_tokens_per_s" };
-        let rates = stages.map(|stage| figures::of(stage, name));
-        return if () !in rates { -rates.reduce(|most, rate| max(most, rate), 0.0) };
+    let name = figure(objective, summary);
+    let value = figures::overall(summary, name);
+    if value != () && figures::more_is_better(name) { -value } else { value }
+}
+
+private fn figure(objective, summary) {
+    if objective == "throughput" && !has_gpus(summary) { "output_tokens_per_s" } else { global::OBJECTIVES[objective] }
+}
+
+// The best of many noisy trials is partly the luckiest, so it meets the runner-up on fresh deployments.
+private fn confirmed(dir, task, ranked) {
+    if ranked.len() < 2 || task.confirm < 1 {
+        return #{ best: ranked[0], remark: "" };
     }
-    let means = stages.map(|stage| figures::of(stage, global::OBJECTIVES[objective]));
-    if () !in means {
-        means.reduce(|sum, mean, index| sum + mean * stages[index].requests.ok, 0.0) / summary.requests.ok
+    let side = |name, trial| #{ name: name, changes: task.common.filter(|key| this != ()) + as_spec_keys(trial.settings) };
+    let how = #{ figure: figure(task.objective, sweep::outcome(dir, ranked[0].name).summary), rounds: task.confirm, threshold: 0.05 };
+    let found = study::duel(dir, side.call("runner-up", ranked[1]), side.call("leader", ranked[0]), how);
+    if found.verdict == "worse" {
+        ranked = [ranked[1], ranked[0]];
     }
+    let finding = #{ same: "was the same as", unclear: "could not be told from" }.get(found.verdict) ?? "beat";
+    ledger::amend(dir, #{ confirmation: found });
+    #{ best: ranked[0], remark: ` In ${found.rounds} more rounds it ${finding} ${json_text(ranked[1].settings)}.` }
 }
 
 private fn has_gpus(summary) {
@@ -115,13 +134,15 @@ private fn has_gpus(summary) {
 
 private fn crown(dir, task, trials) {
     let scored = trials.filter(|trial| trial.score != ());
-    let best = scored.reduce(|best, trial| if best == () || trial.score < best.score { trial } else { best });
-    if best == () {
+    if scored.is_empty() {
         fail(`none of the ${trials.len()} trials passed`);
     }
+    scored.sort(|a, b| if a.score < b.score { -1 } else if a.score > b.score { 1 } else { 0 });
+    let outcome = confirmed(dir, task, scored);
+    let best = outcome.best;
     let per_gpu = has_gpus(sweep::outcome(dir, best.name).summary);
-    let unit = if task.objective != "throughput" { "ms" } else if per_gpu { "tokens/s per GPU" } else { "tokens/s" };
-    let headline = `Best ${task.objective}: ${(abs(best.score) * 100.0).round() / 100.0} ${unit}, with ${json_text(best.settings)}.`;
+    let unit = if task.objective == "cost" { "for a million output tokens" } else if task.objective != "throughput" { "ms" } else if per_gpu { "tokens/s per GPU" } else { "tokens/s" };
+    let headline = `Best ${task.objective}: ${(abs(best.score) * 100.0).round() / 100.0} ${unit}, with ${json_text(best.settings)}.${outcome.remark}`;
     ledger::amend(dir, #{ best: best.name, headline: headline });
 
     let stack = points::stack_of(best);

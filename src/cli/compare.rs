@@ -8,6 +8,7 @@ use serde_json::json;
 use crate::error::Result;
 use crate::progress;
 use crate::results::compare::{DEFAULT_THRESHOLD, Options, compare};
+use crate::results::report;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -24,12 +25,28 @@ pub struct Arguments {
     /// Print the comparison as JSON
     #[arg(long)]
     json: bool,
+
+    /// Where to write the comparison as a page [default: comparison.html in B's folder]
+    #[arg(long, value_name = "FILE")]
+    page: Option<PathBuf>,
 }
 
 pub fn run(arguments: Arguments) -> Result<u8> {
     let options = Options { threshold: arguments.threshold, in_progress: false };
     let comparison = compare(&arguments.a, &arguments.b, options)?;
     progress::data(if arguments.json { format!("{:#}", json!(comparison)) } else { comparison.table() });
+    if let Some(page) =
+        arguments.page.clone().or(arguments.b.is_dir().then(|| arguments.b.join("comparison.html")))
+    {
+        match report::write_comparison(&comparison, &page) {
+            Ok(()) => tracing::info!("report: {}", page.display()),
+            // Stored results may be read-only, and the verdict stands without its page.
+            Err(error) if arguments.page.is_none() => {
+                tracing::warn!("{error}; name another place with --page")
+            }
+            Err(error) => return Err(error),
+        }
+    }
     Ok(u8::from(!comparison.passed))
 }
 

@@ -53,6 +53,10 @@ pub struct Arguments {
     #[arg(long, value_name = "N")]
     gpus: Option<u64>,
 
+    /// What one of those GPUs costs for an hour, for the cost of a million output tokens
+    #[arg(long, value_name = "PRICE", requires = "gpus")]
+    gpu_hour: Option<f64>,
+
     /// A server's Prometheus page; repeat it for each replica [default: /metrics at the URL]
     #[arg(long, value_name = "URL")]
     metrics: Vec<url::Url>,
@@ -176,6 +180,7 @@ async fn plan(arguments: &Arguments) -> Result<Plan> {
     let tokenizer = arguments.tokenizer.clone();
     let observing = Observing {
         gpus: arguments.gpus,
+        gpu_hour: arguments.gpu_hour.filter(|price| *price > 0.0),
         slos: arguments.slo.clone(),
         slos_only_report: arguments.slos_only_report,
         stop_early: arguments.stop_early,

@@ -3,6 +3,7 @@
 mod capacity;
 mod check;
 mod compare;
+mod decide;
 mod eject;
 mod load;
 mod load_shape;
@@ -56,7 +57,7 @@ enum Command {
     Smoketest(Flags),
     /// Send load to the stack and collect the results
     Run(Flags),
-    /// Find the highest rate or concurrency that meets the SLOs
+    /// Find the highest rate, concurrency or speed of a trace that meets the SLOs
     Search(Flags),
     /// Wait for a detached run and collect its results
     Fetch(Flags),
@@ -84,6 +85,8 @@ enum Command {
     Experiment(Flags),
     /// Find the best engine flags among those of a tuning file (-e)
     Tune(Flags),
+    #[command(flatten)]
+    Decide(decide::Question),
     /// Run one line of Rhai and print its value
     Eval {
         #[arg(allow_hyphen_values = true)]
@@ -198,6 +201,7 @@ fn dispatch(cli: Cli) -> Result<u8> {
             }
             Command::Experiment(flags) => script::phase("experiment", flags),
             Command::Tune(flags) => script::phase("tune", flags),
+            Command::Decide(question) => decide::run(question),
             Command::Eval { code, flags } => {
                 script::eval(Source { name: "<eval>".into(), text: code }, flags)
             }

@@ -121,6 +121,12 @@ impl Cluster {
         Ok(())
     }
 
+    pub async fn stop_pod(&self, target: &Target, grace_s: Option<usize>) -> Result<()> {
+        let options = json!({"gracePeriodSeconds": grace_s});
+        let answer = self.send(Method::DELETE, &target.path(), Some(("application/json", &options))).await;
+        unless_absent(answer).map(drop).map_err(|error| error.during(format_args!("cannot delete {target}")))
+    }
+
     /// Asks for a deletion, and tells whether there may be something left to wait for.
     pub(super) async fn start_deleting(&self, target: &Target, preconditions: Value) -> Result<bool> {
         // In the foreground an owner outlasts its pods, so whoever comes next can still see that

@@ -1,5 +1,6 @@
 //! Reading a results folder back. What cannot be read is named in `damage`, and the rest still loads.
 
+use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
 use serde::Deserialize;
@@ -98,11 +99,28 @@ pub struct Experiment {
     #[serde(default)]
     pub started: String,
     pub headline: Option<String>,
+    /// What backs the headline of a study.
+    pub evidence: Option<Evidence>,
     pub best: Option<String>,
     pub error: Option<String>,
     pub points: Vec<Point>,
     #[serde(skip)]
     pub damage: Vec<String>,
+}
+
+#[derive(Deserialize)]
+pub struct Evidence {
+    pub header: Vec<String>,
+    pub rows: Vec<Vec<Value>>,
+    pub plot: Option<Plot>,
+}
+
+#[derive(Deserialize)]
+pub struct Plot {
+    pub x: String,
+    /// The figure that is drawn, by its key.
+    pub figure: String,
+    pub series: BTreeMap<String, Vec<(f64, f64)>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -127,7 +145,7 @@ impl Status {
 
 impl Folder {
     pub fn open(dir: &Path) -> Result<Self> {
-        if dir.join(EXPERIMENT_FILE).exists() || dir.join("points").is_dir() {
+        if holds_an_experiment(dir) {
             Ok(Self::Experiment(Box::new(Experiment::open(dir))))
         } else if holds_a_run(dir) {
             Ok(Self::Run(Box::new(Run::open(dir))))
@@ -252,7 +270,11 @@ impl Point {
     }
 }
 
-fn holds_a_run(dir: &Path) -> bool {
+pub fn holds_an_experiment(dir: &Path) -> bool {
+    dir.join(EXPERIMENT_FILE).exists() || dir.join("points").is_dir()
+}
+
+pub fn holds_a_run(dir: &Path) -> bool {
     RUN_FILES.iter().any(|name| dir.join(name).exists())
 }
 

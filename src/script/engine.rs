@@ -20,7 +20,7 @@ const MAX_CALL_DEPTH: usize = 200;
 const MAX_EXPRESSION_DEPTH: usize = 256;
 
 pub fn build(host: &Arc<Host>) -> Result<Engine> {
-    let mut engine = Engine::new();
+    let (mut engine, printing) = (Engine::new(), host.clone());
     engine
         .set_strict_variables(true)
         .set_fail_on_invalid_map_property(true)
@@ -31,7 +31,10 @@ pub fn build(host: &Arc<Host>) -> Result<Engine> {
         .set_max_call_levels(MAX_CALL_DEPTH)
         .set_max_expr_depths(MAX_EXPRESSION_DEPTH, MAX_EXPRESSION_DEPTH)
         .set_module_resolver(Gate { host: host.clone(), resolver: Resolver::new(host.clone()) })
-        .on_print(|text| progress::data(text))
+        .on_print(move |text| match printing.prints_aside.load(std::sync::atomic::Ordering::Relaxed) {
+            true => tracing::info!("{text}"),
+            false => progress::data(text),
+        })
         .on_debug(|text, _, _| tracing::info!("{text}"));
 
     aliases::install(&mut engine);

@@ -83,7 +83,7 @@ pub struct Flags {
     #[arg(long, value_name = "D", value_parser = whole_seconds)]
     pub ttl: Option<u64>,
 
-    /// These three are arguments of `teardown` and `list` alone.
+    /// These three are arguments of some commands alone.
     #[arg(skip)]
     pub id: Option<String>,
     #[arg(skip)]
@@ -112,7 +112,7 @@ pub struct Flags {
     #[arg(short, long, env = "LLMDBENCH_EXPERIMENTS", value_name = "FILE")]
     pub experiments: Option<PathBuf>,
 
-    /// Go on with the experiment or tuning in this folder [default: the latest]
+    /// Go on with the experiment, tuning, ab, bisect or size in this folder [default: the latest]
     #[arg(long, num_args = 0..=1, default_missing_value = "", value_name = "DIR")]
     pub resume: Option<String>,
 

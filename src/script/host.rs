@@ -27,6 +27,8 @@ thread_local! {
 pub struct Host {
     pub flags: Flags,
     pub runtime: Handle,
+    /// While it is set, `print` writes to standard error.
+    pub prints_aside: AtomicBool,
     /// Mirrors the token, because the engine asks at every step of a script.
     interrupted: AtomicBool,
     token: Mutex<CancellationToken>,
@@ -41,6 +43,7 @@ impl Host {
         Arc::new(Self {
             flags,
             runtime,
+            prints_aside: AtomicBool::new(false),
             interrupted: AtomicBool::new(false),
             token: Mutex::default(),
             state: Mutex::default(),

@@ -68,6 +68,14 @@ pub struct Shorthands {
     #[arg(long)]
     no_monitoring: bool,
 
+    /// Have the workload variant autoscaler scale the servers
+    #[arg(short = 'u', long, value_parser = BoolishValueParser::new())]
+    wva: bool,
+
+    /// Have KEDA scale the servers by the endpoint picker's saturation
+    #[arg(long, value_parser = BoolishValueParser::new())]
+    epp_keda_saturation: bool,
+
     /// How long a standalone server may take to become ready
     #[arg(long, env = "LLMDBENCH_STANDALONE_DEPLOY_TIMEOUT", value_name = "D")]
     standalone_deploy_timeout: Option<String>,
@@ -131,6 +139,8 @@ impl Shorthands {
             ("monitoring.podmonitor.enabled", json!(monitoring)),
             ("monitoring.metricsScrapeEnabled", json!(monitoring.filter(|on| *on))),
             ("router.monitoring.prometheus.enabled", json!(monitoring.filter(|on| !on))),
+            ("wva.enabled", json!(self.wva.then_some(true))),
+            ("eppKedaSaturation.enabled", json!(self.epp_keda_saturation.then_some(true))),
             ("control.podRestartBudget", json!(self.pod_restart_budget)),
             ("standalone.deployTimeout", text(&self.standalone_deploy_timeout)),
             ("modelservice.deployTimeout", text(&self.modelservice_deploy_timeout)),
@@ -158,10 +168,6 @@ pub struct Inert {
     data_access_timeout: Option<String>,
     #[arg(long, hide = true)]
     pod_restart_grace: Option<String>,
-    #[arg(short = 'u', long, hide = true, value_parser = BoolishValueParser::new())]
-    wva: bool,
-    #[arg(long, hide = true, value_parser = BoolishValueParser::new())]
-    epp_keda_saturation: bool,
     #[arg(short, long, hide = true)]
     step: Option<String>,
     #[arg(long, hide = true, value_parser = BoolishValueParser::new())]
@@ -174,8 +180,6 @@ impl Inert {
         let refusals = [
             (self.step.is_some(), "--step", "run one phase, or replace it with a file under ./stdlib/phases"),
             (self.debug, "--debug", "probe the cluster from the REPL: llmd --spec SPEC -p NAMESPACE"),
-            (self.wva, "--wva", "it deploys no autoscaler"),
-            (self.epp_keda_saturation, "--epp-keda-saturation", "it deploys no autoscaler"),
         ];
         match refusals.into_iter().find(|(is_given, ..)| *is_given) {
             Some((_, flag, hint)) => Err(Error::input(format!("llmd has no {flag}")).hint(hint)),

@@ -111,6 +111,8 @@ impl Summary {
             audit: Audit::of_stages(&stages),
             replicas: shares::added_up(stages.iter().flat_map(|stage| &stage.replicas)),
             stages,
+            events: Vec::new(),
+            scaling: None,
             more: Map::new(),
         };
         summary.judge(origin.error_budget, &origin.observing);

@@ -1,7 +1,9 @@
 //! The tables and sentences that only some stages have, for the terminal and the report alike.
 
-use super::model::StageSummary;
+use super::events::Event;
+use super::model::{StageSummary, Summary};
 use super::samples::Statistics;
+use super::scaling::Scaling;
 use super::table::figure;
 
 /// Two columns of labels, then figures.
@@ -76,6 +78,11 @@ pub fn remarks(stage: &StageSummary) -> impl Iterator<Item = String> {
         )
     });
     slos.chain([cache, speculation, energy, canaries].into_iter().flatten())
+}
+
+/// The same, of what happened to the servers during the run.
+pub fn course(summary: &Summary) -> impl Iterator<Item = String> {
+    summary.events.iter().map(Event::outcome).chain(summary.scaling.iter().flat_map(Scaling::outcome))
 }
 
 fn percent(share: Option<f64>) -> String {

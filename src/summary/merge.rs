@@ -10,7 +10,9 @@ use jiff::Timestamp;
 
 use super::gauges::{Gauges, READINGS_FILE, Reading};
 use super::model::Summary;
-use super::record::{RECORDS_FILE, Record, create_records, json_line, json_lines, micros, read_json};
+use super::record::{
+    RECORDS_FILE, Record, create_records, json_line, json_lines, micros, read_json, write_json,
+};
 use super::setup::{SETUP_FILE, Setup};
 use super::tally::StageTally;
 use crate::error::{Context, Error, Kind, Result};
@@ -60,6 +62,7 @@ pub fn merge(dirs: &[PathBuf], out: &Path) -> Result<Summary> {
     if (dirs.len() as u64) < setup.shards {
         gaps.push(format!("Only {} of {} shards were collected.", dirs.len(), setup.shards));
     }
+    write_json(&out.join(SETUP_FILE), &setup)?;
     let summary = Summary::new(Setup { simulated, ..setup }, stages, gaps);
     summary.write(out)?;
     Ok(summary)

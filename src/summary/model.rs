@@ -13,10 +13,12 @@ use crate::summary::answers::Canaries;
 use crate::summary::audit::{Audit, Unreported};
 use crate::summary::cache_account::{CacheAccount, Visit};
 use crate::summary::energy::Energy;
+use crate::summary::events::Event;
 use crate::summary::figure::Figure;
 use crate::summary::gauges::{ClientFigures, Series, ServerFigures};
 use crate::summary::record::{Outcome, SUMMARY_FILE, TokenSource, read_json, write_json};
 use crate::summary::samples::Statistics;
+use crate::summary::scaling::Scaling;
 use crate::summary::shares::Share;
 use crate::summary::slo::SloResult;
 use crate::summary::stage::{Api, Stage};
@@ -60,6 +62,10 @@ pub struct Summary {
     #[serde(default)]
     pub replicas: Vec<Share>,
     pub stages: Vec<StageSummary>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub events: Vec<Event>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scaling: Option<Scaling>,
     /// What a team's harness adds.
     #[serde(flatten)]
     pub(super) more: Map<String, Value>,
@@ -167,6 +173,14 @@ pub struct StageSummary {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub output_tokens_per_s_per_gpu: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost_per_million_output_tokens: Option<f64>,
+    /// Where the servers' number may have changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gpu_seconds: Option<f64>,
+    /// The same figures without the requests that a planned event disturbed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outside_events: Option<Box<StageSummary>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub carried_per_s: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub latency_growth: Option<f64>,
@@ -260,6 +274,7 @@ impl StageSummary {
             Figure::OutputTokens => self.output_tokens_per_s,
             Figure::SteadyOutputTokens => self.steady_output_tokens_per_s,
             Figure::OutputTokensPerGpu => self.output_tokens_per_s_per_gpu,
+            Figure::Cost => self.cost_per_million_output_tokens,
             _ => None,
         }
     }

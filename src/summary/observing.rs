@@ -13,6 +13,9 @@ use super::slo::Slo;
 pub struct Observing {
     /// How many GPUs serve the load.
     pub gpus: Option<u64>,
+    /// What one of them costs for an hour.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gpu_hour: Option<f64>,
     pub slos: Vec<Slo>,
     /// A missed SLO is reported, and does not fail the run.
     pub slos_only_report: bool,

@@ -85,6 +85,10 @@ impl Slo {
         Some((self.figure, self.statistic.as_deref()?)).filter(|_| self.comparison.starts_with('<'))
     }
 
+    pub fn limit(&self) -> f64 {
+        self.limit
+    }
+
     pub fn allows(&self, value: f64) -> bool {
         match self.comparison.as_str() {
             "<" => value < self.limit,

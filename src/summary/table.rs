@@ -6,7 +6,7 @@ use comfy_table::{CellAlignment, Table, presets};
 use serde_json::json;
 
 use super::audit::Status;
-use super::breakdown::{Grid, remarks};
+use super::breakdown::{Grid, course, remarks};
 use super::figure::Figure;
 use super::model::{Load, ReportedLoad, StageSummary, Summary};
 use super::samples::Statistics;
@@ -43,7 +43,8 @@ pub fn table(summary: &Summary) -> String {
     for (number, stage) in (1..).zip(&summary.stages) {
         if !stage.slos.is_empty() {
             let results: Vec<String> = stage.slos.iter().map(ToString::to_string).collect();
-            lines.extend(wrap(&format!("Stage {number} {}.", results.join(", "))));
+            let scope = if stage.outside_events.is_some() { ", outside the events," } else { "" };
+            lines.extend(wrap(&format!("Stage {number}{scope} {}.", results.join(", "))));
         }
         lines.extend(remarks(stage).flat_map(|remark| wrap(&format!("Stage {number}: {remark}."))));
         for (class, failures) in &stage.failures {
@@ -51,6 +52,7 @@ pub fn table(summary: &Summary) -> String {
             lines.extend(wrap(&format!("Stage {number}: {count} failed as {class}: {}", failures.example)));
         }
     }
+    lines.extend(course(summary).flat_map(|sentence| wrap(&format!("{sentence}."))));
     lines.extend(summary.warnings.iter().flat_map(|warning| wrap(warning)));
     lines.extend(wrap(&audit_line(summary)));
     lines.join("\n")
@@ -106,11 +108,13 @@ fn replicas(summary: &Summary) -> Option<String> {
 }
 
 fn throughput(stages: &[StageSummary]) -> String {
-    use Figure::{Goodput, InputTokens, OutputTokens, OutputTokensPerGpu, Requests, SteadyOutputTokens};
+    use Figure::{
+        Cost, Goodput, InputTokens, OutputTokens, OutputTokensPerGpu, Requests, SteadyOutputTokens,
+    };
     let column =
         |title, of: &dyn Fn(&StageSummary) -> Option<f64>| (title, stages.iter().map(of).collect::<Vec<_>>());
     let mut columns = vec![column("seconds", &|stage| stage.duration_s)];
-    for rate in [Requests, Goodput, InputTokens, OutputTokens, SteadyOutputTokens, OutputTokensPerGpu] {
+    for rate in [Requests, Goodput, InputTokens, OutputTokens, SteadyOutputTokens, OutputTokensPerGpu, Cost] {
         columns.push(column(rate.label(), &|stage| stage.rate(rate)));
     }
     for name in StageSummary::own_figures(stages) {

@@ -9,6 +9,7 @@ use serde_json::json;
 
 use super::answers::Canaries;
 use super::audit::Audit;
+use super::figure::Figure;
 use super::model::{Flag, Load, Requests, StageSummary, Summary};
 use super::observing::Observing;
 use super::record::FEWEST_TO_SPREAD;
@@ -62,12 +63,15 @@ impl Summary {
             let (number, stage) = (index + 1, &mut self.stages[index]);
             let mut warnings = derive_figures(stage, self.gpus, observing);
             warnings.extend(stage_warnings(stage));
-            let mut problems = count_problems(stage, error_budget);
+            let mut problems = count_problems(stage.outside_events.as_deref().unwrap_or(stage), error_budget);
             problems.extend(contradictions::problems(stage, self.complete));
             problems.extend(token_counts::problems(stage, self.ignore_eos));
             problems.extend(client_problems(stage, next_start_s));
             problems.extend(stage.canaries.as_ref().and_then(Canaries::problem));
+            let mut calm_classes =
+                stage.outside_events.iter_mut().flat_map(|calm| std::mem::take(&mut calm.classes));
             for class in &mut stage.classes {
+                class.outside_events = calm_classes.next().map(Box::new).or(class.outside_events.take());
                 let (name, found) =
                     (class.name.clone().unwrap_or_default(), judge_class(class, self.ignore_eos, observing));
                 class.passed = Some(found.is_empty());
@@ -205,13 +209,26 @@ fn derive_figures(stage: &mut StageSummary, gpus: Option<u64>, observing: &Obser
                 .into(),
         );
     }
-    let per_gpu = stage.output_tokens_per_s.zip(gpus.filter(|gpus| *gpus > 0));
-    stage.output_tokens_per_s_per_gpu = per_gpu.map(|(tokens, gpus)| rounded(tokens / gpus as f64));
+    let held = stage.gpu_seconds.zip(stage.duration_s).map(|(held, seconds)| held / seconds);
+    let per_gpu =
+        stage.output_tokens_per_s.zip(held.or(gpus.map(|gpus| gpus as f64)).filter(|gpus| *gpus > 0.0));
+    let per_gpu = per_gpu.map(|(tokens, gpus)| tokens / gpus);
+    stage.output_tokens_per_s_per_gpu = per_gpu.map(rounded);
+    let cost = per_gpu.zip(observing.gpu_hour).map(|(tokens, price)| rounded(price / 3600.0 / tokens * 1e6));
+    stage.cost_per_million_output_tokens = cost.or(stage.cost_per_million_output_tokens);
     let ended = stage.requests.ok + stage.requests.failed;
     stage.error_rate = (ended > 0).then(|| rounded(stage.requests.failed as f64 / ended as f64));
     stage.flags.extend(client_lag::flags(stage));
 
-    let figures = json!(stage);
+    let mut figures = json!(stage);
+    // A rate is over the whole stage, events and all.
+    if let Some(calm) = &mut stage.outside_events {
+        derive_figures(calm, None, &Observing::default());
+        let calm = json!(calm);
+        for figure in Figure::LATENCIES.into_iter().chain([Figure::ErrorRate, Figure::GoodShare]) {
+            figures[figure.name()] = calm[figure.name()].clone();
+        }
+    }
     let earlier = stage.slos.iter().map(|result| &result.slo).filter(|slo| !observing.slos.contains(slo));
     stage.slos = earlier.chain(&observing.slos).map(|slo| slo.judge(&figures)).collect();
     removed

@@ -83,20 +83,24 @@ private fn options(stack, endpoint) {
     if key != () {
         profile = merge(profile, #{ server: #{ api_key: key } });
     }
+    // With events, the load alone cannot tell which failures count. The audit judges it afterwards.
+    let is_drill = !stack.events.is_empty();
     #{
         model: endpoint.model,
+        seed: harness.seed,
         workload: profile,
         tokenizer: if harness.tokenizer != "auto" { harness.tokenizer },
         token: stack.huggingface.token,
-        error_budget: harness.errorBudget,
+        error_budget: if is_drill { 1.0 } else { harness.errorBudget },
         slos: harness.slos,
-        slos_only_report: harness.slosOnlyReport,
+        slos_only_report: harness.slosOnlyReport || is_drill,
         shared_server: harness.sharedServer,
-        stop_early: harness.stopEarly,
+        stop_early: harness.stopEarly && !is_drill,
         threads: harness.threads,
         context: if stack.model.maxModelLen > 0 && stacks::is_deployed_by_llmd(stack) { stack.model.maxModelLen },
         series: stack.monitoring.timeSeriesMetrics,
         gpus: endpoint.get("gpus"),
+        gpu_hour: stack.cost.gpuHour,
         metric_names: engine::metrics(),
     }
 }

@@ -8,7 +8,7 @@ fn tool(stack, setting) {
     let defaults = #{
         model: setting.model,
         // Its own default sends the same prompts every time, which the server's prefix cache then holds.
-        seed: parse_int(random_id().sub_string(0, 5), 36),
+        seed: stack.harness.seed ?? parse_int(random_id().sub_string(0, 5), 36),
         "percentile-metrics": "ttft,tpot,itl,e2el",
         "metric-percentiles": "0,90,95,99,100",
     };

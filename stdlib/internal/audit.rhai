@@ -1,4 +1,5 @@
 //! Takes the servers' word on a load, and puts it before the judge. docs/verdict.md has the rules.
+import "internal/course" as course;
 import "internal/serving/census" as census;
 import "internal/serving/replicas" as replicas;
 import "stacks" as stacks;
@@ -18,7 +19,9 @@ fn judge(stack, dir, servers) {
         slos_only_report: harness.slosOnlyReport,
         shared_server: harness.sharedServer,
         gpus: servers.get("gpus"),
+        gpu_hour: stack.cost.gpuHour,
     };
+    let happened = course::settle(stack, dir);
     let opened = servers.get("audit");
     if opened?.before != () && read_json(`${dir}/summary.json`).get("audit")?.status != "audited" {
         options += #{ replicas: opened.replicas, routed: opened.routed };
@@ -41,10 +44,15 @@ fn judge(stack, dir, servers) {
             // Each server was read after the last stage, so one that has gone without a trace went later.
             changes.retain(|change| change.at != ());
         }
-        note_restarts(dir, changes.filter(|change| "joined" !in change || !harness.sharedServer));
+        changes += happened.lost.filter(|lost| changes.all(|change| change.pod != lost.pod));
+        note_restarts(dir, changes.filter(|change| if "joined" in change {
+            !harness.sharedServer && !happened.may_scale
+        } else {
+            change.pod !in happened.excused
+        }));
     }
     import stacks::method(stack) as method;
-    note_findings(dir, method::findings(stack, servers.endpoint, summary));
+    note_findings(dir, happened.findings + method::findings(stack, servers.endpoint, summary));
 }
 
 // By server. One that gives no page is left out, and the judge says what follows from that.

@@ -36,6 +36,10 @@ fn amend(dir, fields) {
     save(read(dir) + fields);
 }
 
+fn count_standup(dir) {
+    amend(dir, #{ standups: (read(dir).get("standups") ?? 0) + 1 });
+}
+
 /// Adds each entry's fields to the point of its `name`, which may be new.
 fn note(dir, entries) {
     let book = read(dir);

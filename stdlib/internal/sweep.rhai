@@ -121,6 +121,7 @@ private fn serve(dir, group, policy) {
         return ended;
     }
     ledger::amend(dir, #{ deployed: group[0].name });
+    ledger::count_standup(dir);
     try {
         cycle::with_stack(first, work);
     } catch (error) {

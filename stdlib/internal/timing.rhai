@@ -22,6 +22,11 @@ fn longest(stack) {
     if most == () { seconds(stack.harness.waitTimeout) } else { min(seconds(stack.harness.waitTimeout), seconds(most * global::STRETCH) + 5) }
 }
 
+/// The most seconds that llmd's own load can last, or a year if that is not known.
+fn longest_sending(stack) {
+    known(stack).most ?? 31536000
+}
+
 /// Throws if the login will lapse before the load can have ended, since the results and the teardown need it.
 fn check_login(k, stack) {
     let expires = k.token_expires;

@@ -117,6 +117,11 @@ fn pods(stack) {
     ]
 }
 
+fn scaled_workload(stack) {
+    let kind = if stack.multinode.enabled { #{ apiVersion: "leaderworkerset.x-k8s.io/v1", kind: "LeaderWorkerSet" } };
+    (kind ?? #{ apiVersion: "apps/v1", kind: "Deployment" }) + #{ name: `${stack_id(stack)}-decode` }
+}
+
 fn unread_sections() {
     ["standalone", "ome", "dynamo"]
 }

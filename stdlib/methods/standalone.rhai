@@ -80,6 +80,10 @@ fn pods(stack) {
     [#{ role: "model", selector: `llmd/server=${stack_id(stack)}` }]
 }
 
+fn scaled_workload(stack) {
+    #{ apiVersion: "apps/v1", kind: "Deployment", name: stack_id(stack) }
+}
+
 fn unread_sections() {
     ["decode", "prefill", "router", "ome", "dynamo"]
 }

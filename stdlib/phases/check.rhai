@@ -1,4 +1,5 @@
 //! Finds what is wrong with a stack before any cluster is touched.
+import "internal/autoscaler" as autoscaler;
 import "openai" as openai;
 import "phases/upload" as upload;
 import "stacks" as stacks;
@@ -20,6 +21,7 @@ private fn deployment(stack) {
     import stacks::method(stack) as method;
     import stacks::engine(stack) as engine;
     judge_slos(#{}, stack.harness.slos); // throws on one that cannot be read
+    autoscaler::objects(stack); // throws on one that cannot be made
 }
 
 /// Throws if the method or the engine is wrong. It only warns of the load, since `run` may yet be given another.
@@ -38,6 +40,10 @@ fn deployment_only(stack) {
 private fn workload_runs(stack) {
     import stacks::harness(stack) as harness;
     harness::check(stack);
+    if !stack.events.is_empty() {
+        import "internal/drill" as drill;
+        drill::check(stack);
+    }
     openai::headers(stack); // has its API key masked from here on
     for name in stack.harness.forwardEnv.filter(|name| env(name) == ()) {
         fail(`the variable ${name} is to go to the load, and is not set`, #{ kind: "input" });

@@ -1,4 +1,5 @@
 //! A run that goes on in the cluster with no process watching it.
+import "internal/autoscaler" as autoscaler;
 import "internal/loads" as loads;
 import "internal/measurement" as measurement;
 import "internal/run_folder" as run_folder;
@@ -17,6 +18,9 @@ fn start(stack, endpoint) {
     import stacks::harness(stack) as harness;
     if !harness::in_job(stack) {
         fail(`--detach needs load that comes from a Job, and that of ${stack.name} does not`, #{ kind: "input" });
+    }
+    if !stack.events.is_empty() || autoscaler::is_wanted(stack) {
+        fail("--detach cannot go with events or an autoscaler, since llmd must stay to follow the servers", #{ kind: "input" });
     }
     if flags().dry_run {
         return run::phase(stack, endpoint);

@@ -1,10 +1,11 @@
 //! A method plans objects and helm releases. Releases are shown as comments, so that kubectl can read the rest.
+import "internal/autoscaler" as autoscaler;
 import "stacks" as stacks;
 
 /// Prints what standup would create, with secrets masked.
 fn phase(stack) {
     import stacks::method(stack) as method;
-    for item in method::plan(stack) {
+    for item in method::plan(stack) + autoscaler::objects(stack) {
         let parts = if "kind" in item { sealed(item) } else { sealed_release(item) };
         for part in parts {
             print("---\n" + if "kind" in part { to_yaml(part) } else { commented(part) });

@@ -1,4 +1,5 @@
 //! Refuses a stack that this cluster cannot run, before anything is created.
+import "internal/autoscaler" as autoscaler;
 import "stacks" as stacks;
 
 /// Refuses flags that do not go with a standup, and calls the method's `preflight`.
@@ -18,6 +19,7 @@ fn phase(stack) {
     }
     stacks::open_phase("Preflight", stack);
     if !flags().dry_run {
+        autoscaler::preflight(stack);
         method::preflight(stack);
     }
 }

@@ -1,4 +1,5 @@
 //! Sends the load and collects the results.
+import "internal/course" as course;
 import "internal/evidence" as evidence;
 import "internal/identity" as identity;
 import "internal/job/manifest" as job;
@@ -30,9 +31,14 @@ fn phase(stack, endpoint) {
         harness::run(stack, endpoint, dir);
         return #{ dir: dir, summary: () };
     }
-    measurement::conclude(stack, dir, servers, || if harness::in_job(stack) {
+    measurement::conclude(stack, dir, servers, || course::follow(stack, endpoint, dir, servers, || send(stack, endpoint, dir, servers)))
+}
+
+private fn send(stack, endpoint, dir, servers) {
+    import stacks::harness(stack) as harness;
+    if harness::in_job(stack) {
         loads::send(stack, endpoint, dir, #{ runner: "job", servers: servers });
     } else {
         harness::run(stack, endpoint, dir);
-    })
+    }
 }

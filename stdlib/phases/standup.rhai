@@ -1,4 +1,5 @@
 //! Deploys a stack and waits until it is ready.
+import "internal/autoscaler" as autoscaler;
 import "internal/crashes" as crashes;
 import "internal/identity" as identity;
 import "internal/server/checks" as checks;
@@ -22,6 +23,9 @@ fn phase(stack) {
             identity::remember(stack);
         }
         crashes::explaining(stack, || restarts::standup(stack));
+        for object in autoscaler::objects(stack) {
+            cluster(stack).apply(object);
+        }
     }
     let endpoint = endpoint::phase(stack);
     info(`endpoint: ${endpoint.url}`);

@@ -1,4 +1,5 @@
 //! Load from llmd's own Job. The stack's record remembers it, so any later process can take it up.
+import "internal/course" as course;
 import "internal/job/admission" as admission;
 import "internal/job/manifest" as job;
 import "internal/job/pods" as job_pods;
@@ -60,6 +61,9 @@ fn wait(load, dir, timeout) {
         let copied = #{ stage: "1", not_before: 0 };
         let show = |line| {
             let words = line.split(" ");
+            if dir != () && line.starts_with("stage 1 of") && " ok, " !in line {
+                course::note_start(dir);
+            }
             if dir != () && words[0] == "stage" && words.get(2) == "of" && words[1] != copied.stage && now().unix_ms >= copied.not_before {
                 copied = #{ stage: words[1], not_before: copy_so_far(k, names, dir) };
             }

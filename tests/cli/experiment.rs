@@ -149,7 +149,7 @@ fn tuning_never_crowns_a_failed_trial_and_its_winner_runs() {
         fn count(task) { 4 }
         fn next(task, trials) { [["0", "400ms"], ["soon", "0"], ["600ms", "0"], ["200ms", "0"]].map(|pair| #{ ttft: pair[0], itl: pair[1] })[trials.len()] }"#;
     let sandbox = with_file(
-        json!({"strategy": "listed", "objective": "ttft", "slos": ["tpot_ms.mean < 300"], "parameters": {"ttft": []}}),
+        json!({"strategy": "listed", "objective": "ttft", "slos": ["tpot_ms.mean < 300"], "parameters": {"ttft": []}, "confirm": 0}),
     );
     sandbox.write("stdlib/strategies/listed.rhai", strategy);
     run(&sandbox, "tune -o load.stages.0.num_requests=2").succeeds().prints(r#""ttft":"200ms"}."#);
@@ -261,4 +261,22 @@ fn a_point_that_cannot_fit_is_skipped_and_stops_nothing() {
     );
     run(&sandbox, "experiment --stop-on-error").succeeds().prints("blockSize-16 skipped: too large");
     assert_eq!(column(&sandbox, "status"), json!(["skipped", "passed"]));
+}
+
+#[test]
+fn repeats_get_deployments_of_their_own_and_a_range() {
+    let sandbox = with_file(json!({"repeats": 2, "treatments": [{"name": "only"}]}));
+    run(&sandbox, "experiment").succeeds().prints("2 of 2");
+    assert_eq!(column(&sandbox, "name"), json!(["only--1", "only--2"]));
+    assert_eq!(sandbox.read_json("llmd-results/latest/experiment.json")["standups"], 2);
+}
+
+#[test]
+fn a_leader_that_was_only_lucky_loses_to_the_runner_up() {
+    let sandbox = with_file(json!({"objective": "ttft", "parameters": {"ttft": ["1ms", "200ms"]}}));
+    let rematch = r#"fn fresh(dir, side, round, figure) { #{ value: round + if side.name == "leader" { 900.0 } else { 500.0 } } }"#;
+    sandbox.write("stdlib/study.rhai", rematch);
+    run(&sandbox, "tune")
+        .succeeds()
+        .prints(r#"with {"ttft":"200ms"}. In 4 more rounds it beat {"ttft":"1ms"}."#);
 }

@@ -142,7 +142,7 @@ fn mistakes_are_refused_with_the_file_the_key_and_the_fix() {
         ),
         ("workDir: ${model.nam}", "`${model.nam}`", "`model.name`?"),
         ("{ scenario: [{ name: a }], model: {} }", "beside `scenario`", "under `shared`"),
-        ("wva: { enabled: true }", "workload variant autoscaler", "switch it off"),
+        ("fma: { enabled: true }", "fast model actuation", "switch it off"),
         ("name: ../up", "`name` cannot be", "no slash"),
         ("model:\n  name: a\n name: b", "not valid YAML", "line 3"),
     ] {

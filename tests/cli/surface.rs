@@ -56,7 +56,7 @@ fn the_public_functions_are_few_described_and_listed() {
             listed.push(format!("{module}::{signature}"));
         }
     }
-    assert!(listed.len() <= 100, "{} public functions", listed.len());
+    assert!(listed.len() <= 110, "{} public functions", listed.len());
     insta::assert_snapshot!("public", listed.join("\n"));
 }
 
@@ -90,7 +90,7 @@ fn only_a_plug_in_imports_its_own_parts_and_the_phases_load_none() {
 
 #[test]
 fn flags_are_read_only_by_entry_scripts_and_phases() {
-    let entries = ["phases", "prelude", "cycle", "search", "experiment", "tuning"];
+    let entries = ["phases", "prelude", "cycle", "search", "experiment", "tuning", "study"];
     let call = Regex::new(r"\bflags\(\)").unwrap();
     for (module, text) in files("stdlib", "rhai") {
         let may = entries.contains(&module.as_str()) || module.starts_with("phases/");

@@ -73,7 +73,7 @@ fn a_variable_exported_for_one_command_does_not_stop_another() {
         .fold(Sandbox::new(), |sandbox, (name, value)| sandbox.env(&format!("LLMDBENCH_{name}"), value));
     sandbox.run(["teardown"]).succeeds();
     sandbox.run(["run"]).exits(2).says("no --debug");
-    sandbox.run(["standup"]).exits(2).says("no --wva");
+    sandbox.run(["standup"]).exits(2).says("takes no autoscaler");
 
     let sandbox = Sandbox::new().env("LLMDBENCH_WAIT_TIMEOUT", "0").env("LLMDBENCH_ENDPOINT_URL", "svc/a");
     sandbox.run(["standup", "--dry-run", "--spec", "cicd/kind"]).succeeds().prints("kind: Deployment");

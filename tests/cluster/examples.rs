@@ -34,8 +34,8 @@ fn a_pod_killed_under_load_is_reported_and_nothing_is_left() {
     );
     example(&namespace, "kill_pod", &["--spec", "sim.yaml", "--", "--after", "4s"])
         .succeeds()
-        .prints("requests failed");
+        .prints("The event kill at 4.");
     let summary = namespace.sandbox.read_json("llmd-results/latest/summary.json");
-    assert!(summary["stages"][0]["flags"].to_string().contains("server_restarted"));
+    assert!(summary["events"][0]["recovered_after_s"].is_number());
     assert_eq!(namespace.contents(), NOTHING);
 }

@@ -12,6 +12,7 @@ mod capacity;
 mod connect;
 mod copy;
 mod doomed;
+mod drills;
 mod dynamo;
 mod dynamo_crds;
 mod dynamo_operator;

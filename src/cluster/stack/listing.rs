@@ -126,7 +126,7 @@ async fn describe(cluster: &Cluster, config_map: &Value, holders: Option<&[Value
 }
 
 /// Those that a pod holds on its node, of any vendor, slices included.
-fn gpus(pod: &Value) -> i64 {
+pub fn gpus(pod: &Value) -> i64 {
     let is_gpu = |name: &str| {
         name.contains('/') && ["gpu", "mig-", "gaudi", "tpu"].iter().any(|word| name.contains(word))
     };

@@ -25,7 +25,7 @@ use tokio::time::{sleep, timeout};
 pub use self::identity::{ApplyOptions, Identity, stack_id};
 pub use self::lease::Requester;
 use self::lease::{Ledger, RENEW_EVERY};
-pub use self::listing::list;
+pub use self::listing::{gpus, list};
 pub use self::logs::LogKeeper;
 use self::ownership::Lineages;
 pub use self::record::Origin;

@@ -1,6 +1,6 @@
 //! How far a figure moved, how sure that is, and whether it counts.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::estimate::{Basis, Estimate, FEWEST_IN_TAIL, FigureKind, Spread, client_lagged};
 use crate::summary::{StageSummary, rounded};
@@ -21,7 +21,7 @@ const OUTAGE: (f64, f64) = (2.0, 0.01);
 const LAG_IN_MIDDLE: f64 = 4.0;
 const LAG_IN_TAIL: f64 = 20.0;
 
-#[derive(Clone, Copy, PartialEq, Serialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
     Same,
@@ -34,7 +34,7 @@ pub enum Verdict {
     ClientLagged,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Difference {
     pub figure: String,
     pub a: f64,

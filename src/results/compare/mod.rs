@@ -13,11 +13,14 @@ mod workload;
 
 use std::path::Path;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use self::difference::{Difference, Verdict};
+pub use self::difference::{Difference, Verdict};
 use self::run::Run;
-use self::setting::{Setting, in_words};
+use self::setting::in_words;
+pub use self::setting::{Setting, between, shown};
+pub use self::table::row;
+pub use self::workload::recipe;
 use super::stored::{Point, Status};
 use crate::error::{Error, Result};
 use crate::summary::{Load, StageSummary};
@@ -34,21 +37,22 @@ pub struct Options {
     pub in_progress: bool,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Comparison {
     format: u32,
-    a: String,
-    b: String,
-    threshold: f64,
+    pub a: String,
+    pub b: String,
+    pub threshold: f64,
     pub passed: bool,
     /// Why it did not pass.
     pub problems: Vec<String>,
     /// The same, each with its stage.
+    #[serde(default)]
     findings: Vec<Finding>,
-    points: Vec<Pair>,
+    pub points: Vec<Pair>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 struct Finding {
     /// B's, from 1. None if it concerns the whole run.
     stage: Option<usize>,
@@ -56,22 +60,22 @@ struct Finding {
 }
 
 /// Two runs side by side. Only the points of experiments have names.
-#[derive(Default, Serialize)]
-struct Pair {
-    name: Option<String>,
-    configuration: Vec<Setting>,
-    notes: Vec<String>,
-    stages: Vec<StagePair>,
+#[derive(Default, Serialize, Deserialize)]
+pub struct Pair {
+    pub name: Option<String>,
+    pub configuration: Vec<Setting>,
+    pub notes: Vec<String>,
+    pub stages: Vec<StagePair>,
     #[serde(skip)]
     findings: Vec<Finding>,
 }
 
-#[derive(Serialize)]
-struct StagePair {
+#[derive(Serialize, Deserialize)]
+pub struct StagePair {
     /// B's, from 1.
-    stage: usize,
-    load: String,
-    figures: Vec<Difference>,
+    pub stage: usize,
+    pub load: String,
+    pub figures: Vec<Difference>,
 }
 
 pub fn compare(a: &Path, b: &Path, options: Options) -> Result<Comparison> {
@@ -100,6 +104,11 @@ pub fn compare(a: &Path, b: &Path, options: Options) -> Result<Comparison> {
     let problems = findings.iter().map(|finding| finding.problem.clone()).collect();
     let (a, b) = (a.display().to_string(), b.display().to_string());
     Ok(Comparison { format: 1, a, b, threshold, passed: findings.is_empty(), problems, findings, points })
+}
+
+/// What differs in how two runs were set up, and in what really served them.
+pub fn differences(a: &Path, b: &Path) -> Result<Vec<Setting>> {
+    configuration::differences(&Run::open(a)?, &Run::open(b)?)
 }
 
 fn experiments(a: &[Point], b: &[Point], options: Options) -> Vec<Pair> {

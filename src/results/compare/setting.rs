@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::summary::excerpt;
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Setting {
     pub key: String,
     pub a: Value,
@@ -17,6 +17,13 @@ pub struct Setting {
 impl Setting {
     pub fn under(self, section: &str) -> Self {
         Self { key: format!("{section}.{}", self.key), ..self }
+    }
+
+    /// By the last part of its key, as in "the image went from a to b".
+    pub fn in_words(&self) -> String {
+        let shown = |value: &Value| if value.is_null() { "unset".into() } else { shown(value) };
+        let name = self.key.rsplit('.').next().unwrap_or_default().replace('_', " ");
+        format!("the {name} went from {} to {}", shown(&self.a), shown(&self.b))
     }
 
     pub fn is_known_in_both(&self) -> bool {

@@ -1,6 +1,6 @@
 # Which keys of a spec can move a run's figures. A key stands for all that is under it.
 
-always: [method, engine, extra, harness]
+always: [method, engine, extra, harness, cost, events, keda, eppKedaSaturation, wva]
 
 of_a_method:
   existing: []
@@ -32,6 +32,7 @@ never:
   - harness.name
   - harness.loadParallelism
   - harness.namespace
+  - harness.seed
   - harness.ephemeralStorage
   - harness.serviceAccount
   - harness.errorBudget

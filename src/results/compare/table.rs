@@ -55,7 +55,8 @@ fn sections(pair: &Pair) -> Vec<String> {
     parts
 }
 
-fn row(difference: &Difference) -> Vec<String> {
+/// Its name, both values, the change, its interval and the verdict.
+pub fn row(difference: &Difference) -> Vec<String> {
     let value = |value: f64| match difference.figure.as_str() {
         ERROR_RATE => format!("{:.2}%", value * 100.0),
         _ => format!("{value:.2}"),

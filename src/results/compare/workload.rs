@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::estimate::deviation;
 use super::run::Run;
-use super::setting::{Setting, between};
+use super::setting::{Setting, between, leaves};
 use crate::summary::{Load, StageSummary, Statistics};
 
 /// A file may move, and a seed only picks among like requests.
@@ -72,6 +72,14 @@ pub fn less_work(stages: [&StageSummary; 2], ignore_eos: bool) -> Vec<String> {
             .then(|| format!("{what} had {b:.0}% of the tokens asked for, against {a:.0}%"))
     });
     shorter.collect()
+}
+
+/// The part of a recorded workload that makes it what it is.
+pub fn recipe(workload: &Value) -> Value {
+    let matters = |(key, value): &(String, &Value)| {
+        !value.is_null() && !INCIDENTAL.iter().any(|end| key.ends_with(end))
+    };
+    leaves(workload).into_iter().filter(matters).map(|(key, value)| (key, value.clone())).collect()
 }
 
 /// None unless both runs recorded their workloads.

@@ -3,6 +3,7 @@
 use maud::{Markup, PreEscaped, html};
 use plotters::coord::ranged1d::{AsRangedCoord, ValueFormatter};
 use plotters::prelude::*;
+use plotters::series::DashedLineSeries;
 
 use super::page::number;
 use crate::error::{Context, Kind, Result};
@@ -24,6 +25,8 @@ const SIZE: (u32, u32) = (360, 240);
 const WIDE: (u32, u32) = (560, 200);
 /// Values further apart than this many times would leave the lower ones in a heap.
 const WIDEST_LINEAR: f64 = 20.0;
+/// A limit that is further out than this many times the data would squeeze those into a corner.
+const FURTHEST_RULE: f64 = 4.0;
 
 type Drawn = Result<(), DrawingAreaErrorKind<std::io::Error>>;
 
@@ -33,6 +36,8 @@ pub enum Scale {
     FromZero,
     Percent,
     LogIfWide,
+    /// Around the values, so that a step of a few percent shows.
+    Close,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -43,6 +48,9 @@ pub enum Shape {
     Crosses,
     /// Broad and pale, to lie under other marks.
     Band,
+    /// A dashed line across the chart, at its one point's height or at its place on the other axis.
+    Level,
+    Mark,
 }
 
 pub struct Series {
@@ -53,10 +61,10 @@ pub struct Series {
 }
 
 #[derive(Default)]
-pub struct Chart {
+pub struct Chart<'a> {
     pub title: String,
-    pub x: &'static str,
-    pub y: &'static str,
+    pub x: &'a str,
+    pub y: &'a str,
     pub scale: Scale,
     pub series: Vec<Series>,
     /// One that would cover an earlier one is left out.
@@ -69,27 +77,38 @@ impl Series {
     pub fn new(name: impl Into<String>, colour: RGBColor, shape: Shape, points: Vec<(f64, f64)>) -> Self {
         Self { name: name.into(), colour, shape, points }
     }
+
+    pub fn rule(name: impl Into<String>, colour: RGBColor, shape: Shape, at: f64) -> Self {
+        Self::new(name, colour, shape, vec![(at, at)])
+    }
 }
 
-/// Those that have something to show.
-pub fn figures(charts: impl IntoIterator<Item = Chart>) -> Result<Vec<Markup>> {
+/// Those that have more than one dot to show.
+pub fn figures<'a>(charts: impl IntoIterator<Item = Chart<'a>>) -> Result<Vec<Markup>> {
     let mut figures = Vec::new();
     for mut chart in charts {
-        chart.series.retain(|series| !series.points.is_empty());
-        if !chart.series.is_empty() {
+        let (x_end, y_end) = (chart.end(Shape::Mark, false), chart.end(Shape::Level, false));
+        chart.series.retain(|series| match (series.shape, series.points.first()) {
+            (Shape::Mark, Some((at, _))) => *at <= x_end * FURTHEST_RULE,
+            (Shape::Level, Some((at, _))) => *at <= y_end * FURTHEST_RULE,
+            (_, first) => first.is_some(),
+        });
+        let first = chart.points().next();
+        if chart.points().any(|point| Some(point) != first) {
             figures.push(chart.figure()?);
         }
     }
     Ok(figures)
 }
 
-impl Chart {
+impl Chart<'_> {
     fn figure(&self) -> Result<Markup> {
         let mut svg = String::new();
-        let highest = self.end(|point| point.1);
+        let highest = self.end(Shape::Level, true);
         let lowest = self.points().map(|point| point.1).fold(highest, f64::min);
         match self.scale {
             Scale::Percent => self.draw(&mut svg, 0.0..100.0, self.y),
+            Scale::Close if lowest > 0.0 => self.draw(&mut svg, lowest * 0.9..highest, self.y),
             Scale::LogIfWide if lowest >= 1e-3 && highest > lowest * WIDEST_LINEAR => {
                 let range = lowest / 1.5..highest * 1.2;
                 let steps: &[f64] = if highest > lowest * 1e3 { &[1.0] } else { &[1.0, 2.0, 5.0] };
@@ -112,7 +131,7 @@ impl Chart {
                 div role="img" aria-label={ (self.title) ": " (self.y) " against " (self.x) } { (PreEscaped(svg)) }
                 ul.legend {
                     @for Series { name, colour: RGBColor(r, g, b), shape, .. } in &self.series {
-                        @let sign = match shape { Shape::Line => "━", Shape::Band => "▬", Shape::Crosses => "✕", _ => "●" };
+                        @let sign = match shape { Shape::Line => "━", Shape::Band => "▬", Shape::Crosses => "✕", Shape::Level => "╍", Shape::Mark => "╏", _ => "●" };
                         li { span style=(format!("color:rgb({r},{g},{b})")) { (sign) } " " (name) }
                     }
                 }
@@ -121,11 +140,22 @@ impl Chart {
     }
 
     fn points(&self) -> impl Iterator<Item = &(f64, f64)> {
-        self.series.iter().flat_map(|series| &series.points)
+        let data = self.series.iter().filter(|series| !matches!(series.shape, Shape::Level | Shape::Mark));
+        data.flat_map(|series| &series.points)
     }
 
-    fn end(&self, of: fn(&(f64, f64)) -> f64) -> f64 {
-        let most = self.points().map(of).fold(0.0, f64::max);
+    /// Of the axis that this kind of rule crosses.
+    fn end(&self, rule: Shape, with_rules: bool) -> f64 {
+        let rules = self
+            .series
+            .iter()
+            .filter(|series| with_rules && series.shape == rule)
+            .flat_map(|series| &series.points);
+        let most = self
+            .points()
+            .chain(rules)
+            .map(|(x, y)| if rule == Shape::Mark { *x } else { *y })
+            .fold(0.0, f64::max);
         if most > 0.0 { most.clamp(1e-3, 1e15) * 1.1 } else { 1.0 }
     }
 
@@ -135,7 +165,7 @@ impl Chart {
     {
         let area = SVGBackend::with_string(svg, if self.seconds.is_some() { WIDE } else { SIZE })
             .into_drawing_area();
-        let x_end = self.seconds.unwrap_or_else(|| self.end(|point| point.0));
+        let x_end = self.seconds.unwrap_or_else(|| self.end(Shape::Mark, true));
         let mut plot = ChartBuilder::on(&area)
             .margin_top(8)
             .margin_right(14)
@@ -163,6 +193,16 @@ impl Chart {
                 Shape::Dots => (None, Some((3, colour.filled()))),
                 Shape::JoinedDots => (Some(colour.stroke_width(1)), Some((3, colour.filled()))),
                 Shape::Band => (Some(colour.stroke_width(5)), Some((7, colour.filled()))),
+                Shape::Level | Shape::Mark => {
+                    let (at, ys) = (points[0].0, plot.y_range());
+                    let ends = if *shape == Shape::Level {
+                        [(0.0, at), (x_end, at)]
+                    } else {
+                        [(at, ys.start), (at, ys.end)]
+                    };
+                    plot.draw_series(DashedLineSeries::new(ends, 5, 4, colour.stroke_width(1)))?;
+                    continue;
+                }
                 Shape::Crosses => {
                     plot.draw_series(each.map(|at| Cross::new(at, 4, stroke)))?;
                     continue;

@@ -1,15 +1,17 @@
-//! The page of an experiment, a tuning or a search.
+//! The page of an experiment, a tuning, a search or a study.
 
 use std::collections::BTreeSet;
 
 use maud::{Markup, html};
 
+use super::chart::{self, AMBER, Chart, PALETTE, Scale, Series, Shape};
 use super::page::{self, Head, plain};
 use super::row::{self, Row};
 use super::traffic::Traffic;
 use super::{front, run};
 use crate::error::Result;
-use crate::results::stored::{Experiment, Point, Status};
+use crate::results::stored::{Evidence, Experiment, Plot, Point, Status};
+use crate::summary::in_words;
 
 /// With more points, the page links to the report of each.
 const MOST_IN_FULL: usize = 50;
@@ -25,18 +27,29 @@ pub fn page(experiment: &Experiment) -> Result<(Markup, Vec<String>)> {
         damage.extend(own.map(|fault| format!("{}: {fault}", point.name)));
         details.push(detail(number, point, traffic.as_ref())?);
     }
+    let is_best = |row: &Row| {
+        row.holds() && row.point.is_some_and(|(_, point)| Some(&point.name) == experiment.best.as_ref())
+    };
+    let best = (row::busiest(rows.iter().filter(|row| is_best(row))).map(|row| (row, "The best point")))
+        .or(row::cheapest(&rows).map(|row| (row, "The cheapest point that passed")))
+        .or(row::busiest(rows.iter().filter(|row| row.holds()))
+            .map(|row| (row, "The point that passed with the most throughput")))
+        .filter(|_| experiment.evidence.is_none() || experiment.best.is_some());
+    let name_of = |row: &Row| row.point.map(|(_, point)| point.name.clone()).unwrap_or_default();
+    let of_best =
+        best.and_then(|(row, why)| Some(format!("{why} is {}: it {}.", name_of(row), row.achievement()?)));
     let head = Head {
         title: &experiment.name,
-        status: experiment.status,
+        // A study that has its answer has neither passed nor failed.
+        status: Some(experiment.status)
+            .filter(|status| experiment.evidence.is_none() || *status != Status::Passed),
+        headline: experiment.headline.clone().or(of_best).unwrap_or_else(|| "No point has passed.".into()),
         facts: facts(experiment),
         simulated: points.iter().filter_map(|point| point.run.summary.as_ref()).any(|own| own.simulated),
         damage: &damage,
     };
     let is_fixed = |key: &&str| rows.iter().all(|row| row.setting(key) == rows[0].setting(key));
     let (fixed, varied): (Vec<_>, Vec<_>) = row::setting_keys(&rows).into_iter().partition(is_fixed);
-    let is_best = |row: &Row| {
-        row.holds() && row.point.is_some_and(|(_, point)| Some(&point.name) == experiment.best.as_ref())
-    };
     let name = |row: &Row| {
         html! {
             @if let Some((number, point)) = row.point {
@@ -45,16 +58,13 @@ pub fn page(experiment: &Experiment) -> Result<(Markup, Vec<String>)> {
             }
         }
     };
-    let best = row::busiest(rows.iter().filter(|row| is_best(row))).map(|row| (row, "The best"));
-    let busiest = row::busiest(rows.iter().filter(|row| row.holds()));
     let body = html! {
-        @if let Some(headline) = &experiment.headline { p.headline { (headline) } }
         (page::notice("failure", "Why it failed", &failures(experiment)))
-        @if let Some((row, why)) = best.or(busiest.map(|row| (row, "The most throughput of those that passed"))) {
-            @let name = row.point.map_or("", |(_, point)| &point.name);
-            (page::tiles(row, &format!("{why}: {name} (#{}).", row.label())))
+        @if let Some((row, why)) = best { (page::tiles(row, &format!("{why}: {} (#{}).", name_of(row), row.label()))) }
+        @match &experiment.evidence {
+            Some(own) => (evidence(own, &rows)?),
+            None => (front::section(&rows)?),
         }
-        (front::section(&rows)?)
         (page::notice("warning", "Warnings", &warnings(points)))
         h2 { "Points" }
         p.note {
@@ -67,6 +77,35 @@ pub fn page(experiment: &Experiment) -> Result<(Markup, Vec<String>)> {
         @for detail in details { (detail) }
     };
     Ok((page::document(&head, body), damage))
+}
+
+fn evidence(Evidence { header, rows: lines, plot }: &Evidence, rows: &[Row]) -> Result<Markup> {
+    let chart = plot.as_ref().map(|Plot { x, figure, series }| {
+        let dots = series
+            .iter()
+            .zip(PALETTE)
+            .map(|((name, points), colour)| Series::new(name, colour, Shape::Dots, points.clone()));
+        let (latency, statistic) = figure.split_once('.').unwrap_or_default();
+        let limits = front::slo_limits(rows, latency).filter(|(name, _)| name.starts_with(statistic));
+        let limits =
+            limits.map(|(name, limit)| Series::rule(format!("SLO: {name}"), AMBER, Shape::Level, limit));
+        let y = if latency.ends_with("_ms") { "ms" } else { "" };
+        Chart {
+            title: page::capitalised(&in_words(figure)),
+            x,
+            y,
+            scale: Scale::Close,
+            series: dots.chain(limits).collect(),
+            ..Chart::default()
+        }
+    });
+    Ok(html! {
+        h2 { "The evidence" }
+        div.charts {
+            (page::grid(header, lines.iter().map(|line| line.iter().map(plain).collect()), 1))
+            @for figure in chart::figures(chart)? { (figure) }
+        }
+    })
 }
 
 /// A search or a tuning that passed is meant to have had failures.
@@ -120,7 +159,7 @@ fn detail(number: usize, point: &Point, traffic: Option<&Traffic>) -> Result<Mar
                 }
                 (run::verdict(&point.run))
                 @if let Some(traffic) = traffic {
-                    (run::detail(&point.run, traffic)?)
+                    (run::detail(&point.run, traffic, None)?)
                 } @else if let Some(dir) = point.dir.as_ref().filter(|_| point.run.summary.is_some()) {
                     p { a href={ "./" (dir.display()) "/report.html" } { "Its own report" } }
                 }

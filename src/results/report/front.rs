@@ -1,12 +1,14 @@
 //! Latency against throughput, with the Pareto front.
 
+use std::collections::BTreeMap;
+
 use maud::Markup;
 
-use super::chart::{self, BLUE, Chart, PALE, PALETTE, RED, Scale, Series, Shape};
+use super::chart::{self, AMBER, BLUE, Chart, PALE, PALETTE, RED, Scale, Series, Shape};
 use super::page;
 use super::row::Row;
 use crate::error::Result;
-use crate::summary::Figure;
+use crate::summary::{Figure, SloResult};
 
 pub const LATENCIES: [(Figure, &str); 3] = [
     (Figure::Ttft, "Time to first token"),
@@ -27,7 +29,7 @@ pub fn section(rows: &[Row]) -> Result<Markup> {
     Ok(page::charts("Latency against throughput", note, &figures))
 }
 
-fn plot(rows: &[Row], latency: &str, title: &str) -> Option<Chart> {
+fn plot(rows: &[Row], latency: &str, title: &str) -> Option<Chart<'static>> {
     let rows: Vec<&Row> = rows.iter().filter(|row| row.figures.get(latency).is_some()).collect();
     let all_have = |name: &str| rows.iter().all(|row| row.figure(name).is_some());
     let statistic =
@@ -52,6 +54,9 @@ fn plot(rows: &[Row], latency: &str, title: &str) -> Option<Chart> {
         series.push(Series::new(setup, colour, Shape::JoinedDots, own.filter_map(|row| at(row)).collect()));
     }
     series.push(Series::new("not passed", RED, Shape::Crosses, marks(false).collect()));
+    let limits = slo_limits(rows.iter().copied(), latency).filter(|(slo, _)| slo.starts_with(statistic));
+    series
+        .extend(limits.map(|(name, limit)| Series::rule(format!("SLO: {name}"), AMBER, Shape::Level, limit)));
     let labels = rows.iter().filter_map(|row| {
         let mark = at(row).filter(|mark| rows.len() <= FEW || (row.holds() && front.contains(mark)))?;
         Some((mark, row.label()))
@@ -65,6 +70,19 @@ fn plot(rows: &[Row], latency: &str, title: &str) -> Option<Chart> {
         series,
         seconds: None,
     })
+}
+
+/// The upper limits on a latency, each once, with their words.
+pub fn slo_limits<'a>(
+    rows: impl IntoIterator<Item = &'a Row<'a>>,
+    latency: &str,
+) -> impl Iterator<Item = (String, f64)> {
+    let results = rows.into_iter().filter_map(|row| row.stage).flat_map(|(_, stage)| &stage.slos);
+    let limits = results.filter_map(|SloResult { slo, .. }| {
+        let (_, statistic) = slo.latency().filter(|(figure, _)| figure.name() == latency)?;
+        Some((format!("{statistic} within {} ms", slo.limit()), slo.limit()))
+    });
+    limits.collect::<BTreeMap<_, _>>().into_iter()
 }
 
 /// Each gets a curve, if all rows have one and there are colours enough besides red.

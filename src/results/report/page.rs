@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::row::{Row, own_figures};
 use crate::results::stored::Status;
-use crate::summary::Figure;
+use crate::summary::{Figure, in_words};
 
 /// Nothing is fetched and no script runs, whatever the page holds.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
@@ -13,15 +13,16 @@ const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
 /// A notice with more lines than this scrolls.
 const IN_SIGHT: usize = 7;
 
-const TILES: [(Figure, Option<&str>, &str, &str); 6] = [
+const TILES: [(Figure, Option<&str>, &str, &str); 7] = [
     (Figure::OutputTokens, None, "Output", "tokens/s"),
     (Figure::OutputTokensPerGpu, None, "Per GPU", "tokens/s"),
     (Figure::Requests, None, "Requests", "/s"),
     (Figure::Ttft, Some("p99"), "First token, p99", "ms"),
     (Figure::Tpot, Some("p99"), "Per token, p99", "ms"),
     (Figure::E2e, Some("p99"), "End to end, p99", "ms"),
+    (Figure::Cost, None, "Cost", "per million tokens"),
 ];
-const COLUMNS: [(Figure, Option<&str>, &str); 8] = [
+const COLUMNS: [(Figure, Option<&str>, &str); 9] = [
     (Figure::Requests, None, "Requests/s"),
     (Figure::Goodput, None, "Good/s"),
     (Figure::OutputTokens, None, "Tokens/s"),
@@ -30,11 +31,14 @@ const COLUMNS: [(Figure, Option<&str>, &str); 8] = [
     (Figure::Ttft, Some("p99"), "TTFT p99"),
     (Figure::Tpot, Some("p99"), "TPOT p99"),
     (Figure::E2e, Some("p99"), "E2E p99"),
+    (Figure::Cost, None, "Cost per million"),
 ];
 
 pub struct Head<'a> {
     pub title: &'a str,
-    pub status: Status,
+    pub status: Option<Status>,
+    /// The answer, in a sentence or two.
+    pub headline: String,
     pub facts: Vec<String>,
     pub simulated: bool,
     pub damage: &'a [String],
@@ -48,15 +52,16 @@ pub fn document(head: &Head, body: Markup) -> Markup {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 meta http-equiv="Content-Security-Policy" content=(POLICY);
-                title { (head.title) " · " (head.status.word()) " · llmd" }
+                title { (head.title) @if let Some(status) = head.status { " · " (status.word()) } " · llmd" }
                 style { (PreEscaped(include_str!("style.css"))) }
             }
             body {
                 header {
                     h1 { (head.title) }
-                    (badge(head.status))
+                    @if let Some(status) = head.status { (badge(status)) }
                     @if !head.damage.is_empty() { span.badge.unknown { "incomplete folder" } }
                 }
+                p.headline { (in_words(&head.headline)) }
                 p.note { (head.facts.join(" · ")) }
                 @if head.simulated {
                     p.notice.simulated {
@@ -78,7 +83,7 @@ pub fn badge(status: Status) -> Markup {
 pub fn notice(class: &str, title: &str, lines: &[String]) -> Markup {
     html! {
         @if !lines.is_empty() {
-            div class={ "notice " (class) } { strong { (title) @if lines.len() > IN_SIGHT { " (" (lines.len()) ")" } } ul { @for line in lines { li { (line) } } } }
+            div class={ "notice " (class) } { strong { (title) @if lines.len() > IN_SIGHT { " (" (lines.len()) ")" } } ul { @for line in lines { li { (in_words(line)) } } } }
         }
     }
 }
@@ -133,10 +138,26 @@ pub fn table(rows: &[Row], name: impl Fn(&Row) -> Markup, settings: &[&str]) -> 
                     } @else {
                         td {}
                         td { (badge(row.status)) }
-                        td.note colspan=(columns.len() + 1) { (row.reason()) }
+                        td.note colspan=(columns.len() + 1) { (in_words(&row.reason())) }
                     }
                     @for key in settings { td.setting { (plain(row.setting(key))) } }
                 }
+            }
+        } }
+    }
+}
+
+/// Its first `labels` columns are text, and the others figures.
+pub fn grid(
+    header: &[impl AsRef<str>],
+    rows: impl IntoIterator<Item = Vec<String>>,
+    labels: usize,
+) -> Markup {
+    html! {
+        div.table { table {
+            thead { tr { @for (place, name) in header.iter().enumerate() { th.n[place >= labels] { (name.as_ref()) } } } }
+            @for row in rows {
+                tr { @for (place, cell) in row.iter().enumerate() { td.n[place >= labels] { (cell) } } }
             }
         } }
     }
@@ -146,6 +167,11 @@ pub fn table(rows: &[Row], name: impl Fn(&Row) -> Markup, settings: &[&str]) -> 
 fn short_key<'a>(key: &'a str, all: &[&str]) -> &'a str {
     let is_own = |at: &usize| all.iter().filter(|other| other.ends_with(&key[*at..])).count() == 1;
     key.rmatch_indices('.').map(|(at, _)| at).find(is_own).map_or(key, |at| &key[at + 1..])
+}
+
+pub fn capitalised(text: &str) -> String {
+    let (first, rest) = text.split_at(text.chars().next().map_or(0, char::len_utf8));
+    first.to_uppercase() + rest
 }
 
 pub fn plain(value: &Value) -> String {

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::page::number;
 use crate::results::stored::{Experiment, Point, Run, Status};
 use crate::summary::{Figure, StageSummary};
 
@@ -53,6 +54,24 @@ pub fn busiest<'a, 'b>(rows: impl IntoIterator<Item = &'a Row<'b>>) -> Option<&'
     measured.max_by(|a, b| a.holds().cmp(&b.holds()).then(rate(a).total_cmp(&rate(b))))
 }
 
+/// Where every row was offered the same rate, throughput tells nothing, and the one that holds for least is best.
+pub fn cheapest<'a, 'b>(rows: &'a [Row<'b>]) -> Option<&'a Row<'b>> {
+    let measured = || rows.iter().filter(|row| row.stage.is_some());
+    let rate = measured().next()?.figure("load.rate")?;
+    let price = |row: &Row| {
+        let gpus = row.run.summary.as_ref().and_then(|summary| summary.gpus).unwrap_or_default() as f64;
+        // This is in proportion to the price of an hour, which does not waver as throughput does.
+        let cost = row
+            .figure(Figure::Cost.name())
+            .zip(row.figure(Figure::OutputTokens.name()))
+            .map(|(cost, tokens)| (cost * tokens).round());
+        (cost.unwrap_or(gpus), row.figure("e2e_ms.mean").unwrap_or(f64::MAX))
+    };
+    let is_fixed = measured().all(|row| row.figure("load.rate") == Some(rate));
+    let passed = measured().filter(|row| is_fixed && row.holds());
+    passed.min_by(|a, b| price(a).partial_cmp(&price(b)).unwrap_or(std::cmp::Ordering::Equal))
+}
+
 /// The numbers that a team's harness has added.
 pub fn own_figures<'a>(rows: &[Row<'a>]) -> Vec<&'a str> {
     StageSummary::own_figures(rows.iter().filter_map(|row| row.stage).map(|(_, stage)| stage))
@@ -100,6 +119,23 @@ impl<'a> Row<'a> {
             (Some((number, _)), _) | (None, Some((number, _))) => number.to_string(),
             (None, None) => String::new(),
         }
+    }
+
+    /// What it served and how quickly, as the rest of a sentence.
+    pub fn achievement(&self) -> Option<String> {
+        let (tokens, load) = (self.figure(Figure::OutputTokens.name())?, &self.stage?.1.load);
+        let wait = self
+            .figure("ttft_ms.p99")
+            .map(|ms| format!(", and 99% of first tokens came within {} ms", number(ms)));
+        let cost = self
+            .figure(Figure::Cost.name())
+            .map(|cost| format!(". A million output tokens cost {}", number(cost)));
+        Some(format!(
+            "served {} output tokens a second at {load}{}{}",
+            number(tokens),
+            wait.unwrap_or_default(),
+            cost.unwrap_or_default()
+        ))
     }
 
     pub fn reason(&self) -> String {

@@ -6,13 +6,15 @@ use serde_json::json;
 use super::page::{self, Head, figure, number};
 use super::row::{self, Row};
 use super::traffic::Traffic;
-use super::{chart, front};
+use super::{chart, comparison, configuration, front};
 use crate::error::Result;
+use crate::results::compare::Comparison;
 use crate::results::stored::{EngineStart, Run, Standup, Status, Step};
-use crate::summary::{Figure, Grid, STATISTICS, Summary, audit_line, remarks};
+use crate::summary::{Figure, Grid, STATISTICS, Summary, audit_line, course, in_words, remarks};
 
 /// The page, and the folder's damage.
-pub fn page(run: &Run) -> Result<(Markup, Vec<String>)> {
+pub fn page(run: &Run, comparison: Option<&Comparison>) -> Result<(Markup, Vec<String>)> {
+    let baseline = comparison.map(|own| Traffic::read(&Run::open(own.a.as_ref())));
     let (rows, traffic) = (row::of_run(run), Traffic::read(run));
     let damage = [run.damage.as_slice(), &traffic.damage].concat();
     let (record, summary) = (run.record.as_ref(), run.summary.as_ref());
@@ -26,7 +28,8 @@ pub fn page(run: &Run) -> Result<(Markup, Vec<String>)> {
     ];
     let head = Head {
         title: record.map_or("Load", |record| &record.stack),
-        status: run.status(),
+        status: Some(if comparison.is_some_and(|own| !own.passed) { Status::Failed } else { run.status() }),
+        headline: headline(run, &rows, comparison),
         facts: facts.into_iter().flatten().collect(),
         simulated: summary.is_some_and(|summary| summary.simulated),
         damage: &damage,
@@ -35,15 +38,31 @@ pub fn page(run: &Run) -> Result<(Markup, Vec<String>)> {
         @if let Some(text) = record.and_then(|record| record.description["text"].as_str()) { p { (text) } }
         (verdict(run))
         @if let Some(row) = row::busiest(&rows) { (page::tiles(row, &caption(row, rows.len()))) }
+        @if let Some(own) = comparison { (comparison::section(own)) }
         (front::section(&rows)?)
         @if rows.iter().any(|row| row.stage.is_some()) {
             h2 { "Stages" }
             p.note { "Latencies are in ms, and tokens are output tokens." }
             (page::table(&rows, |_| html! {}, &[]))
         }
-        (detail(run, &traffic)?)
+        (detail(run, &traffic, baseline.as_ref())?)
     };
     Ok((page::document(&head, body), damage))
+}
+
+fn headline(run: &Run, rows: &[Row], comparison: Option<&Comparison>) -> String {
+    let served = row::busiest(rows).and_then(Row::achievement);
+    let own = match (comparison.filter(|own| !own.passed), run.status(), served) {
+        (Some(own), ..) => return comparison::headline(own),
+        (_, Status::Passed, Some(served)) => format!("The stack {served}."),
+        (_, Status::Passed, None) => "The run passed.".into(),
+        (_, Status::Failed, _) => {
+            run.reasons().first().map_or("The run failed.".into(), |reason| page::capitalised(reason))
+        }
+        _ => "The run has no verdict.".into(),
+    };
+    let events = run.summary.iter().flat_map(|summary| &summary.events).map(|event| event.outcome() + ".");
+    Vec::from_iter([own].into_iter().chain(comparison.map(comparison::headline)).chain(events)).join(" ")
 }
 
 fn caption(row: &Row, stages: usize) -> String {
@@ -66,10 +85,10 @@ pub fn verdict(run: &Run) -> Markup {
 }
 
 /// All that follows the figures. An experiment shows it for each point.
-pub fn detail(run: &Run, traffic: &Traffic) -> Result<Markup> {
+pub fn detail(run: &Run, traffic: &Traffic, baseline: Option<&Traffic>) -> Result<Markup> {
     let rows = row::of_run(run);
-    let distributions = chart::figures(traffic.distributions())?;
-    let timeline = chart::figures(traffic.timeline())?;
+    let distributions = chart::figures(traffic.distributions(&rows, baseline))?;
+    let timeline = chart::figures(traffic.timeline(&rows, run.summary.as_ref()))?;
     Ok(html! {
         (slos(&rows))
         @if let Some(summary) = &run.summary { (breakdown(summary)) (audit(summary)) }
@@ -79,8 +98,7 @@ pub fn detail(run: &Run, traffic: &Traffic) -> Result<Markup> {
         (errors(&rows))
         @if let Some(times) = &run.standup { (standup(times)) }
         @if let Some(start) = &run.engine_start { (engine_start(start)) }
-        @if !run.configuration.is_empty() { h2 { "Configuration" } }
-        @for (name, text) in &run.configuration { details { summary { (name) } pre { (text) } } }
+        (configuration::section(run))
     })
 }
 
@@ -96,8 +114,8 @@ fn slos(rows: &[Row]) -> Markup {
                 @for (stage, result) in slos {
                     tr {
                         td { (stage) }
-                        td { (json!(result.slo).as_str().unwrap_or_default()) }
-                        td.n { (result.found.map_or("not measured".into(), |found| format!("{found:.4}"))) }
+                        td { (page::capitalised(&in_words(&result.slo.to_string()))) }
+                        td.n { (result.found.map_or("not measured".into(), number)) }
                         td { (page::badge(if result.met { Status::Passed } else { Status::Failed })) }
                     }
                 }
@@ -110,16 +128,13 @@ fn breakdown(summary: &Summary) -> Markup {
     html! {
         @for grid in Grid::all(&summary.stages) {
             h2 { (grid.title) }
-            div.table { table {
-                thead { tr { @for (place, name) in grid.header.iter().enumerate() { th.n[place > 1] { (name) } } } }
-                @for row in &grid.rows {
-                    tr { @for (place, cell) in row.iter().enumerate() { td.n[place > 1] { (cell) } } }
-                }
-            } }
+            (page::grid(&grid.header, grid.rows, 2))
         }
         @for (number, stage) in (1u32..).zip(&summary.stages) {
-            @for remark in remarks(stage) { p { "Stage " (number) ": " (remark) "." } }
+            @for remark in remarks(stage) { p { "Stage " (number) ": " (in_words(&remark)) "." } }
         }
+        @if summary.scaling.is_some() || !summary.events.is_empty() { h2 { "Events and scaling" } }
+        @for sentence in course(summary) { p { (sentence) "." } }
     }
 }
 

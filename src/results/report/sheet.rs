@@ -27,8 +27,9 @@ pub fn csv(rows: &[Row]) -> Result<Vec<u8>> {
         .into_iter()
         .flat_map(|figure| statistics().map(move |statistic| figure.path(Some(statistic))));
     let plain = BEFORE_RATES.into_iter().chain(RATES.map(Figure::name)).chain(AFTER_RATES).map(String::from);
+    let cost = Some(Figure::Cost.path(None)).filter(|name| rows.iter().any(|row| row.figure(name).is_some()));
     let figures: Vec<String> =
-        plain.chain(latencies).chain(own_figures(rows).into_iter().map(String::from)).collect();
+        plain.chain(latencies).chain(cost).chain(own_figures(rows).into_iter().map(String::from)).collect();
     let settings = keys.iter().map(|key| format!("settings.{key}"));
     let title =
         |name: &String| if LABELS.contains(&name.as_str()) { format!("own.{name}") } else { name.clone() };

@@ -1,4 +1,4 @@
-//! Distributions and a timeline, from one pass over a run's records in bounded memory.
+//! What distributions and a timeline are drawn from, in one pass over a run's records in bounded memory.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -9,15 +9,13 @@ use hdrhistogram::Histogram;
 use memchr::memmem::Finder;
 use serde::Deserialize;
 
-use super::chart::{AMBER, BLUE, Chart, GREEN, PALETTE, RED, Scale, Series, Shape};
-use super::front::LATENCIES;
 use crate::results::stored::Run;
 use crate::summary::{Metric, Outcome, READINGS_FILE, RECORDS_FILE, Reading};
 use crate::text::MAX_FILE_BYTES;
 
 const FINEST_US: u64 = 500_000;
 const MOST_BINS: u64 = 160;
-const GAUGES: [Metric; 3] = [Metric::Running, Metric::Waiting, Metric::KvCacheUsage];
+pub const GAUGES: [Metric; 3] = [Metric::Running, Metric::Waiting, Metric::KvCacheUsage];
 
 /// As much of a line of `requests.jsonl` as is drawn.
 #[derive(Deserialize)]
@@ -33,20 +31,23 @@ struct Request {
 
 /// What is added up in each slice of time.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Quantity {
+pub enum Quantity {
     Sent,
     Succeeded,
     Failed,
     FirstToken,
     Server(Metric),
+    /// The requests in one server, by its place in `replicas`.
+    Replica(usize),
 }
 
 #[derive(Default)]
 pub struct Traffic {
     /// In microseconds, by stage and place in `LATENCIES`.
-    latencies: BTreeMap<(u16, usize), Histogram<u64>>,
+    pub latencies: BTreeMap<(u16, usize), Histogram<u64>>,
     /// The count and sum in each slice.
-    bins: BTreeMap<(Quantity, u64), (f64, f64)>,
+    pub bins: BTreeMap<(Quantity, u64), (f64, f64)>,
+    pub replicas: Vec<String>,
     /// How often slices have been joined in pairs.
     doublings: u32,
     pub damage: Vec<String>,
@@ -83,6 +84,17 @@ impl Traffic {
                 if let Some(value) = reading.total(metric) {
                     traffic.add(Quantity::Server(metric), reading.at_us, value);
                 }
+            }
+            for (name, page) in
+                reading.servers.iter().filter(|(_, page)| counts && page.contains_key(&Metric::Running))
+            {
+                let place = traffic.replicas.iter().position(|known| known == name).unwrap_or_else(|| {
+                    traffic.replicas.push(name.clone());
+                    traffic.replicas.len() - 1
+                });
+                let requests =
+                    [Metric::Running, Metric::Waiting].iter().filter_map(|metric| page.get(metric)).sum();
+                traffic.add(Quantity::Replica(place), reading.at_us, requests);
             }
             Some(())
         });
@@ -153,94 +165,7 @@ impl Traffic {
         *bin = (bin.0 + count, bin.1 + sum);
     }
 
-    fn width_us(&self) -> u64 {
+    pub fn width_us(&self) -> u64 {
         FINEST_US << self.doublings
     }
-
-    pub fn distributions(&self) -> impl Iterator<Item = Chart> {
-        LATENCIES.iter().enumerate().map(|(place, (_, title))| {
-            let stages = self.latencies.iter().filter(|(key, found)| key.1 == place && !found.is_empty());
-            let series = stages.map(|((stage, _), found)| {
-                let points = cumulative(found);
-                let stage = usize::from(*stage);
-                Series::new(
-                    format!("stage {}", stage + 1),
-                    PALETTE[stage % PALETTE.len()],
-                    Shape::Line,
-                    points,
-                )
-            });
-            let (title, series) = (title.to_string(), series.collect());
-            Chart {
-                title,
-                x: "ms",
-                y: "% of requests within",
-                scale: Scale::Percent,
-                series,
-                ..Chart::default()
-            }
-        })
-    }
-
-    pub fn timeline(&self) -> [Chart; 4] {
-        let width = self.width_us() as f64 / 1e6;
-        let bins = self.bins.keys().map(|(_, bin)| bin + 1).max().unwrap_or_default();
-        let line = |name: &str, colour, quantity, value: &dyn Fn(f64, f64) -> Option<f64>| {
-            let occurs = self.bins.keys().any(|key| key.0 == quantity);
-            let points = (0..bins).filter(|_| occurs).filter_map(|bin| {
-                let (count, sum) = self.bins.get(&(quantity, bin)).copied().unwrap_or_default();
-                Some(((bin as f64 + 0.5) * width, value(count, sum)?))
-            });
-            Series::new(name, colour, Shape::Line, points.collect())
-        };
-        let rate = |count: f64, _: f64| Some(count / width);
-        let mean = |count: f64, sum: f64| (count > 0.0).then(|| sum / count);
-        let percent = |count, sum| mean(count, sum * 100.0);
-        let seconds = Some(bins as f64 * width);
-        let chart = |title: &str, y, series| Chart {
-            title: title.into(),
-            x: "seconds",
-            y,
-            series,
-            seconds,
-            ..Chart::default()
-        };
-        let load = vec![
-            line("sent", BLUE, Quantity::Sent, &rate),
-            line("succeeded", GREEN, Quantity::Succeeded, &rate),
-            line("failed", RED, Quantity::Failed, &rate),
-        ];
-        let [running, waiting, cache] = GAUGES.map(Quantity::Server);
-        let server = vec![line("running", BLUE, running, &mean), line("waiting", AMBER, waiting, &mean)];
-        [
-            chart("Load", "requests/s", load),
-            chart(
-                "Time to first token",
-                "ms",
-                vec![line("mean, by time sent", BLUE, Quantity::FirstToken, &mean)],
-            ),
-            chart("Requests in the server", "requests", server),
-            Chart {
-                scale: Scale::Percent,
-                ..chart("KV cache", "%", vec![line("in use", BLUE, cache, &percent)])
-            },
-        ]
-    }
-}
-
-/// Milliseconds and the percentage within them, to the 99.9th percentile: a step for about each percent.
-fn cumulative(histogram: &Histogram<u64>) -> Vec<(f64, f64)> {
-    let mut points = vec![(histogram.min() as f64 / 1e3, 0.0)];
-    let mut drawn = 0.0;
-    for step in histogram.iter_recorded() {
-        let percent = step.percentile();
-        if percent >= f64::min(drawn + 1.0, 99.9) {
-            points.push((step.value_iterated_to() as f64 / 1e3, percent));
-            drawn = percent;
-        }
-        if percent >= 99.9 {
-            break;
-        }
-    }
-    points
 }

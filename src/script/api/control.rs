@@ -1,5 +1,7 @@
 //! Scopes, cleanups and failing.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use rhai::{Dynamic, EvalAltResult, FnPtr, Position};
 
 use crate::error::{Context, Error, Kind, Result};
@@ -19,6 +21,18 @@ pub fn declare(api: &mut Api) {
     .bind(|call: &Call, body: FnPtr| {
         let scope = || cleanup::scope(call.host, call.context.engine(), || call.invoke(&body, ()));
         postmortem::called_at(&call.context, scope)
+    });
+
+    api.declare(
+        "aside(body)",
+        "Calls `body` and returns its value. What it prints goes to standard error, which leaves standard output to the answer.",
+    )
+    .example(r#"print(aside(|| { print("working"); 42 }))"#)
+    .bind(|call: &Call, body: FnPtr| {
+        let before = call.host.prints_aside.swap(true, Relaxed);
+        let outcome = call.invoke(&body, ());
+        call.host.prints_aside.store(before, Relaxed);
+        outcome
     });
 
     api.declare(

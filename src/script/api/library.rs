@@ -10,6 +10,19 @@ use crate::script::source::BUILT_IN;
 pub fn declare(api: &mut Api) {
     api.topic("Modules");
 
+    api.declare(
+        "function_named(name)",
+        "A closure that calls the function `MODULE::FUNCTION` with its three arguments. Throws if there is none.",
+    )
+    .internal()
+    .bind(|call: &Call, name: String| {
+        let (engine, missing) = (call.context.engine(), || Error::input(format!("there is no function {name} with three parameters")));
+        let (module, function) = name.split_once("::").ok_or_else(missing)?;
+        let found = engine.module_resolver().resolve(engine, None, module, rhai::Position::NONE)?;
+        found.get_script_fn(function, 3).ok_or_else(missing)?;
+        engine.eval::<rhai::Dynamic>(&format!("|a, b, c| {{ import {module:?} as own; own::{function}(a, b, c) }}"))
+    });
+
     api.declare("module_names(folder)", "The modules in a stdlib folder, a team's own included.")
         .example(r#"module_names("methods")"#)
         .bind(|_: &Call, folder: String| Ok(Vec::from_iter(library::names_in(&folder))));

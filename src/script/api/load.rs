@@ -65,6 +65,7 @@ pub(super) const JUDGING_OPTIONS: &[(&str, &str)] = &[
     ("slos_only_report", "Report a missed SLO, and pass all the same."),
     ("shared_server", "Others use the servers too, so their traffic does not fail the run."),
     ("gpus", "How many GPUs serve the load, for tokens per second per GPU."),
+    ("gpu_hour", "What one GPU costs for an hour, for the cost of a million output tokens."),
 ];
 
 pub fn declare(api: &mut Api) {
@@ -173,6 +174,7 @@ pub(super) fn error_budget(call: &Call) -> Result<Option<f64>> {
 pub(super) fn judging(call: &Call) -> Result<Observing> {
     Ok(Observing {
         gpus: count(call, "gpus")?,
+        gpu_hour: call.option::<f64>("gpu_hour")?.filter(|price| *price > 0.0),
         slos: slos(call.option("slos")?.unwrap_or_default())?,
         slos_only_report: call.option("slos_only_report")?.unwrap_or(false),
         shared_server: call.option("shared_server")?.unwrap_or(false),

@@ -8,6 +8,7 @@ mod compare;
 mod control;
 mod copy;
 mod data;
+mod decisions;
 mod expiry;
 mod files;
 mod helm;
@@ -55,6 +56,7 @@ pub fn declare_all(api: &mut Api) {
     results::declare(api);
     report::declare(api);
     compare::declare(api);
+    decisions::declare(api);
     upload::declare(api);
     cluster::declare(api);
     objects::declare(api);

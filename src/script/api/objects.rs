@@ -132,6 +132,21 @@ pub fn declare(api: &mut Api) {
         })
     });
 
+    api.declare("held_gpus(pod)", "The GPUs that a pod holds on its node, of any vendor.")
+        .internal()
+        .bind(|_: &Call, pod: Value| Ok(crate::cluster::stack::gpus(&pod)));
+
+    api.declare("k.stop_pod(name)", "Deletes a pod, whoever made it, and returns at once.")
+        .option("grace", "The seconds that it has to end by itself. Default: the pod's own.")
+        .example(r#"cluster().stop_pod("web-0", #{ grace: 1 })"#)
+        .bind(|call: &Call, k: ClusterHandle, name: String| {
+            let (target, grace) = (format!("pod/{name}"), call.option::<usize>("grace")?);
+            if call.dry_run(format_args!("delete {target}")) {
+                return Ok(());
+            }
+            on_target(call, &k, &target, async |cluster, target| cluster.stop_pod(target, grace).await)
+        });
+
     api.declare(
         "k.serves(kind)",
         "Whether the cluster has that kind, such as `gateways.gateway.networking.k8s.io`.",

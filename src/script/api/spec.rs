@@ -38,6 +38,13 @@ pub fn declare(api: &mut Api) {
         });
 
     api.declare(
+        "parse_settings(text)",
+        "Reads `a.b=1,c=2` as `--set` does, into a map by dotted key for `spec_with`.",
+    )
+    .example(r#"parse_settings("model.maxModelLen=4096,engine=sglang")"#)
+    .bind(|_: &Call, text: String| Ok(Value::from(spec::dotted_values(&[text])?)));
+
+    api.declare(
         "spec_with(changes)",
         "Like `spec()`, with these values, by dotted key, laid over the file and the flags. Its `unused` lists the keys that have no effect.",
     )

@@ -12,7 +12,7 @@ use super::load::{
 use crate::error::{Context, Kind, Result};
 use crate::script::primitive::{Api, Call, Outcome};
 use crate::script::value::data;
-use crate::summary::{Counters, Finding, Pages, Restart, Summary};
+use crate::summary::{Counters, Event, Finding, Fleet, Pages, Restart, Summary};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -65,6 +65,25 @@ pub fn declare(api: &mut Api) {
         let restarts: Vec<Restart> = serde_path_to_error::deserialize(restarts).context(Kind::Input, "restarts")?;
         amend(call, dir, |summary| restarts.iter().for_each(|restart| summary.note_restart(restart)))?;
         Ok(())
+    });
+
+    api.declare(
+        "note_course(dir, events, timeline)",
+        "Gives the summary in `dir` what its planned events cost, and its servers' number over time. Each event has \
+         `at_s`, `do` and `pods`, and each entry of the timeline `at_s`, `pods`, `ready` and `gpus`.",
+    )
+    .internal()
+    .bind(|_: &Call, dir: PathBuf, events: Value, timeline: Value| {
+        let (events, timeline): (Vec<Event>, Vec<Fleet>) =
+            serde_path_to_error::deserialize(Value::from([events, timeline])).context(Kind::Input, "note_course")?;
+        let mut summary = Summary::read(&dir)?;
+        if !events.is_empty() {
+            summary.take_events(&dir, events)?;
+        }
+        if !timeline.is_empty() {
+            summary.take_timeline(timeline);
+        }
+        Ok(summary.write(&dir)?)
     });
 
     api.declare(

@@ -75,6 +75,8 @@ fn pods(stack) {
     [#{ role: "model", selector: `llmd/stack=${stack_id(stack)},!batch.kubernetes.io/job-name` }]
 }
 
+fn scaled_workload(stack) {}
+
 fn findings(stack, endpoint, summary) {
     []
 }

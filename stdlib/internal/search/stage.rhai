@@ -110,6 +110,29 @@ fn judge(summary) {
     }
 }
 
+/// How a run of any workload shows that its servers were too few, or (). A run that shows something else gives () too.
+fn overload(stack, summary) {
+    if "server_restarted" in summary.flags {
+        return;
+    }
+    // A trace's own bursts raise latency too.
+    let is_steady = stack.harness.name == "llmd" && profiles::offline(stack).load.get("type") in ["constant", "poisson"];
+    for stage in summary.stages {
+        let is_refused = stage.requests.ok == 0 && keys(stage.failures).some(|kind| kind !in global::TIMEOUTS);
+        let slos = (stage.get("classes") ?? []).reduce(|all, class| all + class.slos, stage.slos);
+        let missed = slos.find(|result| !result.met);
+        if is_refused || doubt(stage, summary.error_budget, false) != () {
+            continue;
+        } else if missed != () {
+            return `It missed ${missed.slo}.`;
+        } else if "stopped_early" in stage || stage.error_rate > summary.error_budget {
+            return summary.problems[0];
+        } else if is_steady && is_piling_up(stage) && !may_have_been_filling(stage) {
+            return "The queue grew for as long as the load lasted.";
+        }
+    }
+}
+
 // Tokens come slower as a batch fills, and that looks like a queue. But in a queue, requests wait for their first.
 private fn may_have_been_filling(stage) {
     is_piling_up(stage) && (stage.ttft_ms.max - stage.ttft_ms.min) / 1000.0 < served_seconds(stage) / 2.0
