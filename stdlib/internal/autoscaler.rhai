@@ -30,7 +30,8 @@ fn objects(stack) {
     if wanted.len() > 1 {
         fail("KEDA takes one ScaledObject for the servers, and keda, eppKedaSaturation and wva ask for several", #{ kind: "input" });
     }
-    manifest::in_namespace(stack.namespace.name, authentication(stack, wanted[0]) + [scaled_object(stack, target, wanted[0])])
+    let placed = manifest::in_namespace(stack.namespace.name, authentication(stack, wanted[0]) + [scaled_object(stack, target, wanted[0])]);
+    placed.filter(|object| object.kind != "Namespace")
 }
 
 /// Throws unless the cluster has what the objects need.

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use crate::error::{Context, Error, Kind};
-use crate::script::library;
 use crate::script::primitive::{Api, Call, Outcome};
-use crate::script::source::BUILT_IN;
+use crate::script::source::{BUILT_IN, Sources};
+use crate::script::{library, modules};
 
 pub fn declare(api: &mut Api) {
     api.topic("Modules");
@@ -18,8 +18,8 @@ pub fn declare(api: &mut Api) {
     .bind(|call: &Call, name: String| {
         let (engine, missing) = (call.context.engine(), || Error::input(format!("there is no function {name} with three parameters")));
         let (module, function) = name.split_once("::").ok_or_else(missing)?;
-        let found = engine.module_resolver().resolve(engine, None, module, rhai::Position::NONE)?;
-        found.get_script_fn(function, 3).ok_or_else(missing)?;
+        let source = call.host.state::<Sources>().compile_module(engine, &modules::find(None, module)?)?;
+        source.iter_functions().find(|own| own.name == function && own.params.len() == 3).ok_or_else(missing)?;
         engine.eval::<rhai::Dynamic>(&format!("|a, b, c| {{ import {module:?} as own; own::{function}(a, b, c) }}"))
     });
 
