@@ -8,6 +8,13 @@ module static;
 ///     scope(|| { defer(|| print("second")); print("first"); })
 fn scope(body: FnPtr) -> ?;
 
+/// Calls `body` and returns its value. What it prints goes to standard error, which leaves standard output to the answer.
+///
+/// Example:
+///
+///     print(aside(|| { print("working"); 42 }))
+fn aside(body: FnPtr) -> ?;
+
 /// Calls `body` with each item, in a scope of its own. An error is shown and the next item goes on; at the end, any error throws.
 ///
 /// Example:
@@ -516,6 +523,13 @@ fn spec() -> Map;
 ///     spec("cicd/kind").stacks[0].harness.image
 fn spec(name: String) -> Map;
 
+/// Reads `a.b=1,c=2` as `--set` does, into a map by dotted key for `spec_with`.
+///
+/// Example:
+///
+///     parse_settings("model.maxModelLen=4096,engine=sglang")
+fn parse_settings(text: String) -> ?;
+
 /// Like `spec()`, with these values, by dotted key, laid over the file and the flags. Its `unused` lists the keys that have no effect.
 ///
 /// Example:
@@ -660,6 +674,45 @@ fn compare(a: String, b: String) -> ?;
 ///
 ///     print(compare("baseline", "llmd-results/latest").table)
 fn compare(a: String, b: String, options: Map) -> ?;
+
+/// Reads the runs under a folder. Returns what `llmd history --json` prints: the `headline`, the `runs`, their `series`, the `changes` at which a figure stepped, and the folders that are `damaged`.
+///
+/// Example:
+///
+///     history("llmd-results").headline
+fn history(dir: String) -> ?;
+
+/// Reads the runs under a folder. Returns what `llmd history --json` prints: the `headline`, the `runs`, their `series`, the `changes` at which a figure stepped, and the folders that are `damaged`.
+///
+/// Options, as a map after the arguments:
+/// - `threshold`: The least step, as a share. Default: 0.05.
+/// - `page`: Where to write it as a page. Default: nowhere.
+///
+/// Example:
+///
+///     history("llmd-results").headline
+fn history(dir: String, options: Map) -> ?;
+
+/// A 98% interval of their mean, as `[low, high]`, that holds however often it is looked at while more numbers come. It is `()` for fewer than four.
+///
+/// Example:
+///
+///     anytime_interval([0.07, 0.09, 0.08, 0.06, 0.08, 0.09])
+fn anytime_interval(numbers: ?) -> ?;
+
+/// Each sample is a place, from 0, and a noisy number. If the numbers step up once along the places, this gives each place's chance of being the first after the step.
+///
+/// Example:
+///
+///     step_chances([[0, 1.0], [0, 1.1], [1, 1.0], [2, 2.0], [2, 2.1]], 3)
+fn step_chances(samples: ?, places: int) -> ?;
+
+/// The text with each figure's key, and any SLO on it, written out in words.
+///
+/// Example:
+///
+///     in_words("ttft_ms.p99 < 500")
+fn in_words(text: String) -> String;
 
 /// Copies `dir/a` to `destination/a`, at s3://, gs:// or a folder, and verifies it. Returns the counts `uploaded`, `skipped` (already there) and `bytes`. Throws with the names of the files that did not arrive.
 ///
@@ -882,6 +935,23 @@ fn delete(k: Cluster, target: String) -> ();
 ///
 ///     cluster().delete("configmap/old")
 fn delete(k: Cluster, target: String, options: Map) -> ();
+
+/// Deletes a pod, whoever made it, and returns at once.
+///
+/// Example:
+///
+///     cluster().stop_pod("web-0", #{ grace: 1 })
+fn stop_pod(k: Cluster, name: String) -> ();
+
+/// Deletes a pod, whoever made it, and returns at once.
+///
+/// Options, as a map after the arguments:
+/// - `grace`: The seconds that it has to end by itself. Default: the pod's own.
+///
+/// Example:
+///
+///     cluster().stop_pod("web-0", #{ grace: 1 })
+fn stop_pod(k: Cluster, name: String, options: Map) -> ();
 
 /// Whether the cluster has that kind, such as `gateways.gateway.networking.k8s.io`.
 ///
@@ -1490,6 +1560,7 @@ fn load(url: String) -> ?;
 /// - `slos_only_report`: Report a missed SLO, and pass all the same.
 /// - `shared_server`: Others use the servers too, so their traffic does not fail the run.
 /// - `gpus`: How many GPUs serve the load, for tokens per second per GPU.
+/// - `gpu_hour`: What one GPU costs for an hour, for the cost of a million output tokens.
 /// - `dir`: The folder for summary.json and requests.jsonl. Default: write nothing.
 ///
 /// Example:
@@ -1526,6 +1597,7 @@ fn pack_load(folder: String, url: String) -> ();
 /// - `slos_only_report`: Report a missed SLO, and pass all the same.
 /// - `shared_server`: Others use the servers too, so their traffic does not fail the run.
 /// - `gpus`: How many GPUs serve the load, for tokens per second per GPU.
+/// - `gpu_hour`: What one GPU costs for an hour, for the cost of a million output tokens.
 /// - `pods`: How many pods share the load. Default: 1.
 /// - `sealed`: Leave keys out. The pod must have the variables that `secrets_in` gives for the workload.
 ///
@@ -1638,6 +1710,7 @@ fn write_summary(dir: String, found: ?) -> ?;
 /// - `slos_only_report`: Report a missed SLO, and pass all the same.
 /// - `shared_server`: Others use the servers too, so their traffic does not fail the run.
 /// - `gpus`: How many GPUs serve the load, for tokens per second per GPU.
+/// - `gpu_hour`: What one GPU costs for an hour, for the cost of a million output tokens.
 ///
 /// Example:
 ///
