@@ -32,8 +32,8 @@ fn headline(found, figure) {
     if "broken" in found {
         return `${opening}: in round ${found.rounds}, only ${found.broken} failed (${found.reason})`;
     }
-    let range = if found.interval == () { "too few to tell" } else { `surely between ${percent(found.interval[0])} and ${percent(found.interval[1])}` };
-    `${opening}: its ${figure} differs by ${percent(found.change)} over ${found.rounds} rounds, ${range}`
+    let range = if found.interval == () { "which is too early to tell" } else { `within a 98% interval from ${percent(found.interval[0])} to ${percent(found.interval[1])}` };
+    `${opening}: its ${figure} differs by ${percent(found.change)} as of round ${found.rounds}, ${range}`
 }
 
 fn percent(share) {

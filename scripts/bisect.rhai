@@ -18,6 +18,9 @@ for side in sides {
 study::conduct("bisect", |dir| {
     // Without a real step between the ends, any answer would be noise.
     let ends = study::duel(dir, sides[0], sides[-1], asked);
+    if ends.get("broken") == sides[0].name {
+        fail(`the first value, ${sides[0].name}, is to be a good one, and it fails`, #{ detail: ends.reason, verdict: true });
+    }
     let samples = ends.pairs.reduce(|all, pair| all + [#{ place: 0, value: pair[0] }, #{ place: sides.len() - 1, value: pair[1] }], []);
     let found = if ends.verdict != "worse" {
         #{ place: (), samples: samples, headline: no_step(ends, sides) }

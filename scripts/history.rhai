@@ -18,6 +18,12 @@ if !found.changes.is_empty() {
         step.stage,
         in_words(step.figure),
         `${(step.change * 1000.0).round() / 10.0}%, ${if step.is_worse { "worse" } else { "better" }}`,
-        step.differs.map(|setting| `${setting.key}: ${setting.a} to ${setting.b}`).join("; "),
+        step.differs.map(|setting| difference(setting)).join("; "),
     ])));
+}
+
+// The page and the JSON have long values in full.
+fn difference(setting) {
+    let values = `${setting.a ?? "unset"} to ${setting.b ?? "unset"}`;
+    if values.len() > 80 { setting.key } else { `${setting.key}: ${values}` }
 }

@@ -2,6 +2,7 @@
 //! again from the top and gets the finished trials back at once. docs/decisions.md has the methods.
 import "cycle" as cycle;
 import "figures" as figures;
+import "internal/autoscaler" as autoscaler;
 import "internal/ledger" as ledger;
 import "internal/search/stage" as stage;
 import "internal/serving/workload" as workload;
@@ -9,6 +10,7 @@ import "internal/sweep" as sweep;
 import "internal/sweep/points" as points;
 import "phases" as phases;
 import "results" as results;
+import "stacks" as stacks;
 
 // A sure difference that is smaller than this share is still none.
 const NEGLIGIBLE = 0.01;
@@ -21,6 +23,9 @@ fn check(changes) {
     }
     points::setups(changes); // throws on a key that llmd does not use
     for key in keys(changes) {
+        if key.split(".")[0] == "harness" {
+            fail(`${key} would change the load, and the sides must get the same one`, #{ kind: "input", hint: "compare loads with an experiment" });
+        }
         points::require_effect(key, [stacks[0].method]);
     }
     phases::check(stacks[0]);
@@ -52,12 +57,21 @@ fn fresh(dir, side, round, figure) {
     let seed = (random_fraction(`${ledger::read(dir).started} ${round}`) * 1e9).to_int();
     let setup = points::setups(#{ "harness.seed": seed, "harness.slosOnlyReport": true } + side.changes)[0];
     let point = points::make(`${round}-${side.name}`, setup, #{}) + #{ settings: side.changes };
-    sweep::measure(dir, [point], #{ deploy: true, reset_caches: false, attempts: 2, stop_on_error: false, leave_up: false, more: 0 });
+    if ledger::read(dir).points.is_empty() && is_up(setup.stack) {
+        fail(`the stack ${setup.stack.name} is up, and the first trial would replace it`, #{
+            kind: "conflict",
+            hint: `give this one another name with --set name=NAME, or take it down: ${stacks::command_for("teardown", setup.stack)}`,
+        });
+    }
+    sweep::measure(dir, [point], #{ deploy: true, reset_caches: false, attempts: 2, stop_on_error: false, leave_up: false, more: () });
     let outcome = sweep::outcome(dir, point.name);
     if outcome.status != "passed" {
         return #{ name: point.name, value: (), reason: outcome.reason };
     }
     let value = figures::overall(outcome.summary, figure);
+    if value == 0 && figures::more_is_better(figure) {
+        return #{ name: point.name, value: (), reason: `it had no ${in_words(figure)}` };
+    }
     if value == () || value <= 0 {
         fail(`the run gave no ${in_words(figure)} above 0 to compare`, #{ kind: "input", hint: "choose another with --figure" });
     }
@@ -68,7 +82,7 @@ fn fresh(dir, side, round, figure) {
 /// `figure`, the most `rounds` and the `threshold`. Returns the `verdict` on the second, the `rounds` taken, the `pairs`
 /// of values, and either the `change` with its `interval` or the side that is `broken` with the `reason`.
 fn duel(dir, a, b, how) {
-    judge_slos(#{}, [`${how.figure} < 1`]); // throws on a figure that there is not
+    require_comparable(how.figure);
     if how.rounds < 1 || how.threshold <= 0 || how.threshold >= 1 {
         fail("the rounds must be 1 or more, and the threshold a share such as 0.05", #{ kind: "input" });
     }
@@ -97,8 +111,11 @@ fn duel(dir, a, b, how) {
 /// Any other is stood up once, and torn down.
 fn on_one_stack(dir, work) {
     let stack = spec().stacks[0];
+    if autoscaler::is_wanted(stack) || (is_up(stack) && workload::is_autoscaled(cluster(stack), phases::endpoint(stack))) {
+        fail("the stack has an autoscaler, which would undo the scaling", #{ kind: "input", hint: "size the stack without it" });
+    }
     if "borrowed" !in ledger::read(dir) {
-        ledger::amend(dir, #{ borrowed: replicas_if_up(stack) });
+        ledger::amend(dir, #{ borrowed: if is_up(stack) { workload::replicas(stack, phases::endpoint(stack)) } });
     }
     let borrowed = ledger::read(dir).borrowed;
     if borrowed == () {
@@ -115,7 +132,7 @@ fn on_one_stack(dir, work) {
 fn at_size(dir, stack, replicas) {
     let name = `replicas-${replicas}`;
     let known = ledger::read(dir).points.find(|point| point.name == name);
-    let mark = points::fingerprint(stack);
+    let mark = points::fingerprint_of_run(stack);
     if known != () && known.fingerprint != mark {
         fail(`${name} was measured with other settings`, #{ kind: "input", hint: "resume with the same spec and flags, or start afresh" });
     }
@@ -158,14 +175,28 @@ private fn breakage(dir, a, b, trials) {
     }
 }
 
-private fn replicas_if_up(stack) {
+// Sides are compared by their ratio, which an error rate of 0 does not have.
+private fn require_comparable(figure) {
+    let is_known = figure != "error_rate";
     try {
-        return workload::replicas(stack, phases::endpoint(stack));
+        judge_slos(#{}, [`${figure} < 1`]);
+    } catch {
+        is_known = false;
+    }
+    if !is_known {
+        fail(`runs cannot be compared by ${figure}`, #{ kind: "input", hint: "name a rate, as in output_tokens_per_s, or a latency, as in ttft_ms.p99" });
+    }
+}
+
+private fn is_up(stack) {
+    try {
+        return stacks::on_cluster(stack) && phases::endpoint(stack) != ();
     } catch (error) {
         if error.get("kind") != "not_found" {
             throw error;
         }
     }
+    false
 }
 
 // Why so many replicas are too few, or ().
@@ -174,21 +205,32 @@ private fn shortfall(stack, replicas) {
         move_path(stack.folder, `${stack.folder}.abandoned-${random_id()}`);
     }
     workload::scale(stack, phases::endpoint(stack), replicas);
+    stack.events = [];
     stack.harness += #{ stopEarly: true, slosOnlyReport: false };
     try {
         scope(|| {
             results::record(stack);
-            let reason = stage::overload(stack, phases::run(stack, phases::endpoint(stack)).summary);
+            let summary = phases::run(stack, phases::endpoint(stack)).summary;
+            require_fixed_size(summary);
+            let reason = stage::overload(stack, summary);
             if reason != () {
                 fail(reason);
             }
         });
     } catch (error) {
         let summary = results::outcome(stack.folder).summary;
+        require_fixed_size(summary);
         let reason = if summary != () && summary.complete { stage::overload(stack, summary) };
         if reason == () {
             throw error;
         }
         return reason;
+    }
+}
+
+// The stack's own manifests may have brought one.
+private fn require_fixed_size(summary) {
+    if summary?.get("scaling") != () {
+        fail("an autoscaler has a say over the servers, so their number is not the one asked for", #{ kind: "input", hint: "size the stack without it" });
     }
 }

@@ -87,6 +87,11 @@ pub struct Damage {
 
 /// A step of less than `threshold` is left out.
 pub fn read(dir: &Path, threshold: f64) -> Result<History> {
+    if !(0.0..1.0).contains(&threshold) {
+        return Err(
+            Error::input(format!("the threshold cannot be {threshold}")).hint("it is a share: 0.05 is 5%")
+        );
+    }
     let mut history = History::default();
     for dir in run_folders(dir)? {
         match Night::read(&dir) {
@@ -110,6 +115,13 @@ pub fn read(dir: &Path, threshold: f64) -> Result<History> {
                 history.series.len() - 1
             })
         });
+    }
+    let mut namesakes = BTreeMap::<String, usize>::new();
+    for series in &mut history.series {
+        let number = namesakes.entry(series.name.clone()).and_modify(|count| *count += 1).or_insert(1);
+        if *number > 1 {
+            series.name = format!("{}, workload {number}", series.name);
+        }
     }
     history.changes =
         (0..history.series.len()).flat_map(|series| history.changes_of(series, threshold)).collect();

@@ -16,8 +16,10 @@ use crate::error::Result;
 const SLOW: (f64, f64) = (1.2, 10_000.0);
 const FEWEST_EARLIER: usize = 5;
 /// A spell of slow requests is the event's if it begins this soon, or if it has this many more than quick ones.
-const SOON_US: u64 = 2_000_000;
+const SOON_US: u64 = 3_000_000;
 const CLEAR_SPELL: i64 = 6;
+/// A failed request counts as so many slow ones, since a dead server among several fails only its own share.
+const FAILURE_WEIGHT: i64 = 3;
 /// Latency is back only once this many requests came after the spell.
 const FEWEST_AFTER: usize = 5;
 
@@ -73,7 +75,8 @@ impl Event {
             if lead == 0 {
                 (peak, began_us) = (0, request.scheduled_us);
             }
-            lead = (lead + if is_bad { 1 } else { -1 }).max(0);
+            let weight = if request.has_failed { FAILURE_WEIGHT } else { 1 };
+            lead = (lead + if is_bad { weight } else { -1 }).max(0);
             if is_bad && lead >= peak && began_us < next_us {
                 peak = lead;
                 last_bad =
@@ -193,6 +196,7 @@ mod tests {
         assert_eq!(measured(&format!("xxss.s.sss{calm}")), (2, Some(0.9)));
         assert_eq!(measured(&format!("xx{calm}x.s{calm}")), (2, Some(0.1)));
         assert_eq!(measured(&format!("x{calm}sssssss{calm}")), (1, Some(3.7)));
+        assert_eq!(measured(&format!("{calm}..x.x.x{calm}")), (3, Some(3.6)));
         assert_eq!(measured("xxssssssss.."), (2, None));
     }
 }

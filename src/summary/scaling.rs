@@ -77,10 +77,12 @@ impl Scaling {
         let ready = || self.timeline.iter().map(|fleet| fleet.ready);
         let range = ready().min().zip(ready().max());
         let whole = range.map(|(least, most)| {
-            format!(
-                "From {least} to {most} serving pods were ready, and the load took {:.0} GPU-seconds",
-                self.gpu_seconds
-            )
+            let count = if least == most {
+                format!("stayed at {most}")
+            } else {
+                format!("ranged from {least} to {most}")
+            };
+            format!("The ready serving pods {count}, and the load took {:.0} GPU-seconds", self.gpu_seconds)
         });
         whole.into_iter().chain(self.rises.iter().map(|Rise { at_s, pods, ready_after_s }| {
             let ready = ready_after_s.map_or("which were never all ready".into(), |seconds| {

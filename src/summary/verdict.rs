@@ -64,6 +64,9 @@ impl Summary {
             let mut warnings = derive_figures(stage, self.gpus, observing);
             warnings.extend(stage_warnings(stage));
             let mut problems = count_problems(stage.outside_events.as_deref().unwrap_or(stage), error_budget);
+            if stage.outside_events.is_some() {
+                problems.iter_mut().for_each(|problem| problem.push_str(" That is outside the events."));
+            }
             problems.extend(contradictions::problems(stage, self.complete));
             problems.extend(token_counts::problems(stage, self.ignore_eos));
             problems.extend(client_problems(stage, next_start_s));

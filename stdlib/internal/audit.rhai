@@ -37,6 +37,9 @@ fn judge(stack, dir, servers) {
         }
     }
     let summary = judge_run(dir, options);
+    if options.gpu_hour != () && (summary.get("gpus") ?? 0) == 0 {
+        warn("cost.gpuHour gives no cost, since llmd knows of no GPU that the servers hold");
+    }
 
     if !servers.pods.is_empty() {
         let changes = servers.get("restarts") ?? census::restarts(cluster(stack), servers);

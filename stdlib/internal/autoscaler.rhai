@@ -22,6 +22,9 @@ fn objects(stack) {
     let given = stack.keda.scaledObjects;
     let wanted = given.map(|own| generic(stack, own));
     if stack.eppKedaSaturation.enabled {
+        if "router" in method::unread_sections() || stack.gateway.className == "none" {
+            fail("eppKedaSaturation reads an endpoint picker, and this stack has none", #{ kind: "input", hint: "use modelservice with a router" });
+        }
         wanted.push(by_saturation(stack));
     }
     if stack.wva.enabled {

@@ -80,7 +80,8 @@ private fn perform_all(stack, endpoint, dir) {
         try {
             drill::perform(stack, endpoint, event, |names| note(dir, entry + #{ pods: names }));
         } catch (error) {
-            note(dir, entry + #{ kind: "fault", problem: `The event ${event["do"]} at ${event.at} failed: ${error.message}.` });
+            let cause = if type_of(error) == "map" && "message" in error { error.message } else { error };
+            note(dir, entry + #{ kind: "fault", problem: `The event ${event["do"]} at ${event.at} failed: ${cause}.` });
         }
     }, #{ limit: 256 });
 }

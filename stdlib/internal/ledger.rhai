@@ -75,7 +75,7 @@ private fn resumed(kind, stack, resume) {
     }
     let book = read(dir);
     if book.format != 1 || book.kind != kind {
-        fail(`${dir} holds a ${book.kind} of format ${book.format}, not a ${kind} of format 1`, #{ kind: "input" });
+        fail(`${dir} was made by ${book.kind} in format ${book.format}, not by ${kind} in format 1`, #{ kind: "input" });
     }
     book
 }

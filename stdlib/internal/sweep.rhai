@@ -8,7 +8,7 @@ import "results" as results;
 import "serving" as serving;
 
 /// Measures those that the ledger in `dir` does not have as finished.
-/// The policy has `deploy`, `reset_caches`, `attempts`, `stop_on_error` and `leave_up`; and `more`, how many points will follow.
+/// The policy has `deploy`, `reset_caches`, `attempts`, `stop_on_error` and `leave_up`; and `more`, how many points will follow, or ().
 fn measure(dir, points, policy) {
     let queue = enter(dir, points, policy);
     let vacate = || if policy.deploy { vacate(dir, points) };
@@ -188,6 +188,9 @@ private fn give_up(dir, group, error) {
 }
 
 private fn announce(dir, point, policy) {
+    if policy.more == () {
+        return heading(`Trial ${point.name}`);
+    }
     let points = ledger::read(dir).points;
     let left = points.filter(|entry| entry.status == "pending").len() + policy.more;
     let total = points.len() + policy.more;

@@ -21,6 +21,9 @@ private fn deployment(stack) {
     import stacks::method(stack) as method;
     import stacks::engine(stack) as engine;
     judge_slos(#{}, stack.harness.slos); // throws on one that cannot be read
+    if (stack.cost.gpuHour ?? 1) <= 0 {
+        fail(`cost.gpuHour is a price, and cannot be ${stack.cost.gpuHour}`, #{ kind: "input" });
+    }
     autoscaler::objects(stack); // throws on one that cannot be made
 }
 

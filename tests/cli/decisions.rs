@@ -84,6 +84,9 @@ fn ab_takes_turns_with_paired_seeds_and_goes_on_after_a_signal() {
         |name| sandbox.read_json(format!("llmd-results/latest/points/{name}/setup.json"))["seed"].clone();
     assert!(seed("2-A") == seed("2-B") && seed("1-A") != seed("2-A"));
     assert!(sandbox.read("llmd-results/latest/report.html").contains("B is better"));
+
+    sandbox.write("w.yaml", SHORT_WORKLOAD);
+    ask(&sandbox, &format!("{line} --resume")).exits(2).says("measured with other settings");
 }
 
 #[test]
@@ -93,13 +96,18 @@ fn a_value_that_breaks_the_server_is_bad_and_two_such_sides_are_no_answer() {
         .succeeds()
         .prints("The first bad value is soon, which fails");
     ask(&sandbox, "ab --a extra.ttft=soon --b extra.ttft=later").exits(1).says("both A and B failed");
+    ask(&sandbox, "ab --b extra.ttft=600ms --figure goodput_per_s --slo ttft_ms.p99<500")
+        .succeeds()
+        .prints("B is worse");
 }
 
 #[test]
 fn a_question_that_cannot_be_answered_is_refused_before_any_standup() {
     let sandbox = prepared();
     for (line, cause) in [
-        ("ab --b harness.profil=a", "harness.profile"),
+        ("ab --b model.nam=a", "model.name"),
+        ("ab --b harness.profile=quick", "would change the load"),
+        ("ab --b extra.ttft=2ms --figure error_rate", "cannot be compared"),
         ("ab --b decode.replicas=2", "no effect"),
         ("ab --b extra.ttft=2ms --figure ttft", "ttft"),
         ("ab --b extra.ttft=2ms -U http://127.0.0.1:9", "-U"),

@@ -8,7 +8,7 @@ const DRILLS: &str = r#"
 fn freeze(stack, endpoint, event) {
     run_command(["sh", "-c", `kill -STOP $(cat pid); sleep ${event.seconds}; kill -CONT $(cat pid)`]);
 }
-fn stumble(stack, endpoint, event) { fail("no such switch"); }"#;
+fn stumble(stack, endpoint, event) { throw "no such switch"; }"#;
 
 /// Five requests a second, to a server that can take ten.
 fn drill(sandbox: &Sandbox, seconds: u32, events: &Value, flags: &[&str]) -> Outcome {
@@ -66,8 +66,19 @@ fn an_event_excuses_neither_a_standing_miss_nor_its_own_failure() {
 
 #[test]
 fn each_autoscalers_section_comes_to_a_scaled_object_for_the_stacks_own_servers() {
-    let plan =
-        |settings: &str| Sandbox::new().run(["plan", "--spec", "cicd/gke", "-p", "team", "--set", settings]);
+    let plan = |settings: &str| {
+        Sandbox::new().run([
+            "plan",
+            "--spec",
+            "cicd/gke",
+            "-t",
+            "modelservice",
+            "-p",
+            "team",
+            "--set",
+            settings,
+        ])
+    };
     plan("wva.enabled=true")
         .succeeds()
         .prints(r#"exported_namespace="team""#)

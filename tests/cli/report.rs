@@ -126,7 +126,7 @@ fn an_experiment_has_a_row_for_each_point_and_stage() {
     ]);
     experiment(&sandbox, points);
     sandbox.run(["report", "e"]).succeeds().says("d: its folder is missing");
-    page(&sandbox, "e", &["a wins", "The best: a", "does not fit", "not passed"], &[]);
+    page(&sandbox, "e", &["a wins", "The best point", "does not fit", "not passed"], &[]);
     assert_eq!(
         column(&sandbox, "e", "status"),
         ["passed", "passed", "failed", "failed", "skipped", "unknown"]

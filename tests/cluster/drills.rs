@@ -87,6 +87,12 @@ fn size_scales_the_stack_that_is_up_and_gives_it_back() {
     assert!(answer["replicas"] == 2 && answer["standups"] == 0, "{answer}");
     let deployment = &namespace.get("deployments")["items"][0];
     assert!(deployment["metadata"]["uid"] == uid && deployment["spec"]["replicas"] == 1);
+    llmd(&namespace, "ab", &["--b", "standalone.replicas=2"]).exits(1).says("would replace it");
+    namespace
+        .kubectl(&["autoscale", "deployment", deployment["metadata"]["name"].as_str().unwrap(), "--max=2"])
+        .succeeds();
+    llmd(&namespace, "size", &["--slo", "ttft_ms.p90 < 600"]).exits(2).says("has an autoscaler");
+    namespace.kubectl(&["delete", "horizontalpodautoscalers", "--all"]).succeeds();
     llmd(&namespace, "teardown", &[]).succeeds();
 
     llmd(&namespace, "size", &["--slo", "ttft_ms.p90 < 600", "--most", "1"])

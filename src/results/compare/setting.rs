@@ -7,6 +7,8 @@ use serde_json::Value;
 
 use crate::summary::excerpt;
 
+const LONGEST_IN_A_SENTENCE: usize = 80;
+
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Setting {
     pub key: String,
@@ -23,7 +25,11 @@ impl Setting {
     pub fn in_words(&self) -> String {
         let shown = |value: &Value| if value.is_null() { "unset".into() } else { shown(value) };
         let name = self.key.rsplit('.').next().unwrap_or_default().replace('_', " ");
-        format!("the {name} went from {} to {}", shown(&self.a), shown(&self.b))
+        let (a, b) = (shown(&self.a), shown(&self.b));
+        if a.len().max(b.len()) > LONGEST_IN_A_SENTENCE {
+            return format!("the {name} had changed");
+        }
+        format!("the {name} went from {a} to {b}")
     }
 
     pub fn is_known_in_both(&self) -> bool {

@@ -109,6 +109,9 @@ fn slos(rows: &[Row]) -> Markup {
     html! {
         @if !slos.is_empty() {
             h2 { "SLOs" }
+            @if rows.iter().filter_map(|row| row.stage).any(|(_, stage)| stage.outside_events.is_some()) {
+                p { "These leave out the requests that an event disturbed." }
+            }
             div.table { table {
                 thead { tr { th { "Stage" } th { "SLO" } th.n { "Found" } th { "Verdict" } } }
                 @for (stage, result) in slos {

@@ -110,7 +110,7 @@ fn judge(summary) {
     }
 }
 
-/// How a run of any workload shows that its servers were too few, or (). A run that shows something else gives () too.
+/// How a run of any workload shows that its servers were too few, or (). Throws if the client may be to blame.
 fn overload(stack, summary) {
     if "server_restarted" in summary.flags {
         return;
@@ -121,14 +121,19 @@ fn overload(stack, summary) {
         let is_refused = stage.requests.ok == 0 && keys(stage.failures).some(|kind| kind !in global::TIMEOUTS);
         let slos = (stage.get("classes") ?? []).reduce(|all, class| all + class.slos, stage.slos);
         let missed = slos.find(|result| !result.met);
-        if is_refused || doubt(stage, summary.error_budget, false) != () {
-            continue;
-        } else if missed != () {
-            return `It missed ${missed.slo}.`;
+        let reason = if missed != () {
+            `It missed ${missed.slo}.`
         } else if "stopped_early" in stage || stage.error_rate > summary.error_budget {
-            return summary.problems[0];
+            summary.problems[0]
         } else if is_steady && is_piling_up(stage) && !may_have_been_filling(stage) {
-            return "The queue grew for as long as the load lasted.";
+            "The queue grew for as long as the load lasted."
+        };
+        if reason != () && !is_refused {
+            let lag = doubt(stage, summary.error_budget, false);
+            if lag != () {
+                fail(lag, #{ detail: reason, hint: "give the load more CPU with harness.resources, or more pods with -j", verdict: true });
+            }
+            return reason;
         }
     }
 }

@@ -1,6 +1,8 @@
 //! From settings to points. A point has `name`, `settings` and the `recipe` of its stack, or the `fault` that it cannot be run for.
 //! Ten thousand stacks would not fit in memory, so each is made again when its turn comes.
+import "internal/profiles" as profiles;
 import "phases/check" as check;
+import "stacks" as stacks;
 
 /// Every combination of a map of lists. Keys of `harness` change fastest, as they need no new deployment.
 fn grid(lists) {
@@ -58,7 +60,7 @@ fn make(name, setup, load) {
     point + #{
         recipe: #{ changes: setup.changes, index: setup.index, load: load },
         method: stack.method,
-        fingerprint: fingerprint(stack),
+        fingerprint: fingerprint_of_run(stack),
         deployment: fingerprint(stack + #{ harness: (), description: () }),
     }
 }
@@ -71,6 +73,12 @@ fn stack_of(point) {
 /// Short, and equal for equal values.
 fn fingerprint(value) {
     `${random_fraction(json_text(value))}`
+}
+
+/// The same, of a stack and of what its profile says, which a file may change under the same name.
+fn fingerprint_of_run(stack) {
+    import stacks::harness(stack) as harness;
+    fingerprint([stack, if harness::sends_load() { profiles::offline(stack) }])
 }
 
 /// Throws if none of these methods reads a key that is to vary.
