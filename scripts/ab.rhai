@@ -21,7 +21,6 @@ study::conduct("ab", |dir| {
 });
 
 fn side(name, settings) {
-    import "study" as study;
     let changes = settings.reduce(|all, text| all + parse_settings(text), #{});
     study::check(changes);
     #{ name: name, changes: changes }

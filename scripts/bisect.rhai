@@ -45,7 +45,6 @@ fn no_step(ends, sides) {
 
 // A failure is no matter of noise, so halving is enough.
 fn first_broken(dir, sides, asked, ends) {
-    import "study" as study;
     let samples = [#{ place: sides.len() - 1, value: () }];
     let good = 0;
     let bad = #{ place: sides.len() - 1, reason: ends.reason };
@@ -60,8 +59,6 @@ fn first_broken(dir, sides, asked, ends) {
 
 // Each trial goes to the value that halves the chances, so one misleading trial is outvoted and not followed.
 fn first_worse(dir, sides, asked, samples) {
-    import "figures" as figures;
-    import "study" as study;
     let sign = if figures::more_is_better(asked.figure) { -1.0 } else { 1.0 };
     let bad_level = samples[-1].value;
     let most = samples.len() + 2 * asked.rounds;

@@ -42,7 +42,6 @@ fn next_guess(trial) {
 }
 
 fn evidence(trials, figure) {
-    import "figures" as figures;
     let measured = trials.map(|trial| [trial.count, figures::overall(trial.summary, figure)]);
     #{
         header: ["replicas", in_words(figure), "result"],

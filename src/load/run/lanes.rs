@@ -142,7 +142,9 @@ impl Lane {
 
     async fn order<T>(&self, order: impl FnOnce(oneshot::Sender<T>) -> Order) -> T {
         let (reply, replied) = oneshot::channel();
-        self.orders.as_ref().map(|orders| orders.send(order(reply)));
+        if let Some(orders) = &self.orders {
+            _ = orders.send(order(reply));
+        }
         replied.await.expect("a thread of the load generator crashed")
     }
 }

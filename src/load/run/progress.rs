@@ -43,7 +43,9 @@ impl Observer for Progress {
             self.activity.end();
             lock(&self.early_stop).ended(&record);
             // The recorder leaves early only with an error of its own, which ends the run.
-            lock(&self.finished).as_ref().map(|finished| finished.send(Finished { record, text }));
+            if let Some(finished) = lock(&self.finished).as_ref() {
+                _ = finished.send(Finished { record, text });
+            }
         }
     }
 }
