@@ -171,6 +171,27 @@ fn arguments() -> Array;
 ///     arguments(#{ pods: 2, keep_logs: false }).pods
 fn arguments(defaults: Map) -> Map;
 
+/// Throws unless the condition is true.
+///
+/// Example:
+///
+///     assert(1 < 2)
+fn assert(condition: bool) -> ();
+
+/// The same, with a message of your own.
+///
+/// Example:
+///
+///     assert(1 < 2, "one is not less than two")
+fn assert(condition: bool, message: String) -> ();
+
+/// Throws, and shows both, unless they are equal.
+///
+/// Example:
+///
+///     assert_eq([1, 2].len(), 2)
+fn assert_eq(found: ?, expected: ?) -> ();
+
 /// The modules in a stdlib folder, a team's own included.
 ///
 /// Example:
@@ -536,6 +557,20 @@ fn parse_settings(text: String) -> ?;
 ///
 ///     spec_with(#{ "model.maxModelLen": 4096 }).stacks[0].model.maxModelLen
 fn spec_with(changes: ?) -> Map;
+
+/// What a key of the spec holds: its `type`, `default`, `choices` and `note`, and the same for the `keys` under it.
+///
+/// Example:
+///
+///     explain("harness.errorBudget").note
+fn explain(key: String) -> ?;
+
+/// A JSON Schema of specs for an editor, as text.
+///
+/// Example:
+///
+///     spec_schema().len()
+fn spec_schema() -> String;
 
 /// Runs an argument list on this machine, with no shell, and returns `code`, `stdout` and `stderr`. A time-out or an interrupt sends it SIGTERM, and kills it with its children after 25 s. A dry run starts nothing.
 ///

@@ -9,7 +9,7 @@ use crate::script::outdated_overrides;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// A module such as phases/run, a folder such as methods, or scripts/NAME [default: the whole stdlib]
+    /// A module such as phases/run, a folder such as methods, scripts/NAME or specs/NAME [default: the whole stdlib]
     module: Option<String>,
 
     /// Print the built-in, and write nothing

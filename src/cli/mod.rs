@@ -5,6 +5,7 @@ mod check;
 mod compare;
 mod decide;
 mod eject;
+mod help;
 mod load;
 mod load_shape;
 mod reference;
@@ -13,9 +14,11 @@ mod script;
 mod signals;
 mod sim;
 mod terminal;
+mod test;
 mod upload;
 
 use std::ffi::{OsStr, OsString};
+use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -28,7 +31,7 @@ use crate::secret;
 
 /// Stands up an LLM serving stack on Kubernetes, benchmarks it and tears it down.
 ///
-/// With a script, runs it: `llmd scripts/nightly.rhai`. With no script and no command, opens a REPL.
+/// Start with `llmd init`. With a script, runs it. With no script and no command, opens a REPL.
 #[derive(Parser)]
 #[command(version, args_override_self = true, infer_long_args = true, subcommand_precedence_over_arg = false)]
 struct Cli {
@@ -49,6 +52,21 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Write a spec, a workload, a hook and a test to start from
+    Init {
+        #[arg(default_value = ".")]
+        dir: String,
+    },
+    /// Do the whole job: stand up, smoke-test, send load, collect and tear down
+    Nightly(Flags),
+    /// Say what a key of the spec holds, or list the keys of a section
+    Explain {
+        /// As in harness.slos [default: the top level]
+        key: Option<String>,
+        /// Print a JSON Schema of specs, for an editor
+        #[arg(long, conflicts_with = "key")]
+        schema: bool,
+    },
     /// Print the objects that standup would create
     Plan(Flags),
     /// Deploy the stack and smoke-test it
@@ -94,10 +112,12 @@ enum Command {
         #[command(flatten)]
         flags: Flags,
     },
-    /// Copy built-in modules or scripts into this folder, to change them
+    /// Copy built-in modules, scripts or specs into this folder, to change them
     Eject(eject::Arguments),
     /// Find mistakes in scripts without running them
     Check(check::Arguments),
+    /// Run the tests of your own scripts
+    Test(test::Arguments),
     /// Say whether a model fits its GPUs under vLLM
     Capacity(capacity::Arguments),
     /// Benchmark an OpenAI-compatible server from this machine
@@ -119,8 +139,8 @@ enum Command {
 pub fn main() -> ExitCode {
     let arguments = script::command_first(std::env::args_os().collect());
     learn_secrets(&arguments);
-    let matches =
-        without_empty_variables(with_letters_of_their_own(Cli::command())).get_matches_from(arguments);
+    let command = without_empty_variables(with_letters_of_their_own(Cli::command()));
+    let matches = help::fitted(command, &arguments).get_matches_from(arguments);
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     terminal::install(cli.verbose);
     let outcome = dispatch(cli).and_then(|code| terminal::finish().map(|()| code));
@@ -188,6 +208,16 @@ fn dispatch(cli: Cli) -> Result<u8> {
             Err(Error::input(format!("give a command or the script {}, not both", path.display())))
         }
         (Some(command), None) => match command {
+            Command::Init { dir } => script::with_arguments(
+                "init",
+                [format!("--dir={dir}"), format!("--from-cluster={}", std::io::stdin().is_terminal())],
+            ),
+            Command::Nightly(flags) => script::phase("nightly", flags),
+            Command::Explain { key, schema } => script::with_arguments(
+                "explain",
+                [format!("--key={}", key.unwrap_or_default()), format!("--schema={schema}")],
+            ),
+            Command::Test(arguments) => test::run(arguments),
             Command::Plan(flags) => script::phase("plan", flags),
             Command::Standup(flags) => script::phase("standup", flags),
             Command::Smoketest(flags) => script::phase("smoketest", flags),

@@ -49,6 +49,10 @@ pub fn phase(name: &str, flags: Flags) -> Result<u8> {
     file(Path::new(&format!("scripts/{name}.rhai")), flags)
 }
 
+pub fn with_arguments(name: &str, arguments: impl Into<Vec<String>>) -> Result<u8> {
+    phase(name, Flags { arguments: arguments.into(), ..Flags::default() })
+}
+
 pub fn eval(source: Source, flags: Flags) -> Result<u8> {
     with_host(flags, move |host| match Session::run(host, &source)? {
         Ending::Value(value) => {

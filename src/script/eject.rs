@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 use crate::error::{Error, Result};
 use crate::{builtin, files, text};
 
-const STAMP: &str = "// Ejected from the built-in with SHA-256 ";
+const STAMP: &str = "Ejected from the built-in with SHA-256 ";
 
 pub struct Original {
     /// Where its copy goes, such as `stdlib/phases/run.rhai`.
@@ -46,21 +46,33 @@ impl Original {
     }
 
     fn stamp_line(&self) -> String {
-        format!("{STAMP}{}", fingerprint(self.text))
+        format!("{} {STAMP}{}", if self.path.ends_with(".yaml") { "#" } else { "//" }, fingerprint(self.text))
     }
 }
 
 fn module_name(path: &str) -> &str {
-    path.trim_start_matches("./").trim_start_matches("stdlib/").trim_end_matches(".rhai")
+    path.trim_start_matches("./")
+        .trim_start_matches("stdlib/")
+        .trim_end_matches(".rhai")
+        .trim_end_matches(".yaml")
 }
 
 fn originals() -> impl Iterator<Item = Original> {
-    [("stdlib", &builtin::STDLIB), ("scripts", &builtin::SCRIPTS)].into_iter().flat_map(|(root, folder)| {
-        let files = folder.paths().into_iter().filter(|file| file.ends_with(".rhai"));
-        files.filter_map(move |file| {
-            Some(Original { path: format!("{root}/{file}"), text: folder.text(file)? })
+    // A copy of the defaults, the schema or a workload would not be read.
+    let is_read =
+        |file: &&str| !["defaults.yaml", "schema.yaml"].contains(file) && !file.starts_with("workloads/");
+    [("stdlib", &builtin::STDLIB), ("scripts", &builtin::SCRIPTS), ("specs", &builtin::SPECS)]
+        .into_iter()
+        .flat_map(move |(root, folder)| {
+            let files = folder
+                .paths()
+                .into_iter()
+                .filter(move |file| file.ends_with(if root == "specs" { ".yaml" } else { ".rhai" }))
+                .filter(is_read);
+            files.filter_map(move |file| {
+                Some(Original { path: format!("{root}/{file}"), text: folder.text(file)? })
+            })
         })
-    })
 }
 
 /// The module or script of that name, else all in the folder of that name. No name is the whole stdlib.
@@ -96,11 +108,15 @@ pub fn outdated_overrides() -> Vec<String> {
 }
 
 fn stamp(text: &str) -> Option<&str> {
-    text.lines().rev().find_map(|line| line.strip_prefix(STAMP)).map(str::trim)
+    text.lines().rev().find_map(hash_in)
+}
+
+fn hash_in(line: &str) -> Option<&str> {
+    line.trim_start_matches(['/', '#', ' ']).strip_prefix(STAMP).map(str::trim)
 }
 
 /// Leaves out the stamp and the line endings, which a checkout may change.
 fn fingerprint(text: &str) -> String {
-    let lines: Vec<&str> = text.lines().filter(|line| !line.starts_with(STAMP)).collect();
+    let lines: Vec<&str> = text.lines().filter(|line| hash_in(line).is_none()).collect();
     format!("{:x}", Sha256::digest(lines.join("\n").trim_end()))
 }

@@ -108,6 +108,23 @@ impl Session {
         outcome.map(drop).map_err(|thrown| failure::explain(&self.host, &thrown, REPL))
     }
 
+    /// The functions of a file whose names start with `test_`, by name.
+    pub fn tests_in(&self, source: &Source) -> Result<Vec<String>> {
+        let ast = self.host.state::<Sources>().compile(&self.engine, &self.scope, source)?;
+        let mut names = Vec::new();
+        for test in ast.iter_functions().filter(|function| function.name.starts_with("test_")) {
+            if !test.params.is_empty() {
+                return Err(Error::input(format!(
+                    "{} in {} has parameters, and a test takes none",
+                    test.name, source.name
+                )));
+            }
+            names.push(test.name.to_owned());
+        }
+        names.sort();
+        Ok(names)
+    }
+
     pub fn parses(&self, entry: &str) -> bool {
         self.engine.compile_with_scope(&self.scope, entry).is_ok()
     }

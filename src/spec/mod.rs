@@ -1,5 +1,6 @@
 //! Specs: finding one, and merging defaults, file and flags into the stacks that scripts read.
 
+mod explain;
 mod find;
 mod layout;
 mod reference;
@@ -14,6 +15,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
+pub use self::explain::Keys;
 use self::find::Source;
 use self::layout::Layout;
 use self::schema::Schema;

@@ -182,8 +182,12 @@ impl Schema {
         Ok(())
     }
 
+    pub fn choices_of(&self, path: &str) -> Option<&Vec<String>> {
+        self.choices.get(self.source_of(path))
+    }
+
     fn check_choice(&self, text: &str, path: &str) -> Result<()> {
-        match self.choices.get(self.source_of(path)) {
+        match self.choices_of(path) {
             Some(choices) if !choices.iter().any(|choice| choice == text) => {
                 Err(Error::input(format!("`{path}` cannot be `{text}`")).suggest(text, choices))
             }
@@ -192,7 +196,7 @@ impl Schema {
     }
 
     /// The keys directly under `path` that have no default.
-    fn other_keys<'a>(&'a self, path: &'a str) -> impl Iterator<Item = &'a str> {
+    pub fn other_keys<'a>(&'a self, path: &'a str) -> impl Iterator<Item = &'a str> {
         self.unused.iter().chain(self.refused.keys()).chain(self.aliases.keys()).filter_map(move |known| {
             let rest = if path.is_empty() { known } else { known.strip_prefix(path)?.strip_prefix('.')? };
             rest.split('.').next()

@@ -14,6 +14,7 @@ mod drills;
 mod engines;
 mod experiment;
 mod extending;
+mod first_hour;
 mod foreign;
 mod genai_bench;
 mod golden;

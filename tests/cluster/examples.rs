@@ -2,6 +2,7 @@
 
 use crate::namespace::{Namespace, kubeconfig};
 use crate::simulated::{NOTHING, prepared};
+use crate::support::terminal::Terminal;
 use crate::support::{Outcome, SHORT_WORKLOAD};
 
 fn example(namespace: &Namespace, name: &str, arguments: &[&str]) -> Outcome {
@@ -38,4 +39,14 @@ fn a_pod_killed_under_load_is_reported_and_nothing_is_left() {
     let summary = namespace.sandbox.read_json("llmd-results/latest/summary.json");
     assert!(summary["events"][0]["recovered_after_s"].is_number());
     assert_eq!(namespace.contents(), NOTHING);
+}
+
+#[test]
+fn on_a_terminal_init_writes_a_spec_for_the_cluster() {
+    let mut namespace = Namespace::unmade();
+    namespace.sandbox.set_env("KUBECONFIG", &kubeconfig());
+    Terminal::open(&namespace.sandbox, &["init"]).until("wrote workload.yaml").exits(0);
+    let spec = namespace.sandbox.read("spec.yaml");
+    assert!(spec.contains("method: standalone") && spec.contains(r#"name: "default""#), "{spec}");
+    namespace.sandbox.run(["test"]).succeeds();
 }

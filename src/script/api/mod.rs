@@ -1,6 +1,7 @@
 //! The primitives, one file per topic. Bindings convert and delegate; the work is done below `script`.
 
 mod arguments;
+mod assertions;
 mod capacity;
 mod cluster;
 mod command;
@@ -45,6 +46,7 @@ pub fn declare_all(api: &mut Api) {
     timing::declare(api);
     parallel::declare(api);
     arguments::declare(api);
+    assertions::declare(api);
     library::declare(api);
     output::declare(api);
     data::declare(api);

@@ -12,7 +12,7 @@ use crate::script::primitive::{Api, Call};
 use crate::script::source::Sources;
 use crate::script::value::{FromScript, IntoScript};
 use crate::script::{Flags, Source, library};
-use crate::spec::{self, Request, Spec, Stack};
+use crate::spec::{self, Keys, Request, Spec, Stack};
 
 #[derive(Default)]
 struct Loaded(OnceLock<Result<Map>>);
@@ -54,6 +54,17 @@ pub fn declare(api: &mut Api) {
         request.keys.extend(changes);
         Ok(as_map(call, spec::load(&request)?))
     });
+
+    api.declare(
+        "explain(key)",
+        "What a key of the spec holds: its `type`, `default`, `choices` and `note`, and the same for the `keys` under it.",
+    )
+    .example(r#"explain("harness.errorBudget").note"#)
+    .bind(|call: &Call, key: String| Ok(Keys::new(&method_settings(call))?.explain(&key)?));
+
+    api.declare("spec_schema()", "A JSON Schema of specs for an editor, as text.")
+        .example("spec_schema().len()")
+        .bind(|call: &Call| Ok(format!("{:#}", Keys::new(&method_settings(call))?.json_schema())));
 }
 
 fn load(call: &Call, flags: &Flags) -> Result<Map> {

@@ -1,0 +1,111 @@
+// Writes what a team starts from. As written, it runs against the simulator.
+import "server/hardware" as hardware;
+
+let asked = arguments(#{ dir: ".", from_cluster: false });
+let files = #{
+    "spec.yaml": spec_text(if asked.from_cluster { survey() }),
+    "spec.schema.json": spec_schema(),
+    "workload.yaml": workload_text(),
+    "stdlib/hooks.rhai": hooks_text(),
+    "tests/stack.rhai": test_text(),
+};
+
+let taken = keys(files).filter(|name| path_exists(`${asked.dir}/${name}`));
+if !taken.is_empty() {
+    fail(`${asked.dir} already has ${taken.join(", ")}`, #{ kind: "conflict", hint: "name an empty folder: llmd init DIR", verdict: true });
+}
+for name in keys(files) {
+    write_text(`${asked.dir}/${name}`, files[name]);
+    info(`wrote ${name}`);
+}
+info(`In ${asked.dir}, run the tests with "llmd test", and the whole job with "llmd nightly --spec spec.yaml".`);
+
+// The namespace and the kind of GPU, or () if no cluster with GPUs answers.
+fn survey() {
+    try {
+        let k = cluster();
+        let nodes = with_timeout("5s", || k.list("nodes"));
+        let resource = ["nvidia.com/gpu", "amd.com/gpu"].find(|name| nodes.some(|node| hardware::amount(node, name) > 0));
+        if resource != () {
+            info(`the spec is for the namespace ${k.namespace} of ${k.context}`);
+            return #{ namespace: k.namespace, resource: resource };
+        }
+        info(`${k.context} offers no GPU, so the spec is for the simulator`);
+    } catch (error) {
+        info(`the spec is for the simulator: ${error.message}`);
+    }
+}
+
+fn spec_text(found) {
+    let method = if found == () { "local" } else { "standalone" };
+    let tokenizer = if found == () { "none" } else { "auto" };
+`
+# yaml-language-server: $schema=spec.schema.json
+# What to deploy and how to judge it. "llmd explain KEY" describes any key.
+
+# "local" starts a simulator on this machine. "standalone" deploys vLLM on your cluster.
+method: ${method}
+model:
+  name: Qwen/Qwen3-0.6B
+namespace:
+  name: ${json_text(found?.namespace ?? "")}    # if empty, the kubeconfig's
+accelerator:
+  resource: ${found?.resource ?? "nvidia.com/gpu"}
+standalone:
+  replicas: 1
+
+harness:
+  profile: workload.yaml
+  tokenizer: ${tokenizer}    # "auto" gets the model's own, which a real server needs for exact prompt lengths
+  slos:
+    - ttft_ms.p99 < 2000
+`
+}
+
+fn workload_text() {
+`
+# What to send. Raise the rate and the duration for a real benchmark.
+load:
+  type: poisson
+  stages:
+    - { rate: 5, duration: 5 }    # requests a second, and seconds
+api: { type: completion, streaming: true }
+data:
+  type: random                    # lengths are in tokens
+  input_distribution: { min: 64, max: 512, mean: 256, std_dev: 64 }
+  output_distribution: { min: 8, max: 64, mean: 32, std_dev: 8 }
+`
+}
+
+fn hooks_text() {
+`
+// What your team adds around the phases. "llmd eject --print hooks" shows every hook.
+
+// Called once for each run, whatever happened. Post to your team's chat here.
+fn after_result(stack, result) {
+    info(stack.name + if result.passed { " passed" } else { " failed" });
+}
+`
+}
+
+fn test_text() {
+`
+// "llmd test" calls each function whose name starts with test_. It needs no cluster.
+import "cycle" as cycle;
+import "methods/standalone" as standalone;
+import "phases" as phases;
+
+fn test_the_plan_has_the_replicas_of_the_spec() {
+    let stack = spec().stacks[0] + #{ method: "standalone" };
+    let deployment = standalone::plan(stack).find(|object| object.kind == "Deployment");
+    assert_eq(deployment.spec.replicas, stack.standalone.replicas);
+}
+
+fn test_the_workload_runs_against_the_simulator() {
+    let stack = spec().stacks[0] + #{ method: "local" };
+    stack.harness.tokenizer = "none";
+    let summary = cycle::with_stack(stack, |endpoint| phases::run(stack, endpoint)).summary;
+    assert(summary.requests.ok > 0, "no request succeeded");
+}
+`
+}

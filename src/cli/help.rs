@@ -1,0 +1,88 @@
+//! What `--help` shows. Every command that runs a script takes all the flags, and most have use for a few.
+
+use std::ffi::OsString;
+
+use clap::{Arg, ArgAction, Command, CommandFactory};
+
+use crate::script::Flags;
+
+const STACK: &str = "spec namespace set method model";
+const LOAD: &str = "workload slo overrides harness";
+const CLUSTER: &str = "kubeconfig context";
+
+/// A command's shared flags, the common ones first.
+fn useful(command: &str) -> Vec<&'static str> {
+    let groups: &[&str] = match command {
+        "llmd" | "eval" => &[STACK, "dry_run on_failure arguments", CLUSTER],
+        "nightly" => &[STACK, LOAD, "output workspace dry_run on_failure", CLUSTER],
+        "plan" => &[STACK, "stack"],
+        "standup" => &[STACK, "ttl skip_smoketest stack parallel dry_run", CLUSTER],
+        "smoketest" => &[STACK, "endpoint_url", CLUSTER],
+        "run" => &[STACK, "endpoint_url", LOAD, "parallelism detach output workspace dry_run", CLUSTER],
+        "search" => &[STACK, "slo workload endpoint_url parallelism workspace", CLUSTER],
+        "fetch" | "cancel" => &["spec namespace method output workspace", CLUSTER],
+        "teardown" => &["spec namespace method stack deep dry_run", CLUSTER],
+        "list" => &["namespace", CLUSTER],
+        "experiment" | "tune" => {
+            &["experiments", STACK, "workload resume skip_teardown output dry_run", CLUSTER]
+        }
+        "ab" | "bisect" | "size" => &[STACK, "workload slo resume workspace", CLUSTER],
+        "test" => &["spec set workspace namespace", CLUSTER],
+        _ => &[],
+    };
+    groups.iter().flat_map(|group| group.split(' ')).collect()
+}
+
+#[derive(clap::Parser)]
+struct Shared {
+    #[command(flatten)]
+    flags: Flags,
+}
+
+/// Changes nothing unless the arguments ask for help.
+pub fn fitted(command: Command, arguments: &[OsString]) -> Command {
+    let has = |words: &[&str]| {
+        arguments.iter().take_while(|word| *word != "--").any(|word| words.iter().any(|own| word == own))
+    };
+    if has(&["--help-all"]) {
+        let all = Arg::new("help_all").long("help-all").action(ArgAction::HelpLong).global(true).hide(true);
+        command.arg(all)
+    } else if has(&["-h", "--help", "help"]) {
+        brief(command, &Shared::command()).mut_subcommands(|own| brief(own, &Shared::command()))
+    } else {
+        command
+    }
+}
+
+fn brief(command: Command, shared: &Command) -> Command {
+    let useful = useful(command.get_name());
+    if useful.is_empty() {
+        return command;
+    }
+    let is_shared = |flag: &Arg| shared.get_arguments().any(|own| own.get_id() == flag.get_id());
+    let fit = |flag: Arg| match useful.iter().position(|id| flag.get_id() == id) {
+        Some(place) => flag.display_order(100 + place).hide_env(true).help_heading(None::<&str>),
+        None if is_shared(&flag) => flag.hide(true),
+        None => flag.hide_env(true),
+    };
+    command.mut_args(fit).after_help("--help-all shows every flag, with the variable that can stand for it.")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_command_that_takes_the_shared_flags_shows_some_that_exist() {
+        let cli = crate::cli::Cli::command();
+        for command in cli.get_subcommands().chain([&cli]) {
+            let has = |id: &str| command.get_arguments().any(|flag| flag.get_id() == id);
+            let shown = useful(command.get_name());
+            assert!(
+                shown.iter().all(|id| has(id)) && shown.is_empty() != has("on_failure"),
+                "{}",
+                command.get_name()
+            );
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! `llmd test`.
+
+use std::path::{Path, PathBuf};
+use std::sync::mpsc;
+
+use clap::Args;
+
+use super::script::with_host;
+use crate::error::{Context, Error, Kind, Result};
+use crate::progress;
+use crate::script::{Ending, Flags, Session, Source};
+
+#[derive(Args)]
+pub struct Arguments {
+    /// A file of tests [default: each .rhai file in ./tests]
+    file: Option<PathBuf>,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+pub fn run(Arguments { file, mut flags }: Arguments) -> Result<u8> {
+    let tests = find(file.map_or_else(|| files_in(Path::new("tests")), |file| Ok(vec![file]))?)?;
+    // A test's runs are no nights, and it reaches a cluster only if one is named.
+    let scratch = tempfile::tempdir().context(Kind::Failed, "cannot make a folder for the tests")?;
+    flags.workspace.get_or_insert_with(|| scratch.path().into());
+    if flags.endpoint_url.is_none() {
+        flags.spec.get_or_insert_with(|| {
+            if Path::new("spec.yaml").is_file() { "spec.yaml" } else { "local" }.into()
+        });
+    }
+    if flags.context.is_none() && flags.server.is_none() {
+        flags.kubeconfig.get_or_insert_with(|| scratch.path().join("name-a-cluster-with--context"));
+    }
+
+    let mut failed = 0;
+    for (source, name) in &tests {
+        let call = Source { name: source.name.clone(), text: format!("{}\n;{name}();", source.text) };
+        let outcome = with_host(flags.clone(), move |host| match Session::run(host, &call)? {
+            Ending::Value(_) => Ok(0),
+            Ending::Exit(code) => Err(Error::failed(format!("it called exit({code}) before its end"))),
+        });
+        match outcome {
+            Ok(_) => progress::data(format_args!("ok      {}: {name}", source.name)),
+            Err(error) if error.kind == Kind::Interrupted => return Err(error),
+            Err(error) => {
+                tracing::error!("{}", error.report());
+                progress::data(format_args!("FAILED  {}: {name}", source.name));
+                failed += 1;
+            }
+        }
+    }
+    progress::data(format_args!("{} passed, {failed} failed", tests.len() - failed));
+    Ok(u8::from(failed > 0))
+}
+
+fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
+    let entries = folder.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut files: Vec<PathBuf> =
+        entries.context(Kind::Input, format_args!("cannot read ./{}", folder.display()))?;
+    files.retain(|path| path.extension().is_some_and(|suffix| suffix == "rhai"));
+    files.sort();
+    Ok(files)
+}
+
+fn find(files: Vec<PathBuf>) -> Result<Vec<(Source, String)>> {
+    let (found, tests) = mpsc::channel();
+    with_host(Flags::default(), move |host| {
+        let session = Session::new(host)?;
+        for file in files {
+            let source = Source::file(&file)?;
+            session.tests_in(&source)?.into_iter().for_each(|name| _ = found.send((source.clone(), name)));
+        }
+        Ok(0)
+    })?;
+    let tests = Vec::from_iter(tests);
+    if tests.is_empty() {
+        return Err(Error::input("there is no test to run")
+            .hint("a test is a function whose name starts with test_; `llmd init` writes some"));
+    }
+    Ok(tests)
+}
