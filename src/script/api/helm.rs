@@ -47,10 +47,21 @@ pub fn declare(api: &mut Api) {
 
     api.declare(
         "k.helm(release, chart)",
-        "Installs or upgrades a release of the handle's stack, and does not wait for its pods. Throws `conflict` if the release is somebody else's.",
+        "Installs a release of the handle's stack, or upgrades it to exactly these values, and does not \
+         wait for its pods. A release that failed or is half done is removed, but for its claims, and \
+         installed afresh. Throws `conflict` if the release is somebody else's. It needs Helm 3.13 or \
+         later.\n\n\
+         Helm gets a temporary kubeconfig with only llmd's own server and identity. `HELM_KUBE*`, \
+         `HELM_NAMESPACE`, `HELM_DRIVER*` and `HELM_DEBUG` are withheld, while repository and registry \
+         logins still count. Helm ends when llmd does, even by `kill -9`.\n\n\
+         The release is recorded as `release/NAME`. Teardown needs no helm: it deletes the objects of \
+         every revision, waits for their pods, and deletes helm's Secrets last. Delete hooks are not \
+         run. Claims stay until a deep teardown. Namespaces, CRDs and objects marked \
+         `helm.sh/resource-policy: keep` always stay.",
     )
     .options(&CHART)
-    .option("share", "Let other stacks use it as it is. It goes with the last. Default: false.")
+    .option("share", "Let other stacks use it. One that is already there is used if its values and any pinned \
+         version are the same. It goes with the last stack. Default: false.")
     .example(r#"cluster(#{ name: "demo", method: "standalone" }).helm("web", "./chart", #{ values: #{ replicas: 2 } })"#)
     .bind(|call: &Call, k: ClusterHandle, release: String, reference: String| {
         k.bound()?;

@@ -19,8 +19,12 @@ pub fn declare(api: &mut Api) {
 
     api.declare(
         "model_access(model)",
-        "Says whether a Hub id or a folder can be read: `access`, `message` and `hint`. `access` is `open`, \
-         `granted`, `gated`, `bad_token`, `missing`, `rate_limited` or `unreachable`, and none of them throws.",
+        "Says whether a Hub id or a folder can be read, as `access`, `message` and `hint`. It reads a \
+         file to find out, since a gated model's listing is public. No answer throws.\n\n\
+         `access` is `open` (anyone may read it, or it is on this machine), `granted` (this token may), \
+         `gated` (the token is absent or not approved), `bad_token`, `missing` (no such model or \
+         revision, or a private or disabled one), `rate_limited` or `unreachable` (no answer, or one \
+         that says nothing of the model, such as a proxy's 403).",
     )
     .options(OPTIONS)
     .example(r#"model_access("Qwen/Qwen3-0.6B").access"#)
@@ -31,8 +35,17 @@ pub fn declare(api: &mut Api) {
 
     api.declare(
         "model_info(model)",
-        "Reads a Hub id or a folder without downloading weights: `commit`, `config` and `checkpoint_bytes`, \
-         which is () without safetensors files. Throws `forbidden`, `not_found` or `unreachable`.",
+        "Reads a Hub id, a folder or a config file without downloading weights, and returns `commit`, \
+         `config` and `checkpoint_bytes`. A path that exists wins over an id. Throws `forbidden`, \
+         `not_found` or `unreachable`.\n\n\
+         `checkpoint_bytes` is the stored size of the tensors in `model.safetensors.index.json`, else \
+         `model.safetensors`, else `consolidated*.safetensors`. It is () if there are none, or if a \
+         file is absent or only a Git LFS pointer. A tensor whose size disagrees with its shape is an \
+         error. In the config, Python's `Infinity` and `NaN` become (), and ModelOpt's \
+         `hf_quant_config.json` stands in for a missing `quantization_config`.\n\n\
+         Connecting may take 3 s, a silence 5 s, a listing 15 s and a file 120 s. Each request waits up \
+         to 10 s on a 429 or 5xx. A config may have 16 MiB, an index 64, a header 24 and another file \
+         128. A checkpoint may have 4,096 files, which are read 16 at a time.",
     )
     .options(OPTIONS)
     .example(r#"model_info("Qwen/Qwen3-0.6B").config.num_hidden_layers"#)

@@ -33,21 +33,25 @@ pub fn declare(api: &mut Api) {
         .example(r#"cluster().pod("cli").logs(#{ tail: 20 })"#)
         .bind(|call: &Call, pod: PodHandle| Ok(call.block_on(pod.connected(call)?.logs(options(call)?))?));
 
-    api.declare("pod.save_logs(path)", "Streams the log to a file, making its folders, with secrets masked.")
-        .options(OPTIONS)
-        .example(r#"cluster().pod("cli").save_logs("logs/cli.log")"#)
-        .bind(|call: &Call, pod: PodHandle, path: PathBuf| {
-            let options = options(call)?;
-            if !call.dry_run(format_args!("save the log of {} as {}", pod.describe(), path.display())) {
-                call.block_on(pod.connected(call)?.save_logs(&path, options))?;
-            }
-            Ok(())
-        });
+    api.declare(
+        "pod.save_logs(path)",
+        "Streams the log to a file, whole or not at all, making its folders, with secrets masked.",
+    )
+    .options(OPTIONS)
+    .example(r#"cluster().pod("cli").save_logs("logs/cli.log")"#)
+    .bind(|call: &Call, pod: PodHandle, path: PathBuf| {
+        let options = options(call)?;
+        if !call.dry_run(format_args!("save the log of {} as {}", pod.describe(), path.display())) {
+            call.block_on(pod.connected(call)?.save_logs(&path, options))?;
+        }
+        Ok(())
+    });
 
     api.declare(
         "pod.follow_logs(closure)",
-        "Calls the closure once with each line, from the first, until the container ends or the closure \
-         returns false. A lost connection is resumed.",
+        "Waits for the container to start, and calls the closure once with each line, from the first, \
+         until the container ends or the closure returns false. It reconnects after a lost connection \
+         or 20 s of silence. Lines that the kubelet rotates away meanwhile are lost.",
     )
     .options(&[FOLLOW_TIMEOUT])
     .example(

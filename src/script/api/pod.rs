@@ -45,13 +45,17 @@ pub fn declare(api: &mut Api) {
     api.topic("Pods");
     api.handle::<PodHandle>();
 
-    api.declare("k.pod(name)", "A handle on one container of a pod, for commands, files and logs.")
-        .options(&[CONTAINER])
-        .example(r#"cluster().pod("cli", #{ container: "main" })"#)
-        .bind(|call: &Call, k: ClusterHandle, name: String| {
-            let name = name.strip_prefix("pod/").or(name.strip_prefix("pods/")).unwrap_or(&name).into();
-            Ok(PodHandle { k, name, container: call.option("container")?, pod: Arc::default() })
-        });
+    api.declare(
+        "k.pod(name)",
+        "A handle on one container of a pod, for commands, files and logs. The built-in `edit` role in \
+         the namespace is enough for all of them.",
+    )
+    .options(&[CONTAINER])
+    .example(r#"cluster().pod("cli", #{ container: "main" })"#)
+    .bind(|call: &Call, k: ClusterHandle, name: String| {
+        let name = name.strip_prefix("pod/").or(name.strip_prefix("pods/")).unwrap_or(&name).into();
+        Ok(PodHandle { k, name, container: call.option("container")?, pod: Arc::default() })
+    });
 
     api.declare("pod.name", "The pod's name.")
         .example(r#"cluster().pod("cli").name"#)
@@ -59,12 +63,22 @@ pub fn declare(api: &mut Api) {
 
     api.declare(
         "pod.exec(argv)",
-        "Runs a command once, with no shell, and returns `code`, `stdout` and `stderr`. Throws if it exits \
-         non-zero, fails to start, or loses its connection before the exit status.",
+        "Runs a command once, with no shell, and returns `code`, `stdout` and `stderr`. Throws `failed` \
+         if it exits non-zero or cannot start. Throws `unreachable` if the connection is lost before \
+         the exit status; the command may have run, so it is not started again.\n\n\
+         A time-out or an interrupt ends the connection but not the command, so long work belongs in a \
+         Job. More than 64 MiB on an output is an error, unless it goes to a file or to `on_line`; the \
+         result then holds only its last 1 to 2 MiB. A quiet connection is pinged every 5 s and counts \
+         as lost after 45 s with no answer, except with more than 16 KiB of `stdin`.",
     )
     .option("timeout", "How long to wait. The command itself is not stopped. Default: no limit.")
     .option("check", "With false, a non-zero exit is returned and not thrown.")
-    .option("stdin", "Text or a secret for standard input.")
+    .option(
+        "stdin",
+        "Text or a secret for standard input. A secret is refused as an argument, since API servers log \
+         those. If the image lacks `sh`, `head` or `cat`, the input needs exec protocol v5, on which \
+         Kubernetes 1.34 can report a lost connection to the node as exit code 0.",
+    )
     .option("stdout_file", "Streams standard output to this file, with secrets masked.")
     .option("stderr_file", "The same for standard error.")
     .option("on_line", "A closure to call with each line of either output as it comes.")

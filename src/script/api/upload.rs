@@ -9,8 +9,17 @@ use crate::script::primitive::{Api, Call};
 use crate::upload::{self, Destination, Settings, Summary};
 
 const OPTIONS: &[(&str, &str)] = &[
-    ("verify", "`checksum`, `read` or `size`. Default: `LLMD_UPLOAD_VERIFY`, else `checksum`."),
-    ("retries", "How often one request is repeated. Default: `LLMD_UPLOAD_RETRIES`, else 10."),
+    (
+        "verify",
+        "`checksum` compares the size and each part's ETag with its MD5 sum, and reads the object back \
+         where ETags are something else, as under a KMS key. `read` always reads it back. `size` \
+         compares only that, so a repeat sends every file again. Default: `LLMD_UPLOAD_VERIFY`, else \
+         `checksum`.",
+    ),
+    (
+        "retries",
+        "How often one request is repeated, up to 15 s apart. Default: `LLMD_UPLOAD_RETRIES`, else 10.",
+    ),
     (
         "metadata",
         "Whether this machine's metadata service may give credentials. Default: `LLMD_UPLOAD_METADATA`, else false.",
@@ -22,8 +31,16 @@ pub fn declare(api: &mut Api) {
 
     api.declare(
         "upload(dir, destination)",
-        "Copies `dir/a` to `destination/a`, at s3://, gs:// or a folder, and verifies it. Returns the counts \
-         `uploaded`, `skipped` (already there) and `bytes`. Throws with the names of the files that did not arrive.",
+        "Copies `dir/a` to `destination/a`, at s3://, gs:// or a folder, and verifies it. Returns the \
+         counts `uploaded`, `skipped` (already there) and `bytes`. Throws with the names of the files \
+         that did not arrive.\n\n\
+         A link to a file inside `dir` is sent as that file. Other links, pipes, sockets and empty \
+         folders are left out, and nothing at the destination is deleted. A file fails if it changes \
+         meanwhile or, for a bucket, if its name has a control character or is not UTF-8. A file that \
+         fails is sent once more, and after 16 failures in a row the rest are not tried.\n\n\
+         At most eight parts are in memory. A part has 8 MiB, or more for a file over 78 GiB, to stay \
+         within 10,000 parts. No checksum header or trailer is sent, since some S3-compatible stores \
+         refuse them.",
     )
     .options(OPTIONS)
     .example(r#"let dir = temp_folder(); write_text(`${dir}/a`, "a"); upload(dir, temp_folder()).uploaded"#)
@@ -38,7 +55,8 @@ pub fn declare(api: &mut Api) {
 
     api.declare(
         "check_upload(destination)",
-        "Resolves credentials, then writes, verifies and deletes a small file. Throws if an upload would fail.",
+        "Resolves credentials, then writes, verifies and deletes a small file, `.llmd-check-*`. Throws \
+         if an upload would fail, after at most 3 repeats. It only warns if it may not delete the file.",
     )
     .options(OPTIONS)
     .example("check_upload(temp_folder())")
