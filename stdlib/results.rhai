@@ -1,4 +1,4 @@
-//! A run's results folder. docs/results.md describes its files.
+//! A run's results folder. docs/reference/results.md describes its files.
 import "internal/run_folder" as run_folder;
 import "stacks" as stacks;
 

@@ -1,4 +1,4 @@
-//! The highest rate, concurrency or speed of a trace that meets `harness.slos`. docs/search.md describes it.
+//! The highest rate, concurrency or speed of a trace that meets `harness.slos`. See docs/how-to/find-the-highest-load.md.
 import "cycle" as cycle;
 import "figures" as figures;
 import "internal/ledger" as ledger;

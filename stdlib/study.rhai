@@ -1,5 +1,5 @@
 //! What `llmd ab`, `bisect` and `size` are made of. A study keeps each trial, so that with `--resume` its script runs
-//! again from the top and gets the finished trials back at once. docs/decisions.md has the methods.
+//! again from the top and gets the finished trials back at once. See docs/how-to/compare-two-setups.md.
 import "cycle" as cycle;
 import "figures" as figures;
 import "internal/autoscaler" as autoscaler;

@@ -1,4 +1,4 @@
-//! Helpers for a harness's `tool` and `read`. docs/extending.md describes those two.
+//! Helpers for a harness's `tool` and `read`. docs/plug-ins/harnesses.md describes those two.
 import "internal/profiles" as profiles;
 
 const STATISTICS = ["mean", "min", "p50", "p90", "p95", "p99", "max"];

@@ -1,4 +1,7 @@
 //! The most that PyTorch holds beside the weights during vLLM's profiling run, in GiB.
+//!
+//! It is the sampler's peak, which follows vocabulary x `max-num-seqs`, or the forward pass's if that is higher.
+//! Experts add buffers for each token that is routed to them, by default from every data-parallel rank.
 
 use super::architecture::Experts;
 use super::assess::LoadedModel;

@@ -1,4 +1,7 @@
 //! What a KV pool holds. Layers of each kind form groups of one size, which draw on one pool of blocks.
+//!
+//! Attention layers hold every token, local layers only their window or chunk, and layers that borrow another's cache
+//! nothing. Recurrent layers hold one state for each request, or more with prefix caching.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,10 @@
 //! Whether vLLM's hybrid cache manager is on. Without it window layers keep every token, and recurrent layers cannot run.
+//!
+//! Up to vLLM 0.21 a KV connector turns it off, and up to 0.19 so do KV events; from 0.13
+//! `--no-disable-hybrid-kv-cache-manager` turns it on again. From 0.22 it stays on if the connector's class supports
+//! it, as `NixlConnector` and `OffloadingConnector` do and `LMCacheConnectorV1` does not. A `MultiConnector` needs all
+//! of its children to. An unknown connector is taken to lack support, and where that alone would give `no`
+//! the answer is `unknown`.
 
 use super::architecture::Architecture;
 use super::facts::VLLM;

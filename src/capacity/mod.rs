@@ -1,4 +1,5 @@
-//! Whether a model fits a vLLM server, by the sum that vLLM itself does. `docs/capacity.md` has the method.
+//! Whether a model fits a vLLM server, by the sum that vLLM itself does.
+//! `docs/how-to/check-that-a-model-fits.md` has its limits and accuracy.
 //!
 //! A `config` gives the `architecture`. Its tensors come from the checkpoint or else from `shapes`, and
 //! `weights` deals them out to GPUs. `budget` takes off the overheads, and `cache` says what the rest holds.

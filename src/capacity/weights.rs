@@ -1,4 +1,7 @@
 //! Deals a checkpoint's tensors out to GPUs, as vLLM's loader does. A tensor's name says how.
+//!
+//! Tied embeddings load once, and draft layers and speech decoders not at all. The rotary table and MXFP4's padding are
+//! added.
 
 use std::ops::Range;
 

@@ -1,4 +1,4 @@
-//! The load generator. `docs/load.md` defines what it measures.
+//! The load generator. `docs/reference/measurements.md` defines what it measures.
 //!
 //! A profile is checked into a `workload`, which with a target and a seed makes a [`Plan`]. `run` sends that with
 //! the `client`, and its `prompts`. Each of the four imports only from those that are declared after it.

@@ -1,4 +1,4 @@
-//! Deciding from noisy runs. `docs/decisions.md` gives the methods and how often they err.
+//! Deciding from noisy runs. `docs/performance.md` says how often these methods err.
 
 /// The chance that an interval ever misses the true mean, however often it is looked at.
 const MISS: f64 = 0.02;

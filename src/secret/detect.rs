@@ -1,4 +1,4 @@
-//! Which parts of a spec, a profile or a command line are secrets. `docs/secrets.md` has the rules.
+//! Which parts of a spec, a profile or a command line are secrets. `docs/reference/secrets.md` has the rules.
 
 use serde_json::Value;
 

@@ -1,4 +1,7 @@
 //! The batch, its queue and their counters.
+//!
+//! A request's clock starts when the kernel receives it. Timers tick in milliseconds, so a token is up to 2 ms late on
+//! an idle machine, but the lateness does not add up along a stream.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;

@@ -1,4 +1,4 @@
-//! Holds what the client counted against what each server counted. `docs/verdict.md` has the rules.
+//! Holds what the client counted against what each server counted. `docs/reference/verdict.md` has the rules.
 
 use serde::{Deserialize, Serialize};
 

@@ -1,4 +1,7 @@
 //! Where the prefix cache's hits were lost: to the size of the pool, or on the way to it.
+//!
+//! The successful requests and their replies are played through model caches, in the order of sending and in whole
+//! blocks of the server's size. Those caches start empty, and last from stage to stage.
 
 use serde::{Deserialize, Serialize};
 

@@ -1,4 +1,5 @@
-//! What a load leaves, whoever sent it: records, figures, SLOs and the verdict. `docs/verdict.md` has the rules.
+//! What a load leaves, whoever sent it: records, figures, SLOs and the verdict.
+//! `docs/reference/verdict.md` has the rules.
 //!
 //! A [`Summary`] of llmd's own load is computed from its records alone, so one process and the merged shards of a
 //! Job go through the same `tally`. Another tool's is built from what its harness has `reported`.

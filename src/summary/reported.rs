@@ -1,4 +1,4 @@
-//! From what a harness's `read` returns to a summary. `docs/extending.md` lists the keys.
+//! From what a harness's `read` returns to a summary. `docs/plug-ins/harnesses.md` lists the keys.
 
 use serde::Deserialize;
 use serde_json::{Map, Value, json};

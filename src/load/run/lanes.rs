@@ -2,6 +2,8 @@
 //!
 //! One thread decides what is sent and when, so the requests are the same however many there are. It also does a
 //! share of the sending, and all of it until it gets busy.
+//!
+//! Threads are added once it is busy 70% of the time, or a stage opens over 1,024 streams.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;

@@ -1,4 +1,7 @@
 //! Everything that decides a run, and its journey into a pod.
+//!
+//! Each pod runs `llmd load --packed FOLDER --out DIR --shard INDEX --start-at UNIX_MS`, and sends its part of the very
+//! requests that one process would.
 
 use std::fs;
 use std::path::Path;

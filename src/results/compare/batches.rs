@@ -1,4 +1,6 @@
 //! A stage's requests, summed by slice of time. Memory does not grow with their number.
+//!
+//! `requests.jsonl` is read once, into histograms whose bins are 0.1% wide.
 
 use std::collections::BTreeMap;
 use std::ops::Range;

@@ -1,4 +1,8 @@
 //! Each figure of a stage, with the values that it might as well have had.
+//!
+//! Requests that are in flight together are slow together. So a stage is cut into 5 to 20 slices of time, each at least
+//! two mean latencies long if it can be, and whole slices are resampled 2,000 times with a fixed seed. Student's t
+//! widens the interval for so few slices.
 
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};

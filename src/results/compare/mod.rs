@@ -1,4 +1,4 @@
-//! Whether a run is worse than its baseline. `docs/compare.md` gives the method.
+//! Whether a run is worse than its baseline. `docs/how-to/gate-a-nightly.md` has the rules.
 
 mod batches;
 mod configuration;

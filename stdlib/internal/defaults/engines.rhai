@@ -1,4 +1,4 @@
-//! What an engine has unless it defines its own. docs/extending.md describes each function.
+//! What an engine has unless it defines its own. docs/plug-ins/engines.md describes each function.
 
 fn spell(flags) {
     let words = [];

@@ -1,4 +1,4 @@
-//! What a harness has unless it defines its own. docs/extending.md describes each function.
+//! What a harness has unless it defines its own. docs/plug-ins/harnesses.md describes each function.
 //! These run the command that `tool` gives, and build the summary from what `read` returns.
 import "stacks" as stacks;
 

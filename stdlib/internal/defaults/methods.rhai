@@ -1,4 +1,4 @@
-//! What a method has unless it defines its own. docs/extending.md describes each function.
+//! What a method has unless it defines its own. docs/plug-ins/methods.md describes each function.
 //! The imports are in the functions, so that a method which deploys no pod does not load what pods need.
 
 fn on_cluster() {

@@ -1,4 +1,8 @@
 //! Chooses each load to try, until the highest that passed and the lowest that failed are close.
+//!
+//! A stage that overloaded the server shows how many requests a second it completed, and the next load is a guess just
+//! below that. With no such figure the gap is halved. A guess is moved as far as it takes for bisection to still end
+//! within `STAGES` loads, whether it passes or fails.
 
 const STAGES = 8;
 const WIDEN_BY = 6.0;
