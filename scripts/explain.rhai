@@ -1,10 +1,25 @@
-// Says what a key of the spec holds, or lists the keys of a section.
+// Says what a key of the spec holds, lists the keys of a section, or says what a word in the output means.
 let asked = arguments(#{ key: "", schema: false });
 if asked.schema {
     return print(spec_schema());
 }
 
-let found = explain(asked.key);
+// Some words of the output, such as `method`, are keys too.
+let meaning = glossary(asked.key);
+let found = ();
+try {
+    found = explain(asked.key);
+} catch (error) {
+    if meaning == () {
+        throw error + #{ verdict: true };
+    }
+}
+if meaning != () {
+    print(meaning);
+}
+if found == () {
+    return;
+}
 if found.key != "" {
     print(`${found.key} is ${found.type}.`);
 }

@@ -90,15 +90,17 @@ fn after_result(stack, result) {
 
 fn test_text() {
 `
-// "llmd test" calls each function whose name starts with test_. It needs no cluster.
+// "llmd test" calls each function whose name starts with test_. A stand-in takes the place of the cluster.
 import "cycle" as cycle;
-import "methods/standalone" as standalone;
 import "phases" as phases;
 
-fn test_the_plan_has_the_replicas_of_the_spec() {
+fn test_standup_deploys_the_replicas_and_teardown_removes_them() {
     let stack = spec().stacks[0] + #{ method: "standalone" };
-    let deployment = standalone::plan(stack).find(|object| object.kind == "Deployment");
-    assert_eq(deployment.spec.replicas, stack.standalone.replicas);
+    let k = cluster(stack);
+    phases::standup(stack);
+    assert_eq(k.list("deployments")[0].spec.replicas, stack.standalone.replicas);
+    phases::teardown(stack);
+    assert_eq(k.list("deployments"), []);
 }
 
 fn test_the_workload_runs_against_the_simulator() {

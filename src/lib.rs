@@ -1,6 +1,6 @@
 //! Stands up an LLM serving stack on Kubernetes, benchmarks it and tears it down.
 //!
-//! Modules import only from those listed after them; see `docs/architecture.md`.
+//! Modules import only from those listed after them; see `docs/internals/architecture.md`.
 
 pub mod cli;
 mod repl;

@@ -6,6 +6,7 @@ use std::fmt::Display;
 
 pub const STATUS: &str = "llmd::status";
 pub const HEADING: &str = "llmd::heading";
+pub const VIEW: &str = "llmd::view";
 pub const DATA: &str = "llmd::data";
 
 /// What is going on right now. A terminal redraws one line; a log gets a line every few seconds.
@@ -18,7 +19,6 @@ pub fn idle() {
     status("");
 }
 
-/// Opens a phase.
 pub fn heading(text: impl Display) {
     tracing::info!(target: HEADING, "{text}");
 }
@@ -26,4 +26,9 @@ pub fn heading(text: impl Display) {
 /// A result, for standard output.
 pub fn data(text: impl Display) {
     tracing::info!(target: DATA, "{text}");
+}
+
+/// A result that replaces the one before it on a terminal.
+pub fn view(text: impl Display) {
+    tracing::info!(target: VIEW, "{text}");
 }

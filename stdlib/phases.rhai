@@ -42,7 +42,7 @@ fn check_deployment(stack) { check::deployment_only(stack) }
 /// Refuses a stack that this cluster cannot run. Creates nothing.
 fn preflight(stack) {
     hooks::before_preflight(stack);
-    preflight::phase(stack);
+    as_phase(|| preflight::phase(stack));
     hooks::after_preflight(stack);
 }
 
@@ -50,7 +50,7 @@ fn preflight(stack) {
 fn standup(stack) {
     hooks::before_standup(stack);
     let stack = identity::planned(stack);
-    let endpoint = standup::phase(stack);
+    let endpoint = as_phase(|| standup::phase(stack));
     hooks::after_standup(stack, endpoint);
     endpoint
 }
@@ -67,15 +67,16 @@ fn endpoint(stack) { endpoint::phase(identity::deployed(stack)) }
 
 /// Finds the model in /v1/models and gets one token back.
 fn smoketest(stack, endpoint) {
+    // In a closure, the name `endpoint` would mean the function.
+    let server = endpoint;
     let stack = identity::deployed(stack);
-    hooks::before_smoketest(stack, endpoint);
-    smoketest::phase(stack, endpoint);
-    hooks::after_smoketest(stack, endpoint);
+    hooks::before_smoketest(stack, server);
+    as_phase(|| smoketest::phase(stack, server));
+    hooks::after_smoketest(stack, server);
 }
 
 /// Sends the load, and collects and judges the results. Returns `#{ dir, summary }`, or throws if the run failed.
 fn run(stack, endpoint) {
-    // In a closure, the name `endpoint` would mean the function.
     let server = endpoint;
     let stack = identity::deployed(stack);
     scope(|| {
@@ -84,7 +85,7 @@ fn run(stack, endpoint) {
             run_folder::announce_at_end(stack, results_folder(stack));
         }
         hooks::before_run(stack, server);
-        let outcome = run::phase(stack, server);
+        let outcome = as_phase(|| run::phase(stack, server));
         gate(stack, stack.baseline.get("found") ?? #{});
         hooks::after_run(stack, outcome);
         outcome
@@ -99,15 +100,16 @@ fn gate(stack, baselines) { baseline::phase(stack, baselines) }
 
 /// Starts the load in the cluster, and returns while it runs.
 fn detach(stack, endpoint) {
+    let server = endpoint;
     let stack = identity::deployed(stack);
-    hooks::before_run(stack, endpoint);
-    detached::start(stack, endpoint)
+    hooks::before_run(stack, server);
+    as_phase(|| detached::start(stack, server))
 }
 
 /// Waits for a detached load, and then ends as `run` does.
 fn fetch(stack) {
     let stack = identity::deployed(stack);
-    let results = detached::fetch(stack);
+    let results = as_phase(|| detached::fetch(stack));
     if results != () {
         hooks::after_run(stack, results);
     }
@@ -115,10 +117,10 @@ fn fetch(stack) {
 }
 
 /// Stops a detached load, and keeps what it has measured.
-fn cancel(stack) { detached::cancel(identity::deployed(stack)) }
+fn cancel(stack) { as_phase(|| detached::cancel(identity::deployed(stack))) }
 
 /// Saves what an engineer would collect by hand, and says the likely cause.
-fn diagnose(stack) { diagnose::phase(identity::deployed(stack)) }
+fn diagnose(stack) { as_phase(|| diagnose::phase(identity::deployed(stack))) }
 
 /// Tears down whatever is left of the stack, to make way for a new one. Throws if a detached load still runs on the old one.
 fn clear(stack) {
@@ -131,7 +133,7 @@ fn clear(stack) {
 /// Deletes what llmd created for the stack.
 fn teardown(stack) {
     scope(|| {
-        defer(|| teardown::phase(stack));
+        defer(|| as_phase(|| teardown::phase(stack)));
         with_timeout(global::BEFORE_TEARDOWN_LIMIT, || hooks::before_teardown(stack));
     });
     hooks::after_teardown(stack);

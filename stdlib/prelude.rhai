@@ -11,3 +11,25 @@ fn with_volume(claim, body, options) {
     import "internal/volumes" as volumes;
     volumes::open(spec(flags().spec ?? "cluster-endpoint").stacks[0], claim, body, options)
 }
+
+/// Prints what is serving in the namespace: each server's pod, GPUs, queue, use of the KV cache and prefix hit rate.
+fn top() {
+    top(#{})
+}
+
+/// Does the same with options: `at`, a place as -U takes it, and `every`, a pause after which to redraw until Ctrl-C.
+fn top(options) {
+    import "internal/probe/top" as top;
+    top::show(#{ at: flags().endpoint_url } + options);
+}
+
+/// Sends one prompt to a place as -U takes it, and returns the `text` with `ttft_ms`, `tpot_ms`, `e2e_ms` and its counts of tokens.
+fn ask(place, prompt) {
+    ask(place, prompt, #{})
+}
+
+/// Does the same, and adds `fields` such as `model` or `max_tokens` to the request.
+fn ask(place, prompt, fields) {
+    import "internal/probe/ask" as ask;
+    ask::once(spec(flags().spec ?? "cluster-endpoint").stacks[0], place, prompt, #{ model: flags().model } + fields)
+}

@@ -69,17 +69,14 @@ fn on_cluster(stack) {
     method::on_cluster()
 }
 
-/// Opens a phase by saying where it will act, so that a wrong context is seen at once.
+/// Opens a phase, whose time is shown when it ends. The first says where it will act, so that a wrong context is seen at once.
 fn open_phase(title, stack, model) {
-    let place = if is_dry_run() {
-        "dry run"
-    } else if on_cluster(stack) {
+    let setting = [`stack ${stack.name} (${stack.method}), ${model}`];
+    if !is_dry_run() && on_cluster(stack) {
         let k = cluster(stack);
-        `cluster ${k.context} at ${k.server}, user ${k.user}, namespace ${k.namespace}`
-    } else {
-        "this machine"
-    };
-    heading(`${title}: ${stack.name} (${stack.method}), ${model}, ${place}`);
+        setting = [`cluster ${k.context} at ${k.server}, user ${k.user}`, `${setting[0]}, namespace ${k.namespace}`];
+    }
+    begin_phase(`${title} of ${stack.name}`, setting);
 }
 
 /// Opens a phase that is about the spec's own model.

@@ -14,7 +14,7 @@ for stack in spec().stacks {
     }
     scope(|| {
         defer(|| phases::teardown(stack));
-        stacks::open_phase("Profile", stack);
+        heading(`Profiling ${stack.name}`);
         stacks::advise("teardown", stack);
         profiler::run(stack, `${results_folder(stack)}/dynamo`);
     });

@@ -13,7 +13,8 @@ const CLUSTER: &str = "kubeconfig context";
 /// A command's shared flags, the common ones first.
 fn useful(command: &str) -> Vec<&'static str> {
     let groups: &[&str] = match command {
-        "llmd" | "eval" => &[STACK, "dry_run on_failure arguments", CLUSTER],
+        "llmd" => &["spec namespace arguments"],
+        "eval" => &[STACK, "dry_run on_failure arguments", CLUSTER],
         "nightly" => &[STACK, LOAD, "output workspace dry_run on_failure", CLUSTER],
         "plan" => &[STACK, "stack"],
         "standup" => &[STACK, "ttl skip_smoketest stack parallel dry_run", CLUSTER],
@@ -66,6 +67,42 @@ fn brief(command: Command, shared: &Command) -> Command {
         None => flag.hide_env(true),
     };
     command.mut_args(fit).after_help("--help-all shows every flag, with the variable that can stand for it.")
+}
+
+/// Every command and flag, as Markdown.
+pub fn page() -> String {
+    let (cli, shared) = (super::Cli::command(), Shared::command());
+    let mut page = String::from("# Commands\n\nWritten by `llmd reference --commands`.\n");
+    for command in cli.get_subcommands() {
+        let about = command.get_about().map(ToString::to_string).unwrap_or_default();
+        page += &format!("\n## llmd {}\n\n{about}.", command.get_name());
+        let takes_shared = !useful(command.get_name()).is_empty();
+        page += if takes_shared { " It takes the [shared flags](#shared-flags).\n" } else { "\n" };
+        let is_shared =
+            |flag: &Arg| takes_shared && shared.get_arguments().any(|own| own.get_id() == flag.get_id());
+        page += &listed(command.get_arguments().filter(|flag| !is_shared(flag)));
+    }
+    page + "\n## Shared flags\n\n`llmd SCRIPT` and the REPL take these too.\n"
+        + listed(shared.get_arguments()).trim_end()
+}
+
+fn listed<'a>(flags: impl Iterator<Item = &'a Arg>) -> String {
+    let line = |flag: &Arg| {
+        let names = [
+            flag.get_short().map(|letter| format!("`-{letter}`")),
+            flag.get_long().map(|word| format!("`--{word}`")),
+            flag.is_positional().then(|| format!("`{}`", flag.get_id().as_str().to_uppercase())),
+            flag.get_env().map(|name| format!("`{}`", name.display())),
+        ];
+        let help = flag.get_help().map_or(String::new(), |help| format!(": {help}"));
+        let default = flag
+            .get_default_values()
+            .first()
+            .map_or(String::new(), |value| format!(" [default: {}]", value.display()));
+        format!("- {}{help}{default}\n", names.into_iter().flatten().collect::<Vec<_>>().join(", "))
+    };
+    let lines: String = flags.filter(|flag| !flag.is_hide_set()).map(line).collect();
+    if lines.is_empty() { lines } else { format!("\n{lines}") }
 }
 
 #[cfg(test)]

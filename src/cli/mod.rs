@@ -30,7 +30,6 @@ use crate::script::{Flags, Source};
 use crate::secret;
 
 /// Stands up an LLM serving stack on Kubernetes, benchmarks it and tears it down.
-///
 /// Start with `llmd init`. With a script, runs it. With no script and no command, opens a REPL.
 #[derive(Parser)]
 #[command(version, args_override_self = true, infer_long_args = true, subcommand_precedence_over_arg = false)]
@@ -59,10 +58,10 @@ enum Command {
     },
     /// Do the whole job: stand up, smoke-test, send load, collect and tear down
     Nightly(Flags),
-    /// Say what a key of the spec holds, or list the keys of a section
+    /// Say what a key of the spec holds, or what a word in the output means
     Explain {
-        /// As in harness.slos [default: the top level]
-        key: Option<String>,
+        /// As in harness.slos, or steady [default: the top level]
+        key: Vec<String>,
         /// Print a JSON Schema of specs, for an editor
         #[arg(long, conflicts_with = "key")]
         schema: bool,
@@ -132,7 +131,7 @@ enum Command {
     Completions { shell: clap_complete::Shell },
     /// Serve a simulated model
     Sim(sim::Arguments),
-    /// Print the reference of the primitives or the stdlib, or definitions for an editor
+    /// Print a page of the reference: by default, the primitives
     Reference(reference::Arguments),
 }
 
@@ -215,7 +214,7 @@ fn dispatch(cli: Cli) -> Result<u8> {
             Command::Nightly(flags) => script::phase("nightly", flags),
             Command::Explain { key, schema } => script::with_arguments(
                 "explain",
-                [format!("--key={}", key.unwrap_or_default()), format!("--schema={schema}")],
+                [format!("--key={}", key.join(" ")), format!("--schema={schema}")],
             ),
             Command::Test(arguments) => test::run(arguments),
             Command::Plan(flags) => script::phase("plan", flags),

@@ -54,7 +54,7 @@ pub fn with_arguments(name: &str, arguments: impl Into<Vec<String>>) -> Result<u
 }
 
 pub fn eval(source: Source, flags: Flags) -> Result<u8> {
-    with_host(flags, move |host| match Session::run(host, &source)? {
+    with_host(flags, move |host| match Session::with_cluster(host)?.run_checked(&source)? {
         Ending::Value(value) => {
             value.into_iter().for_each(progress::data);
             Ok(0)

@@ -19,12 +19,14 @@ const LOG_STATUS_EVERY: Duration = Duration::from_secs(10);
 
 struct Screen {
     spinner: Option<ProgressBar>,
+    view: Option<ProgressBar>,
     /// The words of each status logged lately, and when.
     logged: Vec<(String, Instant)>,
     lost_output: Option<io::Error>,
 }
 
-static SCREEN: Mutex<Screen> = Mutex::new(Screen { spinner: None, logged: Vec::new(), lost_output: None });
+static SCREEN: Mutex<Screen> =
+    Mutex::new(Screen { spinner: None, view: None, logged: Vec::new(), lost_output: None });
 
 struct Terminal {
     level: Level,
@@ -58,7 +60,10 @@ impl<S: Subscriber> Layer<S> for Terminal {
         let text = secret::mask(&text);
         let mut screen = SCREEN.lock().unwrap_or_else(PoisonError::into_inner);
         match (event.metadata().target(), *event.metadata().level()) {
-            (progress::DATA, _) => screen.data(&text),
+            (progress::VIEW, _) if self.interactive && io::stdout().is_terminal() => {
+                screen.redraw_view(&text)
+            }
+            (progress::DATA | progress::VIEW, _) => screen.data(&text),
             (progress::STATUS, _) if text.is_empty() => screen.clear_status(),
             (progress::STATUS, _) if self.interactive => screen.redraw_status(&text),
             (progress::STATUS, _) => screen.log_status(&text),
@@ -93,7 +98,21 @@ impl Screen {
         let _ = io::stderr().write_all(format!("{text}\n").as_bytes());
     }
 
+    fn redraw_view(&mut self, text: &str) {
+        if self.view.is_none() {
+            self.clear_status();
+        }
+        let style =
+            || ProgressStyle::with_template("{msg}\n").unwrap_or_else(|_| ProgressStyle::default_spinner());
+        self.view
+            .get_or_insert_with(|| ProgressBar::new_spinner().with_style(style()))
+            .set_message(text.to_owned());
+    }
+
     fn redraw_status(&mut self, text: &str) {
+        if let Some(view) = self.view.take() {
+            view.abandon();
+        }
         let spinner = self.spinner.get_or_insert_with(|| {
             let style = ProgressStyle::with_template("{spinner} {elapsed:>3} {wide_msg}");
             let spinner = ProgressBar::new_spinner()
@@ -114,7 +133,11 @@ impl Screen {
         }
     }
 
+    /// The last view stays on the screen.
     fn clear_status(&mut self) {
+        if let Some(view) = self.view.take() {
+            view.abandon();
+        }
         if let Some(spinner) = self.spinner.take() {
             spinner.finish_and_clear();
         }

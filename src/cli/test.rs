@@ -14,13 +14,16 @@ use crate::script::{Ending, Flags, Session, Source};
 pub struct Arguments {
     /// A file of tests [default: each .rhai file in ./tests]
     file: Option<PathBuf>,
+    /// Use your real cluster, and not the stand-in
+    #[arg(long)]
+    cluster: bool,
     #[command(flatten)]
     flags: Flags,
 }
 
-pub fn run(Arguments { file, mut flags }: Arguments) -> Result<u8> {
+pub fn run(Arguments { file, cluster, mut flags }: Arguments) -> Result<u8> {
     let tests = find(file.map_or_else(|| files_in(Path::new("tests")), |file| Ok(vec![file]))?)?;
-    // A test's runs are no nights, and it reaches a cluster only if one is named.
+    // A test's runs are no nights.
     let scratch = tempfile::tempdir().context(Kind::Failed, "cannot make a folder for the tests")?;
     flags.workspace.get_or_insert_with(|| scratch.path().into());
     if flags.endpoint_url.is_none() {
@@ -28,8 +31,9 @@ pub fn run(Arguments { file, mut flags }: Arguments) -> Result<u8> {
             if Path::new("spec.yaml").is_file() { "spec.yaml" } else { "local" }.into()
         });
     }
-    if flags.context.is_none() && flags.server.is_none() {
-        flags.kubeconfig.get_or_insert_with(|| scratch.path().join("name-a-cluster-with--context"));
+    flags.stand_in = !cluster;
+    if !cluster && (flags.context.is_some() || flags.kubeconfig.is_some() || flags.server.is_some()) {
+        tracing::warn!("the tests use the stand-in; add --cluster to use the cluster that is named");
     }
 
     let mut failed = 0;

@@ -32,6 +32,7 @@ struct Shared {
     /// With the credentials that it was made of.
     client: Mutex<(Client, Credentials)>,
     user: OnceCell<Option<String>>,
+    platform: OnceCell<&'static str>,
     catalogue: Mutex<Catalogue>,
     version: OnceLock<String>,
 }
@@ -46,6 +47,7 @@ impl Cluster {
                 client: Mutex::new((client, credentials.clone())),
                 credentials,
                 user: OnceCell::new(),
+                platform: OnceCell::new(),
                 catalogue: Mutex::default(),
                 version: OnceLock::new(),
             }),
@@ -91,6 +93,11 @@ impl Cluster {
         self.shared.user.get_or_try_init(ask).await.cloned()
     }
 
+    /// `openshift`, `gke`, `kind`, `minikube` or `kubernetes`.
+    pub async fn platform(&self) -> Result<&'static str> {
+        self.shared.platform.get_or_try_init(|| self.find_platform()).await.copied()
+    }
+
     pub fn namespace(&self) -> &str {
         &self.namespace
     }
@@ -119,6 +126,9 @@ impl Cluster {
 }
 
 async fn log_in(credentials: &Credentials) -> Result<Client> {
+    if let Some(stand_in) = credentials.stand_in() {
+        return Ok(stand_in.client());
+    }
     let config = credentials.config.clone();
     // Building a client runs the credential plugin and waits for it.
     tokio::task::spawn_blocking(|| client::build(config))

@@ -9,6 +9,7 @@ use kube::config::AuthInfo;
 use secrecy::ExposeSecret;
 
 use super::kubeconfig::{self, Chosen, Files};
+use super::stand_in::{self, StandIn};
 use crate::error::{Context, Error, Kind, Result};
 use crate::secret::Secret;
 
@@ -24,6 +25,8 @@ pub struct Source {
     pub token: Option<Secret>,
     /// The CA file that `server` is verified against, in place of the system's roots.
     pub certificate_authority: Option<PathBuf>,
+    /// Takes the place of all the others.
+    pub stand_in: Option<StandIn>,
 }
 
 /// A source as it was when read, so that a later `kubectl config use-context` changes nothing.
@@ -65,6 +68,10 @@ impl Credentials {
     }
 
     fn read(source: &Source) -> Result<Self> {
+        if source.stand_in.is_some() {
+            let config = Config::new(http::Uri::from_static(stand_in::SERVER));
+            return Ok(Self::of(Chosen { config, context: stand_in::NAME.into(), user: "test".into() }));
+        }
         let context = source.context.as_deref();
         match (&source.kubeconfig, &source.server) {
             (Some(path), _) => Files::read(std::slice::from_ref(path))?.choose(context).map(Self::of),
@@ -86,6 +93,10 @@ impl Credentials {
                     .hint("pass --kubeconfig FILE or set KUBECONFIG")),
             },
         }
+    }
+
+    pub fn stand_in(&self) -> Option<&StandIn> {
+        self.source.stand_in.as_ref()
     }
 
     /// The API server's address, without any password that the URL holds.

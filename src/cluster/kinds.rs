@@ -11,7 +11,7 @@ use super::fields::Fields;
 use crate::error::{Error, Kind, Result};
 
 /// Namespaced kinds that every cluster has, which cost no request: version, kind, plural, short name.
-const COMMON: [(&str, &str, &str, &str); 14] = [
+pub(super) const COMMON: [(&str, &str, &str, &str); 14] = [
     ("v1", "Pod", "pods", "po"),
     ("v1", "Service", "services", "svc"),
     ("v1", "ConfigMap", "configmaps", "cm"),

@@ -2,6 +2,7 @@
 
 mod apply;
 mod client;
+pub mod columns;
 pub mod connect;
 pub mod credentials;
 pub mod fields;
@@ -17,6 +18,7 @@ pub mod pod;
 pub mod request;
 pub mod sealing;
 pub mod stack;
+pub mod stand_in;
 pub mod wait;
 mod watch;
 

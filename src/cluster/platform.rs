@@ -11,8 +11,7 @@ const OPENSHIFT_KINDS: [&str; 2] =
     ["clusterversions.config.openshift.io", "securitycontextconstraints.security.openshift.io"];
 
 impl Cluster {
-    /// `openshift`, `gke`, `kind`, `minikube` or `kubernetes`.
-    pub async fn platform(&self) -> Result<&'static str> {
+    pub(super) async fn find_platform(&self) -> Result<&'static str> {
         let mut kinds = Vec::new();
         for kind in OPENSHIFT_KINDS {
             if !self.serves(kind).await? {

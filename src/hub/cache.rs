@@ -20,7 +20,7 @@ impl Cache {
     pub fn of(settings: &Settings, repository: &Repository) -> Self {
         let owner = digest(format!("{} {}", settings.endpoint, repository.id));
         Self {
-            root: hf_hub::hf_home().join("llmd").join(format!(
+            root: super::settings::home().join("llmd").join(format!(
                 "{}-{}",
                 repository.folder_name(),
                 &owner[..12]

@@ -1,15 +1,11 @@
 //! Requests to the Hub: time-outs, redirects and rate limits.
-//!
-//! hf-hub asks for a model's listing. Files are plain GETs, which keeps its Xet transfers and their
-//! telemetry from ever starting.
 
 use std::time::Duration;
 
-use hf_hub::repository::ModelInfo;
-use hf_hub::{HFClient, HFError};
 use http::header::{LOCATION, RANGE, RETRY_AFTER};
 use reqwest::redirect::Policy;
 use reqwest::{Response, StatusCode};
+use serde::Deserialize;
 use tokio::sync::OnceCell;
 use url::Url;
 
@@ -18,7 +14,6 @@ use super::name::Repository;
 use super::settings::Settings;
 use crate::error::{Context, Error, Kind};
 use crate::net::tls;
-use crate::secret::Secret;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -30,10 +25,22 @@ const SHORTEST_WAIT: Duration = Duration::from_secs(1);
 const ATTEMPTS: usize = 3;
 const MAX_REDIRECTS: usize = 10;
 const MAX_LISTING_BYTES: u64 = 16 << 20;
-/// Given no token, hf-hub finds one for itself. It sends none that is not a valid header value.
-const NO_TOKEN: &str = "\n";
 
 type Answer<T> = Result<T, ModelAccess>;
+
+#[derive(Deserialize)]
+pub struct ModelInfo {
+    pub sha: Option<String>,
+    pub siblings: Option<Vec<Sibling>>,
+    pub private: Option<bool>,
+    /// `false`, or how access is granted.
+    pub gated: Option<serde_json::Value>,
+}
+
+#[derive(Deserialize)]
+pub struct Sibling {
+    pub rfilename: String,
+}
 
 pub struct Client {
     pub settings: Settings,
@@ -47,50 +54,15 @@ impl Client {
     }
 
     pub async fn info(&self, repository: &Repository) -> Answer<ModelInfo> {
-        let api = HFClient::builder()
-            .endpoint(self.settings.endpoint.as_str())
-            .token(self.settings.token.as_ref().map_or(NO_TOKEN, Secret::expose))
-            .client(self.http(repository).await?.clone())
-            .retry_max_attempts(0)
-            .build()
-            .map_err(|error| self.failure(&error))?;
-        let (owner, name) = hf_hub::split_id(&repository.id);
-        let model = api.model(owner, name);
-        let asked = model.info().maybe_revision(repository.revision.clone()).send();
-        let (context, wait) = match tokio::time::timeout(LISTING_TIMEOUT, asked).await {
-            Ok(Ok(info)) => return Ok(info),
-            Ok(Err(HFError::RateLimited { context, retry_after })) => {
-                (context, Some(retry_after.unwrap_or(SHORTEST_WAIT)))
-            }
-            Ok(Err(HFError::Http { context })) => {
-                let wait = if context.status.is_redirection() { Duration::ZERO } else { SHORTEST_WAIT };
-                (context, Some(wait))
-            }
-            Ok(Err(
-                HFError::AuthRequired { context }
-                | HFError::Forbidden { context }
-                | HFError::RepoNotFound { context: Some(context), .. }
-                | HFError::RevisionNotFound { context: Some(context), .. },
-            )) => (context, None),
-            Ok(Err(HFError::Request { source, .. })) => return Err(self.failure(&source.without_url())),
-            Ok(Err(error)) => return Err(self.failure(&error)),
-            Err(elapsed) => return Err(self.failure(&elapsed)),
-        };
-        if let Some(wait) = wait.filter(|wait| *wait <= PATIENCE) {
-            tokio::time::sleep(wait).await;
-            return self.info_again(repository, PATIENCE - wait).await;
-        }
-        let (code, message) = (context.error_code.as_deref(), context.server_message.as_deref());
-        Err(Refusal { status: context.status, code, message }.explain(&self.settings, repository))
-    }
-
-    /// hf-hub shows neither the `RateLimit` header nor a redirect's target, so a second try is a plain GET.
-    async fn info_again(&self, repository: &Repository, patience: Duration) -> Answer<ModelInfo> {
         let revision = repository.revision.iter().flat_map(|revision| ["revision", revision]);
         let url =
             self.settings.url(["api", "models"].into_iter().chain(repository.id.split('/')).chain(revision));
-        let response = self.persist(repository, &url, None, patience).await?;
-        let body = self.take(self.accept(repository, response)?, MAX_LISTING_BYTES).await?;
+        let listing = async {
+            let response = self.persist(repository, &url, None).await?;
+            self.take(self.accept(repository, response)?, MAX_LISTING_BYTES).await
+        };
+        let body = tokio::time::timeout(PATIENCE + LISTING_TIMEOUT, listing).await;
+        let body = body.map_err(|elapsed| self.failure(&elapsed))??;
         serde_json::from_slice(&body).map_err(|error| self.failure(&error))
     }
 
@@ -104,7 +76,7 @@ impl Client {
     ) -> Answer<Option<Response>> {
         let url =
             self.settings.url(repository.id.split('/').chain(["resolve", commit]).chain(name.split('/')));
-        let response = self.persist(repository, &url, length, PATIENCE).await?;
+        let response = self.persist(repository, &url, length).await?;
         match (response.status(), header(&response, "x-error-code")) {
             (StatusCode::NOT_FOUND, None | Some("EntryNotFound")) => Ok(None),
             // Only an empty file has no first byte.
@@ -135,13 +107,8 @@ impl Client {
     }
 
     /// Tries again after a rate limit or a server's error, while the wait is short.
-    async fn persist(
-        &self,
-        repository: &Repository,
-        url: &Url,
-        length: Option<u64>,
-        mut patience: Duration,
-    ) -> Answer<Response> {
+    async fn persist(&self, repository: &Repository, url: &Url, length: Option<u64>) -> Answer<Response> {
+        let mut patience = PATIENCE;
         for _ in 1..ATTEMPTS {
             let response = self.follow(repository, url.clone(), length).await?;
             let (status, wait) = (response.status(), asked_wait(&response).unwrap_or(SHORTEST_WAIT));

@@ -32,7 +32,7 @@ impl Folder {
 
     pub fn snapshot(repository: &Repository) -> Option<Self> {
         let (home, revision) =
-            (hf_hub::resolve_cache_dir().join(repository.folder_name()), repository.revision());
+            (super::settings::downloads().join(repository.folder_name()), repository.revision());
         let named = text::read(&home.join("refs").join(revision));
         let commit = named.as_deref().map_or(revision, str::trim);
         let root = home.join("snapshots").join(commit);

@@ -58,9 +58,23 @@ fn saved_token() -> Option<Secret> {
     if is_on("HF_HUB_DISABLE_IMPLICIT_TOKEN") {
         return None;
     }
-    let path = variable("HF_TOKEN_PATH").map_or_else(|| hf_hub::hf_home().join("token"), PathBuf::from);
+    let path = variable("HF_TOKEN_PATH").map_or_else(|| home().join("token"), PathBuf::from);
     let saved = text::read(&path).ok()?;
     Some(saved.trim()).filter(|token| !token.is_empty()).map(Secret::new)
+}
+
+pub fn home() -> PathBuf {
+    let caches = || {
+        variable("XDG_CACHE_HOME")
+            .map_or_else(|| env::home_dir().unwrap_or_default().join(".cache"), PathBuf::from)
+    };
+    variable("HF_HOME").map_or_else(|| caches().join("huggingface"), PathBuf::from)
+}
+
+/// Where Hugging Face's own clients keep what they download.
+pub fn downloads() -> PathBuf {
+    let named = ["HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"].into_iter().find_map(variable);
+    named.map_or_else(|| home().join("hub"), PathBuf::from)
 }
 
 fn variable(name: &str) -> Option<String> {

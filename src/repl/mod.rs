@@ -27,10 +27,10 @@ pub struct Presence {
 }
 
 pub fn run(host: Arc<Host>) -> Result<u8> {
-    let mut session = Session::new(host.clone())?;
+    let mut session = Session::with_cluster(host.clone())?;
     if stdin().is_terminal() {
         tracing::info!(
-            "llmd {}. Tab completes; help() lists functions; Ctrl-D leaves.",
+            r#"llmd {}. Try k.list("pods") or top(). Tab completes; help lists functions; Ctrl-D leaves."#,
             env!("CARGO_PKG_VERSION")
         );
     }
@@ -50,7 +50,7 @@ pub fn open_on_failure(host: Arc<Host>) {
             return Ok(());
         }
         tracing::error!("{}", site.error.report());
-        let mut session = Session::new(host.clone())?;
+        let mut session = Session::with_cluster(host.clone())?;
         let names = session.adopt(site.variables).join(", ");
         tracing::info!("Paused before the cleanups. In scope: {names}. Ctrl-D cleans up and goes on.");
         let ended = converse(&host, &mut session);
@@ -85,7 +85,8 @@ impl Prompt<'_> {
     fn answer_entries(&mut self, session: &mut Session, interactive: bool) -> Result<u8> {
         let mut code = 0;
         while let Some(entry) = self.read_entry(session)? {
-            let outcome = session.enter(&habits::as_code(&entry));
+            let pointer = habits::pointer(&entry).filter(|_| !session.parses(&entry));
+            let outcome = pointer.map_or_else(|| session.enter(&habits::as_code(&entry)), Err);
             progress::idle();
             // Only now, since running it may have made a secret known.
             if interactive {

@@ -243,7 +243,8 @@ impl History {
         let Some(last) =
             worse.max_by(|a, b| a.started.cmp(&b.started).then(a.change.abs().total_cmp(&b.change.abs())))
         else {
-            return format!("No figure stepped for the worse in {} runs{failures}.", self.runs.len());
+            let runs = if self.runs.len() == 1 { "run" } else { "runs" };
+            return format!("No figure stepped for the worse in {} {runs}{failures}.", self.runs.len());
         };
         let cause = match &last.differs[..] {
             [] => "nothing that llmd records had changed".into(),

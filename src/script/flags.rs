@@ -83,6 +83,11 @@ pub struct Flags {
     #[arg(long, value_name = "D", value_parser = whole_seconds)]
     pub ttl: Option<u64>,
 
+    /// `llmd test` puts a stand-in in the place of every cluster.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub stand_in: bool,
+
     /// These three are arguments of some commands alone.
     #[arg(skip)]
     pub id: Option<String>,

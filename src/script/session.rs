@@ -11,7 +11,7 @@ use rhai::{AST, Dynamic, Engine, Expr, LexError, Module, ParseErrorType, Positio
 use super::primitive::{Catalog, Outcome};
 use super::source::Sources;
 use super::value::to_masked_json;
-use super::{Host, Source, check, cleanup, engine, failure, postmortem};
+use super::{Host, Source, api, check, cleanup, engine, failure, postmortem};
 use crate::error::{Error, Result};
 use crate::yaml;
 
@@ -34,6 +34,7 @@ pub struct Session {
     scope: Scope<'static>,
     functions: AST,
     imports: BTreeMap<String, Arc<Module>>,
+    import_statements: BTreeMap<String, Stmt>,
     transcript: String,
     /// How many of this thread's cleanups belong to a paused script.
     inherited: usize,
@@ -47,9 +48,20 @@ impl Session {
             scope: Scope::new(),
             functions: AST::empty(),
             imports: BTreeMap::new(),
+            import_statements: BTreeMap::new(),
             transcript: String::new(),
             inherited: cleanup::depth(),
         })
+    }
+
+    /// For what is typed, where `k` is the cluster from the start. It connects on first use.
+    pub fn with_cluster(host: Arc<Host>) -> Result<Self> {
+        let mut session = Self::new(host)?;
+        // If the flags name no usable namespace, a call of `cluster()` says so.
+        if let Ok(k) = session.engine.eval::<Dynamic>("cluster()") {
+            session.scope.push_dynamic("k", k);
+        }
+        Ok(session)
     }
 
     /// Runs a whole script and its cleanups.
@@ -59,9 +71,9 @@ impl Session {
         check::after_run(&host).map(|()| ending)
     }
 
-    fn run_checked(mut self, source: &Source) -> Result<Ending> {
+    pub fn run_checked(mut self, source: &Source) -> Result<Ending> {
         let ast = self.host.state::<Sources>().compile(&self.engine, &self.scope, source)?;
-        check::before_run(&self.host, &self.engine, source)?;
+        check::before_run(&self.host, &self.engine, source, &ast)?;
         let outcome = self.engine.eval_ast_with_scope(&mut self.scope, &ast);
         if let Err(thrown) = &outcome {
             let variables = self.scope.iter().map(|(name, _, value)| (name.to_owned(), value)).collect();
@@ -72,15 +84,18 @@ impl Session {
 
     /// Runs one entry, whose variables, functions, imports and cleanups stay for the next.
     pub fn enter(&mut self, entry: &str) -> Result<Ending> {
-        check::before_entry(&self.host);
         let sources = self.host.state::<Sources>();
         // Entries number their lines as one file, so an error can quote a function entered earlier.
         let text = "\n".repeat(self.transcript.lines().count()) + entry;
         self.transcript += &format!("{entry}\n");
         let ast = sources.compile(&self.engine, &self.scope, &Source { name: REPL.into(), text });
-        sources.keep(Source { name: REPL.into(), text: self.transcript.clone() });
+        let transcript = Source { name: REPL.into(), text: self.transcript.clone() };
+        sources.keep(transcript.clone());
 
-        let mut ast = self.functions.merge(&ast?);
+        let ast = ast?;
+        let earlier = AST::new(self.import_statements.values().cloned(), self.functions.shared_lib().clone());
+        check::before_entry(&self.host, &self.engine, &transcript, &ast, &earlier)?;
+        let mut ast = self.functions.merge(&ast);
         ast.set_source(REPL);
         self.functions = ast.clone_functions_only();
         let outcome = self.engine.eval_ast_with_scope(&mut self.scope, &ast);
@@ -140,7 +155,9 @@ impl Session {
     }
 
     pub fn reference(&self, page: super::Page) -> Result<String> {
-        page.write(self.host.state::<OnceLock<Catalog>>().get_or_init(Catalog::default))
+        page.write(self.host.state::<OnceLock<Catalog>>().get_or_init(Catalog::default), || {
+            api::spec_keys(&self.host, &self.engine)
+        })
     }
 
     fn keep_imports(&mut self, ast: &AST) {
@@ -150,6 +167,7 @@ impl Session {
                 && let Ok(module) =
                     self.engine.module_resolver().resolve(&self.engine, None, path, Position::NONE)
             {
+                self.import_statements.insert(alias.name.to_string(), statement.clone());
                 self.imports.insert(alias.name.to_string(), module.clone());
                 self.engine.register_static_module(alias.name.as_str(), module);
             }
@@ -158,6 +176,7 @@ impl Session {
 
     fn end(self, outcome: Outcome<Dynamic>, name: &str) -> Result<Ending> {
         let outcome = self.host.unless_stopped(outcome);
+        api::end_phase(&self.host, outcome.is_ok());
         let outcome = cleanup::unwind(&self.host, &self.engine, 0, outcome);
         self.host.exit();
         self.ending(outcome, name, |data| yaml::to_string(&data))

@@ -153,7 +153,7 @@ impl Shorthands {
     }
 }
 
-/// docs/switching.md says why each is needless or refused.
+/// docs/how-to/switch-from-llm-d-benchmark.md says why each is needless or refused.
 #[derive(Clone, Debug, Default, Args)]
 pub struct Inert {
     #[arg(short = 'i', long, hide = true)]

@@ -52,6 +52,38 @@ impl Keys {
         stack
     }
 
+    /// Every key, as Markdown.
+    pub fn page(&self) -> String {
+        let mut page = String::from(
+            "# Keys of a spec\n\nWritten by `llmd reference --keys`. `llmd explain KEY` shows one key, with its type. \
+             Each key is followed by its default.\nA time is a number of seconds or a duration such as `15m`, and \
+             `${a.b}` follows another key.\n\n",
+        );
+        let top = self.schema.defaults.as_object().into_iter().flatten();
+        let (sections, plain): (Vec<_>, Vec<_>) =
+            top.partition(|(_, default)| default.as_object().is_some_and(|keys| !keys.is_empty()));
+        plain.into_iter().for_each(|(key, default)| self.list(&mut page, key, default));
+        for (key, default) in sections {
+            page += &format!("\n## {key}\n\n");
+            self.list(&mut page, key, default);
+        }
+        page
+    }
+
+    fn list(&self, page: &mut String, path: &str, default: &Value) {
+        let inner = default.as_object().filter(|keys| !keys.is_empty());
+        let note = self.note(path).map_or(String::new(), |note| format!(": {note}"));
+        match inner {
+            Some(_) if note.is_empty() => {}
+            Some(_) => *page += &format!("- `{path}`{note}\n"),
+            None => *page += &format!("- `{path}`, `{default}`{note}\n"),
+        }
+        inner
+            .into_iter()
+            .flatten()
+            .for_each(|(key, default)| self.list(page, &tree::join(path, key), default));
+    }
+
     fn entry(&self, path: &str, default: &Value) -> Value {
         json!({
             "key": path,
@@ -62,10 +94,13 @@ impl Keys {
         })
     }
 
-    /// The roles share most of their keys, and the comments stand under the first.
+    /// The roles share most of their keys, and a comment stands under the first that has the key.
     fn note(&self, path: &str) -> Option<&String> {
-        let shared = path.split_once('.').filter(|(role, _)| self.schema.roles.iter().any(|own| own == role));
-        self.notes.get(path).or_else(|| self.notes.get(&tree::join(&self.schema.roles[0], shared?.1)))
+        let roles = &self.schema.roles;
+        let shared = path.split_once('.').filter(|(role, _)| roles.iter().any(|own| own == role));
+        self.notes
+            .get(path)
+            .or_else(|| roles.iter().find_map(|role| self.notes.get(&tree::join(role, shared?.1))))
     }
 
     fn unknown(&self, path: &str) -> Error {

@@ -1,4 +1,4 @@
-//! Takes the servers' word on a load, and puts it before the judge. docs/verdict.md has the rules.
+//! Takes the servers' word on a load, and puts it before the judge. docs/reference/verdict.md has the rules.
 import "internal/course" as course;
 import "internal/serving/census" as census;
 import "internal/serving/replicas" as replicas;

@@ -1,5 +1,5 @@
 //! A run in which the servers may change on purpose, by planned events or by an autoscaler. What happens is written to
-//! logs/course.jsonl as it does, and the verdict is drawn from that. docs/drills.md has the rules.
+//! logs/course.jsonl as it does, and the verdict is drawn from that. docs/how-to/run-a-drill.md has the rules.
 import "internal/autoscaler" as autoscaler;
 import "internal/drill" as drill;
 import "internal/serving/pods" as pods;

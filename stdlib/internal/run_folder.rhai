@@ -1,4 +1,4 @@
-//! The files that say what a results folder is. docs/results.md describes them.
+//! The files that say what a results folder is. docs/reference/results.md describes them.
 import "hooks" as hooks;
 import "internal/profiles" as profiles;
 import "phases/upload" as upload;

@@ -101,6 +101,7 @@ private fn save_groups(k, groups, dir) {
     for group in groups {
         try {
             let selected = k.list("pods", group.selector, #{ fields: group.get("fields") });
+            selected.retain(|pod| !is_collected_load(pod));
             let tail = if "is_named" in group || group.role == "gateway" { global::SHARED_LOG_LINES };
             for pod in if "is_named" in group { selected } else { k.own(selected) } {
                 if pods.all(|saved| saved.metadata.uid != pod.metadata.uid) {
@@ -118,6 +119,10 @@ private fn save_groups(k, groups, dir) {
         }
     }
     pods
+}
+
+private fn is_collected_load(pod) {
+    "deletionTimestamp" in pod.metadata && pod.metadata.get("labels")?.get("llmd/role") == "load"
 }
 
 private fn save_logs(k, pod, prefix, tail) {

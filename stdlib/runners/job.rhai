@@ -57,9 +57,14 @@ fn is_running(load) {
 fn wait(load, dir, timeout) {
     let k = job::place(load.stack);
     let names = load.pods;
+    let awaited = names;
     if job_pods::is_running(k, names[0]) {
         let copied = #{ stage: "1", not_before: 0 };
         let show = |line| {
+            if line == job::LAST_WORDS {
+                awaited = names.extract(1);
+                return false;
+            }
             let words = line.split(" ");
             if dir != () && line.starts_with("stage 1 of") && " ok, " !in line {
                 course::note_start(dir);
@@ -78,7 +83,7 @@ fn wait(load, dir, timeout) {
             }
         }
     }
-    let faults = names.map(|name| job_pods::wait(k, name, timeout)).filter(|fault| fault != ());
+    let faults = awaited.map(|name| job_pods::wait(k, name, timeout)).filter(|fault| fault != ());
     if !faults.is_empty() {
         let present = names.filter(|name| !job_pods::is_lost(k, name));
         #{ message: faults.join("; "), detail: present.map(|name| job_pods::load(k, name).logs(#{ tail: 10 })).join("") }

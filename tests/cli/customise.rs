@@ -205,7 +205,7 @@ fn data_files_are_listed_and_read_and_a_bad_one_is_named() {
 #[test]
 fn the_files_in_the_guide_work_together() {
     let sandbox = with_workload();
-    for block in include_str!("../../docs/guide.md").split("```rhai\n// ").skip(1) {
+    for block in include_str!("../../docs/plug-ins/hooks.md").split("```rhai\n// ").skip(1) {
         let (path, rest) = block.split_once('\n').unwrap();
         sandbox.write(path, rest.split("```").next().unwrap());
     }

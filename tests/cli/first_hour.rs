@@ -28,7 +28,7 @@ fn a_test_fails_however_it_goes_wrong_and_no_tests_are_no_pass() {
         fn test_a_difference() { assert_eq(#{ n: [1] }, #{ n: [2] }); }
         fn test_an_exit() { exit(0); }
         fn test_a_cleanup() { defer(|| fail("too late")); }
-        fn test_a_cluster() { cluster().list("pods"); }
+        fn test_a_cluster() { cluster().get("pod/absent"); }
         fn test_the_last() { assert_eq(1, 1.0); assert(true); }
         // No line end"#;
     sandbox.write("tests/b.rhai", tests);
@@ -37,7 +37,7 @@ fn a_test_fails_however_it_goes_wrong_and_no_tests_are_no_pass() {
         .exits(1)
         .prints("ok      tests/b.rhai: test_the_last")
         .prints("1 passed, 4 failed");
-    outcome.says(r#"found {"n":[1]}, and expected {"n":[2]}"#).says("tests/b.rhai:2").says("name-a-cluster");
+    outcome.says(r#"found {"n":[1]}, and expected {"n":[2]}"#).says("tests/b.rhai:2").says("no pod/absent");
 }
 
 #[test]

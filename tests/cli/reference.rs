@@ -10,9 +10,11 @@ use crate::support::{SHORT_WORKLOAD, Sandbox, files_under, large_model_config};
 #[test]
 fn the_committed_pages_match_their_sources() {
     let pages = [
-        ("reference", "docs/reference.md"),
-        ("reference --stdlib", "docs/stdlib.md"),
-        ("reference --definitions", "docs/llmd.d.rhai"),
+        ("reference", "docs/reference/primitives.md"),
+        ("reference --stdlib", "docs/reference/stdlib.md"),
+        ("reference --definitions", "docs/reference/llmd.d.rhai"),
+        ("reference --keys", "docs/reference/spec.md"),
+        ("reference --commands", "docs/reference/commands.md"),
     ];
     let has_drifted = |(command, file): &&(&str, &str)| {
         let committed = fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(file)).unwrap();

@@ -203,5 +203,5 @@ fn published_scenarios_load_or_name_the_feature_they_need() {
             }
         }
     }
-    assert_eq!((loaded, refused), (17, 15));
+    assert_eq!((loaded, refused), (21, 11));
 }

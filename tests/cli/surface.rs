@@ -56,7 +56,7 @@ fn the_public_functions_are_few_described_and_listed() {
             listed.push(format!("{module}::{signature}"));
         }
     }
-    assert!(listed.len() <= 110, "{} public functions", listed.len());
+    assert!(listed.len() <= 115, "{} public functions", listed.len());
     insta::assert_snapshot!("public", listed.join("\n"));
 }
 

@@ -1,4 +1,4 @@
-//! Nightlies over a link that fails at random, killed at random. docs/testing.md has the method.
+//! Nightlies over a link that fails at random, killed at random. docs/internals/testing.md has the method.
 
 use std::fs::{self, File};
 use std::sync::Mutex;

@@ -13,7 +13,7 @@ use crate::support::{Outcome, Sandbox, eventually};
 #[track_caller]
 pub fn path(variable: &str) -> PathBuf {
     let Some(value) = env::var_os(variable).filter(|value| !value.is_empty()) else {
-        panic!("set {variable}; docs/testing.md says what it must name");
+        panic!("set {variable}; docs/internals/testing.md says what it must name");
     };
     fs::canonicalize(&value).unwrap_or_else(|error| panic!("{variable} is {}: {error}", value.display()))
 }

@@ -240,7 +240,7 @@ pub fn recorded_failures() -> [(&'static str, &'static str); 5] {
 /// Of 50 rows and 120 columns, from the start of the standup on.
 #[track_caller]
 pub fn assert_fits_a_screen(output: &str) {
-    let report = &output[output.find("Standup").unwrap()..];
+    let report = &output[output.find("== Preflight").unwrap()..];
     let rows: usize = report.lines().map(|line| line.chars().count().div_ceil(120).max(1)).sum();
     assert!(rows <= 50, "{rows} rows:\n{report}");
 }

@@ -60,6 +60,10 @@ impl Helm {
         // It leads helm's group, which after `kill -9` would otherwise go on installing behind the next teardown.
         let watchdog = Watchdog::start(r#"rm -f -- "$1"; kill -s KILL 0"#, kubeconfig.path())?;
         if let Some(cluster) = &self.cluster {
+            if cluster.credentials().stand_in().is_some() {
+                return Err(Error::input("helm cannot reach the stand-in")
+                    .hint("test the release in the method's plan"));
+            }
             let text = kubeconfig::of(&cluster.present_credentials().config)?.to_string();
             kubeconfig.write_all(text.as_bytes()).context(Kind::Failed, "cannot write helm's kubeconfig")?;
         }

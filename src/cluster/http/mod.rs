@@ -9,7 +9,7 @@ mod tunnel;
 
 use std::io;
 use std::net::IpAddr;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures::FutureExt;
@@ -42,9 +42,13 @@ pub struct Request {
     pub timeout: Duration,
 }
 
+/// For each piece of a body as it came: how long after the request, and how many lines it ended.
+pub type Arrivals = Vec<(Duration, usize)>;
+
 pub struct Response {
     pub status: u16,
     pub body: String,
+    pub arrivals: Arrivals,
     description: String,
 }
 
@@ -87,9 +91,10 @@ impl Request {
         }
         let client = client.build().context(Kind::Failed, &description)?;
         let exchange = async {
+            let began = Instant::now();
             let sent = client.request(self.method, url).headers(self.headers).body(self.body).send().await;
             let response = sent.map_err(|error| connection_error(&error.without_url()))?;
-            read(http::Response::from(response)).await
+            read(http::Response::from(response), began).await
         };
         finish(description, self.timeout, exchange).await
     }
@@ -160,11 +165,13 @@ fn connection_error(error: &(dyn std::error::Error + 'static)) -> Error {
 async fn exchange_over(
     stream: impl AsyncRead + AsyncWrite + Unpin,
     request: http::Request<Full<Bytes>>,
-) -> Result<(u16, String)> {
+) -> Result<Response> {
     let handshake = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await;
     let (mut sender, connection) = handshake.context(Kind::Unreachable, "no connection")?;
-    let answer =
-        async { read(sender.send_request(request).await.context(Kind::Unreachable, "no answer")?).await };
+    let began = Instant::now();
+    let answer = async {
+        read(sender.send_request(request).await.context(Kind::Unreachable, "no answer")?, began).await
+    };
     tokio::select! {
         answer = answer => answer,
         never = connection.then(|_| std::future::pending()) => never,
@@ -174,22 +181,31 @@ async fn exchange_over(
 async fn finish(
     description: String,
     limit: Duration,
-    exchange: impl Future<Output = Result<(u16, String)>>,
+    exchange: impl Future<Output = Result<Response>>,
 ) -> Result<Response> {
     let late =
         |_| Err(Error::new(Kind::Timeout, format!("no answer in {}", humantime::format_duration(limit))));
     let answer = tokio::time::timeout(limit, exchange).await.unwrap_or_else(late);
-    let (status, body) = answer.map_err(|error| error.during(&description))?;
-    Ok(Response { status, body, description })
+    let response = answer.map_err(|error| error.during(&description))?;
+    Ok(Response { description, ..response })
 }
 
-async fn read<B>(response: http::Response<B>) -> Result<(u16, String)>
+async fn read<B>(response: http::Response<B>, began: Instant) -> Result<Response>
 where
-    B: Body<Error: std::error::Error + Send + Sync + 'static>,
+    B: Body<Data = Bytes, Error: std::error::Error + Send + Sync + 'static>,
 {
     let status = response.status().as_u16();
-    match Limited::new(response.into_body(), LARGEST_BODY).collect().await {
-        Ok(body) => Ok((status, String::from_utf8_lossy(&body.to_bytes()).into_owned())),
+    let mut arrivals = Arrivals::new();
+    let timed = Limited::new(response.into_body(), LARGEST_BODY).map_frame(|frame| {
+        let lines = frame.data_ref().map_or(0, |piece| memchr::memchr_iter(b'\n', piece).count());
+        arrivals.push((began.elapsed(), lines));
+        frame
+    });
+    match timed.collect().await {
+        Ok(body) => {
+            let body = String::from_utf8_lossy(&body.to_bytes()).into_owned();
+            Ok(Response { status, body, arrivals, description: String::new() })
+        }
         Err(error) if error.is::<LengthLimitError>() => {
             Err(Error::failed("the body is over the limit of 64 MiB"))
         }

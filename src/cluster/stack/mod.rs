@@ -49,6 +49,8 @@ pub struct Stack {
     /// Shared by applies that are on their way, so that teardown can wait for them all.
     in_flight: Arc<RwLock<()>>,
     lineages: Arc<Mutex<Lineages>>,
+    /// Deleted, and not yet waited for.
+    leaving: Arc<std::sync::Mutex<Vec<Target>>>,
 }
 
 impl Stack {
@@ -63,6 +65,7 @@ impl Stack {
             ledger,
             in_flight: Arc::default(),
             lineages: Arc::default(),
+            leaving: Arc::default(),
         })
     }
 

@@ -22,6 +22,7 @@ use crate::cluster::sealing;
 use crate::cluster::wait::{lingering, pods};
 use crate::error::{Error, Kind, Result};
 use crate::progress;
+use crate::sync::lock;
 
 /// What the remaining objects get after a stuck one has used up the time.
 const LAST_CHANCE: Duration = Duration::from_secs(3);
@@ -114,6 +115,7 @@ impl Stack {
         let TeardownOptions { deep, spared, keep_record } = extent;
         let _no_applies = self.in_flight.write().await;
         self.ledger.lock().await.doom();
+        lock(&self.leaving).clear();
         let patience = Timeouts::new(timeout);
         let record = self.ledger.lock().await.open().await?.cloned().unwrap_or_default();
         let (found, mut problems) = self.survey(&record.objects, deep).await?;
@@ -172,14 +174,8 @@ impl Stack {
 
     /// Removes one of the stack's objects, kept or not, and waits until it and its pods are gone.
     pub async fn delete(&self, target: &Target, timeout: Duration) -> Result<()> {
-        if let Some(object) = self.cluster.find(target).await? {
-            if self.disposal(&object, true) == Disposal::NotOurs {
-                return Err(not_ours(target, &object));
-            }
-            self.fence().await?;
-            if let (_, Some(uid)) = self.let_go(target, object, true).await? {
-                self.cluster.wait_gone(target, Some(&uid), timeout).await?;
-            }
+        if let Some(uid) = self.start_deleting(target).await? {
+            self.cluster.wait_gone(target, Some(&uid), timeout).await?;
         }
         let mut ledger = self.ledger.lock().await;
         let recorded = ledger.open().await?.map(|record| record.objects.clone()).unwrap_or_default();
@@ -192,6 +188,37 @@ impl Stack {
             Some(secret) => Box::pin(self.delete(secret, timeout)).await,
             None => Ok(()),
         }
+    }
+
+    /// Like `delete`, but leaves the wait to a teardown or to [`Stack::finish_deleting`]. It stays in the record till then.
+    pub async fn delete_later(&self, target: &Target) -> Result<()> {
+        self.start_deleting(target).await?;
+        let mut leaving = lock(&self.leaving);
+        if !leaving.contains(target) {
+            leaving.push(target.clone());
+        }
+        Ok(())
+    }
+
+    pub async fn finish_deleting(&self, timeout: Duration) -> Result<()> {
+        let leaving = std::mem::take(&mut *lock(&self.leaving));
+        for target in leaving {
+            // Another may have been made under that name since.
+            if self.cluster.find(&target).await?.is_none_or(|object| object.is_terminating()) {
+                self.delete(&target, timeout).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives the object's UID if it is still going.
+    async fn start_deleting(&self, target: &Target) -> Result<Option<String>> {
+        let Some(object) = self.cluster.find(target).await? else { return Ok(None) };
+        if self.disposal(&object, true) == Disposal::NotOurs {
+            return Err(not_ours(target, &object));
+        }
+        self.fence().await?;
+        Ok(self.let_go(target, object, true).await?.1)
     }
 
     /// The recorded objects that exist, newest first, then claims that earlier teardowns kept.

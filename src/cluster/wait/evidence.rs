@@ -24,6 +24,13 @@ const LOG_BYTES: i64 = 1 << 20;
 const PATIENCE: Duration = Duration::from_secs(3);
 
 pub async fn attach(cluster: &Cluster, error: Error, object: Option<&Value>, pod: Option<&Value>) -> Error {
+    match gather(cluster, object, pod).await {
+        Some(evidence) => error.detail(evidence),
+        None => error,
+    }
+}
+
+pub async fn gather(cluster: &Cluster, object: Option<&Value>, pod: Option<&Value>) -> Option<String> {
     let object = object.filter(|object| pod.is_none_or(|pod| pod.uid() != object.uid()));
     let (log, of_pod, of_object) = tokio::join!(
         timeout(PATIENCE, log_tail(cluster, pod)),
@@ -31,7 +38,7 @@ pub async fn attach(cluster: &Cluster, error: Error, object: Option<&Value>, pod
         timeout(PATIENCE, events(cluster, object)),
     );
     let sections: Vec<String> = [log, of_pod, of_object].into_iter().flatten().flatten().collect();
-    if sections.is_empty() { error } else { error.detail(sections.join("\n")) }
+    (!sections.is_empty()).then(|| sections.join("\n"))
 }
 
 async fn log_tail(cluster: &Cluster, pod: Option<&Value>) -> Option<String> {

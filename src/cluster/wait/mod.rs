@@ -6,6 +6,7 @@ pub mod pods;
 mod readiness;
 mod snapshot;
 mod watcher;
+mod why;
 
 use std::time::Duration;
 

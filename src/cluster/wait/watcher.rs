@@ -145,32 +145,51 @@ impl Watcher {
                 self.watch_what_holds_it_up().await?;
                 continue;
             };
-            let objects = match objects {
-                Ok(objects) => objects,
-                Err(error) if matches!(error.kind, Kind::Unreachable | Kind::Failed) => {
-                    self.last_seen = error.message;
-                    continue;
-                }
-                Err(error) if feed == self.main || error.kind == Kind::Input => return Err(error),
-                Err(error) if self.unheard.contains(&feed) => {
-                    tracing::debug!("waiting for {} with less to go on: {error}", self.goal);
-                    Vec::new()
-                }
-                Err(_) => continue,
-            };
-            self.unheard.retain(|unheard| *unheard != feed);
-            match feed {
-                Feed::Object => self.snapshot.object = objects.into_iter().next(),
-                Feed::Pods => self.snapshot.pods = objects,
-                Feed::ReplicaSets => self.snapshot.replica_sets = objects,
-                Feed::Deployments => self.snapshot.deployments = objects,
-                Feed::Refusals => self.snapshot.refusals = objects,
-                Feed::PodEvents => self.snapshot.pod_events = objects,
-                Feed::Claims => self.snapshot.claims = objects,
-                Feed::ClaimEvents => self.snapshot.claim_events = objects,
+            if self.take_in(feed, objects)? {
+                return Ok(feed);
             }
-            return Ok(feed);
         }
+    }
+
+    /// Fills the snapshot once, with all that could explain it, and judges nothing.
+    pub async fn look(&mut self) -> Result<()> {
+        while !self.unheard.is_empty() {
+            let Ok(Some((feed, objects))) = timeout_at(self.deadline, self.feeds.next()).await else {
+                return Err(self.giving_up(Kind::Timeout, &self.last_seen));
+            };
+            self.take_in(feed, objects)?;
+            self.watch_what_holds_it_up().await?;
+        }
+        Ok(())
+    }
+
+    /// Returns whether the snapshot has changed.
+    fn take_in(&mut self, feed: Feed, objects: Result<Vec<Value>>) -> Result<bool> {
+        let objects = match objects {
+            Ok(objects) => objects,
+            Err(error) if matches!(error.kind, Kind::Unreachable | Kind::Failed) => {
+                self.last_seen = error.message;
+                return Ok(false);
+            }
+            Err(error) if feed == self.main || error.kind == Kind::Input => return Err(error),
+            Err(error) if self.unheard.contains(&feed) => {
+                tracing::debug!("waiting for {} with less to go on: {error}", self.goal);
+                Vec::new()
+            }
+            Err(_) => return Ok(false),
+        };
+        self.unheard.retain(|unheard| *unheard != feed);
+        match feed {
+            Feed::Object => self.snapshot.object = objects.into_iter().next(),
+            Feed::Pods => self.snapshot.pods = objects,
+            Feed::ReplicaSets => self.snapshot.replica_sets = objects,
+            Feed::Deployments => self.snapshot.deployments = objects,
+            Feed::Refusals => self.snapshot.refusals = objects,
+            Feed::PodEvents => self.snapshot.pod_events = objects,
+            Feed::Claims => self.snapshot.claims = objects,
+            Feed::ClaimEvents => self.snapshot.claim_events = objects,
+        }
+        Ok(true)
     }
 
     /// Returns at the next change while the object exists, and fails if it goes.

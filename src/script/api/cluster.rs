@@ -8,6 +8,7 @@ use tokio::sync::OnceCell;
 use super::stack::StackBinding;
 use crate::cluster::Cluster;
 use crate::cluster::credentials::{Credentials, IN_CLUSTER, Source};
+use crate::cluster::stand_in::StandIn;
 use crate::error::{Error, Result};
 use crate::script::Flags;
 use crate::script::primitive::{Api, Call, Outcome};
@@ -68,6 +69,7 @@ fn source_of(flags: &Flags) -> Source {
         server,
         token: token.map(|token| Secret::new(token.trim())),
         certificate_authority: flags.certificate_authority.clone(),
+        stand_in: flags.stand_in.then(StandIn::default),
     }
 }
 
@@ -174,6 +176,13 @@ pub fn declare(api: &mut Api) {
     .internal()
     .bind(|_: &Call, k: ClusterHandle| Ok(k.link.credentials()?.refreshed().expires()));
 
+    api.declare(
+        "k.changes()",
+        "In `llmd test`, each write that the stand-in for a cluster has taken, as in `apply deployment/web`. Elsewhere, `()`.",
+    )
+    .example("cluster().changes()")
+    .bind(|_: &Call, k: ClusterHandle| Ok(k.link.source.stand_in.as_ref().map(StandIn::changes)));
+
     api.declare("k.version", "The API server's version.")
         .example("cluster().version")
         .bind(|call: &Call, k: ClusterHandle| Ok(call.block_on(k.connected())?.version().to_string()));
@@ -192,6 +201,7 @@ fn connect(call: &Call) -> Outcome<ClusterHandle> {
         server: call.option("server")?,
         token: call.option::<Word>("token")?.map(|token| Secret::new(&token.0)),
         certificate_authority: call.option("certificate_authority")?,
+        stand_in: None,
     };
     let by_kubeconfig = source.kubeconfig.is_some() || source.context.is_some();
     let by_server =
@@ -199,6 +209,7 @@ fn connect(call: &Call) -> Outcome<ClusterHandle> {
     if by_kubeconfig && source.kubeconfig.is_none() {
         source.kubeconfig.clone_from(&call.host.flags.kubeconfig);
     }
-    let link = if by_kubeconfig || by_server { Link::new(source) } else { Link::of_flags(call) };
+    let is_another = (by_kubeconfig || by_server) && !call.host.flags.stand_in;
+    let link = if is_another { Link::new(source) } else { Link::of_flags(call) };
     Ok(ClusterHandle::new(call, link, call.option("namespace")?)?)
 }

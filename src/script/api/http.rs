@@ -24,6 +24,10 @@ const OPTIONS: &[(&str, &str)] = &[
     ("body", "Text to send as it is."),
     ("timeout", "How long the whole exchange may take. Default: 60s."),
     ("check", "With false, a status of 400 and up is returned and not thrown."),
+    (
+        "timed",
+        "With true, the reply also has `line_ms`: when each line of the body came, in ms after the request.",
+    ),
 ];
 
 impl Handle for Arc<Forward> {
@@ -40,8 +44,10 @@ pub fn declare(api: &mut Api) {
 
     api.declare(
         "http(url)",
-        "Sends one request from this machine and returns `status`, `body` and `json`, which is () unless the \
-         body is JSON. Throws `unreachable` if nobody answers.",
+        "Sends one request from this machine and returns `status`, `body` (up to 64 MiB) and `json`, \
+         which is () unless the body is JSON. It follows no redirect, and uses no proxy for loopback.\n\n\
+         Throws `unreachable` if nobody answers or the answer is cut short, `forbidden` for 401 and \
+         403, `not_found` for 404, and `failed` for any other status from 400.",
     )
     .options(OPTIONS)
     .option("address", "The IP address to connect to, in place of asking DNS.")
@@ -66,8 +72,12 @@ pub fn declare(api: &mut Api) {
 
     api.declare(
         "k.http(target, path)",
-        "Like `http`, to `svc/NAME:PORT` or `pod/NAME:PORT` through a port-forward. A Service with no ready \
-         pod, and a refused connection, throw `unreachable`.",
+        "Like `http`, to `svc/NAME:PORT` or `pod/NAME:PORT` through a port-forward. The port is a \
+         number or a name, and may be left out if there is only one. A Service with no ready pod, and a \
+         refused connection, throw `unreachable`.\n\n\
+         An answer proves the Service's selector and target port, but not kube-proxy or a network \
+         policy. The server must accept connections on the pod's loopback, as one bound to 0.0.0.0 \
+         does.",
     )
     .options(OPTIONS)
     .option("tls_name", "Speak HTTPS, and verify the certificate for this name.")
@@ -81,7 +91,9 @@ pub fn declare(api: &mut Api) {
 
     api.declare(
         "k.forward(target)",
-        "Listens on loopback until closed, and takes each connection to a pod that is ready at that moment.",
+        "Listens on loopback until closed, and takes each connection through a tunnel of its own to a \
+         pod that is ready at that moment. A client that closes its sending half ends its connection. \
+         The traffic crosses the API server, so do not measure through it.",
     )
     .example(r#"cluster().forward("svc/web:8000").url"#)
     .bind(|call: &Call, k: ClusterHandle, target: String| {
@@ -107,8 +119,14 @@ fn send(call: &Call, place: &str, exchange: impl FnOnce(Request) -> Result<Respo
         return Ok(json!({ "status": 200, "body": "", "json": null }));
     }
     let response = exchange(request)?;
-    let Response { status, body, .. } = if check { response.check()? } else { response };
-    Ok(json!({ "status": status, "json": serde_json::from_str::<Value>(&body).ok(), "body": body }))
+    let Response { status, body, arrivals, .. } = if check { response.check()? } else { response };
+    let mut reply =
+        json!({ "status": status, "json": serde_json::from_str::<Value>(&body).ok(), "body": body });
+    if call.option("timed")? == Some(true) {
+        let of_lines = |(after, lines): (Duration, _)| std::iter::repeat_n(after.as_secs_f64() * 1e3, lines);
+        reply["line_ms"] = arrivals.into_iter().flat_map(of_lines).collect();
+    }
+    Ok(reply)
 }
 
 fn request(call: &Call) -> Result<Request> {

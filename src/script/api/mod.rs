@@ -26,6 +26,7 @@ mod manifests;
 mod objects;
 mod output;
 mod parallel;
+mod phases;
 mod pod;
 mod profiles;
 mod report;
@@ -39,6 +40,8 @@ mod verdict;
 mod wait;
 
 pub use self::cluster::ClusterHandle;
+pub use self::phases::end as end_phase;
+pub use self::spec::keys as spec_keys;
 use super::primitive::Api;
 
 pub fn declare_all(api: &mut Api) {
@@ -49,6 +52,7 @@ pub fn declare_all(api: &mut Api) {
     assertions::declare(api);
     library::declare(api);
     output::declare(api);
+    phases::declare(api);
     data::declare(api);
     files::declare(api);
     lines::declare(api);

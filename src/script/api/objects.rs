@@ -120,17 +120,23 @@ pub fn declare(api: &mut Api) {
         "Deletes an object, if it exists, and waits until it and its pods are gone. A stack handle deletes only the stack's own.",
     )
     .options(&[DELETE_TIMEOUT])
+    .option("wait", "On a stack handle, false returns at once. The stack's teardown, or else the end of the script, waits.")
     .example(r#"cluster().delete("configmap/old")"#)
     .bind(|call: &Call, k: ClusterHandle, target: String| {
-        let timeout = delete_timeout(call)?;
+        let (timeout, waits) = (delete_timeout(call)?, call.option("wait")?.unwrap_or(true));
         if call.dry_run(format_args!("delete {target}")) {
             return Ok(());
         }
         on_target(call, &k, &target, async |cluster, target| match k.binding {
+            _ if !waits => k.stack().await?.delete_later(target).await,
             Some(_) => k.stack().await?.delete(target, timeout).await,
             None => cluster.delete(target, timeout).await,
         })
     });
+
+    api.declare("status_column(object)", "What kubectl shows under STATUS, or `()`.")
+        .internal()
+        .bind(|_: &Call, object: Value| Ok(crate::cluster::columns::status(&object)));
 
     api.declare("held_gpus(pod)", "The GPUs that a pod holds on its node, of any vendor.")
         .internal()

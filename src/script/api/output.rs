@@ -6,7 +6,7 @@ use crate::script::primitive::{Api, Call, Outcome};
 pub fn declare(api: &mut Api) {
     api.topic("Progress");
 
-    api.declare("heading(text)", "Opens a phase, on standard error.")
+    api.declare("heading(text)", "Writes a heading to standard error.")
         .example(r#"heading("Standup")"#)
         .bind(say(|text| progress::heading(text)));
 
@@ -24,6 +24,13 @@ pub fn declare(api: &mut Api) {
     )
     .example(r#"status("waiting for the model")"#)
     .bind(say(|text| progress::status(text)));
+
+    api.declare(
+        "redraw(text)",
+        "Like `print`, but on a terminal the text replaces what the last `redraw` showed.",
+    )
+    .example(r#"redraw(table(["pod", "queued"], [["web", 3]]))"#)
+    .bind(say(|text| progress::view(text)));
 }
 
 fn say(write: fn(&str)) -> impl Fn(&Call, String) -> Outcome<()> {

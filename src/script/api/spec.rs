@@ -4,15 +4,17 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::OnceLock;
 
-use rhai::{CallFnOptions, Dynamic, FnAccess, Map, Scope};
+use rhai::{CallFnOptions, Dynamic, Engine, FnAccess, Map, Scope};
 use serde_json::{Value, json};
 
 use crate::error::Result;
 use crate::script::primitive::{Api, Call};
 use crate::script::source::Sources;
 use crate::script::value::{FromScript, IntoScript};
-use crate::script::{Flags, Source, library};
+use crate::script::{Flags, Host, Source, library};
 use crate::spec::{self, Keys, Request, Spec, Stack};
+
+const GLOSSARY: &str = include_str!("../../../docs/reference/glossary.md");
 
 #[derive(Default)]
 struct Loaded(OnceLock<Result<Map>>);
@@ -60,11 +62,30 @@ pub fn declare(api: &mut Api) {
         "What a key of the spec holds: its `type`, `default`, `choices` and `note`, and the same for the `keys` under it.",
     )
     .example(r#"explain("harness.errorBudget").note"#)
-    .bind(|call: &Call, key: String| Ok(Keys::new(&method_settings(call))?.explain(&key)?));
+    .bind(|call: &Call, key: String| Ok(keys(call.host, call.context.engine())?.explain(&key)?));
+
+    api.declare("glossary(word)", "What a word in llmd's output means, or `()`.").internal().bind(
+        |_: &Call, word: String| {
+            let rows = GLOSSARY
+                .lines()
+                .filter_map(|row| row.strip_prefix("| ")?.strip_suffix(" |")?.split_once(" | "));
+            let rows: Vec<_> = rows.collect();
+            let find = |word: String, spell: fn(&str) -> String| {
+                rows.iter().find(|(words, _)| spell(words).contains(&format!("`{word}`")))
+            };
+            let found =
+                find(word.clone(), str::to_owned).or_else(|| find(word.to_lowercase(), str::to_lowercase));
+            Ok(found.map(|(_, meaning)| meaning.to_string()))
+        },
+    );
 
     api.declare("spec_schema()", "A JSON Schema of specs for an editor, as text.")
         .example("spec_schema().len()")
-        .bind(|call: &Call| Ok(format!("{:#}", Keys::new(&method_settings(call))?.json_schema())));
+        .bind(|call: &Call| Ok(format!("{:#}", keys(call.host, call.context.engine())?.json_schema())));
+}
+
+pub fn keys(host: &Host, engine: &Engine) -> Result<Keys> {
+    Keys::new(&method_settings(host, engine))
 }
 
 fn load(call: &Call, flags: &Flags) -> Result<Map> {
@@ -113,17 +134,21 @@ fn request(call: &Call, flags: &Flags) -> Result<Request> {
             || flags.context.is_some()
             || given(&flags.server).is_some(),
         endpoint: given(&flags.endpoint_url),
-        method_settings: call.host.state::<MethodSettings>().0.get_or_init(|| method_settings(call)).clone(),
+        method_settings: call
+            .host
+            .state::<MethodSettings>()
+            .0
+            .get_or_init(|| method_settings(call.host, call.context.engine()))
+            .clone(),
         token: crate::hub::token_from_variables(),
     })
 }
 
 /// Nothing else of a method's file is run, since its top level may ask for the spec.
-fn method_settings(call: &Call) -> BTreeMap<String, Value> {
-    let engine = call.context.engine();
+fn method_settings(host: &Host, engine: &Engine) -> BTreeMap<String, Value> {
     let of_file = |source: &Source| {
         // The section of a method that is broken takes any keys, so that its stack can still be torn down.
-        let Ok(ast) = call.host.state::<Sources>().compile(engine, &Scope::new(), source) else {
+        let Ok(ast) = host.state::<Sources>().compile(engine, &Scope::new(), source) else {
             return Some(json!({}));
         };
         ast.iter_functions()

@@ -22,6 +22,7 @@ use crate::script::value::data;
 use crate::sync::lock;
 
 const LEAVE_UP_WITHIN: Duration = Duration::from_secs(20);
+const LAST_DELETIONS_WITHIN: Duration = Duration::from_secs(60);
 const DEEP: (&str, &str) = ("deep", "Also remove the stack's kept claims. Default: false.");
 
 /// What all handles of one stack in this process share.
@@ -31,6 +32,7 @@ pub struct StackBinding {
     origin: Origin,
     any_owner: bool,
     stack: OnceCell<Stack>,
+    opened: OnceCell<()>,
     pub logs: tokio::sync::Mutex<Option<LogKeeper>>,
     dry_run_facts: Mutex<HashMap<String, Value>>,
 }
@@ -186,9 +188,8 @@ fn bind_to_stack(call: &Call, stack: Value) -> Outcome<ClusterHandle> {
     let id = id_of(&stack)?;
     let mut k = ClusterHandle::new(call, Link::of_flags(call), namespace_of(&stack)?)?;
     let key = (k.namespace(call)?, id.clone());
-    let (flags, mut is_first) = (&call.host.flags, false);
+    let flags = &call.host.flags;
     let new_binding = || {
-        is_first = true;
         let path =
             |spec: &String| fs::canonicalize(spec).map_or(spec.clone(), |path| path.display().to_string());
         let origin = Origin::here(stack.text("/name"), stack.text("/method"), flags.spec.as_ref().map(path));
@@ -200,14 +201,14 @@ fn bind_to_stack(call: &Call, stack: Value) -> Outcome<ClusterHandle> {
     k.binding =
         Some(lock(&call.host.state::<StackBindings>()).entry(key).or_insert_with(new_binding).clone());
     if !flags.dry_run {
-        call.block_on(async {
+        // Scripts ask for the handle dozens of times. Whoever comes later is found out by the first write.
+        let open = async || {
             let stack = k.stack().await?;
             stack.open().await?;
-            if is_first {
-                stack.learn_secrets().await;
-            }
+            stack.learn_secrets().await;
             Ok(())
-        })?;
+        };
+        call.block_on(k.bound()?.opened.get_or_try_init(open))?;
     }
     CURRENT.set(Some(k.clone()));
     Ok(k)
@@ -216,6 +217,14 @@ fn bind_to_stack(call: &Call, stack: Value) -> Outcome<ClusterHandle> {
 /// A script that ends with no attempt at a teardown has left its stack up on purpose.
 async fn let_go(binding: Arc<StackBinding>, ttl: Option<Duration>) {
     let Some(stack) = binding.stack.get() else { return };
+    let finished =
+        tokio::time::timeout(LAST_DELETIONS_WITHIN, stack.finish_deleting(LAST_DELETIONS_WITHIN)).await;
+    if !matches!(finished, Ok(Ok(()))) {
+        tracing::warn!(
+            "not all that stack {} deleted has gone yet; its teardown will look again",
+            binding.id
+        );
+    }
     let leave_up = async { if stack.is_attended().await { stack.leave_up(ttl).await } else { Ok(()) } };
     if !matches!(tokio::time::timeout(LEAVE_UP_WITHIN, leave_up).await, Ok(Ok(()))) {
         tracing::warn!("stack {} could not be marked as left up, so it may expire", binding.id);

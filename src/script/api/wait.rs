@@ -37,6 +37,15 @@ pub fn declare(api: &mut Api) {
     });
 
     api.declare(
+        "k.why(target)",
+        "Says at once whether a pod, workload, Service, claim or custom resource is ready, and if not, why: a sentence, and then log lines and events.",
+    )
+    .example(r#"print(cluster().why("deploy/web"))"#)
+    .bind(|call: &Call, k: ClusterHandle, target: String| {
+        on_target(call, &k, &target, async |cluster, target| cluster.why(target).await)
+    });
+
+    api.declare(
         "k.wait_scheduled(target)",
         "Like `wait_ready`, but only until a workload's pods are admitted and have nodes.",
     )

@@ -103,7 +103,7 @@ pub fn breach(file: &str, layers: &[&File]) -> Option<Error> {
         .collect();
     (!missing.is_empty()).then(|| {
         Error::input(format!("{file} lacks {}", missing.join(", ")))
-            .hint("docs/extending.md describes each function")
+            .hint("the pages in docs/plug-ins describe each function")
     })
 }
 

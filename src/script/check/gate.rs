@@ -6,8 +6,9 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use rhai::{Engine, EvalAltResult, Module, ModuleResolver, Position};
+use rhai::{AST, Engine, EvalAltResult, Module, ModuleResolver, Position};
 
+use super::file::File;
 use super::program::Program;
 use super::{own_plug_ins, verdict};
 use crate::error::{Error, Result};
@@ -56,19 +57,26 @@ pub fn note_entry(host: &Host, source: &Source) {
     host.state::<Run>().is_rescue.store(is_rescue, Relaxed);
 }
 
-/// The check does not see a REPL's closures, so what it finds in an import may be no mistake.
-pub fn before_entry(host: &Host) {
+/// Checks an entry of the REPL, which can use the functions and imports of `earlier` ones. A mistake in a module that it
+/// imports is only a warning, since whoever probes a cluster may not be the one to mend it.
+pub fn before_entry(host: &Host, engine: &Engine, source: &Source, entry: &AST, earlier: &AST) -> Result<()> {
     host.state::<Run>().only_warns.get_or_init(|| true);
+    let (mut file, earlier) = (File::new(entry.clone()), File::new(earlier.clone()));
+    file.functions.extend(earlier.functions);
+    file.imports.extend(earlier.imports.into_iter().filter(|import| import.is_top_level));
+    let mut program = Program::new(host, engine, false);
+    program.add_parsed(source, file);
+    verdict(program.findings_in([&source.name].into_iter()))
 }
 
-pub fn before_run(host: &Host, engine: &Engine, source: &Source) -> Result<()> {
+pub fn before_run(host: &Host, engine: &Engine, source: &Source, ast: &AST) -> Result<()> {
     let run = host.state::<Run>();
     run.only_warns.get_or_init(|| run.is_rescue.load(Relaxed));
     if is_beyond_doubt(source) {
         return Ok(());
     }
     let mut program = Program::new(host, engine, false);
-    program.add(source.clone());
+    program.add_parsed(source, File::new(ast.clone()));
     program.import(engine::PRELUDE);
     program.survey_library();
     run.admit(&program)?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-pub const HINT: &str = "CHANGELOG.md lists what has moved, and docs/stdlib.md what will stay";
+pub const HINT: &str = "CHANGELOG.md lists what has moved, and docs/reference/stdlib.md what will stay";
 
 static MOVED: LazyLock<BTreeMap<String, String>> =
     LazyLock::new(|| serde_saphyr::from_str(include_str!("moved.yaml")).expect("built in, and tested"));

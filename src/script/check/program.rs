@@ -50,14 +50,18 @@ impl<'a> Program<'a> {
             return;
         }
         self.files.insert(source.name.clone(), None);
-        let mut file = match self.host.state::<Sources>().compile(self.engine, &Scope::new(), &source) {
-            Ok(ast) => File::new(ast),
-            Err(error) => return self.load_errors.push(error),
-        };
+        match self.host.state::<Sources>().compile(self.engine, &Scope::new(), &source) {
+            Ok(ast) => self.add_parsed(&source, File::new(ast)),
+            Err(error) => self.load_errors.push(error),
+        }
+    }
+
+    pub(super) fn add_parsed(&mut self, source: &Source, mut file: File) {
+        self.files.insert(source.name.clone(), None);
         // Kept for the whole run: a module checked later may be handed a map that was made here.
         lock(&self.host.state::<Mutex<Callbacks>>()).learn(&file.ast, !source.name.starts_with(BUILT_IN));
 
-        match library::original(&source) {
+        match library::original(source) {
             Ok(Some(original)) => {
                 file.original = Some(original.name.clone());
                 self.add(original);
@@ -78,7 +82,7 @@ impl<'a> Program<'a> {
                 }
             }
         }
-        self.files.insert(source.name, Some(file));
+        self.files.insert(source.name.clone(), Some(file));
     }
 
     pub fn names(&self) -> impl Iterator<Item = &String> {
@@ -145,6 +149,11 @@ impl<'a> Program<'a> {
     }
 
     pub fn findings(&self) -> Vec<Error> {
+        self.findings_in(self.names())
+    }
+
+    /// What does not load, and the mistakes in these files.
+    pub fn findings_in<'s>(&'s self, names: impl Iterator<Item = &'s String>) -> Vec<Error> {
         let mut findings = self.load_errors.clone();
         let (natives, catalog) =
             (self.host.state::<OnceLock<Natives>>(), self.host.state::<OnceLock<Catalog>>());
@@ -154,7 +163,7 @@ impl<'a> Program<'a> {
         let callbacks = lock(&callbacks);
         let mut acyclic = BTreeSet::new();
 
-        for name in self.names() {
+        for name in names {
             findings.extend(self.cycle_from(name, &mut Vec::new(), &mut acyclic));
             let Some(file) = self.file(name).filter(|_| self.doubts(name)) else { continue };
             let natives = natives.get_or_init(|| Natives::of(self.engine));

@@ -40,8 +40,8 @@ pub fn page(modules: &[Module]) -> String {
         "# The stdlib\n\nWritten by `llmd reference --stdlib`, from the modules' comments. \
          After `import \"phases\" as phases;`, call\n`phases::standup(stack)`. \
          These functions stay from release to release. Whatever is not listed here may change,\nand that is all \
-         of `internal/`. The primitives are in [reference.md](reference.md), and the functions of methods,\nengines \
-         and harnesses in [extending.md](extending.md).\n",
+         of `internal/`. The primitives are in [primitives.md](primitives.md), and the functions of methods,\nengines \
+         and harnesses on the [plug-ins' pages](../README.md).\n",
     );
     page.extend(modules.iter().map(|module| format!("\n{}", module.entry())));
     page

@@ -62,9 +62,10 @@ fn make_lasting(k, stack) {
     }
 }
 
+/// The pods go in their own time, so that the servers' GPUs do not wait for them.
 fn discard(k, stack) {
     k.remember("load", ());
-    k.delete(job::target(stack));
+    k.delete(job::target(stack), #{ wait: false });
     k.delete(`configmap/${job::name(stack)}`);
     if k.recall("load-secret") != () {
         k.delete(`secret/${job::name(stack)}`);
@@ -86,12 +87,14 @@ private fn admit(stack, endpoint) {
     let manifest = job::manifest(secrets.stack, endpoint, k.platform);
     let mark = `${global::PROCESS} ${random_fraction(json_text([manifest.spec.template, manifest.spec.parallelism]))}`;
     let found = k.find(job::target(stack));
-    if found != () && found.metadata.get("annotations")?.get("llmd/pods") == mark && are_waiting(k, stack) {
+    let is_reserved = found != () && "deletionTimestamp" !in found.metadata && found.metadata.get("annotations")?.get("llmd/pods") == mark;
+    if is_reserved && are_waiting(k, stack) {
         k.patch(job::target(stack), #{ spec: #{ activeDeadlineSeconds: manifest.spec.activeDeadlineSeconds } });
         return k;
     }
     if found != () {
         discard(k, stack);
+        k.delete(job::target(stack));
     }
     if !secrets.values.is_empty() {
         k.remember("load-secret", true);

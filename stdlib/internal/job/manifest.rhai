@@ -14,6 +14,8 @@ export const PROGRAM = "/llmd/program";
 export const ARCHITECTURE_LABEL = "kubernetes.io/arch";
 export const SMALL_IMAGE = "docker.io/library/busybox:1.37.0";
 export const START_DEADLINE_SECONDS = 600;
+// The last line of a load that exited with 0. It comes a second before the kubelet reports that.
+export const LAST_WORDS = "llmd: the load has ended";
 
 const KEEP_RESULTS_SECONDS = 86400;
 
@@ -36,6 +38,7 @@ trap 'kill "$tool"' TERM
 wait "$tool"; code=$?
 while kill -0 "$tool" 2>/dev/null; do wait "$tool"; code=$?; done
 echo "$code" > /llmd/exit-code
+if [ "$code" = 0 ]; then echo "$LAST_WORDS" >&2; fi
 exit "$code"
 "#;
 
@@ -130,7 +133,7 @@ private fn pod_spec(stack, endpoint, platform) {
     };
     resources += manifest::compact(#{ "ephemeral-storage": harness.ephemeralStorage ?? if platform == "gke" { "4Gi" } });
     let load = container(image, "load", global::LOAD, #{ requests: resources, limits: resources });
-    load.env += #{ name: "START_DEADLINE_SECONDS", value: `${start_seconds(stack)}` };
+    load.env += [#{ name: "START_DEADLINE_SECONDS", value: `${start_seconds(stack)}` }, #{ name: "LAST_WORDS", value: global::LAST_WORDS }];
     if harness.image == "auto" && "pull_policy" in needs {
         load.imagePullPolicy = needs.pull_policy;
     }

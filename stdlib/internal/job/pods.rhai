@@ -60,7 +60,7 @@ fn wait(k, name, timeout) {
 
 /// Asks the pod's command to stop, if it still runs, so that it writes what it has.
 fn stop(k, name) {
-    retry(|| if is_running(k, name) {
+    retry(|| if is_running(k, name) && !has_exit_code(k, name) {
         // The container may end under the command, so its exit code says nothing.
         try {
             load(k, name).exec(["sh", "-c", "kill 1"], #{ check: false });
@@ -77,6 +77,10 @@ fn stop(k, name) {
 fn is_lost(k, name) {
     let pod = k.find(`pod/${name}`);
     pod == () || "deletionTimestamp" in pod.metadata || pod.status.phase != "Running" || "running" !in state(pod, "keep")
+}
+
+private fn has_exit_code(k, name) {
+    keep(k, name).exec(["sh", "-c", "[ -e /llmd/exit-code ]"], #{ check: false }).code == 0
 }
 
 private fn has_ended(pod) {

@@ -15,7 +15,7 @@ fn adopt(k, stack) {
         return stack;
     }
     for name in names(k, stack) {
-        let values = if !is_another_stacks(k, name) { checks::if_allowed(`secret/${name} for a token`, || k.secret(name)) };
+        let values = if may_be_offered(k, name) { checks::if_allowed(`secret/${name} for a token`, || k.secret(name)) };
         let key = ([hub.tokenKey] + global::USUAL_KEYS).find(|key| key in (values ?? #{}));
         if key != () {
             stack.huggingface += #{ token: values[key], secretName: name, tokenKey: key };
@@ -34,7 +34,7 @@ fn for_pods(k, stack) {
     }
     if hub.sendToken == "auto" && !may_be_needed(stack) {
         stack.huggingface.token = ();
-    } else if is_another_stacks(k, hub.secretName) && !is_mentioned(stack, hub.secretName) {
+    } else if is_taken(k, hub.secretName) && !is_mentioned(stack, hub.secretName) {
         stack.huggingface.secretName = own_name(k);
     }
     stack
@@ -62,12 +62,24 @@ private fn own_name(k) {
     try { return `${k.stack_id}-hf-token`; } catch { /* the handle is bound to no stack */ }
 }
 
+private fn may_be_offered(k, name) {
+    try {
+        let found = k.find(`secret/${name}`);
+        return found != () && !is_another_stacks(k, found);
+    } catch {
+        // The read of its values says why.
+        return true;
+    }
+}
+
 // Its token is that of whoever made that stack, and was not offered to others.
-private fn is_another_stacks(k, name) {
-    let labels = ();
-    try { labels = k.find(`secret/${name}`)?.metadata?.get("labels"); } catch { /* the read of its values says why */ }
-    let users = keys(labels ?? #{}).filter(|label| label.starts_with("used-by.llmd/"));
+private fn is_another_stacks(k, found) {
+    let users = keys(found?.metadata?.get("labels") ?? #{}).filter(|label| label.starts_with("used-by.llmd/"));
     !users.is_empty() && !users.some(|label| `${label}-hf-token` == `used-by.llmd/${own_name(k)}`)
+}
+
+private fn is_taken(k, name) {
+    try { return is_another_stacks(k, k.find(`secret/${name}`)); } catch { return false; }
 }
 
 private fn may_be_needed(stack) {

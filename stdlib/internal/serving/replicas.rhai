@@ -33,6 +33,11 @@ fn engines(k, endpoint) {
     })
 }
 
+/// The replicas in one pod, of which there are none unless it is ready.
+fn in_pod(pod) {
+    list([pod], (), #{})
+}
+
 /// A server's Prometheus page, or "" if it gives none.
 fn page(stack, server) {
     page_at(stack, server, "/metrics")
