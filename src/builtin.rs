@@ -1,31 +1,39 @@
 //! The scripts, stdlib and specs that are compiled into the binary.
 
-use include_dir::{Dir, DirEntry, include_dir};
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
-pub static SCRIPTS: Folder = Folder(include_dir!("$CARGO_MANIFEST_DIR/scripts"));
-pub static STDLIB: Folder = Folder(include_dir!("$CARGO_MANIFEST_DIR/stdlib"));
-pub static SPECS: Folder = Folder(include_dir!("$CARGO_MANIFEST_DIR/specs"));
+use include_dir::{Dir, DirEntry, File, include_dir};
 
-pub struct Folder(Dir<'static>);
+pub static SCRIPTS: LazyLock<Folder> =
+    LazyLock::new(|| Folder::of(&const { include_dir!("$CARGO_MANIFEST_DIR/scripts") }));
+pub static STDLIB: LazyLock<Folder> =
+    LazyLock::new(|| Folder::of(&const { include_dir!("$CARGO_MANIFEST_DIR/stdlib") }));
+pub static SPECS: LazyLock<Folder> =
+    LazyLock::new(|| Folder::of(&const { include_dir!("$CARGO_MANIFEST_DIR/specs") }));
+
+pub struct Folder(BTreeMap<&'static str, &'static File<'static>>);
 
 impl Folder {
-    pub fn text(&'static self, path: &str) -> Option<&'static str> {
-        self.0.get_file(path)?.contents_utf8()
-    }
-
-    /// Every file's path inside the folder, sorted.
-    pub fn paths(&'static self) -> Vec<&'static str> {
-        let mut paths = Vec::new();
-        let mut pending = vec![&self.0];
+    fn of(root: &'static Dir<'static>) -> Self {
+        let (mut files, mut pending) = (BTreeMap::new(), vec![root]);
         while let Some(folder) = pending.pop() {
             for entry in folder.entries() {
                 match entry {
                     DirEntry::Dir(inner) => pending.push(inner),
-                    DirEntry::File(file) => paths.extend(file.path().to_str()),
+                    DirEntry::File(file) => files.extend(file.path().to_str().map(|path| (path, file))),
                 }
             }
         }
-        paths.sort_unstable();
-        paths
+        Self(files)
+    }
+
+    pub fn text(&self, path: &str) -> Option<&'static str> {
+        self.0.get(path)?.contents_utf8()
+    }
+
+    /// Every file's path inside the folder, sorted.
+    pub fn paths(&self) -> Vec<&'static str> {
+        self.0.keys().copied().collect()
     }
 }

@@ -213,7 +213,7 @@ fn module_path(folder: String, name: String) -> String;
 ///     module_file("values.yaml")
 fn module_file(name: String) -> String;
 
-/// Opens a phase, on standard error.
+/// Writes a heading to standard error.
 ///
 /// Example:
 ///
@@ -240,6 +240,13 @@ fn warn(text: String) -> ();
 ///
 ///     status("waiting for the model")
 fn status(text: String) -> ();
+
+/// Like `print`, but on a terminal the text replaces what the last `redraw` showed.
+///
+/// Example:
+///
+///     redraw(table(["pod", "queued"], [["web", 3]]))
+fn redraw(text: String) -> ();
 
 /// Writes a value as YAML, with secrets masked.
 ///
@@ -751,6 +758,10 @@ fn in_words(text: String) -> String;
 
 /// Copies `dir/a` to `destination/a`, at s3://, gs:// or a folder, and verifies it. Returns the counts `uploaded`, `skipped` (already there) and `bytes`. Throws with the names of the files that did not arrive.
 ///
+/// A link to a file inside `dir` is sent as that file. Other links, pipes, sockets and empty folders are left out, and nothing at the destination is deleted. A file fails if it changes meanwhile or, for a bucket, if its name has a control character or is not UTF-8. A file that fails is sent once more, and after 16 failures in a row the rest are not tried.
+///
+/// At most eight parts are in memory. A part has 8 MiB, or more for a file over 78 GiB, to stay within 10,000 parts. No checksum header or trailer is sent, since some S3-compatible stores refuse them.
+///
 /// Example:
 ///
 ///     let dir = temp_folder(); write_text(`${dir}/a`, "a"); upload(dir, temp_folder()).uploaded
@@ -758,9 +769,13 @@ fn upload(dir: String, destination: String) -> ?;
 
 /// Copies `dir/a` to `destination/a`, at s3://, gs:// or a folder, and verifies it. Returns the counts `uploaded`, `skipped` (already there) and `bytes`. Throws with the names of the files that did not arrive.
 ///
+/// A link to a file inside `dir` is sent as that file. Other links, pipes, sockets and empty folders are left out, and nothing at the destination is deleted. A file fails if it changes meanwhile or, for a bucket, if its name has a control character or is not UTF-8. A file that fails is sent once more, and after 16 failures in a row the rest are not tried.
+///
+/// At most eight parts are in memory. A part has 8 MiB, or more for a file over 78 GiB, to stay within 10,000 parts. No checksum header or trailer is sent, since some S3-compatible stores refuse them.
+///
 /// Options, as a map after the arguments:
-/// - `verify`: `checksum`, `read` or `size`. Default: `LLMD_UPLOAD_VERIFY`, else `checksum`.
-/// - `retries`: How often one request is repeated. Default: `LLMD_UPLOAD_RETRIES`, else 10.
+/// - `verify`: `checksum` compares the size and each part's ETag with its MD5 sum, and reads the object back where ETags are something else, as under a KMS key. `read` always reads it back. `size` compares only that, so a repeat sends every file again. Default: `LLMD_UPLOAD_VERIFY`, else `checksum`.
+/// - `retries`: How often one request is repeated, up to 15 s apart. Default: `LLMD_UPLOAD_RETRIES`, else 10.
 /// - `metadata`: Whether this machine's metadata service may give credentials. Default: `LLMD_UPLOAD_METADATA`, else false.
 ///
 /// Example:
@@ -768,18 +783,18 @@ fn upload(dir: String, destination: String) -> ?;
 ///     let dir = temp_folder(); write_text(`${dir}/a`, "a"); upload(dir, temp_folder()).uploaded
 fn upload(dir: String, destination: String, options: Map) -> ?;
 
-/// Resolves credentials, then writes, verifies and deletes a small file. Throws if an upload would fail.
+/// Resolves credentials, then writes, verifies and deletes a small file, `.llmd-check-*`. Throws if an upload would fail, after at most 3 repeats. It only warns if it may not delete the file.
 ///
 /// Example:
 ///
 ///     check_upload(temp_folder())
 fn check_upload(destination: String) -> ();
 
-/// Resolves credentials, then writes, verifies and deletes a small file. Throws if an upload would fail.
+/// Resolves credentials, then writes, verifies and deletes a small file, `.llmd-check-*`. Throws if an upload would fail, after at most 3 repeats. It only warns if it may not delete the file.
 ///
 /// Options, as a map after the arguments:
-/// - `verify`: `checksum`, `read` or `size`. Default: `LLMD_UPLOAD_VERIFY`, else `checksum`.
-/// - `retries`: How often one request is repeated. Default: `LLMD_UPLOAD_RETRIES`, else 10.
+/// - `verify`: `checksum` compares the size and each part's ETag with its MD5 sum, and reads the object back where ETags are something else, as under a KMS key. `read` always reads it back. `size` compares only that, so a repeat sends every file again. Default: `LLMD_UPLOAD_VERIFY`, else `checksum`.
+/// - `retries`: How often one request is repeated, up to 15 s apart. Default: `LLMD_UPLOAD_RETRIES`, else 10.
 /// - `metadata`: Whether this machine's metadata service may give credentials. Default: `LLMD_UPLOAD_METADATA`, else false.
 ///
 /// Example:
@@ -850,6 +865,13 @@ fn get server(k: Cluster) -> String;
 ///
 ///     cluster().user
 fn get user(k: Cluster) -> String;
+
+/// In `llmd test`, each write that the stand-in for a cluster has taken, as in `apply deployment/web`. Elsewhere, `()`.
+///
+/// Example:
+///
+///     cluster().changes()
+fn changes(k: Cluster) -> ?;
 
 /// The API server's version.
 ///
@@ -965,6 +987,7 @@ fn delete(k: Cluster, target: String) -> ();
 ///
 /// Options, as a map after the arguments:
 /// - `timeout`: How long things may take to go. Default: 5m.
+/// - `wait`: On a stack handle, false returns at once. The stack's teardown, or else the end of the script, waits.
 ///
 /// Example:
 ///
@@ -1018,6 +1041,13 @@ fn wait_ready(k: Cluster, target: String) -> ?;
 ///
 ///     cluster().wait_ready("deploy/web", #{ timeout: "2m" })
 fn wait_ready(k: Cluster, target: String, options: Map) -> ?;
+
+/// Says at once whether a pod, workload, Service, claim or custom resource is ready, and if not, why: a sentence, and then log lines and events.
+///
+/// Example:
+///
+///     print(cluster().why("deploy/web"))
+fn why(k: Cluster, target: String) -> String;
 
 /// Like `wait_ready`, but only until a workload's pods are admitted and have nodes.
 ///
@@ -1114,14 +1144,14 @@ fn wait_for(k: Cluster, target: String, until: ?, options: Map) -> ?;
 ///     cluster().watch("pods", "app=web", |pods| pods.len() < 2)
 fn watch(k: Cluster, kind: String, selector: String, closure: FnPtr) -> ();
 
-/// A handle on one container of a pod, for commands, files and logs.
+/// A handle on one container of a pod, for commands, files and logs. The built-in `edit` role in the namespace is enough for all of them.
 ///
 /// Example:
 ///
 ///     cluster().pod("cli", #{ container: "main" })
 fn pod(k: Cluster, name: String) -> Pod;
 
-/// A handle on one container of a pod, for commands, files and logs.
+/// A handle on one container of a pod, for commands, files and logs. The built-in `edit` role in the namespace is enough for all of them.
 ///
 /// Options, as a map after the arguments:
 /// - `container`: Which container. Default: the one that kubectl would pick.
@@ -1138,19 +1168,23 @@ fn pod(k: Cluster, name: String, options: Map) -> Pod;
 ///     cluster().pod("cli").name
 fn get name(pod: Pod) -> String;
 
-/// Runs a command once, with no shell, and returns `code`, `stdout` and `stderr`. Throws if it exits non-zero, fails to start, or loses its connection before the exit status.
+/// Runs a command once, with no shell, and returns `code`, `stdout` and `stderr`. Throws `failed` if it exits non-zero or cannot start. Throws `unreachable` if the connection is lost before the exit status; the command may have run, so it is not started again.
+///
+/// A time-out or an interrupt ends the connection but not the command, so long work belongs in a Job. More than 64 MiB on an output is an error, unless it goes to a file or to `on_line`; the result then holds only its last 1 to 2 MiB. A quiet connection is pinged every 5 s and counts as lost after 45 s with no answer, except with more than 16 KiB of `stdin`.
 ///
 /// Example:
 ///
 ///     cluster().pod("cli").exec(["ls", "/work"], #{ timeout: "10m" }).stdout
 fn exec(pod: Pod, argv: Array) -> Map;
 
-/// Runs a command once, with no shell, and returns `code`, `stdout` and `stderr`. Throws if it exits non-zero, fails to start, or loses its connection before the exit status.
+/// Runs a command once, with no shell, and returns `code`, `stdout` and `stderr`. Throws `failed` if it exits non-zero or cannot start. Throws `unreachable` if the connection is lost before the exit status; the command may have run, so it is not started again.
+///
+/// A time-out or an interrupt ends the connection but not the command, so long work belongs in a Job. More than 64 MiB on an output is an error, unless it goes to a file or to `on_line`; the result then holds only its last 1 to 2 MiB. A quiet connection is pinged every 5 s and counts as lost after 45 s with no answer, except with more than 16 KiB of `stdin`.
 ///
 /// Options, as a map after the arguments:
 /// - `timeout`: How long to wait. The command itself is not stopped. Default: no limit.
 /// - `check`: With false, a non-zero exit is returned and not thrown.
-/// - `stdin`: Text or a secret for standard input.
+/// - `stdin`: Text or a secret for standard input. A secret is refused as an argument, since API servers log those. If the image lacks `sh`, `head` or `cat`, the input needs exec protocol v5, on which Kubernetes 1.34 can report a lost connection to the node as exit code 0.
 /// - `stdout_file`: Streams standard output to this file, with secrets masked.
 /// - `stderr_file`: The same for standard error.
 /// - `on_line`: A closure to call with each line of either output as it comes.
@@ -1160,21 +1194,27 @@ fn exec(pod: Pod, argv: Array) -> Map;
 ///     cluster().pod("cli").exec(["ls", "/work"], #{ timeout: "10m" }).stdout
 fn exec(pod: Pod, argv: Array, options: Map) -> Map;
 
-/// Makes `remote` a whole copy of a file or tree, or throws. A tree is merged into an existing folder.
+/// Makes `remote` a whole copy of a file or tree, or throws. Missing parent folders are made. A file replaces a file, a tree is merged into an existing folder, and neither replaces the other.
+///
+/// The copy is built under a temporary name, and an interrupt removes it. Permission bits, symbolic links and any bytes in names are kept. Owners, set-user-ID bits, pipes, sockets and devices are not. A copy that is cut starts again, and eight failures in a row with no progress are an error.
+///
+/// The image needs `sh`, `mkdir`, `mv`, `rm` and `chmod`. A file also needs `cat`, and `stat` or `wc`. A tree needs `tar`, or else `dd` (and `ln` for links).
 ///
 /// Example:
 ///
 ///     cluster().pod("cli").copy_to("profile.yaml", "/work/profile.yaml")
 fn copy_to(pod: Pod, local: String, remote: String) -> ();
 
-/// The reverse of `copy_to`. It resumes after a lost connection.
+/// The reverse of `copy_to`. It writes nothing outside `local`, whatever names or links the pod sends. After a lost connection it resumes at the same byte and compares SHA-256 sums, and starts again if the source has changed.
+///
+/// The image needs `sh` and `cat`. A tree needs `tar`, or else `readlink` for links. Resuming needs `tail` and `sha256sum`. With neither `tar` nor `stat`, the only permission that is kept is whether a file is executable.
 ///
 /// Example:
 ///
 ///     cluster().pod("cli").copy_from("/work/results", "results")
 fn copy_from(pod: Pod, remote: String, local: String) -> ();
 
-/// Returns the arguments that start this version of llmd in the pod. Unless the image has it, this program and its libraries are first copied under `folder`.
+/// Returns the arguments that start this version of llmd in the pod. Unless the image has it on its `PATH`, this program, its libraries and this machine's CA roots are first copied to `folder/llmd-carried`. That works in plain busybox, under any user and with a read-only root, but not from macOS or another architecture.
 ///
 /// Example:
 ///
@@ -1200,14 +1240,14 @@ fn logs(pod: Pod) -> String;
 ///     cluster().pod("cli").logs(#{ tail: 20 })
 fn logs(pod: Pod, options: Map) -> String;
 
-/// Streams the log to a file, making its folders, with secrets masked.
+/// Streams the log to a file, whole or not at all, making its folders, with secrets masked.
 ///
 /// Example:
 ///
 ///     cluster().pod("cli").save_logs("logs/cli.log")
 fn save_logs(pod: Pod, path: String) -> ();
 
-/// Streams the log to a file, making its folders, with secrets masked.
+/// Streams the log to a file, whole or not at all, making its folders, with secrets masked.
 ///
 /// Options, as a map after the arguments:
 /// - `previous`: With true, the log of the container's run before this one.
@@ -1219,14 +1259,14 @@ fn save_logs(pod: Pod, path: String) -> ();
 ///     cluster().pod("cli").save_logs("logs/cli.log")
 fn save_logs(pod: Pod, path: String, options: Map) -> ();
 
-/// Calls the closure once with each line, from the first, until the container ends or the closure returns false. A lost connection is resumed.
+/// Waits for the container to start, and calls the closure once with each line, from the first, until the container ends or the closure returns false. It reconnects after a lost connection or 20 s of silence. Lines that the kubelet rotates away meanwhile are lost.
 ///
 /// Example:
 ///
 ///     cluster().pod("cli").follow_logs(|line| { print(line); line != "ready" }, #{ timeout: "1m" })
 fn follow_logs(pod: Pod, closure: FnPtr) -> ();
 
-/// Calls the closure once with each line, from the first, until the container ends or the closure returns false. A lost connection is resumed.
+/// Waits for the container to start, and calls the closure once with each line, from the first, until the container ends or the closure returns false. It reconnects after a lost connection or 20 s of silence. Lines that the kubelet rotates away meanwhile are lost.
 ///
 /// Options, as a map after the arguments:
 /// - `timeout`: How long to follow before throwing. Default: no limit.
@@ -1274,14 +1314,18 @@ fn follow_logs(k: Cluster, selector: String, closure: FnPtr) -> ();
 ///     cluster().follow_logs("job-name=load", |pod, line| print(`${pod}: ${line}`))
 fn follow_logs(k: Cluster, selector: String, closure: FnPtr, options: Map) -> ();
 
-/// Sends one request from this machine and returns `status`, `body` and `json`, which is () unless the body is JSON. Throws `unreachable` if nobody answers.
+/// Sends one request from this machine and returns `status`, `body` (up to 64 MiB) and `json`, which is () unless the body is JSON. It follows no redirect, and uses no proxy for loopback.
+///
+/// Throws `unreachable` if nobody answers or the answer is cut short, `forbidden` for 401 and 403, `not_found` for 404, and `failed` for any other status from 400.
 ///
 /// Example:
 ///
 ///     http("http://127.0.0.1:8000/v1/models").json
 fn http(url: String) -> ?;
 
-/// Sends one request from this machine and returns `status`, `body` and `json`, which is () unless the body is JSON. Throws `unreachable` if nobody answers.
+/// Sends one request from this machine and returns `status`, `body` (up to 64 MiB) and `json`, which is () unless the body is JSON. It follows no redirect, and uses no proxy for loopback.
+///
+/// Throws `unreachable` if nobody answers or the answer is cut short, `forbidden` for 401 and 403, `not_found` for 404, and `failed` for any other status from 400.
 ///
 /// Options, as a map after the arguments:
 /// - `method`: Default: GET, or POST with `json` or `body`.
@@ -1290,6 +1334,7 @@ fn http(url: String) -> ?;
 /// - `body`: Text to send as it is.
 /// - `timeout`: How long the whole exchange may take. Default: 60s.
 /// - `check`: With false, a status of 400 and up is returned and not thrown.
+/// - `timed`: With true, the reply also has `line_ms`: when each line of the body came, in ms after the request.
 /// - `address`: The IP address to connect to, in place of asking DNS.
 ///
 /// Example:
@@ -1304,14 +1349,18 @@ fn http(url: String, options: Map) -> ?;
 ///     server_url("http://127.0.0.1:8000/team/v1/chat/completions").root
 fn server_url(url: String) -> ?;
 
-/// Like `http`, to `svc/NAME:PORT` or `pod/NAME:PORT` through a port-forward. A Service with no ready pod, and a refused connection, throw `unreachable`.
+/// Like `http`, to `svc/NAME:PORT` or `pod/NAME:PORT` through a port-forward. The port is a number or a name, and may be left out if there is only one. A Service with no ready pod, and a refused connection, throw `unreachable`.
+///
+/// An answer proves the Service's selector and target port, but not kube-proxy or a network policy. The server must accept connections on the pod's loopback, as one bound to 0.0.0.0 does.
 ///
 /// Example:
 ///
 ///     cluster().http("svc/web:8000", "/v1/models").json
 fn http(k: Cluster, target: String, path: String) -> ?;
 
-/// Like `http`, to `svc/NAME:PORT` or `pod/NAME:PORT` through a port-forward. A Service with no ready pod, and a refused connection, throw `unreachable`.
+/// Like `http`, to `svc/NAME:PORT` or `pod/NAME:PORT` through a port-forward. The port is a number or a name, and may be left out if there is only one. A Service with no ready pod, and a refused connection, throw `unreachable`.
+///
+/// An answer proves the Service's selector and target port, but not kube-proxy or a network policy. The server must accept connections on the pod's loopback, as one bound to 0.0.0.0 does.
 ///
 /// Options, as a map after the arguments:
 /// - `method`: Default: GET, or POST with `json` or `body`.
@@ -1320,6 +1369,7 @@ fn http(k: Cluster, target: String, path: String) -> ?;
 /// - `body`: Text to send as it is.
 /// - `timeout`: How long the whole exchange may take. Default: 60s.
 /// - `check`: With false, a status of 400 and up is returned and not thrown.
+/// - `timed`: With true, the reply also has `line_ms`: when each line of the body came, in ms after the request.
 /// - `tls_name`: Speak HTTPS, and verify the certificate for this name.
 ///
 /// Example:
@@ -1327,7 +1377,7 @@ fn http(k: Cluster, target: String, path: String) -> ?;
 ///     cluster().http("svc/web:8000", "/v1/models").json
 fn http(k: Cluster, target: String, path: String, options: Map) -> ?;
 
-/// Listens on loopback until closed, and takes each connection to a pod that is ready at that moment.
+/// Listens on loopback until closed, and takes each connection through a tunnel of its own to a pod that is ready at that moment. A client that closes its sending half ends its connection. The traffic crosses the API server, so do not measure through it.
 ///
 /// Example:
 ///
@@ -1545,21 +1595,29 @@ fn helm_template(release: String, chart: String) -> ?;
 ///     helm_template("web", "./chart", #{ values: #{ replicas: 2 } })
 fn helm_template(release: String, chart: String, options: Map) -> ?;
 
-/// Installs or upgrades a release of the handle's stack, and does not wait for its pods. Throws `conflict` if the release is somebody else's.
+/// Installs a release of the handle's stack, or upgrades it to exactly these values, and does not wait for its pods. A release that failed or is half done is removed, but for its claims, and installed afresh. Throws `conflict` if the release is somebody else's. It needs Helm 3.13 or later.
+///
+/// Helm gets a temporary kubeconfig with only llmd's own server and identity. `HELM_KUBE*`, `HELM_NAMESPACE`, `HELM_DRIVER*` and `HELM_DEBUG` are withheld, while repository and registry logins still count. Helm ends when llmd does, even by `kill -9`.
+///
+/// The release is recorded as `release/NAME`. Teardown needs no helm: it deletes the objects of every revision, waits for their pods, and deletes helm's Secrets last. Delete hooks are not run. Claims stay until a deep teardown. Namespaces, CRDs and objects marked `helm.sh/resource-policy: keep` always stay.
 ///
 /// Example:
 ///
 ///     cluster(#{ name: "demo", method: "standalone" }).helm("web", "./chart", #{ values: #{ replicas: 2 } })
 fn helm(k: Cluster, release: String, chart: String) -> ();
 
-/// Installs or upgrades a release of the handle's stack, and does not wait for its pods. Throws `conflict` if the release is somebody else's.
+/// Installs a release of the handle's stack, or upgrades it to exactly these values, and does not wait for its pods. A release that failed or is half done is removed, but for its claims, and installed afresh. Throws `conflict` if the release is somebody else's. It needs Helm 3.13 or later.
+///
+/// Helm gets a temporary kubeconfig with only llmd's own server and identity. `HELM_KUBE*`, `HELM_NAMESPACE`, `HELM_DRIVER*` and `HELM_DEBUG` are withheld, while repository and registry logins still count. Helm ends when llmd does, even by `kill -9`.
+///
+/// The release is recorded as `release/NAME`. Teardown needs no helm: it deletes the objects of every revision, waits for their pods, and deletes helm's Secrets last. Delete hooks are not run. Claims stay until a deep teardown. Namespaces, CRDs and objects marked `helm.sh/resource-policy: keep` always stay.
 ///
 /// Options, as a map after the arguments:
 /// - `repo`: The URL of the repository that has a chart of this name.
 /// - `version`: The chart's version. Default: the newest.
 /// - `values`: A map. It reaches helm on standard input, so it may hold secrets.
 /// - `timeout`: How long helm may take. Default: 5m.
-/// - `share`: Let other stacks use it as it is. It goes with the last. Default: false.
+/// - `share`: Let other stacks use it. One that is already there is used if its values and any pinned version are the same. It goes with the last stack. Default: false.
 ///
 /// Example:
 ///
@@ -1752,14 +1810,18 @@ fn write_summary(dir: String, found: ?) -> ?;
 ///     write_summary("converted", [#{ ok: 10, duration_s: 2.0, e2e_ms: #{ mean: 80.0 } }]).passed
 fn write_summary(dir: String, found: ?, options: Map) -> ?;
 
-/// Says whether a Hub id or a folder can be read: `access`, `message` and `hint`. `access` is `open`, `granted`, `gated`, `bad_token`, `missing`, `rate_limited` or `unreachable`, and none of them throws.
+/// Says whether a Hub id or a folder can be read, as `access`, `message` and `hint`. It reads a file to find out, since a gated model's listing is public. No answer throws.
+///
+/// `access` is `open` (anyone may read it, or it is on this machine), `granted` (this token may), `gated` (the token is absent or not approved), `bad_token`, `missing` (no such model or revision, or a private or disabled one), `rate_limited` or `unreachable` (no answer, or one that says nothing of the model, such as a proxy's 403).
 ///
 /// Example:
 ///
 ///     model_access("Qwen/Qwen3-0.6B").access
 fn model_access(model: String) -> ?;
 
-/// Says whether a Hub id or a folder can be read: `access`, `message` and `hint`. `access` is `open`, `granted`, `gated`, `bad_token`, `missing`, `rate_limited` or `unreachable`, and none of them throws.
+/// Says whether a Hub id or a folder can be read, as `access`, `message` and `hint`. It reads a file to find out, since a gated model's listing is public. No answer throws.
+///
+/// `access` is `open` (anyone may read it, or it is on this machine), `granted` (this token may), `gated` (the token is absent or not approved), `bad_token`, `missing` (no such model or revision, or a private or disabled one), `rate_limited` or `unreachable` (no answer, or one that says nothing of the model, such as a proxy's 403).
 ///
 /// Options, as a map after the arguments:
 /// - `token`: A Secret, or false for none. Default: `HF_TOKEN`, else the token that `hf auth login` saved.
@@ -1770,14 +1832,22 @@ fn model_access(model: String) -> ?;
 ///     model_access("Qwen/Qwen3-0.6B").access
 fn model_access(model: String, options: Map) -> ?;
 
-/// Reads a Hub id or a folder without downloading weights: `commit`, `config` and `checkpoint_bytes`, which is () without safetensors files. Throws `forbidden`, `not_found` or `unreachable`.
+/// Reads a Hub id, a folder or a config file without downloading weights, and returns `commit`, `config` and `checkpoint_bytes`. A path that exists wins over an id. Throws `forbidden`, `not_found` or `unreachable`.
+///
+/// `checkpoint_bytes` is the stored size of the tensors in `model.safetensors.index.json`, else `model.safetensors`, else `consolidated*.safetensors`. It is () if there are none, or if a file is absent or only a Git LFS pointer. A tensor whose size disagrees with its shape is an error. In the config, Python's `Infinity` and `NaN` become (), and ModelOpt's `hf_quant_config.json` stands in for a missing `quantization_config`.
+///
+/// Connecting may take 3 s, a silence 5 s, a listing 15 s and a file 120 s. Each request waits up to 10 s on a 429 or 5xx. A config may have 16 MiB, an index 64, a header 24 and another file 128. A checkpoint may have 4,096 files, which are read 16 at a time.
 ///
 /// Example:
 ///
 ///     model_info("Qwen/Qwen3-0.6B").config.num_hidden_layers
 fn model_info(model: String) -> ?;
 
-/// Reads a Hub id or a folder without downloading weights: `commit`, `config` and `checkpoint_bytes`, which is () without safetensors files. Throws `forbidden`, `not_found` or `unreachable`.
+/// Reads a Hub id, a folder or a config file without downloading weights, and returns `commit`, `config` and `checkpoint_bytes`. A path that exists wins over an id. Throws `forbidden`, `not_found` or `unreachable`.
+///
+/// `checkpoint_bytes` is the stored size of the tensors in `model.safetensors.index.json`, else `model.safetensors`, else `consolidated*.safetensors`. It is () if there are none, or if a file is absent or only a Git LFS pointer. A tensor whose size disagrees with its shape is an error. In the config, Python's `Infinity` and `NaN` become (), and ModelOpt's `hf_quant_config.json` stands in for a missing `quantization_config`.
+///
+/// Connecting may take 3 s, a silence 5 s, a listing 15 s and a file 120 s. Each request waits up to 10 s on a 429 or 5xx. A config may have 16 MiB, an index 64, a header 24 and another file 128. A checkpoint may have 4,096 files, which are read 16 at a time.
 ///
 /// Options, as a map after the arguments:
 /// - `token`: A Secret, or false for none. Default: `HF_TOKEN`, else the token that `hf auth login` saved.
@@ -1880,3 +1950,15 @@ fn with_volume(claim: ?, body: ?) -> ?;
 /// Does the same with options: the `cluster` handle, the pod's `image`, the `path` to mount at, its numeric `user` and
 /// `group`, and `patience`, how long it stays with no sign of life from llmd.
 fn with_volume(claim: ?, body: ?, options: ?) -> ?;
+
+/// Prints what is serving in the namespace: each server's pod, GPUs, queue, use of the KV cache and prefix hit rate.
+fn top() -> ?;
+
+/// Does the same with options: `at`, a place as -U takes it, and `every`, a pause after which to redraw until Ctrl-C.
+fn top(options: ?) -> ?;
+
+/// Sends one prompt to a place as -U takes it, and returns the `text` with `ttft_ms`, `tpot_ms`, `e2e_ms` and its counts of tokens.
+fn ask(place: ?, prompt: ?) -> ?;
+
+/// Does the same, and adds `fields` such as `model` or `max_tokens` to the request.
+fn ask(place: ?, prompt: ?, fields: ?) -> ?;

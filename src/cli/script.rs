@@ -14,6 +14,9 @@ use crate::{progress, repl};
 
 /// Moves the command in front of any flags, so that flags mean the same on either side of it.
 pub fn command_first(mut arguments: Vec<OsString>) -> Vec<OsString> {
+    if arguments.get(1).is_none_or(|first| !first.as_encoded_bytes().starts_with(b"-")) {
+        return arguments;
+    }
     let cli = Cli::command();
     let without_variables = || cli.clone().mut_args(|flag| flag.env(None));
     // Not so if it is the value of the flag before it, or follows a script.
@@ -78,6 +81,7 @@ pub(super) fn with_host(
     flags: Flags,
     work: impl FnOnce(Arc<Host>) -> Result<u8> + Send + 'static,
 ) -> Result<u8> {
+    crate::spec::read_defaults_ahead();
     let runtime = super::runtime()?;
     let host = Host::new(flags.settled()?, runtime.handle().clone());
     signals::interrupt_scripts(&host)?;

@@ -40,6 +40,8 @@ pub fn build(mut config: Config) -> Result<Client> {
     settle_token(&mut config.auth_info)?;
     let mut direct = HttpConnector::new();
     direct.enforce_http(false);
+    // Otherwise each exec and port-forward waits 40 ms for an acknowledgement.
+    direct.set_nodelay(true);
     let Some(url) = &config.proxy_url else { return over(direct, &config) };
     let proxy = Matcher::builder().all(url.to_string()).build_lossy().intercept(&config.cluster_url);
     let proxy = proxy.ok_or_else(|| Error::input("the proxy's URL is not an http, https or socks5 one"))?;

@@ -66,6 +66,11 @@ pub struct Spec {
     pub unused: BTreeSet<String>,
 }
 
+/// Reads the defaults on another thread, while this one builds the script's engine.
+pub fn read_defaults_ahead() {
+    std::thread::spawn(Schema::builtin);
+}
+
 /// Merges, weakest first: defaults, `shared`, the stack, `--cluster-config`, `--set`, dedicated flags.
 pub fn load(request: &Request) -> Result<Spec> {
     let schema = Schema::builtin()?.with_sections(&request.method_settings)?;

@@ -1,6 +1,7 @@
 //! Which keys a spec may have and what they hold, from `specs/defaults.yaml` and `specs/schema.yaml`.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::LazyLock;
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -12,7 +13,7 @@ use crate::error::{Context, Error, Kind, Result, nearest};
 use crate::yaml::{self, Scalar};
 
 /// `specs/schema.yaml` explains each field.
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Schema {
     #[serde(skip)]
@@ -34,13 +35,13 @@ pub struct Schema {
     unused: BTreeSet<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 pub struct Switch {
     pub set: Vec<String>,
     pub mentioned: String,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 pub struct Methods {
     pub order: Vec<String>,
     pub fallback: String,
@@ -48,13 +49,13 @@ pub struct Methods {
     pub servers: BTreeMap<String, String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 pub struct Scenario {
     pub defaults: Value,
     pub for_accelerators: Vec<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 struct Refusal {
     feature: String,
     #[serde(default)]
@@ -63,6 +64,11 @@ struct Refusal {
 
 impl Schema {
     pub fn builtin() -> Result<Self> {
+        static BUILT_IN: LazyLock<Result<Schema>> = LazyLock::new(Schema::read);
+        BUILT_IN.clone()
+    }
+
+    fn read() -> Result<Self> {
         let read = |file| yaml::parse(SPECS.text(file).unwrap_or_default(), file);
         let written = read("schema.yaml")?;
         let roles: Vec<_> =

@@ -20,11 +20,10 @@ fn start(stack, endpoint, how) {
         let k = admission::provide(stack, endpoint);
         let names = job_pods::names(k, stack);
         let keepers = names.map(|name| job_pods::keep(k, name));
-        for pod in keepers {
-            pod.copy_to(input, job::INPUT);
-        }
-        admission::note(k, stack, how.servers);
-        admission::make_lasting(k, stack);
+        alongside(|| parallel(keepers, |pod| pod.copy_to(input, job::INPUT)), || {
+            admission::note(k, stack, how.servers);
+            admission::make_lasting(k, stack);
+        }, #{ needed: true });
         let commands = harness::commands(stack, keepers);
         let load = #{ pods: names, started: now().text, detached: how.get("detached") ?? false };
         k.remember("load", load);

@@ -233,7 +233,7 @@ fn inherited_functions_use_what_an_override_replaces() {
     let opening = r#"import "stacks" as stacks; stacks::open_phase("Up", spec().stacks[0])"#;
     sandbox.write("stdlib/stacks.rhai", "fn open_phase(title, stack, model) { print(`ours: ${title}`) }");
     sandbox.eval(opening).succeeds().prints("ours: Up");
-    sandbox.eval(&opening.replace("\"stacks\"", "\"builtin:stacks\"")).succeeds().says("Up: local");
+    sandbox.eval(&opening.replace("\"stacks\"", "\"builtin:stacks\"")).succeeds().says("Up of local");
 
     sandbox.write("stdlib/phases/teardown.rhai", "fn report(stack, outcome) {\n fail(stack.name) }");
     sandbox

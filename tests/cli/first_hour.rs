@@ -2,16 +2,20 @@
 
 use serde_json::{Value, json};
 
-use crate::support::Sandbox;
+use crate::support::{Sandbox, tutorial};
 
 #[test]
-fn what_init_writes_passes_its_tests_and_its_nightly_and_is_never_written_over() {
+fn the_tutorial_works_against_the_simulator_and_init_writes_over_nothing() {
     let sandbox = Sandbox::new();
-    sandbox.run(["init"]).succeeds();
+    let followed = tutorial::follow(&sandbox, &tutorial::commands("Start with the simulator")).succeeds();
+    followed
+        .prints("2 passed, 0 failed")
+        .says("spec passed")
+        .prints("ramp-up")
+        .prints("failed, as it should");
+    // The two nightlies and `latest`: the tests leave no results.
+    assert_eq!(sandbox.path("llmd-results").read_dir().unwrap().count(), 3);
     sandbox.run(["check"]).succeeds();
-    sandbox.run(["test"]).succeeds().prints("2 passed, 0 failed");
-    assert!(!sandbox.path("llmd-results").exists());
-    sandbox.run(["nightly", "--spec", "spec.yaml"]).succeeds().says("spec passed");
     sandbox.run(["plan", "--spec", "spec.yaml", "-t", "standalone"]).succeeds().prints("nvidia.com/gpu");
 
     sandbox.write("spec.yaml", "mine");

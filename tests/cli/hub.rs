@@ -172,7 +172,7 @@ fn a_short_rate_limit_is_waited_out_and_a_long_one_reported() {
     hub.take_requests();
     hub.intercept(|_| Some(Reply::new(429).header("RateLimit", "\"api\";r=0;t=200")));
     assert_eq!(access(&hub.sandbox(), MODEL)["access"], "rate_limited");
-    assert_eq!(hub.take_requests().len(), 2);
+    assert_eq!(hub.take_requests().len(), 1);
 }
 
 #[test]

@@ -10,6 +10,7 @@ mod compare_setups;
 mod crashes;
 mod customise;
 mod decisions;
+mod docs;
 mod drills;
 mod engines;
 mod experiment;

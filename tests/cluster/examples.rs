@@ -1,9 +1,9 @@
 //! The worked scripts that need a cluster.
 
-use crate::namespace::{Namespace, kubeconfig};
+use crate::namespace::{Namespace, kubeconfig, simulator_spec};
 use crate::simulated::{NOTHING, prepared};
 use crate::support::terminal::Terminal;
-use crate::support::{Outcome, SHORT_WORKLOAD};
+use crate::support::{Outcome, SHORT_WORKLOAD, tutorial};
 
 fn example(namespace: &Namespace, name: &str, arguments: &[&str]) -> Outcome {
     let script = format!("scripts/examples/{name}.rhai");
@@ -49,4 +49,17 @@ fn on_a_terminal_init_writes_a_spec_for_the_cluster() {
     let spec = namespace.sandbox.read("spec.yaml");
     assert!(spec.contains("method: standalone") && spec.contains(r#"name: "default""#), "{spec}");
     namespace.sandbox.run(["test"]).succeeds();
+}
+
+#[test]
+fn the_tutorial_works_on_a_cluster() {
+    let mut namespace = prepared(Namespace::new());
+    namespace.sandbox.set_env("KUBECONFIG", &kubeconfig());
+    namespace.sandbox.write("spec.yaml", simulator_spec().to_string());
+    let commands = tutorial::commands("Move to a cluster").replace("my-namespace", &namespace.name);
+    let followed = tutorial::follow(&namespace.sandbox, &commands).succeeds().prints("KV use");
+    assert_eq!(followed.stdout.matches("PASSED").count(), 2);
+    // Once for each of the four commands that have phases.
+    assert_eq!(followed.stderr.matches(", user ").count(), 4, "{}", followed.stderr);
+    assert_eq!(namespace.contents(), NOTHING);
 }

@@ -9,6 +9,7 @@ pub mod odd;
 pub mod server;
 pub mod store;
 pub mod terminal;
+pub mod tutorial;
 
 use std::ffi::OsStr;
 use std::io::{BufRead, BufReader, Read};

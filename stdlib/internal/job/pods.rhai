@@ -60,7 +60,7 @@ fn wait(k, name, timeout) {
 
 /// Asks the pod's command to stop, if it still runs, so that it writes what it has.
 fn stop(k, name) {
-    retry(|| if is_running(k, name) && !has_exit_code(k, name) {
+    retry(|| if is_running(k, name) && !has_said_last_words(k, name) {
         // The container may end under the command, so its exit code says nothing.
         try {
             load(k, name).exec(["sh", "-c", "kill 1"], #{ check: false });
@@ -79,8 +79,8 @@ fn is_lost(k, name) {
     pod == () || "deletionTimestamp" in pod.metadata || pod.status.phase != "Running" || "running" !in state(pod, "keep")
 }
 
-private fn has_exit_code(k, name) {
-    keep(k, name).exec(["sh", "-c", "[ -e /llmd/exit-code ]"], #{ check: false }).code == 0
+private fn has_said_last_words(k, name) {
+    job::LAST_WORDS in load(k, name).logs(#{ tail: 3 }).split("\n")
 }
 
 private fn has_ended(pod) {
