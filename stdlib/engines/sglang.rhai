@@ -39,7 +39,7 @@ fn spell(given) {
     let words = [];
     for written in keys(given) {
         let name = written.split("_").join("-");
-        words += flags::words(values(global::NAMES).find(|names| name in names)?[0] ?? name, given[written]);
+        words += flags::words(values(global::NAMES).find(|names| name in names)?.get(0) ?? name, given[written]);
     }
     words
 }
@@ -70,8 +70,8 @@ fn has_given_up(log) {
 }
 
 fn start_steps(log) {
-    let summary = log.split("Engine startup timings (s):").extract(1).get(-1)?.split("\n", 2)?[0] ?? "";
-    let graphs = python_log::numbers_after(summary.split("cuda_graph={").get(1)?.split("}")?[0] ?? "", "=");
+    let summary = log.split("Engine startup timings (s):").extract(1).get(-1)?.split("\n", 2)?.get(0) ?? "";
+    let graphs = python_log::numbers_after(summary.split("cuda_graph={").get(1)?.split("}")?.get(0) ?? "", "=");
     // Older releases have no summary, but a line for each step.
     let timed = |key, line| if summary == "" { python_log::numbers_after(log, line) } else { python_log::numbers_after(summary, key) };
     python_log::steps([

@@ -66,7 +66,7 @@ fn spell_for(container, given) {
     for written in keys(given) {
         let value = given[written];
         let dashed = if "." in written { written } else { written.split("_").join("-") };
-        let name = values(global::NAMES).find(|names| dashed in names)?[0] ?? dashed;
+        let name = values(global::NAMES).find(|names| dashed in names)?.get(0) ?? dashed;
         refuse_inexpressible(name, value);
         if is_worker && name in ["config", "extra-llm-api-options"] {
             name = "extra-engine-args";

@@ -47,7 +47,7 @@ fn preflight(stack) {
     if !k.serves("scaledobjects.keda.sh") {
         fail("the spec asks for an autoscaler, and the cluster has no KEDA", #{ kind: "not_found", hint: "have KEDA installed; llmd installs no controller" });
     }
-    let secret = planned[0].spec.get("secretTargetRef")?[0]?.name;
+    let secret = planned[0].spec.get("secretTargetRef")?.get(0)?.name;
     if secret != () && checks::if_allowed("the Secret for Prometheus", || k.find(`secret/${secret}`) == ()) == true {
         fail(`KEDA needs the Secret ${secret} to read Prometheus, and ${k.namespace} has none`, #{
             kind: "not_found",

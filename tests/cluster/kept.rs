@@ -28,10 +28,10 @@ fn finished_stages_outlast_the_loads_pod() {
 #[test]
 fn a_log_that_the_node_rotates_is_whole_and_a_later_reader_marks_the_gap() {
     let namespace = prepared(Namespace::new());
-    // The kubelet rotates at 10 MiB, and looks every 10 s.
+    // The kubelet rotates at 10 MiB, and looks every 10 s. It gives a log only once it has seen the container run.
     let lines = sized(1_500, 20_000);
     let chatter = format!(
-        r#"(awk 'BEGIN {{ for (n = 0; n < {lines}; n++) printf "%010000d\n", n }}'; sleep 12; echo last) & sleep 13"#
+        r#"(sleep 4; awk 'BEGIN {{ for (n = 0; n < {lines}; n++) printf "%010000d\n", n }}'; sleep 12; echo last) & sleep 17"#
     );
     let flags = ["--set", &format!("standalone.vllm.customPreprocessCommand={}", json!(chatter))];
     let log = || {

@@ -39,7 +39,7 @@ fn setups(changes) {
         name: if spec().stacks.len() > 1 { `${plain.name}-${plain.method}` },
         changes: changes,
         index: index,
-        stack: outcome.get("value")?[index],
+        stack: outcome.get("value")?.get(index),
         fault: outcome.get("fault"),
     })
 }
