@@ -101,14 +101,19 @@ impl Vocabulary {
             };
             self.words.iter().map(slot).collect()
         });
-        let draws = std::iter::repeat_with(|| random.random::<u64>())
-            .flat_map(|bits| [0, 16, 32, 48].map(|shift| (bits >> shift) as u16));
-        for draw in draws.take(tokens as usize) {
-            let (bytes, length) = &slots[(usize::from(draw) * slots.len()) >> 16];
-            let end = text.len() + usize::from(*length);
-            text.extend_from_slice(bytes);
-            text.truncate(end);
+        // Whole slots are copied, since a copy of fixed size needs no call.
+        let (mut batch, mut end, mut bits) = ([0; 512], 0, 0);
+        for token in 0..tokens {
+            bits = if token % 4 == 0 { random.random::<u64>() } else { bits >> 16 };
+            let (bytes, length) = &slots[(usize::from(bits as u16) * slots.len()) >> 16];
+            if end + bytes.len() > batch.len() {
+                text.extend_from_slice(&batch[..end]);
+                end = 0;
+            }
+            *batch[end..].first_chunk_mut().expect("there is room") = *bytes;
+            end += usize::from(*length);
         }
+        text.extend_from_slice(&batch[..end]);
     }
 
     pub fn can_count(&self) -> bool {
