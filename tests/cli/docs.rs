@@ -50,7 +50,7 @@ fn every_column_of_a_run_and_a_comparison_is_in_the_glossary() {
         .map(str::trim)
         .filter(|own| !own.is_empty() && !own.starts_with("stage 1"))
         .collect();
-    assert!(columns.contains(&"steady") && columns.contains(&"99% interval"), "{shown}");
+    assert!(columns.contains(&"good/s") && columns.contains(&"99% interval"), "{shown}");
     let glossary = include_str!("../../docs/reference/glossary.md");
     assert!(columns.iter().all(|column| glossary.contains(&format!("`{column}`"))), "{columns:?}");
     sandbox.run(["explain", "KV", "use"]).succeeds().prints("How full the KV cache is");

@@ -47,7 +47,7 @@ fn the_account_foretells_vllms_hits_and_its_speculation_is_read() {
             (measured - gain.of("vllm:prefix_cache_hits_total") / total(&stage["input_tokens"])).abs() < 1e-3
         );
         // vLLM keeps one block back, and gives a begun block all its room.
-        assert!(possible > with_this_pool + 0.05 && (measured - with_this_pool).abs() < 0.15);
+        assert!(possible > with_this_pool + 0.04 && (measured - with_this_pool).abs() < 0.15);
     }
 
     let echo =

@@ -50,6 +50,15 @@ fn the_figures_are_those_of_vllms_histograms_and_a_reset_empties_its_cache() {
     gain.assert_mean(&stage["e2e_ms"], "vllm:e2e_request_latency_seconds", 15.0);
     gain.assert_mean(&stage["tpot_ms"], "vllm:request_time_per_output_token_seconds", 0.0);
 
+    let ask =
+        format!(r#"json_text(ask("{url}", "Name three colours.", #{{ max_tokens: 16, ignore_eos: true }}))"#);
+    let answer = server.llmd(&["eval", &ask]).succeeds().json();
+    println!("{answer}");
+    assert!(answer["output_tokens"] == 16 && answer["ttft_ms"].as_f64() < answer["e2e_ms"].as_f64());
+    let top = server.llmd(&["eval", "-U", &url, "top()"]).succeeds().stdout;
+    println!("{top}");
+    assert_eq!(top.matches('%').count(), 2);
+
     server.sandbox.write("short.yaml", SHORT_WORKLOAD);
     server.sandbox.write("cold.yaml", "reset_caches: true\ntreatments: [{ name: cold }]");
     server.llmd(&["run", "-U", &url, "-m", MODEL, "-w", "short.yaml", "-e", "cold.yaml"]).succeeds();
