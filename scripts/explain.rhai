@@ -5,13 +5,15 @@ if asked.schema {
 }
 
 // Some words of the output, such as `method`, are keys too.
-let meaning = glossary(asked.key);
+let parts = asked.key.split(".");
+let meaning = glossary(asked.key) ?? if parts[0].ends_with("_ms") { glossary(parts[0]) };
 let found = ();
 try {
     found = explain(asked.key);
 } catch (error) {
     if meaning == () {
-        throw error + #{ verdict: true };
+        let elsewhere = "the keys of a workload are in docs/reference/workloads.md";
+        throw error + #{ verdict: true, hint: if error.get("hint") == () { elsewhere } else { `${error.hint} If not, ${elsewhere}` } };
     }
 }
 if meaning != () {

@@ -18,7 +18,7 @@ for name in keys(files) {
     write_text(`${asked.dir}/${name}`, files[name]);
     info(`wrote ${name}`);
 }
-info(`In ${asked.dir}, run the tests with "llmd test", and the whole job with "llmd nightly --spec spec.yaml".`);
+info(`In ${if asked.dir == "." { "this folder" } else { asked.dir }}, run the tests with "llmd test", and the whole job with "llmd nightly --spec spec.yaml".`);
 
 // The namespace and the kind of GPU, or () if no cluster with GPUs answers.
 fn survey() {
@@ -81,7 +81,7 @@ fn hooks_text() {
 `
 // What your team adds around the phases. "llmd eject --print hooks" shows every hook.
 
-// Called once for each run, whatever happened. Post to your team's chat here.
+// Called once for each run, whatever happened, and in tests too. Post to your team's chat here.
 fn after_result(stack, result) {
     info(stack.name + if result.passed { " passed" } else { " failed" });
 }
@@ -95,12 +95,13 @@ import "cycle" as cycle;
 import "phases" as phases;
 
 fn test_standup_deploys_the_replicas_and_teardown_removes_them() {
-    let stack = spec().stacks[0] + #{ method: "standalone" };
+    let stack = spec().stacks[0] + #{ name: "test", method: "standalone" };
     let k = cluster(stack);
     phases::standup(stack);
-    assert_eq(k.list("deployments")[0].spec.replicas, stack.standalone.replicas);
+    let deployment = "deployment/" + k.stack_id;
+    assert_eq(k.get(deployment).spec.replicas, stack.standalone.replicas);
     phases::teardown(stack);
-    assert_eq(k.list("deployments"), []);
+    assert_eq(k.find(deployment), ());
 }
 
 fn test_the_workload_runs_against_the_simulator() {

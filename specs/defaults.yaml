@@ -101,7 +101,7 @@ standalone:                     # The method `standalone`: one Deployment behind
   <<: &server  # decode and prefill have these keys too
     accelerator:                # The GPUs of this role's pods.
       count: ${accelerator.count}  # How many each pod asks for.
-      resource: ${accelerator.resource}  # The Kubernetes resource that counts them.
+      resource: ${accelerator.resource}  # The name under which the nodes offer GPUs.
     acceleratorType:            # The kind of GPU that this role requires.
       labelKey: ${acceleratorType.labelKey}  # The node label that names the kind.
       labelValue: ${acceleratorType.labelValue}  # The label's value, as for the top-level acceleratorType.
@@ -432,7 +432,7 @@ openshift:                      # Settings for OpenShift.
 
 accelerator:                    # The GPUs of every server, and pieces of text for a customCommand, as in ${accelerator.dtypeArgs}.
   count: ~                      # How many each pod asks for. By default it is parallelism.tensor.
-  resource: nvidia.com/gpu      # The Kubernetes resource that counts them. `auto` is the one kind that the nodes offer.
+  resource: nvidia.com/gpu      # The name under which the nodes offer GPUs. `auto` is the one kind that the nodes offer.
   memory: 0                     # The GPU's advertised GB, for the capacity check of a GPU that llmd does not know and whose nodes lack nvidia.com/gpu.memory.
   runtimePreamble: |            # Shell text that puts the driver's libcuda before the image's own.
     for library in $(find / -name libcuda.so.1 ! -path '*/compat/*' ! -path '*/stubs/*' 2>/dev/null); do

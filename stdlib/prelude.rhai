@@ -17,13 +17,13 @@ fn top() {
     top(#{})
 }
 
-/// Does the same with options: `at`, a place as -U takes it, and `every`, a pause after which to redraw until Ctrl-C.
+/// Does the same with options: `at`, a URL or svc/NAME to look behind, and `every`, a pause after which to redraw until Ctrl-C.
 fn top(options) {
     import "internal/probe/top" as top;
     top::show(#{ at: flags().endpoint_url } + options);
 }
 
-/// Sends one prompt to a place as -U takes it, and returns the `text` with `ttft_ms`, `tpot_ms`, `e2e_ms` and its counts of tokens.
+/// Sends one prompt to a URL, svc/NAME, pod/NAME or gateway/NAME, and returns the `text` with `ttft_ms`, `tpot_ms`, `e2e_ms` and its counts of tokens.
 fn ask(place, prompt) {
     ask(place, prompt, #{})
 }

@@ -1954,10 +1954,10 @@ fn with_volume(claim: ?, body: ?, options: ?) -> ?;
 /// Prints what is serving in the namespace: each server's pod, GPUs, queue, use of the KV cache and prefix hit rate.
 fn top() -> ?;
 
-/// Does the same with options: `at`, a place as -U takes it, and `every`, a pause after which to redraw until Ctrl-C.
+/// Does the same with options: `at`, a URL or svc/NAME to look behind, and `every`, a pause after which to redraw until Ctrl-C.
 fn top(options: ?) -> ?;
 
-/// Sends one prompt to a place as -U takes it, and returns the `text` with `ttft_ms`, `tpot_ms`, `e2e_ms` and its counts of tokens.
+/// Sends one prompt to a URL, svc/NAME, pod/NAME or gateway/NAME, and returns the `text` with `ttft_ms`, `tpot_ms`, `e2e_ms` and its counts of tokens.
 fn ask(place: ?, prompt: ?) -> ?;
 
 /// Does the same, and adds `fields` such as `model` or `max_tokens` to the request.

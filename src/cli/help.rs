@@ -28,7 +28,7 @@ fn useful(command: &str) -> Vec<&'static str> {
             &["experiments", STACK, "workload resume skip_teardown output dry_run", CLUSTER]
         }
         "ab" | "bisect" | "size" => &[STACK, "workload slo resume workspace", CLUSTER],
-        "test" => &["spec set workspace namespace", CLUSTER],
+        "test" => &["spec method set workspace namespace", CLUSTER],
         _ => &[],
     };
     groups.iter().flat_map(|group| group.split(' ')).collect()

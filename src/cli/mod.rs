@@ -19,7 +19,7 @@ mod upload;
 
 use std::ffi::{OsStr, OsString};
 use std::io::IsTerminal;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::builder::BoolishValueParser;
@@ -211,6 +211,11 @@ fn dispatch(cli: Cli) -> Result<u8> {
                 "init",
                 [format!("--dir={dir}"), format!("--from-cluster={}", std::io::stdin().is_terminal())],
             ),
+            // It would pass on the simulator, night after night.
+            Command::Nightly(Flags { spec: None, .. }) if Path::new("spec.yaml").exists() => {
+                Err(Error::input("this folder has a spec.yaml, and no spec is named")
+                    .hint("give --spec spec.yaml, or --spec local for the simulator"))
+            }
             Command::Nightly(flags) => script::phase("nightly", flags),
             Command::Explain { key, schema } => script::with_arguments(
                 "explain",

@@ -57,12 +57,16 @@ pub fn with_arguments(name: &str, arguments: impl Into<Vec<String>>) -> Result<u
 }
 
 pub fn eval(source: Source, flags: Flags) -> Result<u8> {
-    with_host(flags, move |host| match Session::with_cluster(host)?.run_checked(&source)? {
-        Ending::Value(value) => {
-            value.into_iter().for_each(progress::data);
-            Ok(0)
+    with_host(flags, move |host| {
+        let session = Session::with_cluster(host)?;
+        repl::refuse_kubectls_words(&session, &source.text)?;
+        match session.run_checked(&source)? {
+            Ending::Value(value) => {
+                value.into_iter().for_each(progress::data);
+                Ok(0)
+            }
+            Ending::Exit(code) => Ok(code),
         }
-        Ending::Exit(code) => Ok(code),
     })
 }
 

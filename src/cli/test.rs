@@ -8,11 +8,11 @@ use clap::Args;
 use super::script::with_host;
 use crate::error::{Context, Error, Kind, Result};
 use crate::progress;
-use crate::script::{Ending, Flags, Session, Source};
+use crate::script::{Ending, Flags, Session, Source, scripts_under};
 
 #[derive(Args)]
 pub struct Arguments {
-    /// A file of tests [default: each .rhai file in ./tests]
+    /// A file of tests [default: each .rhai file under ./tests]
     file: Option<PathBuf>,
     /// Use your real cluster, and not the stand-in
     #[arg(long)]
@@ -22,7 +22,7 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { file, cluster, mut flags }: Arguments) -> Result<u8> {
-    let tests = find(file.map_or_else(|| files_in(Path::new("tests")), |file| Ok(vec![file]))?)?;
+    let tests = find(file.map_or_else(|| scripts_under(Path::new("tests")), |file| Ok(vec![file]))?)?;
     // A test's runs are no nights.
     let scratch = tempfile::tempdir().context(Kind::Failed, "cannot make a folder for the tests")?;
     flags.workspace.get_or_insert_with(|| scratch.path().into());
@@ -31,7 +31,7 @@ pub fn run(Arguments { file, cluster, mut flags }: Arguments) -> Result<u8> {
             if Path::new("spec.yaml").is_file() { "spec.yaml" } else { "local" }.into()
         });
     }
-    flags.stand_in = !cluster;
+    (flags.stand_in, flags.test_folder) = (!cluster, Some(scratch.path().into()));
     if !cluster && (flags.context.is_some() || flags.kubeconfig.is_some() || flags.server.is_some()) {
         tracing::warn!("the tests use the stand-in; add --cluster to use the cluster that is named");
     }
@@ -55,15 +55,6 @@ pub fn run(Arguments { file, cluster, mut flags }: Arguments) -> Result<u8> {
     }
     progress::data(format_args!("{} passed, {failed} failed", tests.len() - failed));
     Ok(u8::from(failed > 0))
-}
-
-fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
-    let entries = folder.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let mut files: Vec<PathBuf> =
-        entries.context(Kind::Input, format_args!("cannot read ./{}", folder.display()))?;
-    files.retain(|path| path.extension().is_some_and(|suffix| suffix == "rhai"));
-    files.sort();
-    Ok(files)
 }
 
 fn find(files: Vec<PathBuf>) -> Result<Vec<(Source, String)>> {

@@ -16,8 +16,10 @@ pub struct Slot {
 }
 
 impl Slot {
-    pub fn hold(name: &str) -> Result<Self> {
-        let folder = state_folder()?
+    /// With `apart`, it is in that folder and unknown to other processes.
+    pub fn hold(name: &str, apart: Option<PathBuf>) -> Result<Self> {
+        let folder = apart
+            .map_or_else(state_folder, Ok)?
             .join(url::form_urlencoded::byte_serialize(name.as_bytes()).collect::<String>() + ".server");
         let cannot = format!("cannot keep state in {}", folder.display());
         let path = folder.join("holder");

@@ -19,32 +19,55 @@ pub fn as_code(entry: &str) -> Cow<'_, str> {
     }
 }
 
-/// For a line that reads as kubectl's, the call that does the same. It is shown and never run.
+/// Each of kubectl's verbs, with the function whose help is the place to start.
+const VERBS: [(&str, &str); 11] = [
+    ("apply", "k.apply"),
+    ("delete", "k.delete"),
+    ("describe", "k.why"),
+    ("events", "k.events"),
+    ("exec", "pod.exec"),
+    ("get", "k.list"),
+    ("logs", "logs"),
+    ("patch", "k.patch"),
+    ("port-forward", "k.forward"),
+    ("scale", "k.patch"),
+    ("top", "top"),
+];
+
+/// For a line that reads as kubectl's, what to write in its place. That is shown and never run.
 pub fn pointer(entry: &str) -> Option<Error> {
-    let mut words = entry.split_whitespace().skip_while(|word| ["kubectl", "k", "oc"].contains(word));
-    let (verb, words): (_, Vec<_>) = (words.next()?, words.collect());
-    let value_of = |flag: &str| words.windows(2).find(|pair| pair[0] == flag).map(|pair| pair[1]);
-    let flags_with_values = ["-n", "-l", "-o", "-c"];
-    let is_plain = |(at, word): &(usize, &&str)| {
-        !word.starts_with('-') && (*at == 0 || !flags_with_values.contains(&words[at - 1]))
+    let mut words: Vec<_> =
+        entry.split_whitespace().skip_while(|word| ["kubectl", "k", "oc"].contains(word)).collect();
+    let namespace =
+        words.windows(2).position(|pair| pair[0] == "-n").and_then(|at| words.drain(at..at + 2).next_back());
+    let k = namespace.map_or("k".into(), |name| format!("connect(#{{ namespace: {name:?} }})"));
+    let (_, function) = VERBS.iter().find(|(verb, _)| words.first() == Some(verb))?;
+    let hint = same_call(&words).map_or(format!("see `help {function}`"), |call| format!("write {k}.{call}"));
+    Some(Error::input("llmd takes Rhai here, not kubectl's words").hint(hint))
+}
+
+/// Only where the call does exactly the same.
+fn same_call(words: &[&str]) -> Option<String> {
+    let is_name = |word: &str| word != "all" && !word.starts_with('-') && !word.contains([',', '/']);
+    let target = |parts: &[&str]| {
+        let target = parts.join("/");
+        target
+            .split_once('/')
+            .filter(|(kind, name)| is_name(kind) && is_name(name))
+            .map(|_| format!("{target:?}"))
     };
-    let plain: Vec<&str> = words.iter().enumerate().filter(is_plain).map(|(_, word)| *word).collect();
-    let (first, target) = (plain.first().copied().unwrap_or("NAME"), plain[..plain.len().min(2)].join("/"));
-    let (pod, named) = (first.rsplit('/').next()?, if target.contains('/') { &target } else { "KIND/NAME" });
-    let k = value_of("-n").map_or("k".into(), |name| format!("connect(#{{ namespace: {name:?} }})"));
-    let call = match (verb, value_of("-l")) {
-        ("get", _) if target.contains('/') => format!("{k}.get({target:?})"),
-        ("get", Some(selector)) => format!("{k}.list({first:?}, {selector:?})"),
-        ("get", None) => format!("{k}.list({:?})", plain.first().unwrap_or(&"pods")),
-        ("describe", _) => format!("{k}.why({named:?})"),
-        ("delete", _) => format!("{k}.delete({named:?})"),
-        ("events", _) => format!(r#"{k}.list("events")"#),
-        ("logs", _) => format!("{k}.pod({pod:?}).logs()"),
-        ("exec", _) => format!("{k}.pod({pod:?}).exec({:?})", plain.get(1..).unwrap_or_default()),
-        ("apply", _) => format!("{k}.apply(read_text({first:?}))"),
-        ("port-forward", _) => format!(r#"{k}.forward("{first}:PORT").url"#),
-        ("top", _) => "top()".into(),
+    Some(match *words {
+        ["get", kind] if is_name(kind) => format!("list({kind:?})"),
+        ["get", kind, "-l", selector] if is_name(kind) => format!("list({kind:?}, {selector:?})"),
+        ["get", kind, "-A"] if is_name(kind) => format!(r#"list({kind:?}, "", #{{ all_namespaces: true }})"#),
+        ["get", ref parts @ ..] => format!("get({})", target(parts)?),
+        ["describe", ref parts @ ..] => format!("why({})", target(parts)?),
+        ["delete", ref parts @ ..] => format!("delete({})", target(parts)?),
+        ["events"] => r#"list("events")"#.into(),
+        ["logs", pod] if is_name(pod) => format!("pod({pod:?}).logs()"),
+        ["exec", pod, "--", ref command @ ..] if is_name(pod) && !command.concat().contains(['"', '\'']) => {
+            format!("pod({pod:?}).exec({command:?})")
+        }
         _ => return None,
-    };
-    Some(Error::input("this prompt takes Rhai, not kubectl's words").hint(format!("write {call}")))
+    })
 }

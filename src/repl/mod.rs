@@ -39,6 +39,10 @@ pub fn run(host: Arc<Host>) -> Result<u8> {
     code
 }
 
+pub fn refuse_kubectls_words(session: &Session, entry: &str) -> Result<()> {
+    habits::pointer(entry).filter(|_| !session.parses(entry)).map_or(Ok(()), Err)
+}
+
 /// Has a script on this thread open the REPL where it fails.
 pub fn open_on_failure(host: Arc<Host>) {
     if !is_attended() {
@@ -85,8 +89,8 @@ impl Prompt<'_> {
     fn answer_entries(&mut self, session: &mut Session, interactive: bool) -> Result<u8> {
         let mut code = 0;
         while let Some(entry) = self.read_entry(session)? {
-            let pointer = habits::pointer(&entry).filter(|_| !session.parses(&entry));
-            let outcome = pointer.map_or_else(|| session.enter(&habits::as_code(&entry)), Err);
+            let outcome =
+                refuse_kubectls_words(session, &entry).and_then(|()| session.enter(&habits::as_code(&entry)));
             progress::idle();
             // Only now, since running it may have made a secret known.
             if interactive {

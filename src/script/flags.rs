@@ -87,6 +87,10 @@ pub struct Flags {
     #[arg(skip)]
     #[serde(skip)]
     pub stand_in: bool,
+    /// Where a test keeps its local servers, which end with it.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub test_folder: Option<PathBuf>,
 
     /// These three are arguments of some commands alone.
     #[arg(skip)]

@@ -23,6 +23,7 @@ mod value;
 pub use eject::outdated_overrides;
 pub use flags::{Flags, OnFailure};
 pub use host::Host;
+pub use library::scripts_under;
 pub use reference::Page;
 pub use session::{Ending, Session};
 pub use source::Source;

@@ -87,7 +87,7 @@ impl Keys {
     fn entry(&self, path: &str, default: &Value) -> Value {
         json!({
             "key": path,
-            "type": self.schema.type_of(path).unwrap_or(Type::Map).description(),
+            "type": self.schema.type_of(path).unwrap_or(Type::Map).name(),
             "default": default,
             "choices": self.schema.choices_of(path),
             "note": self.note(path),
@@ -124,7 +124,7 @@ impl Keys {
     fn schema_at(&self, path: &str, default: &Value) -> Value {
         let kind = self.schema.type_of(path).unwrap_or(Type::Map);
         let note = self.note(path).map_or(String::new(), |note| format!(": {note}"));
-        let mut schema = json!({"description": format!("{}{note}", kind.description())});
+        let mut schema = json!({"description": format!("{}{note}", kind.name())});
         match default.as_object().filter(|known| kind == Type::Map && !known.is_empty()) {
             Some(known) => {
                 let others = self.schema.other_keys(path).map(|key| (key.to_owned(), json!({})));

@@ -45,6 +45,11 @@ impl Type {
         }
     }
 
+    /// Without the advice for whoever has got it wrong.
+    pub fn name(self) -> &'static str {
+        if self == Self::Text { "text" } else { self.description() }
+    }
+
     pub fn description(self) -> &'static str {
         match self {
             Self::Boolean => "true or false",

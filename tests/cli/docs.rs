@@ -54,5 +54,6 @@ fn every_column_of_a_run_and_a_comparison_is_in_the_glossary() {
     let glossary = include_str!("../../docs/reference/glossary.md");
     assert!(columns.iter().all(|column| glossary.contains(&format!("`{column}`"))), "{columns:?}");
     sandbox.run(["explain", "KV", "use"]).succeeds().prints("How full the KV cache is");
+    sandbox.run(["explain", "ttft_ms.p99"]).succeeds().prints("first output");
     sandbox.run(["explain", "engine"]).succeeds().prints("The model server").prints("Default: \"vllm\"");
 }

@@ -16,6 +16,7 @@ fn the_tutorial_works_against_the_simulator_and_init_writes_over_nothing() {
     // The two nightlies and `latest`: the tests leave no results.
     assert_eq!(sandbox.path("llmd-results").read_dir().unwrap().count(), 3);
     sandbox.run(["check"]).succeeds();
+    sandbox.run(["nightly"]).exits(2).says("give --spec spec.yaml");
     sandbox.run(["plan", "--spec", "spec.yaml", "-t", "standalone"]).succeeds().prints("nvidia.com/gpu");
 
     sandbox.write("spec.yaml", "mine");

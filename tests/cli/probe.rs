@@ -50,7 +50,12 @@ fn kubectls_words_get_the_call_and_an_entry_with_a_mistake_does_not_begin() {
     terminal
         .enter("kubectl describe -n lab deploy web\r")
         .until(r#"connect(#{ namespace: "lab" }).why("deploy/web")"#);
-    terminal.enter("k logs -f pod/a\r").until(r#"k.pod("a").logs()"#);
+    terminal.enter("k exec a -- ls -l\r").until(r#"k.pod("a").exec(["ls", "-l"])"#);
+    for line in
+        ["delete pod a --dry-run=client", "delete pod a b", "logs deploy/a", "get all", "scale deploy a"]
+    {
+        sandbox.eval(line).exits(2).says("see `help ");
+    }
 
     terminal.enter("import \"phases\" as phases; fn twice(x) { 2 * x } let m = #{ f: |x| x + 1 };\r");
     for (mistake, cause) in [

@@ -64,3 +64,22 @@ fn each_test_has_a_fresh_stand_in_that_takes_patches_and_custom_kinds_and_reache
     assert!(server.accept().is_err());
     sandbox.run(["test", "--cluster"]).exits(1).says("no kubeconfig");
 }
+
+#[test]
+fn a_test_keeps_to_its_own_servers_and_ends_them() {
+    let sandbox = Sandbox::new().env("KUBECONFIG", "real");
+    let tests = r#"
+        import "phases" as phases;
+        fn test_a_server_left_up() { write_text("url", phases::standup(spec().stacks[0]).url); }
+        fn test_a_child() { assert_eq(run_command(["printenv", "KUBECONFIG"]).stdout, "/dev/null\n"); }
+        fn test_a_smoke_test() {
+            let stack = spec().stacks[0] + #{ method: "standalone" };
+            phases::smoketest(stack, phases::standup(stack));
+        }"#;
+    sandbox.write("tests/deeper/a.rhai", tests);
+    sandbox.run(["standup", "--spec", "local"]).succeeds();
+    let tested = sandbox.run(["test"]);
+    sandbox.run(["teardown", "--spec", "local"]).succeeds().says("deleted the server");
+    tested.exits(1).prints("2 passed, 1 failed").says("the stand-in runs no container");
+    sandbox.eval(r#"http(read_text("url"))"#).exits(1).says("refused");
+}

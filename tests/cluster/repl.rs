@@ -50,6 +50,8 @@ fn tables_agree_with_kubectl_and_why_names_each_cause() {
         with("sidecar", IDLE, init(IDLE, Some("Always"))),
         web,
         job("once", "true"),
+        json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "port"},
+            "spec": {"selector": {"is": "up"}, "ports": [{"port": 80, "targetPort": "htp"}]}}),
         json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "typo"},
             "spec": {"selector": {"app": "wbe"}, "ports": [{"port": 80}]}}),
     ] {
@@ -95,6 +97,10 @@ fn tables_agree_with_kubectl_and_why_names_each_cause() {
         .prints("events of pod/");
     why("pod/failed").prints("exit code 3").prints("no room");
     why("svc/typo").prints("no pod has the labels app=wbe");
+    namespace.kubectl(&["label", "pod/sidecar", "is=up"]).succeeds();
+    why("svc/port").prints("is not ready: none of its pods has a port named htp");
+    namespace.kubectl(&["scale", "deploy/web", "--replicas=0"]).succeeds();
+    why("deploy/web").prints("it asks for no pods");
     why("pod/sidecar").prints("pod/sidecar is ready");
     why("job/once").prints("has succeeded");
     namespace.eval(r#"k.why("deploy/absent")"#).exits(1).says("there is no deployment/absent");

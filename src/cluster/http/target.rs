@@ -59,6 +59,9 @@ impl fmt::Display for Target {
 
 impl Target {
     pub(super) async fn resolve(&self, cluster: &Cluster) -> Result<Backend> {
+        if cluster.credentials().stand_in().is_some() {
+            return Err(Error::input("the stand-in runs no container, so nothing can answer"));
+        }
         if self.is_service { self.resolve_service(cluster).await } else { self.resolve_pod(cluster).await }
     }
 

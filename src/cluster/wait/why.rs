@@ -23,6 +23,19 @@ impl Cluster {
         if object.is_terminating() {
             return Ok(format!("{target} is being deleted: {}", lingering(&object)));
         }
+        let conditions = object.items("/status/conditions");
+        if !resource.is_common()
+            && !conditions.is_empty()
+            && ["Ready", "Available"].iter().all(|name| object.condition(name).is_none())
+        {
+            let line = |own: &Value| {
+                format!("\n  {} is {}: {}", own.text("/type"), own.text("/status"), pods::explained(own))
+            };
+            return Ok(format!(
+                "{target} has no condition Ready. It has these:{}",
+                conditions.iter().map(line).collect::<String>()
+            ));
+        }
         let mut watcher = Watcher::of_object(self, target, "to be explained", PATIENCE);
         if resource.is("Service") {
             let Some(selector) = selector_of(&object) else {
@@ -49,6 +62,12 @@ impl Cluster {
         let mut causes: Vec<_> =
             snapshot.trouble_signs().into_iter().map(|sign| sign.sentence).take(1).collect();
         causes.extend(snapshot.problems().filter(|problem| !causes.contains(problem)).collect::<Vec<_>>());
+        if object["spec"]["paused"] == true {
+            causes.push("its rollout is paused".into());
+        }
+        if readiness::runs_pods(resource) && readiness::wanted_pods(object) == 0 {
+            causes.push("it asks for no pods".into());
+        }
         let sentence = match verdict {
             Verdict::Met if causes.is_empty() && object.true_condition("Complete").is_some() => {
                 return Ok(format!("{target} has succeeded"));
@@ -98,6 +117,21 @@ fn behind_service(service: &Value, selected: &[&Value]) -> Verdict {
             Verdict::Pending(format!("no pod has the labels {}", selector_of(service).unwrap_or_default()))
         }
         0 => Verdict::Pending(format!("0 of {} pods are ready", selected.len())),
-        _ => Verdict::Met,
+        _ => {
+            let containers = || {
+                selected.iter().flat_map(|pod| {
+                    pod.items("/spec/containers").iter().chain(pod.items("/spec/initContainers"))
+                })
+            };
+            let is_declared = |name: &str| {
+                containers().flat_map(|own| own.items("/ports")).any(|port| port["name"] == name)
+            };
+            let mut named =
+                service.items("/spec/ports").iter().filter_map(|port| port["targetPort"].as_str());
+            match named.find(|name| !is_declared(name)) {
+                Some(name) => Verdict::Failed(format!("none of its pods has a port named {name}")),
+                None => Verdict::Met,
+            }
+        }
     }
 }

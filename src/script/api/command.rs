@@ -10,6 +10,13 @@ use crate::script::primitive::{Api, Call, Outcome};
 use crate::script::value::Word;
 
 const LAST_LINES: usize = 10;
+/// Keeps a test's kubectl, helm or llmd from finding the real cluster.
+const NO_CLUSTER: [(&str, &str); 4] = [
+    ("KUBECONFIG", "/dev/null"),
+    ("KUBERNETES_SERVICE_HOST", ""),
+    ("LLMDBENCH_KUBECONFIG", ""),
+    ("LLMD_CLUSTER_SERVER", ""),
+];
 
 pub fn declare(api: &mut Api) {
     api.topic("Commands");
@@ -30,7 +37,12 @@ pub fn declare(api: &mut Api) {
 }
 
 fn run(call: &Call, argv: Vec<Word>) -> Outcome<Value> {
-    let variables: BTreeMap<String, Word> = call.option("env")?.unwrap_or_default();
+    let mut variables: BTreeMap<String, Word> = call.option("env")?.unwrap_or_default();
+    if call.host.flags.stand_in {
+        for (name, value) in NO_CLUSTER {
+            variables.entry(name.into()).or_insert(Word(value.into()));
+        }
+    }
     let command = Command {
         argv: argv.into_iter().map(|word| word.0).collect(),
         variables: variables.into_iter().map(|(name, word)| (name, word.0)).collect(),

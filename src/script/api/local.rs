@@ -120,7 +120,15 @@ fn local_server(call: &Call, name: String) -> Outcome<LocalServer> {
     let held = call.host.state::<Held>();
     let mut held = lock(&held.0);
     if !held.contains_key(&name) {
-        held.insert(name.clone(), LocalServer(Arc::new(Slot::hold(&name)?)));
+        let slot = Arc::new(Slot::hold(&name, call.host.flags.test_folder.clone())?);
+        held.insert(name.clone(), LocalServer(slot.clone()));
+        if call.host.flags.test_folder.is_some() {
+            call.host.at_exit(async move {
+                if let Err(error) = slot.stop().await {
+                    tracing::warn!("{error}");
+                }
+            });
+        }
     }
     Ok(held[&name].clone())
 }

@@ -62,7 +62,7 @@ fn restarts(k, census) {
 fn require_pods(k, endpoint) {
     if "pods" in endpoint && checks::if_allowed("the serving pods", || pods::place(k, endpoint).list("pods", endpoint.pods).len()) == 0 {
         fail(`no pod has the labels ${endpoint.pods}, which the method gives as its servers'`, #{
-            hint: "mend `pods` in what the method's endpoint returns",
+            hint: if k.changes() == () { "mend `pods` in what the method's endpoint returns" } else { "the stand-in runs no pods; send load with the method local" },
         });
     }
 }
