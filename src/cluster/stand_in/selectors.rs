@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 static TERM: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(!?)([\w./-]+)\s*(?:(==?|!=)\s*([^,]*)|\s(in|notin)\s*\(([^)]*)\))?")
+    Regex::new(r"(!?)([\w./-]+)(?:\s*(==?|!=)\s*([^,]*)|\s+(in|notin)\s*\(([^)]*)\))?")
         .expect("a fixed pattern")
 });
 
