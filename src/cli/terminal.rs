@@ -110,9 +110,7 @@ impl Screen {
     }
 
     fn redraw_status(&mut self, text: &str) {
-        if let Some(view) = self.view.take() {
-            view.abandon();
-        }
+        self.leave_view();
         let spinner = self.spinner.get_or_insert_with(|| {
             let style = ProgressStyle::with_template("{spinner} {elapsed:>3} {wide_msg}");
             let spinner = ProgressBar::new_spinner()
@@ -133,11 +131,15 @@ impl Screen {
         }
     }
 
-    /// The last view stays on the screen.
-    fn clear_status(&mut self) {
+    /// Its last text stays on the screen.
+    fn leave_view(&mut self) {
         if let Some(view) = self.view.take() {
             view.abandon();
         }
+    }
+
+    fn clear_status(&mut self) {
+        self.leave_view();
         if let Some(spinner) = self.spinner.take() {
             spinner.finish_and_clear();
         }

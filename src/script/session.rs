@@ -33,8 +33,8 @@ pub struct Session {
     engine: Engine,
     scope: Scope<'static>,
     functions: AST,
-    imports: BTreeMap<String, Arc<Module>>,
-    import_statements: BTreeMap<String, Stmt>,
+    /// By alias, each with the statement that made it.
+    imports: BTreeMap<String, (Arc<Module>, Stmt)>,
     transcript: String,
     /// How many of this thread's cleanups belong to a paused script.
     inherited: usize,
@@ -48,7 +48,6 @@ impl Session {
             scope: Scope::new(),
             functions: AST::empty(),
             imports: BTreeMap::new(),
-            import_statements: BTreeMap::new(),
             transcript: String::new(),
             inherited: cleanup::depth(),
         })
@@ -93,7 +92,8 @@ impl Session {
         sources.keep(transcript.clone());
 
         let ast = ast?;
-        let earlier = AST::new(self.import_statements.values().cloned(), self.functions.shared_lib().clone());
+        let imports = self.imports.values().map(|(_, statement)| statement.clone());
+        let earlier = AST::new(imports, self.functions.shared_lib().clone());
         check::before_entry(&self.host, &self.engine, &transcript, &ast, &earlier)?;
         let mut ast = self.functions.merge(&ast);
         ast.set_source(REPL);
@@ -167,8 +167,7 @@ impl Session {
                 && let Ok(module) =
                     self.engine.module_resolver().resolve(&self.engine, None, path, Position::NONE)
             {
-                self.import_statements.insert(alias.name.to_string(), statement.clone());
-                self.imports.insert(alias.name.to_string(), module.clone());
+                self.imports.insert(alias.name.to_string(), (module.clone(), statement.clone()));
                 self.engine.register_static_module(alias.name.as_str(), module);
             }
         }

@@ -83,3 +83,24 @@ fn a_test_keeps_to_its_own_servers_and_ends_them() {
     tested.exits(1).prints("2 passed, 1 failed").says("the stand-in runs no container");
     sandbox.eval(r#"http(read_text("url"))"#).exits(1).says("refused");
 }
+
+#[test]
+fn why_follows_a_custom_resources_pods_through_their_owners() {
+    let sandbox = Sandbox::new();
+    let tests = r#"
+        fn under(owner, name) {
+            let reference = #{ apiVersion: owner.apiVersion, kind: owner.kind, name: owner.metadata.name, uid: owner.metadata.uid, controller: true };
+            #{ name: name, ownerReferences: [reference] }
+        }
+        fn test_it() {
+            let k = cluster();
+            k.apply(#{ apiVersion: "apiextensions.k8s.io/v1", kind: "CustomResourceDefinition", metadata: #{ name: "models.example.com" },
+                spec: #{ group: "example.com", names: #{ kind: "Model", plural: "models" }, versions: [#{ name: "v1", served: true }] } });
+            let models = ["a", "b"].map(|name| k.apply(#{ apiVersion: "example.com/v1", kind: "Model", metadata: #{ name: name } }));
+            let set = k.apply(#{ apiVersion: "apps/v1", kind: "ReplicaSet", metadata: under(models[0], "set") });
+            k.apply(#{ apiVersion: "v1", kind: "Pod", metadata: under(set, "slow"), status: #{ phase: "Pending" } });
+            assert_eq([k.why("model/a"), k.why("model/b")], ["model/a is ready, but pod slow is not ready yet", "model/b is ready"]);
+        }"#;
+    sandbox.write("tests/a.rhai", tests);
+    sandbox.run(["test"]).succeeds().prints("1 passed");
+}

@@ -28,6 +28,7 @@ use self::lease::{Ledger, RENEW_EVERY};
 pub use self::listing::{gpus, list};
 pub use self::logs::LogKeeper;
 use self::ownership::Lineages;
+pub(super) use self::ownership::descends_from;
 pub use self::record::Origin;
 pub use self::teardown::{Inventory, TeardownOptions};
 use super::kinds::Target;

@@ -125,6 +125,20 @@ pub(super) async fn root(cluster: &Cluster, pod: &Value) -> Option<Value> {
     None
 }
 
+/// Whether the controllers above a pod lead to `ancestor`.
+pub async fn descends_from(cluster: &Cluster, pod: &Value, ancestor: &Value) -> bool {
+    let mut object = pod.clone();
+    for _ in 0..LONGEST_CHAIN {
+        let Some(owner) = object.controller() else { break };
+        if owner["uid"] == ancestor.uid() {
+            return true;
+        }
+        let Ok(Some(above)) = parent(cluster, &object).await else { break };
+        object = above;
+    }
+    false
+}
+
 fn owner_of(object: &Value) -> Option<&Value> {
     object
         .controller()

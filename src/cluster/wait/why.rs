@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::readiness::{self, Verdict};
 use super::watcher::Watcher;
@@ -10,6 +10,7 @@ use super::{evidence, lingering, pods};
 use crate::cluster::Cluster;
 use crate::cluster::fields::Fields;
 use crate::cluster::kinds::Target;
+use crate::cluster::stack::descends_from;
 use crate::error::Result;
 
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -87,21 +88,8 @@ impl Cluster {
     async fn unready_pods_under(&self, root: &Value) -> Vec<Value> {
         let listed = async { self.list(&self.query("pods").await?).await }.await.unwrap_or_default();
         let unready = listed.into_iter().filter(|pod| pods::problem(pod).is_some()).take(MOST_PODS_TRACED);
-        let traced = unready.map(async |pod| self.descends_from(&pod, root).await.map(|()| pod));
+        let traced = unready.map(async |pod| descends_from(self, &pod, root).await.then_some(pod));
         futures::future::join_all(traced).await.into_iter().flatten().collect()
-    }
-
-    async fn descends_from(&self, pod: &Value, root: &Value) -> Option<()> {
-        let (mut object, mut seen) = (pod.clone(), Vec::new());
-        loop {
-            let owner = object.controller().filter(|owner| !seen.contains(&owner["uid"]))?;
-            if owner["uid"] == root.uid() {
-                return Some(());
-            }
-            seen.push(owner["uid"].clone());
-            let named = json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "metadata": {"name": owner["name"]}});
-            object = self.get(&self.target_of(&named).await.ok()?).await.ok()?;
-        }
     }
 }
 

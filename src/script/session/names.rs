@@ -46,7 +46,7 @@ impl Session {
     }
 
     pub fn names_in_module(&self, alias: &str) -> Vec<String> {
-        let Some(module) = self.imports.get(alias) else { return Vec::new() };
+        let Some((module, _)) = self.imports.get(alias) else { return Vec::new() };
         let signatures = module.gen_fn_signatures_with_mapper(Into::into);
         let functions = signatures.filter_map(|signature| as_call(signature.split('(').next()?));
         functions.chain(module.iter_var().map(|(name, _)| name.to_owned())).collect()

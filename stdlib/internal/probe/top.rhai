@@ -75,13 +75,14 @@ private fn read_or_nothing(get) {
 
 // From the usual page, or else from one that an engine has of its own.
 private fn read(get) {
-    let found = parse_metrics(get.call("/metrics").body);
+    let usual = get.call("/metrics").body;
+    let found = parse_metrics(usual);
     for name in module_names("engines") {
         if found.is_empty() {
             import module_path("engines", name) as engine;
             let names = engine::metrics();
             if !names.is_empty() {
-                found = parse_metrics(get.call(names.get("path") ?? "/metrics").body, #{ metric_names: names });
+                found = parse_metrics(if "path" in names { get.call(names.path).body } else { usual }, #{ metric_names: names });
             }
         }
     }
